@@ -1,0 +1,90 @@
+"""The one description of a problem, for the terminal and the editor alike.
+
+A stage reports spans relative to the declaration that it is working on. `Diagnostic.placed` turns
+them into file offsets, so a cached diagnostic survives its declaration being moved.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from esque_syntax.source import Span
+
+Severity: TypeAlias = Literal["error", "warning", "hint"]
+
+
+class Edit(NamedTuple):
+    """Replace `span` with `text`; an empty span inserts."""
+
+    span: Span
+    text: str
+
+
+class Fix(NamedTuple):
+    """Edits, all in the diagnostic's own file, that are applied together."""
+
+    title: str
+    edits: tuple[Edit, ...]
+
+    @staticmethod
+    def replace(title: str, span: Span, text: str) -> Fix:
+        return Fix(title, (Edit(span, text),))
+
+
+class Note(NamedTuple):
+    """A remark, which labels a second place if it has a span."""
+
+    message: str
+    span: Span | None = None
+    # Before placing: any key for the declaration that `span` is relative to, if it is another one.
+    anchor: Hashable | None = None
+    # After placing: the file that `span` is in. None means the diagnostic's own.
+    file: str | None = None
+
+
+class Diagnostic(NamedTuple):
+    code: str
+    message: str
+    span: Span
+    label: str = ""  # shown beside the carets
+    help: str = ""
+    notes: tuple[Note, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    severity: Severity = "error"
+    file: str = ""  # set by `placed`
+
+    @property
+    def is_error(self) -> bool:
+        return self.severity == "error"
+
+    def placed(
+        self, file: str, offset: int, locate: Callable[[Any], tuple[str, int]] | None = None
+    ) -> Diagnostic:
+        """This diagnostic in file offsets, given where its declaration starts.
+
+        `locate` gives the file and offset of the declaration that a note's anchor stands for.
+        """
+
+        def place(note: Note) -> Note:
+            if note.span is None:
+                return Note(note.message)
+            where, start = locate(note.anchor) if locate and note.anchor is not None else home
+            return Note(note.message, note.span.shifted(start), file=where)
+
+        home = file, offset
+        fixes = tuple(
+            Fix(fix.title, tuple(Edit(e.span.shifted(offset), e.text) for e in fix.edits))
+            for fix in self.fixes
+        )
+        notes = tuple(map(place, self.notes))
+        return self._replace(file=file, span=self.span.shifted(offset), notes=notes, fixes=fixes)
+
+
+def apply_edits(text: str, edits: Iterable[Edit]) -> str:
+    """`text` after edits that do not overlap."""
+    pieces, done = [], 0
+    for span, new in sorted(edits, key=lambda edit: edit.span):
+        pieces += [text[done : span.start], new]
+        done = span.end
+    return "".join([*pieces, text[done:]])
