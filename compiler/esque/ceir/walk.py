@@ -1,0 +1,154 @@
+"""Walking over instructions and the call graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from esque.ceir.builder import Copier
+from esque.ceir.control import Assert, Invoke, Print
+from esque.ceir.layout import substitute_layout
+from esque.ceir.nodes import Block, Function, Instr, Signature
+from esque.ceir.values import Atom, Var, substitute_type, vars_in, vars_in_type
+
+
+def instrs_in(instrs: Sequence[Instr]) -> Iterator[Instr]:
+    """These instructions and those nested in them, each before the ones it holds."""
+    pending = list(reversed(instrs))
+    while pending:
+        instr = pending.pop()
+        yield instr
+        for block in reversed(instr.blocks):
+            pending += reversed(block.instrs)
+
+
+def free_vars(block: Block) -> list[Var]:
+    """The variables from outside that a block reads, as operands or in types, in order."""
+    used: dict[Var, None] = {}
+    defined: set[Var] = set()
+    blocks = [block]
+    for instr in instrs_in(block.instrs):
+        blocks += instr.blocks
+        defined.update(instr.results)
+        used.update((var, None) for arg in instr.args for var in vars_in(arg))
+        used.update((var, None) for result in instr.results for var in vars_in_type(result.type))
+    for inner in blocks:
+        defined.update(inner.params)
+        used.update((var, None) for result in inner.results for var in vars_in(result))
+        used.update((var, None) for param in inner.params for var in vars_in_type(param.type))
+    # An operation reads its operands' sizes too.
+    used.update({dim: None for var in used for dim in vars_in_type(var.type)})
+    return [var for var in used if var not in defined]
+
+
+def reads(instr: Instr) -> list[Var]:
+    """The variables that one instruction needs, with those that its blocks capture."""
+    return free_vars(Block((), (instr,), ()))
+
+
+def callees(function: Function, rules: bool = False) -> list[Function]:
+    ops = (instr.op for instr in instrs_in(function.body.instrs))
+    found = [op.function for op in ops if isinstance(op, Invoke)]
+    if rules:
+        found += [rule for rule in (function.vjp_rule, function.jvp_rule) if rule]
+    return list(dict.fromkeys(found))
+
+
+def call_groups(entries: Iterable[Function], rules: bool = False) -> list[list[Function]]:
+    """The functions reached from `entries` in mutually recursive groups, callees first."""
+    groups: list[list[Function]] = []
+    place: dict[Function, int] = {}  # in `open_`, or -1 once its group is complete
+    open_: list[Function] = []
+    starts: list[int] = []  # where each group that may still grow begins in `open_`
+    path: list[tuple[Function | None, Iterator[Function]]] = [(None, iter(entries))]
+    while path:
+        function, rest = path[-1]
+        callee = next(rest, None)
+        if callee is None:
+            path.pop()
+            if function is not None and starts[-1] == place[function]:
+                groups.append(open_[starts.pop() :])
+                del open_[place[function] :]
+                place.update(dict.fromkeys(groups[-1], -1))
+        elif callee not in place:
+            place[callee] = len(open_)
+            starts.append(len(open_))
+            open_.append(callee)
+            path.append((callee, iter(callees(callee, rules))))
+        elif place[callee] >= 0:
+            while starts[-1] > place[callee]:
+                starts.pop()
+    return groups
+
+
+def reachable(*entries: Function, rules: bool = False) -> list[Function]:
+    """The functions reached from `entries`, callees first."""
+    return [function for group in call_groups(entries, rules) for function in group]
+
+
+def is_recursive(group: Sequence[Function]) -> bool:
+    return len(group) > 1 or group[0] in callees(group[0])
+
+
+class Effects:
+    """Tells which instructions must run even if nothing uses their results."""
+
+    def __init__(self) -> None:
+        self._of: dict[Function, bool] = {}
+
+    def __call__(self, instr: Instr) -> bool:
+        return any(map(self.directly, instrs_in([instr])))
+
+    def directly(self, instr: Instr) -> bool:
+        """Leaves the instruction's blocks out."""
+        if not isinstance(instr.op, Invoke):
+            return isinstance(instr.op, Assert | Print)
+        if instr.op.function not in self._of:
+            for group in call_groups([instr.op.function]):
+                if group[0] not in self._of:
+                    self._of.update(dict.fromkeys(group, False))
+                    found = any(self(inner) for member in group for inner in member.body.instrs)
+                    self._of.update(dict.fromkeys(group, found))
+        return self._of[instr.op.function]
+
+
+def copy_header(function: Function, copier: Copier) -> Function:
+    """A function like `function` with new parameters, which `copier` knows, and no body yet."""
+    params, by = copier.fresh(function.params), copier.copies
+    signature = function.signature and Signature(
+        tuple((name, substitute_layout(item, by)) for name, item in function.signature.params),
+        substitute_layout(function.signature.result, by),
+    )
+    results = tuple(substitute_type(type, by) for type in function.result_types)
+    kept = {name: value for name, value in vars(function).items() if name != "body"}
+    return Function(**kept | {"params": params, "result_types": results, "signature": signature})
+
+
+def map_functions(
+    entries: Sequence[Function], change: Callable[[Function], Block], rules: bool = False
+) -> list[Function]:
+    """A copy of the program, in which each function's body is `change(copy)`.
+
+    A copy already calls the other copies, and callees are changed before their callers. The new
+    body keeps the copy's parameters. Without `rules`, custom rules are dropped.
+    """
+    originals = reachable(*entries, rules=rules)
+    copies: dict[Function, Function] = {}
+
+    class Retarget(Copier):
+        def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+            op = instr.op
+            if isinstance(op, Invoke):
+                op = replace(op, function=copies[op.function])
+            return self.copy(instr, op, args)
+
+    copiers = [Retarget() for _ in originals]
+    copies.update((old, copy_header(old, copier)) for old, copier in zip(originals, copiers))
+    for (old, new), copier in zip(copies.items(), copiers):
+        results = copier.splice(old.body, new.params)
+        new.body = Block(new.params, tuple(copier.instrs), tuple(results))
+        new.vjp_rule = copies[old.vjp_rule] if rules and old.vjp_rule else None
+        new.jvp_rule = copies[old.jvp_rule] if rules and old.jvp_rule else None
+    for new in copies.values():
+        new.body = change(new)
+    return [copies[entry] for entry in entries]
