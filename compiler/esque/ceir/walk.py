@@ -120,8 +120,7 @@ def copy_header(function: Function, copier: Copier) -> Function:
         substitute_layout(function.signature.result, by),
     )
     results = tuple(substitute_type(type, by) for type in function.result_types)
-    kept = {name: value for name, value in vars(function).items() if name != "body"}
-    return Function(**kept | {"params": params, "result_types": results, "signature": signature})
+    return replace(function, params=params, result_types=results, signature=signature)
 
 
 def map_functions(
