@@ -1,0 +1,122 @@
+"""The names that the prelude cannot define: primitives, and those with a type rule of their own.
+
+Each reaches the typed tree as a `tree.Builtin` with the arguments written here, except that:
+
+- a size (`m, n, ...`) is an `i64` expression whose value the result's type already gives;
+- an axis is a `Literal`, and `transpose` always has its whole permutation;
+- a function is a `Lambda` or the `Use` of one;
+- those in `REWRITTEN` never appear, as the checker spells them with other things.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Builtin(NamedTuple):
+    name: str
+    group: str  # its heading in the library reference
+    signature: str
+    doc: str
+
+
+# In a signature, `T[..]` is a scalar or a tensor of any rank, and `D` is any Differentiable.
+_TABLE = """
+Element-wise
+exp(x: D) -> D :: The exponential, `e` to the power `x`.
+expm1(x: D) -> D :: `exp(x) - 1`, accurate near 0.
+log(x: D) -> D :: The natural logarithm.
+log1p(x: D) -> D :: `log(1 + x)`, accurate near 0.
+sqrt(x: D) -> D :: The square root.
+pow(x: D, y: D) -> D :: `x` to the power `y`, for floats. The arguments broadcast.
+sin(x: D) -> D :: The sine of an angle in radians.
+cos(x: D) -> D :: The cosine of an angle in radians.
+tan(x: D) -> D :: The tangent of an angle in radians.
+tanh(x: D) -> D :: The hyperbolic tangent.
+atan2(y: D, x: D) -> D :: The angle of the point `(x, y)`, from `-PI` to `PI`.
+erf(x: D) -> D :: The error function.
+lgamma(x: D) -> D :: The logarithm of the absolute value of the gamma function.
+polygamma(n: i32, x: D) -> D :: Derivative `n + 1` of `lgamma`, so `n = 0` is the digamma function.
+abs(x: T[..]) -> T[..] :: The absolute value, of any number or Differentiable. Its slope at 0 is 0.
+sign(x: T[..]) -> T[..] :: -1, 0 or 1, for any number or Differentiable.
+floor(x: D) -> D :: Rounds down.
+ceil(x: D) -> D :: Rounds up.
+round(x: D) -> D :: Rounds to the nearest whole number, and halves to the even one.
+min(a: T[..], b: T[..]) -> T[..] :: The smaller one, or NaN if either is. `min/v` folds with it.
+max(a: T[..], b: T[..]) -> T[..] :: The larger one, or NaN if either is. `max/v` folds with it.
+add(a: T[..], b: T[..]) -> T[..] :: `a .+ b` as a function, for `add/v` and `scan(0, add, v)`.
+mul(a: T[..], b: T[..]) -> T[..] :: `a .* b` as a function, for `mul/v` and `scan(1, mul, v)`.
+mul_zero(a: D, b: D) -> D :: `a .* b`, except that zero times anything, even NaN, is zero.
+select(c: bool[..], a: T[..], b: T[..]) -> T[..] :: `a` where `c` holds and `b` elsewhere.
+bit_and(a: T[..], b: T[..]) -> T[..] :: Bitwise and of integers, or logical and of bools.
+bit_or(a: T[..], b: T[..]) -> T[..] :: Bitwise or of integers, or logical or of bools.
+bit_xor(a: T[..], b: T[..]) -> T[..] :: Bitwise exclusive or of integers or of bools.
+shift_left(a: T[..], bits: T[..]) -> T[..] :: Shifts an integer's bits to the left.
+shift_right(a: T[..], bits: T[..]) -> T[..] :: Shifts to the right; a signed integer keeps its sign.
+
+Whole tensor
+sum(x: T[..]) -> T :: The sum over all axes, or of all the floats in a Differentiable.
+mean(x: T[..]) -> T :: The mean of floats over all axes.
+
+Shape
+zeros(m, n, ...) -> T[m, n, ...] :: All 0 or `false`. `T` is what its use needs, by default `f32`.
+ones(m, n, ...) -> T[m, n, ...] :: All 1. `T` is what its use needs, by default `f32`.
+zeros_like(x: T) -> T :: A value of the same type, shape and variant, with 0 for every number.
+broadcast(x: T[..], axis, m, n, ...) -> T[..] :: Repeats `x` along new axes inserted at `axis`.
+transpose(a: T[..], axis, ...) -> T[..] :: Puts the axes in this order; by default swaps the last two.
+reshape(a: T[..], m, n, ...) -> T[m, n, ...] :: The same elements in row-major order, in a new shape.
+concat(a: T[M, ..], b: T[N, ..]) -> T[M+N, ..] :: Joins tensors along their leading axis.
+reverse(a: T[N, ..]) -> T[N, ..] :: Flips the leading axis.
+scatter_add(base: T[N, ..], indices: I[K], values: T[K, ..]) -> T[N, ..] :: `base` with each `values[k]` added at `indices[k]`. Repeats add up.
+
+Loops
+tabulate(n, ..., f: fn(i32, ...) -> A) -> A[n, ...] :: `[f(0), ..., f(n-1)]`, with an axis for each size.
+map(v: A[N], ..., f: fn(A, ...) -> B) -> B[N] :: Applies `f` along the leading axis of one tensor or several.
+fold(init: S, f: fn(S, A) -> S, v: A[N]) -> S :: The last running value of `f(state, element)`.
+scan(init: S, f: fn(S, A) -> S, v: A[N]) -> S[N] :: Every running value of `f(state, element)`, without `init`.
+scan_with(init: S, f: fn(S, A) -> (S, B), v: A[N]) -> (S, B[N]) :: The last state and all the outputs of `f`.
+iterate(n: I, init: S, f: fn(S) -> S) -> S :: `f` applied `n` times.
+iterate_until(init: S, step: fn(S) -> S, done: fn(S) -> bool, max: I) -> S :: Steps, then tests, until `done` holds or `max` steps are taken.
+each(v: A[N], f: fn(A) -> B) -> unit :: Calls `f` on each element in turn.
+
+Differentiation
+grad(f: fn(D) -> T, x: D) -> D :: The gradient of `f` at `x`.
+value_and_grad(f: fn(D) -> T, x: D) -> (T, D) :: `f(x)` and its gradient. `f` may return `(loss, extra)`.
+jvp(f: fn(D) -> E, x: D, dx: D) -> (E, E) :: `f(x)` and its derivative along `dx`, in forward mode.
+vjp(f: fn(D) -> E, x: D, dy: E) -> (E, D) :: `f(x)` and `dy` pulled back through `f`, in reverse mode.
+jacobian(f: fn(T[..]) -> U[..], x: T[..]) -> U[..] :: Every partial derivative: the result's axes, then those of `x`.
+hessian(f: fn(T[..]) -> U, x: T[..]) -> T[..] :: Every second derivative: the axes of `x`, twice.
+stop_gradient(x: T) -> T :: `x`, treated as a constant by differentiation.
+
+Other
+uniform(seed: I, m, n, ...) -> T[m, n, ...] :: Floats from 0 up to 1, the same for the same seed.
+normal(seed: I, m, n, ...) -> T[m, n, ...] :: Standard normal floats, the same for the same seed.
+PI: T :: 3.14159..., in the float type that its use needs.
+INF: T :: Infinity, in the float type that its use needs.
+NAN: T :: Not a number, in the float type that its use needs.
+assert(condition: bool, why: string) -> unit :: A run-time error unless `condition` holds. `why` is optional.
+fail(why: string) -> T :: A run-time error, of whatever type is needed.
+print(x: T) -> T :: Prints any value on a line and returns it. It is `@io`.
+print_i32(x: i32) -> i32 :: Prints an integer on a line and returns it. It is `@io`.
+print_f32(x: f32) -> f32 :: Prints a float with six decimals on a line and returns it. It is `@io`.
+print_str(x: string) -> string :: Prints a string with no newline and returns it. It is `@io`.
+"""  # noqa: E501
+
+
+def _read(table: str) -> dict[str, Builtin]:
+    found = {}
+    for section in table.strip().split("\n\n"):
+        group, *lines = section.split("\n")
+        for line in lines:
+            signature, doc = line.split(" :: ")
+            name = signature.split("(")[0].split(":")[0]
+            found[name] = Builtin(name, group, signature, doc)
+    return found
+
+
+BUILTINS = _read(_TABLE)
+
+IO = frozenset({"print", "print_i32", "print_f32", "print_str"})
+TRANSFORMS = frozenset({"grad", "value_and_grad", "jvp", "vjp", "jacobian", "hessian"})
+# `uniform(seed, m, n)` is `reshape(_uniform[T, m*n](seed as u64), m, n)`, and likewise `normal`.
+REWRITTEN = frozenset({"add", "mul", "mean", "uniform", "normal", "PI", "INF", "NAN"})

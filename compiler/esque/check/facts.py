@@ -1,0 +1,88 @@
+"""What checking a declaration finds out, for later stages and for the editor.
+
+Spans are relative to the declaration: `Declaration.place` turns them into file offsets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, TypeAlias
+
+from esque.check.builtins import Builtin
+from esque.check.tree import Body
+from esque.check.types import Generic, Ref, Size, Symbol, Type
+from esque_syntax.diagnostics import Diagnostic
+from esque_syntax.source import Span
+
+BindingKind: TypeAlias = Literal["shape", "type", "parameter", "let", "lambda", "pattern", "for"]
+
+
+class Binding:
+    """A name bound inside a declaration."""
+
+    __slots__ = ("annotated", "kind", "mutable", "scope", "span", "symbol", "type", "used")
+
+    def __init__(self, kind: BindingKind, symbol: Symbol, span: Span, type: Type) -> None:
+        self.kind = kind
+        self.symbol = symbol
+        self.span = span  # of the name
+        self.type = type  # `i64` for a shape parameter, and itself for a type parameter
+        self.scope = span  # where the name is visible, unless a later binding shadows it
+        self.annotated = False
+        self.mutable = False
+        self.used = False
+
+    @property
+    def name(self) -> str:
+        return self.symbol.name
+
+
+class Item(NamedTuple):
+    """A top-level declaration, or a function that stacked `@grad`s generate."""
+
+    kind: Literal["function", "struct", "enum", "const", "dim"]
+    ref: Ref
+
+
+class Member(NamedTuple):
+    """A struct's field or an enum's variant."""
+
+    kind: Literal["field", "variant"]
+    owner: Ref
+    name: str
+
+
+class Module(NamedTuple):
+    path: str  # `STD` for `std`
+
+
+STD = "<std>"
+
+Global: TypeAlias = Item | Member | Module | Builtin
+Target: TypeAlias = Binding | Global
+
+
+class Instantiation(NamedTuple):
+    """The generic arguments that were inferred at a call."""
+
+    callee: Span
+    arguments: tuple[tuple[Generic, Type | Size], ...]
+
+
+class Checked:
+    """Everything about one declaration. It has as much as could be found, errors or not."""
+
+    def __init__(self) -> None:
+        # By function name. Stacked `@grad`s give several, which share one expression.
+        self.bodies: Mapping[str, Body] = {}
+        self.diagnostics: list[Diagnostic] = []
+        self.types: dict[Span, Type] = {}  # of each expression
+        self.bindings: list[Binding] = []
+        self.references: dict[Span, Target] = {}  # each name, where it is declared too
+        self.instantiations: list[Instantiation] = []
+        self.stages: list[tuple[Span, Type]] = []  # each stage of a pipeline, and its result
+
+    def visible_at(self, offset: int) -> dict[str, Binding]:
+        """The local names in scope at an offset."""
+        inside = (b for b in self.bindings if b.scope.touches(offset))
+        return {b.name: b for b in sorted(inside, key=lambda b: b.scope.start)}

@@ -1,0 +1,54 @@
+"""Room to recurse. Every stage recurses over trees and call chains that may be thousands deep."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_STACK_BYTES = 1 << 30  # address space only: pages are touched as they are needed
+_FRAMES = 1_000_000
+
+_here = threading.local()
+_starting = threading.Lock()
+
+
+def with_big_stack(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """Call `function` where it can recurse deeply, and return or raise what it does."""
+    if getattr(_here, "is_big", False):
+        return function(*args, **kwargs)
+    results: list[R] = []
+    errors: list[BaseException] = []
+
+    def run() -> None:
+        try:
+            results.append(function(*args, **kwargs))
+        except BaseException as error:
+            errors.append(error)
+
+    start_big_thread(run).join()
+    if errors:
+        raise errors.pop()
+    return results[0]
+
+
+def start_big_thread(work: Callable[[], Any], name: str = "esque") -> threading.Thread:
+    """Start a daemon thread in which `with_big_stack` costs nothing."""
+
+    def run() -> None:
+        _here.is_big = True
+        work()
+
+    with _starting:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
+        usual = threading.stack_size(_STACK_BYTES)
+        try:
+            thread = threading.Thread(target=run, name=name, daemon=True)
+            thread.start()
+        finally:
+            threading.stack_size(usual)
+    return thread
