@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from esque.ceir.builder import Copier
-from esque.ceir.control import Assert, Invoke, Print
+from esque.ceir.control import Assert, Fail, Invoke, Print
 from esque.ceir.layout import substitute_layout
 from esque.ceir.nodes import Block, Function, Instr, Signature
 from esque.ceir.values import Atom, Var, substitute_type, vars_in, vars_in_type
@@ -101,6 +101,8 @@ class Effects:
 
     def directly(self, instr: Instr) -> bool:
         """Leaves the instruction's blocks out."""
+        if isinstance(instr.op, Fail):
+            return not instr.results  # failing is all that it is there for
         if not isinstance(instr.op, Invoke):
             return isinstance(instr.op, Assert | Print)
         if instr.op.function not in self._of:

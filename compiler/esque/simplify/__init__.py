@@ -1,0 +1,20 @@
+"""Clean-ups that keep results exactly and code readable: folding, sharing and dead code."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from esque.ceir.nodes import Function
+from esque.ceir.walk import Effects, map_functions
+from esque.simplify.dead_code import prune, prune_program
+from esque.simplify.simplifier import Simplifier
+
+__all__ = ["Simplifier", "prune", "prune_program", "simplify"]
+
+
+def simplify(entries: Sequence[Function]) -> list[Function]:
+    """A simplified copy of a differentiated program."""
+    effects = Effects()
+    copies = map_functions(entries, lambda function: Simplifier(effects).body(function.body))
+    prune_program(copies)
+    return copies

@@ -1,0 +1,174 @@
+"""Identities that replace one operation by something simpler, with the same result and errors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from esque.ceir.builder import Copier
+from esque.ceir.nodes import Instr, Op
+from esque.ceir.ops import (
+    Broadcast,
+    Conform,
+    Convert,
+    Elementwise,
+    Index,
+    Pick,
+    Reshape,
+    Reverse,
+    Stack,
+    Transpose,
+    Update,
+)
+from esque.ceir.values import (
+    Atom,
+    Const,
+    Extent,
+    Type,
+    Var,
+    const,
+    dim_of,
+    scalar_of,
+    shape_of,
+    sizes,
+)
+from esque.dims import product
+from esque.simplify.constants import fold_conversion, fold_primitive
+
+
+class Algebra(Copier):
+    """A copier that remembers how each copy was defined, and can fold an operation by that."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.definitions: dict[Var, Instr] = {}
+        self.ranges: dict[Var, tuple[Extent, Extent]] = {}  # of loop indices
+
+    def add(self, instr: Instr) -> None:
+        self.definitions.update(dict.fromkeys(instr.results, instr))
+        super().add(instr)
+
+    def make(self, op: Op, *args: Atom) -> Atom:
+        """Emits an operation with one result, simplified."""
+        return self.fold(op, args, op.infer(args, ())[0]) or self.one(op, *args)
+
+    def definition(self, atom: Atom) -> Instr | None:
+        return self.definitions.get(atom) if isinstance(atom, Var) else None
+
+    def operand_of(self, atom: Atom, op: Op) -> Atom | None:
+        """The first operand of `atom`'s definition, if `op` defined it."""
+        instr = self.definition(atom)
+        return instr.args[0] if instr and instr.op == op else None
+
+    def in_bounds(self, index: Atom, length: Extent) -> bool:
+        """Knows constants, and a loop's index plus an offset."""
+        first = last = dim_of(index)
+        for var in first.symbols():
+            if var in self.ranges and var not in (offset := first - dim_of(var)).symbols():
+                start, stop = self.ranges[var]
+                first, last = start + offset, stop - 1 + offset
+                break
+        return all(
+            (slack.as_int or 0) >= 0 and not slack.symbols() for slack in (first, length - 1 - last)
+        )
+
+    def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
+        """The result of `op`, which has type `type`, if there is a simpler way to it."""
+        match op:
+            case Elementwise(name):
+                return self._unrepeat(op, args, type) or self._primitive(name, args, type)
+            case Convert(to) if isinstance(args[0], Const):
+                return fold_conversion(args[0], to)
+            case Convert() | Conform() | Reshape() if args[0].type == type:
+                return args[0]
+            case Convert():
+                return self._unrepeat(op, args, type)
+            case Broadcast() | Transpose() | Reverse() | Reshape():
+                return self._rearrange(op, args[0], type)
+            case Index((Pick.AT,)) if not shape_of(args[1].type):
+                return self._row(args[0], args[1], type)
+            case Update(add=True) if self._is_nothing(args[1]) and self.origin.derivative:
+                return args[0]
+        return None
+
+    def _repeated(self, value: Atom, type: Type) -> Atom:
+        shape = shape_of(type)
+        new = shape[: len(shape) - len(shape_of(value.type))]
+        return self.make(Broadcast(), value, *sizes(new)) if new else value
+
+    def _unrepeat(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
+        """Element-wise operations repeat an operand by themselves."""
+        plain = [self.operand_of(arg, Broadcast()) or arg for arg in args]
+        return None if plain == list(args) else self._repeated(self.make(op, *plain), type)
+
+    def _rearrange(self, op: Op, source: Atom, type: Type) -> Atom | None:
+        inner = self.definition(source)
+        if isinstance(op, Transpose) and list(op.axes) == sorted(op.axes):
+            return source
+        if inner is None:
+            return None
+        if isinstance(op, Transpose) and isinstance(inner.op, Transpose):
+            return self.make(Transpose(tuple(inner.op.axes[k] for k in op.axes)), inner.args[0])
+        if inner.op == Broadcast() and (op == Broadcast() or not shape_of(inner.args[0].type)):
+            fits = product(shape_of(type)) == product(shape_of(source.type))
+            if fits or not isinstance(op, Reshape):
+                return self._repeated(inner.args[0], type)
+        return None
+
+    def _row(self, whole: Atom, index: Atom, type: Type) -> Atom | None:
+        inner = self.definition(whole)
+        if inner is None or not self.in_bounds(index, shape_of(whole.type)[0]):
+            return None
+        if inner.op == Broadcast():
+            return self._repeated(inner.args[0], type)
+        if isinstance(inner.op, Stack) and isinstance(index, Const):
+            return inner.args[int(index.value)]
+        return None
+
+    def _is_nothing(self, atom: Atom) -> bool:
+        """Whether adding `atom` does nothing. Only in a derivative is a zero's sign of no account."""
+        atom = self.operand_of(atom, Broadcast()) or atom
+        if not isinstance(atom, Const) or atom.value != 0:
+            return False
+        negative = math.copysign(1, float(atom.value)) < 0
+        return atom.type.is_integer or negative or bool(self.origin.derivative)
+
+    def _primitive(self, name: str, args: Sequence[Atom], type: Type) -> Atom | None:
+        constants = [arg for arg in args if isinstance(arg, Const)]
+        if name == "select" and isinstance(args[0], Const):
+            return self._repeated(args[1 if args[0].value else 2], type)
+        if len(constants) == len(args) and (folded := fold_primitive(name, constants)):
+            return folded
+        if name in ("neg", "not"):
+            return self.operand_of(args[0], Elementwise(name))
+        if name in ("add", "sub"):
+            return self._sum(name, *args)
+        if name in ("mul", "mul_zero"):
+            return self._product(name, *args)
+        return args[0] if name == "div" and args[1] == const(1, scalar_of(type)) else None
+
+    def _sum(self, name: str, a: Atom, b: Atom) -> Atom | None:
+        if self._is_nothing(b) if name == "add" else b == const(0, scalar_of(b.type)):
+            return a
+        if self._is_nothing(a):
+            return b if name == "add" else self.make(Elementwise("neg"), b)
+        if name == "add" and a == b:
+            return self.make(Elementwise("mul"), const(2, scalar_of(a.type)), a)
+        if negated := self._negated(b):
+            return self.make(Elementwise("sub" if name == "add" else "add"), a, negated)
+        if name == "add" and (negated := self._negated(a)):
+            return self.make(Elementwise("sub"), b, negated)
+        return None
+
+    def _product(self, name: str, a: Atom, b: Atom) -> Atom | None:
+        for factor, other in ((a, b), (b, a)):
+            if not isinstance(factor, Const) or factor.value == 0:
+                continue
+            if name == "mul_zero" and math.isfinite(float(factor.value)) and self.origin.derivative:
+                return self.make(Elementwise("mul"), a, b)
+            if name == "mul" and factor.value in (1, -1):
+                return other if factor.value == 1 else self.make(Elementwise("neg"), other)
+        return None
+
+    def _negated(self, atom: Atom) -> Atom | None:
+        return self.operand_of(atom, Elementwise("neg"))

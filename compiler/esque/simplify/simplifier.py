@@ -1,0 +1,95 @@
+"""One pass that folds operations, shares repeated ones and resolves known control flow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from esque.ceir.control import Assert, Fail, If, Loop, Match
+from esque.ceir.nodes import Block, Instr, Op
+from esque.ceir.ops import Broadcast, Construct, Unpack
+from esque.ceir.values import Atom, Const, Enum, Var, dim_of, substitute_type
+from esque.ceir.walk import Effects
+from esque.simplify.algebra import Algebra
+
+Key = tuple[Op, tuple[Atom, ...]]
+
+
+class Simplifier(Algebra):
+    """Leaves dead code behind, for `prune`."""
+
+    def __init__(self, effects: Effects | None = None) -> None:
+        super().__init__()
+        self.effects = effects or Effects()
+        # Ordered by when each was added, so that leaving a scope pops its entries.
+        self.available: dict[Key, tuple[Var, ...]] = {}
+
+    def body(self, block: Block) -> Block:
+        """A simplified copy of `block` with the same parameters."""
+        return self.block(block.params, lambda *params: self.splice(block, params))
+
+    @contextmanager
+    def scope(self) -> Iterator[list[Instr]]:
+        count = len(self.available)
+        with super().scope() as instrs:
+            yield instrs
+        while len(self.available) > count:
+            self.available.popitem()
+
+    def add(self, instr: Instr) -> None:
+        super().add(instr)
+        # Zeros are as cheap to make again as to copy, and sharing them would force that copy.
+        filled = isinstance(instr.op, Broadcast) and isinstance(instr.args[0], Const)
+        unique = filled or instr.blocks or isinstance(instr.op, Fail)
+        if not unique and not self.effects.directly(instr):
+            self.available.setdefault((instr.op, instr.args), instr.results)
+
+    def one(self, op: Op, *args: Atom) -> Var:
+        shared = self.available.get((op, args))
+        return shared[0] if shared else super().one(op, *args)
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        op = instr.op
+        if isinstance(op, If) and isinstance(args[0], Const):
+            return self.splice(instr.blocks[0 if args[0].value else 1], ())
+        if isinstance(op, Assert) and isinstance(args[0], Const) and args[0].value:
+            return ()
+        made = self.definition(args[0]) if isinstance(op, Match | Unpack) else None
+        if made and isinstance(made.op, Construct) and isinstance(enum := args[0].type, Enum):
+            contents = made.args[len(enum.sizes) :]
+            if isinstance(op, Match):
+                return self.splice(instr.blocks[made.op.variant.tag], contents)
+            if op == Unpack(made.op.variant):
+                return contents
+        if isinstance(op, If | Match):
+            return self._branch(instr, args)
+        if isinstance(op, Loop):
+            return self._loop(instr, args)
+        if not instr.blocks and len(instr.results) == 1:
+            type = substitute_type(instr.results[0].type, self.copies)
+            if folded := self.fold(op, args, type):
+                return [folded]
+        return self.available.get((op, tuple(args))) or self.copy(instr, op, args)
+
+    def _branch(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        """A result that is the same in every arm comes from outside them."""
+        results = self.copy(instr, instr.op, args)
+        arms = self.instrs[-1].blocks
+        columns = zip(*(arm.results for arm in arms))
+        return [
+            column[0] if len(arms) > 1 and len(set(column)) == 1 else result
+            for result, column in zip(results, columns)
+        ]
+
+    def _loop(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        """A state that no step changes is its initial value."""
+        (body,) = instr.blocks
+        params = self.fresh(body.params)
+        self.ranges[params[0]] = dim_of(args[0]), dim_of(args[1])
+        states = zip(body.params[1:], body.results, args[2:])
+        fixed = {k: initial for k, (state, after, initial) in enumerate(states) if state is after}
+        inputs = [params[0], *(fixed.get(k, state) for k, state in enumerate(params[1:]))]
+        block = self.block(params, lambda *_: self.splice(body, inputs))
+        results = self.fresh(instr.results)
+        self.add(Instr(instr.op, tuple(args), results, (block,), self.origin))
+        return [fixed.get(k, result) for k, result in enumerate(results)]
