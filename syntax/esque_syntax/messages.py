@@ -1,0 +1,104 @@
+"""The messages for syntax errors that have no more particular explanation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from esque_syntax.diagnostics import Diagnostic, Fix, Note
+from esque_syntax.source import Span
+from esque_syntax.tokens import CLOSER_OF, CLOSERS, Token
+
+if TYPE_CHECKING:
+    from esque_syntax.parser import Parser
+
+
+def quoted(token: Token) -> str:
+    if token.kind == "$END":
+        return "the end of the declaration"
+    return "a string" if token.kind == "STRING" else f"`{token.text[:40]}`"
+
+
+def expectation(parser: Parser) -> str:
+    """What could come next, as a person would put it."""
+    accepts = parser.accepts
+    if accepts("struct"):
+        return "a declaration"
+    if accepts("ERROR"):
+        return "an expression" if accepts("!") else "a pattern" if accepts("INT") else "a type"
+    if accepts("NAME"):
+        return "a name"
+    marks = [",", ")", "]", "}", ":", "->", "=", "=>", "in", "{", "|", "mut"]
+    wanted = [f"`{mark}`" for mark in marks if accepts(mark)]
+    if accepts("INFIX"):
+        wanted = ["an operator", *(["a new line"] if accepts("}") else wanted)]
+    if not wanted:
+        return "`(`" if accepts("(") else "a number" if accepts("INT") else "a new declaration"
+    return " or ".join(filter(None, [", ".join(wanted[:-1]), wanted[-1]]))
+
+
+def unexpected(parser: Parser) -> Diagnostic:
+    token, wanted = parser.tokens[parser.index], expectation(parser)
+    previous = parser.tokens.at(parser.index - 1)
+    if token.kind in CLOSERS and token.partner is None:
+        return _stray_closer(parser, token)
+    is_finished = parser.accepts(";") or parser.accepts("$END")
+    if token.starts_line and parser.index and not is_finished:
+        # The next line is probably fine, and this one is unfinished.
+        return Diagnostic("E0100", f"expected {wanted} after {quoted(previous)}", previous.span)
+    help = ""
+    if token.starts_line and parser.accepts("$END"):
+        wanted = "a declaration"
+        help = "a file holds only `fn`, `kernel`, `struct`, `enum`, `const`, `dim` and `import`"
+        if parser.accepts("INFIX") and any(t.kind == "=" for t in parser.fed):
+            help += "; a body of several lines goes in `{ }`"
+    return Diagnostic("E0100", f"expected {wanted}, found {quoted(token)}", token.span, help=help)
+
+
+def _stray_closer(parser: Parser, token: Token) -> Diagnostic:
+    opener = parser.brackets[-1] if parser.brackets else None
+    if opener is None or opener.partner is not None:
+        fix = Fix.replace(f"Delete `{token.text}`", token.span, "")
+        return Diagnostic("E0102", f"this `{token.text}` closes nothing", token.span, fixes=(fix,))
+    closer = CLOSER_OF[opener.kind]
+    return Diagnostic(
+        "E0102",
+        f"expected `{closer}`, found `{token.text}`",
+        token.span,
+        notes=(Note(f"to close this `{opener.text}`", opener.span),),
+        fixes=(Fix.replace(f"Write `{closer}`", token.span, closer),),
+    )
+
+
+def unclosed(parser: Parser) -> Diagnostic:
+    opener, last = parser.brackets[-1], parser.tokens[parser.index - 1]
+    closer = CLOSER_OF[opener.kind]
+    message = f"this `{opener.text}` is never closed"
+    if closer == "}" and (culprit := _misaligned_brace(parser)):
+        help = "by its indentation, the next `}` belongs to an outer block"
+        return Diagnostic("E0101", message, culprit.span, help=help)
+    help = f"add `{closer}`"
+    if closer == "}":
+        help += "; the next declaration ends this one, because declarations do not nest"
+    text = (
+        "\n}"
+        if closer == "}" and parser.problems.line(opener.start) < parser.problems.line(last.start)
+        else closer
+    )
+    notes = (Note(f"expected `{closer}` after this", last.span),) if last is not opener else ()
+    fix = Fix.replace(f"Insert `{closer}`", Span(last.end, last.end), text)
+    return Diagnostic("E0101", message, opener.span, help=help, notes=notes, fixes=(fix,))
+
+
+def _misaligned_brace(parser: Parser) -> Token | None:
+    """The first `{` whose `}` starts a line further left than the line that the `{` is on."""
+    source = parser.problems.source
+    indents: dict[int, int] = {}
+    indent = 0
+    for index, token in enumerate(parser.tokens):
+        if token.starts_line:
+            indent = source.position(token.start)[1]
+        indents[index] = indent
+        if token.kind == "}" and token.starts_line and token.partner is not None:
+            if indent < indents[token.partner]:
+                return parser.tokens[token.partner]
+    return None

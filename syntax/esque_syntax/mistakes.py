@@ -1,0 +1,269 @@
+"""Explains a token that the parser cannot take, when the mistake is a familiar one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from esque_syntax.diagnostics import Diagnostic, Edit, Fix
+from esque_syntax.source import Span
+from esque_syntax.tokens import ATOMS, ENDS_OPERAND, RESERVED, STARTS_OPERAND, Token
+
+if TYPE_CHECKING:
+    from esque_syntax.parser import Parser
+
+
+class Mistake(NamedTuple):
+    diagnostic: Diagnostic
+    read_as: str = ""  # a kind that the parser accepts here, if we know what was meant
+    text: str = ""
+    inserted: bool = False  # it goes before the token instead of replacing it
+
+
+class _Site:
+    """The offending token and its surroundings."""
+
+    def __init__(self, parser: Parser) -> None:
+        self.accepts = parser.accepts
+        self.tokens, self.index = parser.tokens, parser.index
+        self.before, self.token, self.after = self.at(-1), self.at(0), self.at(1)
+        self.kind = self.token.kind
+        self.bracket = parser.brackets[-1] if parser.brackets else None
+        self.inside = self.bracket.kind if self.bracket else ""
+        self.in_expression = parser.accepts("INFIX")
+
+    def at(self, distance: int) -> Token:
+        return self.tokens.at(self.index + distance)
+
+    def earlier_on_line(self, text: str) -> bool:
+        for index in range(self.index - 1, max(-1, self.index - 100), -1):
+            if self.tokens[index].text == text:
+                return True
+            if self.tokens[index].starts_line:
+                break
+        return False
+
+    def advise(self, code: str, message: str, help: str, *fixes: Fix) -> Mistake:
+        return Mistake(Diagnostic(code, message, self.token.span, help=help, fixes=fixes))
+
+    def respell(self, code: str, message: str, help: str, text: str, kind: str = "") -> Mistake:
+        fix = Fix.replace(f"Write `{text}`", self.token.span, text)
+        diagnostic = self.advise(code, message, help, fix).diagnostic
+        return Mistake(diagnostic, kind or text, text)
+
+
+def explain(parser: Parser) -> Mistake | None:
+    site = _Site(parser)
+    return next(filter(None, (rule(site) for rule in _RULES)), None)
+
+
+# Spellings from other languages: what we write instead, and its kind.
+_SPELLINGS = {
+    "::": (".", "."),
+    ":=": ("=", "="),
+    "===": ("==", "INFIX"),
+    "!==": ("!=", "INFIX"),
+    "...": ("..", "RANGE"),
+    "->": ("=>", "=>"),
+    "=>": ("->", "->"),
+    "==": ("=", "="),
+}
+
+
+def _slice(site: _Site) -> Mistake | None:
+    if site.kind not in (":", "::") or site.inside != "[" or not site.accepts("RANGE"):
+        return None
+    if site.kind == "::":
+        help = "write `reverse(a)`, or pick elements with `tabulate(N / 2, |i| a[2 * i])`"
+        return site.advise("E0105", "a slice has no step", help)
+    help = "write `a[1..3]` for a range, and `a[.., 0]` for a whole axis"
+    return site.respell("E0105", "a slice is written with `..`, not `:`", help, "..", "RANGE")
+
+
+def _spelling(site: _Site) -> Mistake | None:
+    text, kind = _SPELLINGS.get(site.token.text, ("", ""))
+    if not kind or not site.accepts(kind):
+        return None
+    message = f"expected `{text}`, found `{site.token.text}`"
+    return site.respell("E0100", message, f"write `{text}`", text, kind)
+
+
+def _equals(site: _Site) -> Mistake | None:
+    if site.kind != "=" or not site.in_expression or (site.bracket and not site.bracket.partner):
+        return None
+    if site.inside == "(" and site.accepts(":"):
+        help = "pass arguments in order; a struct's fields are named as in `Dense(w: w)`"
+        if site.before.text in ("axis", "dim", "keepdims"):
+            help = "a reduction picks its axis as in `+/[axis=0] m` or `max/[axis=0, keep] m`"
+        return site.advise("E0107", "esque has no keyword arguments", help)
+    if site.accepts("{") or site.accepts("=>"):
+        return site.respell("E0100", "`=` does not compare", "write `==`", "==", "INFIX")
+    return None
+
+
+def _floor_division(site: _Site) -> Mistake | None:
+    if site.kind != "REDUCE" or not site.in_expression:
+        return None
+    if site.token.text == "//" and not site.token.starts_line:
+        help = (
+            "`/` on integers truncates; for floats write `floor(a / b)`; a comment starts with `#`"
+        )
+        return site.respell("E0104", "`//` is not floor division", help, "/")
+    if site.token.text == "//":
+        fix = Fix.replace("Use `#`", site.token.span, "#")
+        return site.advise("E0007", "`//` does not start a comment", "use `#` for a comment", fix)
+    message = f"`{site.token.text}` is a reduction, and goes before its operand"
+    return site.advise("E0100", message, f"put an operator before it: `a + {site.token.text}v`")
+
+
+def _let_without_in(site: _Site) -> Mistake | None:
+    if site.kind != "let":
+        return None
+    if site.accepts("$END"):
+        fix = Fix.replace("Write `const`", site.token.span, "const")
+        help = "at the top of a file write `const`; a body of several lines goes in `{ }`"
+        return site.advise("E0108", "`let` outside a function's block", help, fix)
+    may_be_unfinished_line = site.token.starts_line and site.bracket
+    if site.accepts("LET_IN") and not may_be_unfinished_line:
+        help = "write `let x = 1 in x + 1`, or put the statements in `{ }`"
+        return site.advise("E0108", "this `let` is not in a block and has no `in`", help)
+    return None
+
+
+def _reserved_name(site: _Site) -> Mistake | None:
+    is_named = site.after.kind in (":", "=") or site.before.kind == "fn"
+    if site.token.text in RESERVED and is_named and site.accepts("NAME"):
+        message = f"`{site.token.text}` is a reserved word"
+        mistake = site.advise(
+            "E0111", message, f"choose another name, such as `{site.token.text}_`"
+        )
+        return mistake._replace(read_as="NAME")
+    return None
+
+
+def _signature(site: _Site) -> Mistake | None:
+    accepts, before = site.accepts, site.before
+    if site.token.text == "pub" and site.index == 0:
+        fix = Fix.replace("Delete `pub`", Span(site.token.start, site.after.start), "")
+        return site.advise("E0106", "esque has no `pub`", "every declaration is public", fix)
+    if site.token.text == "<" and accepts("[") and not accepts("ERROR"):
+        help = "write `fn dot[T: Numeric, N](a: T[N], b: T[N]) -> T`"
+        return site.advise("E0107", "shape and type parameters go in `[ ]`, not `< >`", help)
+    if site.kind == "[" and accepts("fn") and accepts("ERROR"):
+        help = "write `f32[3]` or `f32[M, N]`"
+        return site.advise("E0107", "a tensor type starts with its element type", help)
+    if site.kind in (",", ")") and accepts(":") and not accepts(",") and before.kind == "NAME":
+        message = f"the parameter `{before.text}` needs a type"
+        help = f"signatures are written in full, as in `{before.text}: f32[N]`"
+        return Mistake(Diagnostic("E0112", message, before.span, help=help))
+    if (
+        site.kind == ":"
+        and accepts("->")
+        and site.after.kind == "NAME"
+        and not site.after.starts_line
+    ):
+        return site.respell("E0107", "a result type follows `->`", "write `-> f32`", "->")
+    if (
+        site.kind == "="
+        and site.inside == "("
+        and accepts(",")
+        and site.bracket
+        and site.bracket.partner
+    ):
+        return site.advise("E0107", "a parameter has no default value", "pass it at every call")
+    if site.kind == "mut" and site.inside == "(" and accepts("&"):
+        help = "copy it with `let mut b = a`, or declare it as `a: &mut f32[N]`"
+        return site.advise("E0107", "a parameter cannot be `mut`", help)
+    if site.kind == "as" and site.tokens[0].kind == "import":
+        help = "`import nn.layers` reads `nn/layers.esq`; Python packages cannot be imported"
+        return site.advise("E0107", "an import cannot be renamed", help)
+    return None
+
+
+def _control(site: _Site) -> Mistake | None:
+    accepts = site.accepts
+    choice = "write `if c { a } else { b }`"
+    if site.kind == "if" and site.in_expression and not site.token.starts_line:
+        return site.advise("E0107", "`if` comes before its values", choice)
+    if site.kind == "else" and site.in_expression and accepts("{"):
+        return site.advise("E0107", "`if` comes before its values, which go in `{ }`", choice)
+    wants_block = accepts("{") and not accepts("ERROR")
+    if wants_block and (site.kind == ":" or site.token.text == "then"):
+        message = f"a body goes in `{{ }}`, not after `{site.token.text}`"
+        return site.advise("E0107", message, choice if site.bracket else "write `= x` or `{ x }`")
+    if site.before.kind == "else" and wants_block and site.kind in STARTS_OPERAND:
+        return site.advise("E0107", "the value after `else` goes in `{ }`", choice)
+    if site.kind == "for" and site.inside in ("[", "(") and site.in_expression:
+        help = "write `tabulate(n, |i| i * i)` or `map(v, |x| x * x)`"
+        return site.advise("E0107", "esque has no comprehensions", help)
+    if site.kind == "for" and accepts("!"):
+        help = "put it in `{ }` in a `kernel`; for a value, use `tabulate`, `map` or `fold`"
+        return site.advise("E0107", "`for` is a statement and has no value", help)
+    if site.kind == "," and accepts("in") and not site.in_expression:
+        return site.advise("E0107", "a tuple pattern needs parentheses", "write `(a, b)`")
+    if site.kind in ("|", "RANGE") and accepts("=>") and not site.in_expression:
+        help = "use one arm for each, or a guard: `n if n == 1 || n == 2 => ...`"
+        return site.advise("E0107", "a pattern matches one value", help)
+    return None
+
+
+def _expression(site: _Site) -> Mistake | None:
+    accepts, before = site.accepts, site.before
+    if site.kind == ":" and before.kind == "NAME" and site.at(-2).kind == "{":
+        help = "write `Dense(w: w, b: b)`; a typed variable starts with `let`"
+        return site.advise("E0107", "a struct is built with `( )`, not `{ }`", help)
+    if site.kind == "{" and before.kind == "NAME" and site.at(2).kind == ":":
+        help = f"write `{before.text}({site.after.text}: ...)`"
+        return site.advise("E0107", "a struct is built with `( )`, not `{ }`", help)
+    if site.kind == ";" and site.inside == "[" and site.bracket and site.bracket.partner:
+        help = "write rows as `[[1, 2], [3, 4]]`; repeat a value with `zeros(n)` or `tabulate`"
+        return site.advise("E0107", "elements are separated by `,`", help)
+    if site.kind == "," and site.inside == "{" and (accepts("UPDATE") or accepts("=")):
+        return site.advise("E0107", "a tuple needs parentheses", "write `(a, b)`")
+    if site.token.text == "+" and accepts("!"):
+        if before.text == "+":
+            return site.advise("E0104", "esque has no `++` operator", "write `i += 1` in a kernel")
+        fix = Fix.replace("Delete `+`", site.token.span, "")
+        return site.advise("E0104", "esque has no prefix `+`", "delete it; a sum is `+/v`", fix)
+    if site.kind == "|" and site.in_expression:
+        help = "write `||` for two bools, or `bit_or(a, b)`"
+        return site.advise("E0104", "esque has no `|` operator", help)
+    if site.kind in ("=>", "->") and site.in_expression and site.inside == "(":
+        return site.advise("E0107", "a lambda's parameters go between bars", "write `|x| x + 1`")
+    if site.kind == "UPDATE" and site.in_expression:
+        help = "put it in `{ }`, in a `kernel`"
+        return site.advise("E0107", "an assignment is a statement and has no value", help)
+    if site.kind in ("]", ",") and before.kind == "RANGE":
+        return site.advise("E0105", "this range needs an end", "only a slice may leave it out")
+    return None
+
+
+def _missing_comma(site: _Site) -> Mistake | None:
+    is_list = site.inside in ("(", "[") and site.bracket and site.bracket.partner
+    if not is_list or site.kind not in ATOMS or site.before.kind not in ENDS_OPERAND:
+        return None
+    if not site.accepts(","):
+        return None
+    end = Span(site.before.end, site.before.end)
+    wanted = "`,` or an operator" if site.in_expression else "`,`"
+    fix = Fix("Insert `,`", (Edit(end, ","),))
+    mistake = site.advise("E0100", f"expected {wanted} before `{site.token.text[:40]}`", "", fix)
+    return (
+        mistake
+        if site.inside == "(" and site.in_expression
+        else mistake._replace(read_as=",", inserted=True)
+    )
+
+
+_RULES: list[Callable[[_Site], Mistake | None]] = [
+    _slice,
+    _spelling,
+    _equals,
+    _floor_division,
+    _reserved_name,
+    _let_without_in,
+    _signature,
+    _control,
+    _expression,
+    _missing_comma,
+]
