@@ -122,7 +122,7 @@ class Machine:
         return []
 
     def apply(self, instr: Instr, args: list[Value]) -> Value:
-        rule = rule_for(type(instr.op))
+        rule = rule_for(instr.op)
         if not rule.takes_versions:
             args = [settled(arg) for arg in args]
         result = rule.evaluate(instr.op, *args)

@@ -74,10 +74,10 @@ class NanTracer(Machine):
         if isinstance(instr.op, _MOVES + _JOINS):
             moved = len(args) if isinstance(instr.op, _JOINS) else 1
             blames = [self.blame_of(arg) for arg in args[:moved]]
-            if not rule_for(type(instr.op)).takes_versions:
+            if not rule_for(instr.op).takes_versions:
                 blames = [settled(blame) for blame in blames]
             return _Blamed(
-                result, rule_for(type(instr.op)).evaluate(instr.op, *blames, *args[moved:])
+                result, rule_for(instr.op).evaluate(instr.op, *blames, *args[moved:])
             )
         return _Blamed(result, self.new_blame(instr, peek(result), self.inherited(instr, args)))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -51,18 +50,16 @@ def rule(
 
     def register(evaluate: F) -> F:
         _RULES[kind] = Rule(evaluate, cost, takes_versions)
-        rule_for.cache_clear()
         return evaluate
 
     return register
 
 
-@cache
-def rule_for(kind: type) -> Rule:
-    for base in kind.__mro__:
-        if base in _RULES:
-            return _RULES[base]
-    raise MalformedIR(f"the interpreter has no rule for {kind.__name__}")
+def rule_for(op: Op) -> Rule:
+    for kind in type(op).__mro__:
+        if kind in _RULES:
+            return _RULES[kind]
+    raise MalformedIR(f"the interpreter has no rule for {type(op).__name__}")
 
 
 def checked_size(size: Value) -> int:
