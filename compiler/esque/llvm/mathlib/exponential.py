@@ -1,0 +1,106 @@
+"""`exp`, `log` and the functions made from them."""
+
+from __future__ import annotations
+
+import math
+
+from esque.llvm.formula import Value
+from esque.llvm.mathlib.floats import (
+    SINGLE,
+    bits_of,
+    format_of,
+    from_bits,
+    nearest,
+    polynomial,
+    power_of_two,
+    table,
+)
+
+LN2 = math.log(2)
+
+
+def clamp_exponent(x: Value) -> Value:
+    """Limits `x` to just beyond where `exp` underflows and overflows. NaN stays."""
+    format = format_of(x)
+    lowest = -(format.bias + format.fraction_bits + 1) * LN2
+    return x.at_least(lowest).at_most((format.bias + 1.25) * LN2)
+
+
+def scale(x: Value, n: Value) -> Value:
+    """`x * 2^n`, in two steps so that the result may be denormal or infinite."""
+    half = n >> 1
+    return x * power_of_two(half) * power_of_two(n - half)
+
+
+def _split_exp(x: Value) -> tuple[Value, Value]:
+    """`(p, n)` such that `exp(x) = (1 + p) * 2^n`, with `p` small."""
+    whole, n = nearest(x, 1 / LN2)
+    high, low = table("ln2", x)
+    r = whole.mul_add(-low, whole.mul_add(-high, x))
+    return (r * r).mul_add(polynomial("exp", r), r), n
+
+
+def exp(x: Value) -> Value:
+    p, n = _split_exp(clamp_exponent(x))
+    return scale(p + 1, n)
+
+
+def expm1(x: Value) -> Value:
+    p, n = _split_exp(x.at_least(-40).at_most((format_of(x).bias + 1.25) * LN2))
+    half = power_of_two(n - 1)  # 2^n itself may overflow when the result does not
+    return (half.mul_add(p, half - 0.5) * 2).where(abs(x) < 2.0**-60, x)
+
+
+def tanh(x: Value) -> Value:
+    p, n = _split_exp(abs(x).at_most(20) * 2)
+    power = power_of_two(n)
+    grown = power.mul_add(p, power - 1)
+    return (grown / (grown + 2)).intrinsic("copysign", x)
+
+
+def erf(x: Value) -> Value:
+    """An odd polynomial below 1; above, `1 - exp(-x²) * f(1 / (x + 2))` for a polynomial `f`."""
+    size = abs(x).at_most(4 if format_of(x) is SINGLE else 6)
+    square = size * size
+    near = size.mul_add(polynomial("erf", square), size)
+    p, n = _split_exp(-square)
+    tail = polynomial("erfc", 1 / (size + 2) - 0.25) * power_of_two(n)
+    far = 1 - tail.mul_add(p, tail)
+    return far.where(size < 1, near).intrinsic("copysign", x)
+
+
+def split_log(x: Value) -> tuple[Value, Value]:
+    """`(f, n)` such that a positive `x` is `(1 + f) * 2^n`, with `1 + f` between √½ and √2."""
+    format = format_of(x)
+    denormal = x < 2.0 ** (1 - format.bias)
+    bits = bits_of(x.where(denormal, x * 2.0**format.fraction_bits))
+    exponent = (bits - bits_of(x.like(math.sqrt(0.5)))) >> format.fraction_bits
+    f = from_bits(bits - (exponent << format.fraction_bits)) - 1
+    # Few CPUs convert vectors of 64-bit integers.
+    narrow = exponent if format is SINGLE else exponent.cast("trunc", "i32")
+    n = narrow.cast("sitofp", x.element)
+    return f, n.where(denormal, n - format.fraction_bits)
+
+
+def with_log_limits(x: Value, logarithm: Value) -> Value:
+    """`logarithm`, put right where `x` is not a positive finite number."""
+    return x.where(x < math.inf, logarithm).where(x.equals(0), -math.inf).where(x < 0, math.nan)
+
+
+def _log_plus(x: Value, correction: Value) -> Value:
+    # With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + s³ P(s²), and 2s = f - f²/2 + s f²/2.
+    f, n = split_log(x)
+    s = f / (f + 2)
+    square, half_f2 = s * s, f * f * 0.5
+    high, low = table("ln2", x)
+    small = s.mul_add(square.mul_add(polynomial("log", square), half_f2), n * low + correction)
+    return with_log_limits(x, n.mul_add(high, f - (half_f2 - small)))
+
+
+def log(x: Value) -> Value:
+    return _log_plus(x, x.like(-0.0))
+
+
+def log1p(x: Value) -> Value:
+    rounded = x + 1
+    return _log_plus(rounded, (x - (rounded - 1)) / rounded).where(x.equals(0), x)
