@@ -114,8 +114,8 @@ def _blocked(plan: Plan) -> str:
         routine.run(PACK, block.b, block.b_row, block.b_column, block.k, block.n, block.scratch)
         with routine.loop(block.m, band_rows) as i:
             band = block.rows(plan, i, band_rows)
-            # Rows of A are read where they lie, unless their elements are far apart.
-            scattered = ~band.a_column.equals(1)
+            # Rows of A are read where they lie, unless they span more than a cache holds.
+            scattered = band.a_column * band.k > A_BYTES * 2 // plan.element_bytes
             with routine.when(scattered):
                 routine.run(PACK, band.a, band.a_column, band.a_row, band.k, band.m, packed_a)
             band = band._replace(
