@@ -158,6 +158,10 @@ class Copier(Builder):
     def copy_block(self, block: Block) -> Block:
         return self.block(self.fresh(block.params), lambda *params: self.splice(block, params))
 
+    def body(self, block: Block) -> Block:
+        """A copy of `block` with the same parameters."""
+        return self.block(block.params, lambda *params: self.splice(block, params))
+
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         """Emits what replaces `instr`, given its copied operands, and returns the results."""
         return self.copy(instr, instr.op, args)

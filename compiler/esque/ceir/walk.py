@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -44,6 +45,16 @@ def free_vars(block: Block) -> list[Var]:
 def reads(instr: Instr) -> list[Var]:
     """The variables that one instruction needs, with those that its blocks capture."""
     return free_vars(Block((), (instr,), ()))
+
+
+def count_uses(block: Block) -> Counter[Atom]:
+    """How often each atom is an operand or a result. Mentions in sizes do not count."""
+    uses = Counter(block.results)
+    for instr in instrs_in(block.instrs):
+        uses.update(instr.args)
+        for inner in instr.blocks:
+            uses.update(inner.results)
+    return uses
 
 
 def callees(function: Function, rules: bool = False) -> list[Function]:

@@ -13,6 +13,7 @@ from esque.ceir.ops import (
     Convert,
     Elementwise,
     Index,
+    MatMul,
     Pick,
     Reshape,
     Reverse,
@@ -75,8 +76,6 @@ class Algebra(Copier):
     def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
         """The result of `op`, which has type `type`, if there is a simpler way to it."""
         match op:
-            case Elementwise(name):
-                return self._unrepeat(op, args, type) or self._primitive(name, args, type)
             case Convert(to) if isinstance(args[0], Const):
                 return fold_conversion(args[0], to)
             case Convert() | Conform() | Reshape() if args[0].type == type:
@@ -87,6 +86,10 @@ class Algebra(Copier):
                 return self._rearrange(op, args[0], type)
             case Index((Pick.AT,)) if not shape_of(args[1].type):
                 return self._row(args[0], args[1], type)
+            case Elementwise("mul" | "mul_zero") | MatMul() if self._vanishes(args):
+                return self._repeated(const(0, scalar_of(type)), type)
+            case Elementwise(name):
+                return self._unrepeat(op, args, type) or self._primitive(name, args, type)
             case Update(add=True) if self._is_nothing(args[1]) and self.origin.derivative:
                 return args[0]
         return None
@@ -126,12 +129,16 @@ class Algebra(Copier):
         return None
 
     def _is_nothing(self, atom: Atom) -> bool:
-        """Whether adding `atom` does nothing. Only in a derivative is a zero's sign of no account."""
+        """Whether adding `atom` does nothing. In a derivative, a zero's sign is of no account."""
         atom = self.operand_of(atom, Broadcast()) or atom
         if not isinstance(atom, Const) or atom.value != 0:
             return False
         negative = math.copysign(1, float(atom.value)) < 0
         return atom.type.is_integer or negative or bool(self.origin.derivative)
+
+    def _vanishes(self, factors: Sequence[Atom]) -> bool:
+        """A hand-written rule is given zeros for what is held constant, and they mask anything."""
+        return bool(self.origin.derivative) and any(map(self._is_nothing, factors))
 
     def _primitive(self, name: str, args: Sequence[Atom], type: Type) -> Atom | None:
         constants = [arg for arg in args if isinstance(arg, Const)]

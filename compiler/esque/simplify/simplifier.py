@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from esque.ceir.control import Assert, Fail, If, Loop, Match
-from esque.ceir.nodes import Block, Instr, Op
+from esque.ceir.nodes import Instr, Op
 from esque.ceir.ops import Broadcast, Construct, Unpack
 from esque.ceir.values import Atom, Const, Enum, Var, dim_of, substitute_type
 from esque.ceir.walk import Effects
@@ -23,10 +23,6 @@ class Simplifier(Algebra):
         self.effects = effects or Effects()
         # Ordered by when each was added, so that leaving a scope pops its entries.
         self.available: dict[Key, tuple[Var, ...]] = {}
-
-    def body(self, block: Block) -> Block:
-        """A simplified copy of `block` with the same parameters."""
-        return self.block(block.params, lambda *params: self.splice(block, params))
 
     @contextmanager
     def scope(self) -> Iterator[list[Instr]]:

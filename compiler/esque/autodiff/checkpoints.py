@@ -1,0 +1,259 @@
+"""Bounds the memory of a long loop's saved values.
+
+A loop that saves values for its reverse loop is cut into segments. Going forward, only the state
+at the start of each is kept; going back, each is run again from there. When everything fits the
+budget, which is decided at run time, there is a single segment and nothing runs twice.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from esque.ceir.builder import Copier, inline
+from esque.ceir.control import Call, Loop, Until
+from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.ops import Convert, Index, Pick, Update, row_of
+from esque.ceir.values import (
+    Atom,
+    Enum,
+    Extent,
+    Tensor,
+    Var,
+    dim_of,
+    element_of,
+    scalar_of,
+    shape_of,
+    size,
+    substitute_type,
+    tensor,
+)
+from esque.ceir.walk import count_uses, free_vars, instrs_in, reads
+from esque.dims import Dim, product
+from esque.scalars import F64, I64
+from esque.simplify import prune
+
+# A segment this small stays in the cache between its replay and its reverse.
+_CACHE_BYTES = 256 << 10
+
+
+def checkpoint_loops(block: Block, budget: int) -> Block:
+    """`block`, with checkpoints for each loop whose saved values might pass `budget` bytes."""
+    return _Checkpointer(block, budget).body(block)
+
+
+@dataclass(frozen=True)
+class _Pair:
+    saving: Instr
+    reverse: Instr
+    private: list[Var]  # the saving loop's outputs that only the reverse loop reads, a row a step
+
+
+class _Checkpointer(Copier):
+    def __init__(self, block: Block, budget: int) -> None:
+        super().__init__()
+        self.budget, self.pairs = budget, dict[Instr, _Pair]()
+        self.segments: dict[Instr, _Segments] = {}
+        self.shifts: dict[Atom, Extent] = {}  # the first row that a segment's saved tensor holds
+        uses = count_uses(block)
+        nested = (inner for instr in instrs_in(block.instrs) for inner in instr.blocks)
+        for inner in (block, *nested):
+            for pair in _pairs(inner, uses):
+                if _may_exceed(pair, budget) and (inner is block or _inputs_last(pair, inner)):
+                    self.pairs.setdefault(pair.saving, pair)
+                    self.pairs.setdefault(pair.reverse, pair)
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        pair = self.pairs.get(instr)
+        if isinstance(instr.op, Index) and instr.args[0] in self.shifts:
+            args[1] = size(dim_of(args[1]) - self.shifts[instr.args[0]])
+        if pair is None:
+            return self.copy(instr, instr.op, args)
+        if instr is pair.saving:
+            self.segments[instr] = segments = _Segments(self, pair, args, self.budget)
+            return segments.forward()
+        return self.segments[pair.saving].backward(args)
+
+
+def _pairs(block: Block, uses: Counter[Atom]) -> list[_Pair]:
+    savers = {
+        output: instr
+        for instr in block.instrs
+        if isinstance(instr.op, Loop) and not instr.op.reverse and len(instr.args) > 2
+        for output in _outputs(instr)
+    }
+    pairs: dict[Instr, _Pair] = {}
+    for reverse in block.instrs:
+        if not (isinstance(reverse.op, Loop) and reverse.op.reverse and reverse.origin.derivative):
+            continue
+        rows = Counter(i.args[0] for i in instrs_in([reverse]) if _reads_own_row(i, reverse))
+        private = [var for var in savers if var in rows and rows[var] == uses[var]]
+        saving = next((savers[v] for v in private if savers[v].args[:2] == reverse.args[:2]), None)
+        if saving and saving not in pairs:
+            boxed = (element_of(var.type) for var in (*_outputs(saving), *_outputs(reverse)))
+            if not any(isinstance(element, Enum) for element in boxed):
+                pairs[saving] = _Pair(saving, reverse, [v for v in private if savers[v] is saving])
+    return list(pairs.values())
+
+
+def _outputs(loop: Instr) -> Sequence[Var]:
+    return loop.results[len(loop.args) - 2 :]
+
+
+def _reads_own_row(instr: Instr, loop: Instr) -> bool:
+    if not isinstance(instr.op, Index) or instr.op.picks[0] is not Pick.AT:
+        return False
+    row = dim_of(loop.blocks[0].params[0]) - dim_of(loop.args[0])
+    return not shape_of(instr.args[1].type) and dim_of(instr.args[1]) == row
+
+
+def _bytes(values: Sequence[Atom], skipped_axes: int = 0) -> Extent:
+    total: Extent = Dim.constant(0)
+    for value in values:
+        element = element_of(value.type)
+        width = 8 if isinstance(element, Enum) else max(element.bits // 8, 1)
+        total += product(shape_of(value.type)[skipped_axes:]) * width
+    return total
+
+
+def _may_exceed(pair: _Pair, budget: int) -> bool:
+    """A few scalars for each row of a tensor that the loop reads are in proportion to it."""
+    total, count = _bytes(pair.private).as_int, shape_of(pair.private[0].type)[0]
+    if total is not None:
+        return total > budget
+    scalars = all(len(shape_of(var.type)) == 1 for var in pair.private)
+    return not (scalars and any(count in shape_of(var.type) for var in reads(pair.saving)))
+
+
+def _inputs_last(pair: _Pair, block: Block) -> bool:
+    """Whether a replay can read what the loop read without forcing a copy of it on every run."""
+    captured = {var for var in free_vars(pair.saving.blocks[0]) if isinstance(var.type, Tensor)}
+    for instr in instrs_in(block.instrs[block.instrs.index(pair.saving) + 1 :]):
+        taken = instr.args[:1] if isinstance(instr.op, Update) else instr.args
+        if isinstance(instr.op, Update | Loop | Until | Call) and captured.intersection(taken):
+            return False
+    return True
+
+
+class _Segments:
+    """Emits one pair of loops in segments, of which all but the last have `length` steps."""
+
+    def __init__(self, c: _Checkpointer, pair: _Pair, args: list[Atom], budget: int) -> None:
+        self.c, self.pair = c, pair
+        self.start, self.stop, *self.initial = args
+        self.steps = dim_of(self.stop) - dim_of(self.start)
+        # A plain copy: a loop that is only replayed needs no checkpoints inside it.
+        plain = Copier(c.origin)
+        plain.copies = c.copies
+        self.segment = self._segment(plain.copy_block(pair.saving.blocks[0]))
+        self.captured = free_vars(self.segment)
+        self.replay = self._outline()
+        self.length = self._length(budget)
+        self.early = c.apply("max", c.apply("div", size(self.steps - 1), self.length), 0)
+        # What `forward` leaves for `backward`.
+        self.checkpoints: Sequence[Atom] = ()
+        self.latest: Sequence[Atom] = ()
+
+    def _segment(self, step: Block) -> Block:
+        """(from, to, *states) -> the saving loop's results over those steps."""
+        params = [Var("", atom.type) for atom in (self.start, self.stop, *self.initial)]
+        return self.c.block(params, lambda *args: self.c.emit(self.pair.saving.op, args, [step]))
+
+    def _outline(self) -> Function:
+        """The segment as a function, so that its two uses are compiled once."""
+        copier = Copier()
+        params = copier.fresh([*self.captured, *self.segment.params])
+        body = copier.block(
+            params, lambda *_: copier.splice(self.segment, params[len(self.captured) :])
+        )
+        types = tuple(result.type for result in body.results)
+        function = Function("segment", params, types, origin=self.c.origin, inline=False)
+        function.body = body
+        return function
+
+    def _length(self, budget: int) -> Var:
+        c = self.c
+        rows = self.segment.results[len(self.initial) :]
+        private = [
+            row for row, out in zip(rows, _outputs(self.pair.saving)) if out in self.pair.private
+        ]
+        steps, per_step, per_state = (
+            c.one(Convert(F64), size(dim))
+            for dim in (self.steps, _bytes(private, 1), _bytes(self.initial))
+        )
+        all_states = c.apply("mul", steps, per_state)
+        # The first needs the least memory; the second is faster, while its checkpoints fit.
+        balanced = c.apply("sqrt", c.apply("div", all_states, per_step))
+        cached = c.apply(
+            "max", c.apply("div", _CACHE_BYTES, per_step), c.apply("div", all_states, budget / 4)
+        )
+        fits = c.apply("le", c.apply("mul", steps, per_step), budget)
+        length = c.apply(
+            "select", fits, steps, c.apply("min", c.apply("min", balanced, cached), steps)
+        )
+        return c.apply("max", c.one(Convert(I64), length), 1)
+
+    def _bound(self, segment: Extent) -> Atom:
+        return size(dim_of(self.start) + segment * dim_of(self.length), scalar_of(self.start.type))
+
+    def _blank(self, outputs: Sequence[Var]) -> list[Atom]:
+        return [self.c.fill(0, substitute_type(out.type, self.c.copies)) for out in outputs]
+
+    def _store(self, wholes: Sequence[Atom], parts: Sequence[Atom], first: Atom) -> list[Atom]:
+        offset = size(dim_of(first) - dim_of(self.start))
+        return [
+            self.c.one(Update((Pick.SLICE,)), whole, part, offset, size(shape_of(part.type)[0]))
+            for whole, part in zip(wholes, parts)
+        ]
+
+    def _private(self, results: Sequence[Atom], wanted: bool = True) -> list[Atom]:
+        pairs = zip(results[len(self.initial) :], _outputs(self.pair.saving))
+        return [result for result, out in pairs if (out in self.pair.private) == wanted]
+
+    def forward(self) -> list[Atom]:
+        c, count, saving = self.c, len(self.initial), self.pair.saving
+        public = [out for out in _outputs(saving) if out not in self.pair.private]
+        results = (*self.segment.results[:count], *self._private(self.segment.results, False))
+        unsaved = prune(replace(self.segment, results=results))
+
+        def skim(k: Var, *states: Var) -> list[Atom]:
+            first, last = self._bound(dim_of(k)), self._bound(dim_of(k) + 1)
+            after = inline(c, unsaved, [first, last, *states[:count]])
+            stored = self._store(states[count:], after[count:], first)
+            return [*after[:count], *stored, *states[:count]]
+
+        early = c.loop(dim_of(self.early), [*self.initial, *self._blank(public)], skim)
+        self.checkpoints = early[count + len(public) :]
+        first = self._bound(dim_of(self.early))
+        final = c.call(self.replay, [*self.captured, first, self.stop, *early[:count]])
+        self.latest = self._private(final)
+        stored = self._store(early[count : count + len(public)], self._private(final, False), first)
+        by_output = dict(zip([*public, *self.pair.private], [*stored, *self.latest]))
+        return [*final[:count], *(by_output[out] for out in _outputs(saving))]
+
+    def backward(self, args: Sequence[Atom]) -> list[Var]:
+        c, reverse, count = self.c, self.pair.reverse, len(args) - 2
+
+        def unwind(k: Var, *states: Var) -> list[Atom]:
+            first = self._bound(dim_of(k))
+            end = c.apply("min", size(dim_of(first) + dim_of(self.length)), size(dim_of(self.stop)))
+            last = size(dim_of(end), scalar_of(first.type))
+            steps = dim_of(last) - dim_of(first)
+
+            def latest() -> list[Atom]:
+                return [c.conform(s, tensor(row_of(s.type), [steps])) for s in self.latest]
+
+            def replayed() -> list[Atom]:
+                state = [c.at(checkpoint, k) for checkpoint in self.checkpoints]
+                return self._private(c.call(self.replay, [*self.captured, first, last, *state]))
+
+            saved = c.branch(c.apply("eq", size(dim_of(k)), self.early), latest, replayed)
+            c.bind(self.pair.private, saved)
+            c.shifts.update(dict.fromkeys(self.pair.private, dim_of(first) - dim_of(self.start)))
+            step = c.copy_block(reverse.blocks[0])
+            after = c.emit(reverse.op, [first, last, *states[:count]], [step])
+            return [*after[:count], *self._store(states[count:], after[count:], first)]
+
+        initial = [*args[2:], *self._blank(_outputs(reverse))]
+        return c.loop(dim_of(self.early) + 1, initial, unwind, Loop(reverse=True, reassociate=True))

@@ -1,0 +1,105 @@
+"""Replaces each `Vjp` and `Jvp` by ordinary code, innermost first.
+
+A function is differentiated only once it holds no derivative itself. Since functions are closed,
+one level's perturbation can never be mistaken for another's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from esque.autodiff.forward import ForwardMode
+from esque.autodiff.program import Program
+from esque.autodiff.reverse import ReverseMode
+from esque.autodiff.tidy import tidy
+from esque.ceir.builder import Copier
+from esque.ceir.control import Call, Derivative, Vjp
+from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.values import Atom
+from esque.ceir.walk import callees, instrs_in, map_functions
+from esque.simplify import simplify
+
+
+def differentiate(entries: Sequence[Function]) -> list[Function]:
+    """A simplified copy of the program, with no derivatives left to take and no custom rules."""
+    copies = map_functions(entries, lambda function: function.body, rules=True)
+    _Expansion().expand(copies)
+    return simplify(copies)
+
+
+class _Expansion:
+    def __init__(self) -> None:
+        self.program = Program()
+        self.reverse, self.forward = ReverseMode(self.program), ForwardMode(self.program)
+        self._started: set[Function] = set()
+
+    def expand(self, roots: Sequence[Function]) -> None:
+        """Expands all that `roots` reach, including the rules that this brings in."""
+        pending, seen = list(roots), set(roots)
+        while pending:
+            function = pending.pop()
+            if function not in self._started:
+                self._started.add(function)
+                if any(isinstance(i.op, Derivative) for i in instrs_in(function.body.instrs)):
+                    function.body = self._tidy(_Expander(self).body(function.body))
+            new = [callee for callee in callees(function) if callee not in seen]
+            seen.update(new)
+            pending += new
+
+    def derive(self, op: Derivative) -> Block:
+        self.expand([op.function])
+        self.program.prepare(op.function)
+        root = self._opened(op.function)
+        self.program.prepare(root)
+        mode = self.reverse.vjp if isinstance(op, Vjp) else self.forward.jvp
+        block = mode(root, op.wrt, op.of)
+        while self.program.derived:
+            helper = self.program.derived.pop()
+            helper.body = self._tidy(helper.body)
+        return block
+
+    def _tidy(self, body: Block) -> Block:
+        return tidy(body, self.reverse.primals, self.program.effects)
+
+    def _opened(self, function: Function) -> Function:
+        """A function that calls `function`, with that call inlined while it is all there is.
+
+        So a loss and its gradient read as one piece, while a rule or a recursion stays a call.
+        """
+        root = Function(
+            function.name,
+            function.params,
+            function.result_types,
+            function.size_count,
+            function.origin,
+        )
+        b = Copier(function.origin)
+        root.body = b.block(root.params, lambda *args: b.call(function, args))
+        while len(root.body.instrs) == 1:
+            (call,) = root.body.instrs
+            if not isinstance(call.op, Call) or not self.program.can_inline(call.op.function):
+                break
+            root.body = _Opener(call).body(root.body)
+        return root
+
+
+class _Opener(Copier):
+    def __init__(self, call: Instr) -> None:
+        super().__init__()
+        self.target = call
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if instr is self.target and isinstance(instr.op, Call):
+            return self.splice(instr.op.function.body, args)
+        return self.copy(instr, instr.op, args)
+
+
+class _Expander(Copier):
+    def __init__(self, expansion: _Expansion) -> None:
+        super().__init__()
+        self.expansion = expansion
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if isinstance(instr.op, Derivative):
+            return self.splice(self.expansion.derive(instr.op), args)
+        return self.copy(instr, instr.op, args)

@@ -1,0 +1,253 @@
+"""Which values lead to which, within a function and through its calls.
+
+`Slopes` follows derivatives, and tells which values need one. `Buffers` follows tensors' storage,
+and tells which will be overwritten in place.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from esque.autodiff.partials import FLAT, SINGULAR
+from esque.ceir.control import Call, If, Loop, Match, Until
+from esque.ceir.nodes import Function, Instr
+from esque.ceir.ops import Conform, Convert, Elementwise, Reshape, Update
+from esque.ceir.values import Atom, Const, Size, Tensor, Var, is_differentiable
+from esque.ceir.walk import call_groups, free_vars, instrs_in, is_recursive
+
+# Sets of parameters or results are bit masks. The lowest bit stands for the marked values.
+MARK = 1
+
+Link = tuple[Atom, Var]
+
+
+def mask(positions: Iterable[int]) -> int:
+    return sum(2 << position for position in set(positions))
+
+
+@dataclass
+class Graph:
+    """One function's links. After `solve`, it tells what each value comes from and leads to."""
+
+    function: Function
+    links: list[tuple[Var, Var]] = field(default_factory=list)
+    sources: defaultdict[Atom, int] = field(default_factory=lambda: defaultdict(int))
+    sinks: defaultdict[Atom, int] = field(default_factory=lambda: defaultdict(int))
+    singular: set[Instr] = field(default_factory=set)
+
+    def solve(self) -> None:
+        for k, param in enumerate(self.function.params):
+            self.sources[param] |= mask([k])
+        for k, result in enumerate(self.function.body.results):
+            self.sinks[result] |= mask([k])
+        _spread(self.sources, self.links)
+        _spread(self.sinks, [(target, source) for source, target in reversed(self.links)])
+
+    def summary(self) -> list[int]:
+        sources = [self.sources[result] for result in self.function.body.results]
+        return sources + [self.sinks[param] for param in self.function.params]
+
+    def mark_sinks(self, atoms: Iterable[Atom]) -> None:
+        for atom in atoms:
+            self.sinks[atom] |= MARK
+
+
+def _spread(masks: defaultdict[Atom, int], links: Sequence[tuple[Var, Var]]) -> None:
+    changed = True
+    while changed:
+        changed = False
+        for source, target in links:
+            if masks[source] & ~masks[target]:
+                masks[target] |= masks[source]
+                changed = True
+
+
+class _Analysis:
+    def __init__(self) -> None:
+        self._graphs: dict[Function, Graph] = {}
+
+    def __getitem__(self, function: Function) -> Graph:
+        for group in [] if function in self._graphs else call_groups([function]):
+            if group[0] not in self._graphs:
+                self._solve(group)
+        return self._graphs[function]
+
+    def forget(self, group: Iterable[Function]) -> None:
+        for function in group:
+            self._graphs.pop(function, None)
+
+    def _solve(self, group: Sequence[Function]) -> None:
+        self._graphs.update((member, Graph(member)) for member in group)
+        while True:
+            before = [self._graphs[member].summary() for member in group]
+            for member in group:
+                self._graphs[member] = graph = self.build(member)
+                graph.solve()
+            after = [self._graphs[member].summary() for member in group]
+            if before == after or not is_recursive(group):
+                return
+
+    def build(self, function: Function) -> Graph:
+        raise NotImplementedError
+
+    def through_call(self, instr: Instr, callee: Function, graph: Graph) -> Iterator[Link]:
+        inner = self._graphs[callee]
+        graph.mark_sinks(a for a, p in zip(instr.args, callee.params) if inner.sinks[p] & MARK)
+        for result, returned in zip(instr.results, callee.body.results):
+            sources = inner.sources[returned]
+            graph.sources[result] |= sources & MARK
+            yield from ((arg, result) for k, arg in enumerate(instr.args) if sources & (2 << k))
+
+
+def _in_order(instrs: Sequence[Instr]) -> Iterator[tuple[Instr, bool]]:
+    """Each instruction on the way in (True) and, if it has blocks, on the way out again."""
+    pending = [(instr, True) for instr in reversed(instrs)]
+    while pending:
+        instr, entering = pending.pop()
+        yield instr, entering
+        if entering and instr.blocks:
+            pending.append((instr, False))
+            pending += [(i, True) for block in instr.blocks[::-1] for i in block.instrs[::-1]]
+
+
+def loop_states(instr: Instr) -> list[tuple[Atom, Var, Atom, Var]]:
+    """Each state of a `Loop` or `Until`: initial, as a step sees it, after a step, and last."""
+    step = instr.blocks[0]
+    if isinstance(instr.op, Loop):
+        return list(zip(instr.args[2:], step.params[1:], step.results, instr.results))
+    return list(zip(instr.args[1:], step.params, step.results, instr.results[1:]))
+
+
+def _passed_on(instr: Instr, entering: bool) -> Iterator[Link]:
+    """The values that a branch or loop hands on unchanged."""
+    if isinstance(instr.op, Loop | Until):
+        for initial, state, after, last in loop_states(instr):
+            yield from [(initial, state)] if entering else [(after, state), (state, last)]
+    elif not entering:
+        for arm in instr.blocks:
+            yield from zip(arm.results, instr.results)
+
+
+class Slopes(_Analysis):
+    """Links a value to each value that its derivative reaches.
+
+    Marked as sources: results with a singular slope, whose tangents may be infinite. Marked as
+    sinks: operands whose adjoints may be infinite or masked to zero.
+    """
+
+    def __init__(self, rule: str) -> None:
+        super().__init__()
+        self._rule = rule  # the field of a Function whose rule stands in for its body
+
+    def build(self, function: Function) -> Graph:
+        graph = Graph(function)
+        sizes = set(function.params[: function.size_count])
+        counts: set[Atom] = set()
+        for instr, entering in _in_order(function.body.instrs):
+            if isinstance(instr.op, Convert) and (
+                isinstance(instr.args[0], Size | Const) or instr.args[0] in sizes
+            ):
+                counts.add(instr.results[0])
+            if _is_singular(instr, counts):
+                graph.singular.add(instr)
+                graph.sources[instr.results[0]] |= MARK
+                graph.mark_sinks(instr.args)
+            graph.links += [
+                (source, target)
+                for source, target in self._links(instr, entering, graph)
+                if isinstance(source, Var)
+                and is_differentiable(source.type)
+                and is_differentiable(target.type)
+            ]
+        return graph
+
+    def _links(self, instr: Instr, entering: bool, graph: Graph) -> Iterator[Link]:
+        op = instr.op
+        if instr.blocks:
+            yield from _passed_on(instr, entering)
+            if isinstance(op, Loop) and not entering:
+                count = len(instr.args) - 2
+                yield from zip(instr.blocks[0].results[count:], instr.results[count:])
+            if isinstance(op, Match) and entering:
+                yield from ((instr.args[0], p) for arm in instr.blocks for p in arm.params)
+            if isinstance(op, If | Match) and entering:
+                used = [set(free_vars(arm)) for arm in instr.blocks]
+                graph.mark_sinks(set.union(*used) - set.intersection(*used))
+        elif isinstance(op, Call) and not getattr(op.function, self._rule):
+            yield from self.through_call(instr, op.function, graph)
+        elif not (isinstance(op, Elementwise) and op.name in FLAT):
+            if isinstance(op, Elementwise) and op.name in ("select", "mul_zero"):
+                graph.mark_sinks(instr.args)
+            yield from ((arg, result) for arg in instr.args for result in instr.results)
+
+
+def _is_singular(instr: Instr, counts: set[Atom]) -> bool:
+    """Dividing by a constant or a size, and constant powers from 1 up, have finite slopes."""
+    if not isinstance(instr.op, Elementwise) or instr.op.name not in SINGULAR:
+        return False
+    last = instr.args[-1]
+    if instr.op.name == "div":
+        return not (last in counts or (isinstance(last, Const) and last.value != 0))
+    return not (instr.op.name == "pow" and isinstance(last, Const) and float(last.value) >= 1)
+
+
+class Buffers(_Analysis):
+    """Links a tensor to those that may take over its storage. Marked as sinks: volatile tensors.
+
+    A tensor is volatile if keeping it would cost more than the work done on it: it is about to
+    be updated in place, or a loop hands it from step to step without computing it anew.
+    """
+
+    def build(self, function: Function) -> Graph:
+        graph = Graph(function)
+        for instr, entering in _in_order(function.body.instrs):
+            links: Iterable[Link] = ()
+            if instr.blocks:
+                links = _passed_on(instr, entering)
+            elif isinstance(instr.op, Call):
+                links = self.through_call(instr, instr.op.function, graph)
+            elif isinstance(instr.op, Update | Conform | Reshape):
+                links = [(instr.args[0], instr.results[0])]
+                graph.mark_sinks(instr.args[:1] if isinstance(instr.op, Update) else ())
+            graph.links += [
+                (a, b) for a, b in links if isinstance(a, Var) and isinstance(a.type, Tensor)
+            ]
+        takers: defaultdict[Var, list[Var]] = defaultdict(list)
+        for source, target in graph.links:
+            takers[source].append(target)
+        for instr in instrs_in(function.body.instrs):
+            if isinstance(instr.op, Loop | Until):
+                graph.mark_sinks(_handed_on(instr, takers))
+        return graph
+
+
+def _handed_on(loop: Instr, takers: defaultdict[Var, list[Var]]) -> Iterator[Var]:
+    states = loop_states(loop)
+    afters = {after for _, _, after, _ in states}
+    lasts = {last for *_, last in states}
+    for _, state, _, _ in states:
+        pending, seen = [state], {state, *lasts}
+        while pending and pending[-1] not in afters:
+            new = [taker for taker in takers[pending.pop()] if taker not in seen]
+            seen.update(new)
+            pending += new
+        if pending:
+            yield state
+
+
+@dataclass(frozen=True)
+class Activity:
+    """What one derivative of a function has to track, given masks of its inputs and outputs."""
+
+    graph: Graph
+    wrt: int
+    of: int
+
+    def __call__(self, atom: Atom) -> bool:
+        """Whether the value both varies with the inputs and matters to the outputs."""
+        graph = self.graph
+        return isinstance(atom, Var) and bool(
+            graph.sources[atom] & self.wrt and graph.sinks[atom] & self.of
+        )

@@ -1,0 +1,187 @@
+"""The reverse of a loop: a loop over the same steps backwards, fed by what each step saved."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from esque.autodiff.adjoints import Adjoints, new_adjoint
+from esque.autodiff.flow import loop_states
+from esque.autodiff.program import is_dear
+from esque.autodiff.residuals import Plan, mentions, unpack
+from esque.ceir.builder import Builder, Copier
+from esque.ceir.control import Loop, Until
+from esque.ceir.nodes import Block, Instr
+from esque.ceir.values import (
+    Atom,
+    Enum,
+    Var,
+    const,
+    dim_of,
+    element_of,
+    scalar_of,
+    size,
+    tensor,
+)
+
+if TYPE_CHECKING:
+    from esque.autodiff.sweep import Sweep
+
+
+def reverse_loop(sweep: Sweep, instr: Instr, adj: Adjoints) -> list[Instr]:
+    """Emits the adjoint of a `Loop` or `Until`, and returns what replaces it going forward."""
+    return _LoopSweep(sweep, instr).run(adj)
+
+
+class _LoopSweep:
+    def __init__(self, sweep: Sweep, instr: Instr) -> None:
+        self.sweep, self.instr, self.b = sweep, instr, sweep.b
+        self.step, self.states = instr.blocks[0], loop_states(instr)
+        self.ahead = Builder(instr.origin)  # gathers the forward instructions
+        if isinstance(instr.op, Loop):
+            self.op, self.index = instr.op, self.step.params[0]
+            self.start, self.stop = instr.args[:2]
+        else:
+            counter = scalar_of(instr.results[0].type)
+            self.op, self.index = Loop(), Var("step", counter)
+            self.start, self.stop = const(0, counter), instr.results[0]
+            self.stop.name = self.stop.name or "steps"
+        count = len(self.states)
+        # Pairs of a step's output and the tensor of them all.
+        self.outputs = list(zip(self.step.results[count:], instr.results[count:]))
+
+    def run(self, adj: Adjoints) -> list[Instr]:
+        sweep = self.sweep
+        carried = [state for state in self.states if sweep.active(state[1])]
+        outer = sweep.active_reads(replace(self.instr, blocks=(self.step,)))
+        seeds = [(out, adj.take(stack)) for out, stack in self.outputs if stack in adj]
+        initial = [adj.take(last) for *_, last in carried]
+
+        inner = adj.nested()
+        totals = [new_adjoint(value) for value in outer]
+        d_states = [new_adjoint(state) for _, state, _, _ in carried]
+        with self.b.scope() as instrs:
+            for value, total in zip(outer, totals):
+                inner.add(value, total)
+            for (_, _, after, _), d_after in zip(carried, d_states):
+                inner.add(after, d_after)
+            for out, seed in seeds:
+                inner.add(out, self.b.at(seed, self._row(self.index)))
+            forward = sweep.block(self.step, inner)
+            results = [inner.result(state) for _, state, _, _ in carried]
+            results += map(inner.result, outer)
+        initial += map(adj.take, outer)
+
+        backward = Block((*d_states, *totals), tuple(instrs), tuple(results))
+        plan = self._plan(forward, backward)
+        # Steps that neither pass an adjoint on nor replay a state can run in any order.
+        changes = any(before is not after for before, after in zip(d_states, results))
+        in_order = changes or any(state in plan.saved for _, state, _, _ in self.states)
+        if self._needs_list(plan):
+            finals = self._through_list(plan, initial)
+        else:
+            finals = self._through_tensors(plan, initial, in_order)
+        for source, final in zip([*(first for first, *_ in carried), *outer], finals):
+            adj.add(source, final)
+        return self.ahead.instrs
+
+    def _row(self, index: Var) -> Atom:
+        return size(dim_of(index) - dim_of(self.start), scalar_of(index.type))
+
+    def _plan(self, forward: list[Instr], backward: Block) -> Plan:
+        """A step is replayed from its state; once that is saved, what is dear is saved too."""
+        states = [state for _, state, _, _ in self.states]
+        outputs = {out for out, _ in self.outputs}
+        local = {self.index, *states, *(var for instr in forward for var in instr.results)}
+
+        def is_output(instr: Instr) -> bool:
+            return is_dear(instr) and outputs.issuperset(instr.results)
+
+        def is_worth_saving(instr: Instr) -> bool:
+            plain = not self.sweep.has_loops(instr) and _can_stack(instr.results, local)
+            return is_output(instr) or (is_dear(instr) and plain)
+
+        plan = self.sweep.plan(states, forward, backward, is_output)
+        if set(plan.saved).isdisjoint(states):
+            return plan
+        return self.sweep.plan(states, forward, backward, is_worth_saving)
+
+    def _needs_list(self, plan: Plan) -> bool:
+        """Tensors need regular shapes and a known count, for which `Until` has to run twice."""
+        local = {self.index, *self.step.params, *(v for i in plan.forward for v in i.results)}
+        if not _can_stack(plan.saved, local):
+            return True
+        if not plan.saved or isinstance(self.instr.op, Loop):
+            return False
+        in_place = any(self.sweep.is_volatile(state) for _, state, _, _ in self.states)
+        return in_place or self.sweep.recurses(self.instr)
+
+    def _through_tensors(self, plan: Plan, initial: list[Atom], in_order: bool) -> list[Var]:
+        stacks = self._stack(plan)
+        back = Copier(self.b.origin)
+        index, *params = back.fresh([self.index, *plan.backward.params])
+        saved = {var: back.at(stacks[var], self._row(index)) for var in plan.saved}
+        results = plan.run_backward(back, saved, params)
+        body = Block((index, *params), tuple(back.instrs), tuple(results))
+        op = Loop(reverse=in_order and not self.op.reverse, reassociate=True)
+        return self.b.emit(op, [self.start, self.stop, *initial], [body])
+
+    def _stack(self, plan: Plan) -> dict[Atom, Var]:
+        """Emits the forward loop. Returns, for each saved value, the tensor of it by step."""
+        instr, stacks = self.instr, dict(self.outputs)
+        new = [var for var in plan.saved if var not in stacks]
+        if not new:
+            self.ahead.add(instr)
+            return stacks
+        results = instr.results
+        if isinstance(instr.op, Until):
+            self.ahead.add(instr)
+            results = tuple(Var("", last.type) for *_, last in self.states)
+        elif not self.outputs and not self._count_is_valid():
+            self.stop = self.ahead.apply("max", self.start, self.stop)
+            self.stop.name = "stop"
+        count = dim_of(self.stop) - dim_of(self.start)
+        stacks |= {
+            var: Var(f"saved_{var.name}".rstrip("_"), tensor(var.type, [count])) for var in new
+        }
+        params = (self.index, *(state for _, state, _, _ in self.states))
+        body = Block(params, tuple(plan.forward), (*self.step.results, *new))
+        args = (self.start, self.stop, *(first for first, *_ in self.states))
+        results += tuple(stacks[var] for var in new)
+        self.ahead.add(Instr(self.op, args, results, (body,), instr.origin))
+        return stacks
+
+    def _count_is_valid(self) -> bool:
+        function = self.sweep.function
+        count = dim_of(self.stop) - dim_of(self.start)
+        return count.is_nonnegative(function.params[: function.size_count].__contains__)
+
+    def _through_list(self, plan: Plan, initial: list[Atom]) -> list[Var]:
+        """Each step links a box to those before it, and the reverse loop unlinks them."""
+        instr, boxes, count = self.instr, self.sweep.boxes, len(self.states)
+        earlier, trail = Var("saved", boxes.type), Var("saved", boxes.type)
+        linking = Builder(instr.origin)
+        variant, box = boxes.pack(linking, "Step", [*plan.saved, earlier])
+        results = (*self.step.results[:count], box, *self.step.results[count:])
+        blocks = [Block((*self.step.params, earlier), (*plan.forward, *linking.instrs), results)]
+        for done in instr.blocks[1:]:
+            blocks.append(replace(done, params=(*done.params, Var("", boxes.type))))
+        args = (*instr.args, boxes.pack(self.ahead, "", [])[1])
+        split = len(instr.results) - len(self.outputs)
+        results = (*instr.results[:split], trail, *instr.results[split:])
+        self.ahead.add(Instr(instr.op, args, results, tuple(blocks), instr.origin))
+
+        back = Copier(self.b.origin)
+        index, *params, later = back.fresh([self.index, *plan.backward.params, earlier])
+        *values, rest = unpack(back, variant, later)
+        rest.name = "earlier"
+        adjoints = plan.run_backward(back, dict(zip(plan.saved, values)), params)
+        body = Block((index, *params, later), tuple(back.instrs), (*adjoints, rest))
+        op = Loop(reverse=not self.op.reverse, reassociate=True)
+        return self.b.emit(op, [self.start, self.stop, *initial, trail], [body])[:-1]
+
+
+def _can_stack(values: Sequence[Var], local: set[Var]) -> bool:
+    boxed = any(isinstance(element_of(var.type), Enum) for var in values)
+    return not boxed and not mentions(values, local)

@@ -1,0 +1,141 @@
+"""The derivatives of element-wise primitives and reductions, which serve both modes.
+
+Such a derivative only scales: each rule maps an operand's tangent to its part of the result's
+tangent, and equally the result's adjoint to its part of the operand's.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from esque.ceir.builder import Builder
+from esque.ceir.control import Loop
+from esque.ceir.ops import Convert, Reduce, Transpose, row_of
+from esque.ceir.values import Atom, Const, const, scalar_of, shape_of
+from esque.scalars import I32
+
+# Primitives on floats whose slope is 0 wherever they have one.
+FLAT = frozenset({"floor", "ceil", "round", "sign", "stop_gradient"})
+# Primitives whose slope can be infinite at a finite point.
+SINGULAR = frozenset({"div", "sqrt", "log", "log1p", "pow", "atan2"})
+
+
+@dataclass(frozen=True)
+class Site:
+    """One use of a primitive, `y = f(args)`, and the derivative `d` that is passing through it."""
+
+    builder: Builder
+    args: Sequence[Atom]
+    y: Atom
+    d: Atom
+    singular: bool = False  # the slope may be infinite here
+    guarded: bool = False  # `d` may be infinite, or a zero that has to mask anything
+
+    @property
+    def a(self) -> Atom:
+        return self.args[0]
+
+    @property
+    def b(self) -> Atom:
+        return self.args[1]
+
+    def __call__(self, primitive: str, *args: Atom | float) -> Atom:
+        return self.builder.apply(primitive, *args)
+
+    def times(self, slope: Atom) -> Atom:
+        return self("mul_zero" if self.singular or self.guarded else "mul", self.d, slope)
+
+    def over(self, divisor: Atom) -> Atom:
+        return (
+            self.times(self("div", 1, divisor)) if self.singular else self("div", self.d, divisor)
+        )
+
+
+def _power(s: Site) -> Atom:
+    if isinstance(s.b, Const) and s.b.value == 2:
+        return s.times(s("mul", s.b, s.a))
+    return s.times(s("mul_zero", s.b, s("pow", s.a, s("sub", s.b, 1))))
+
+
+def _extreme(wins: str) -> Callable[[Site], Atom]:
+    def rule(s: Site) -> Atom:
+        tied = s("select", s("eq", s.a, s.b), s("mul", 0.5, s.d), 0)
+        return s("select", s(wins, s.a, s.b), s.d, tied)
+
+    return rule
+
+
+def _per_radius_squared(s: Site, top: Atom) -> Atom:
+    return s.times(s("div", top, s("add", s("mul", s.a, s.a), s("mul", s.b, s.b))))
+
+
+def _bell(s: Site) -> Atom:
+    return s("mul", 2 / math.sqrt(math.pi), s("exp", s("neg", s("mul", s.a, s.a))))
+
+
+# One rule for each operand; None where it is not a float.
+PARTIALS: dict[str, tuple[Callable[[Site], Atom] | None, ...]] = {
+    "add": (lambda s: s.d, lambda s: s.d),
+    "sub": (lambda s: s.d, lambda s: s("neg", s.d)),
+    "neg": (lambda s: s("neg", s.d),),
+    "mul": (lambda s: s.times(s.b), lambda s: s.times(s.a)),
+    "mul_zero": (lambda s: s("mul_zero", s.d, s.b), lambda s: s("mul_zero", s.d, s.a)),
+    "div": (lambda s: s.over(s.b), lambda s: s("neg", s.times(s("div", s.y, s.b)))),
+    "rem": (lambda s: s.d, lambda s: s.times(s("round", s("div", s("sub", s.y, s.a), s.b)))),
+    "min": (_extreme("lt"), _extreme("gt")),
+    "max": (_extreme("gt"), _extreme("lt")),
+    "abs": (lambda s: s.times(s("sign", s.a)),),
+    "select": (None, lambda s: s("select", s.a, s.d, 0), lambda s: s("select", s.a, 0, s.d)),
+    "sqrt": (lambda s: s.times(s("div", 0.5, s.y)),),
+    "pow": (_power, lambda s: s.times(s("mul_zero", s.y, s("log", s.a)))),
+    "exp": (lambda s: s.times(s.y),),
+    "expm1": (lambda s: s.times(s("exp", s.a)),),
+    "log": (lambda s: s.over(s.a),),
+    "log1p": (lambda s: s.over(s("add", 1, s.a)),),
+    "sin": (lambda s: s.times(s("cos", s.a)),),
+    "cos": (lambda s: s("neg", s.times(s("sin", s.a))),),
+    "tan": (lambda s: s.times(s("add", 1, s("mul", s.y, s.y))),),
+    "tanh": (lambda s: s.times(s("sub", 1, s("mul", s.y, s.y))),),
+    "atan2": (
+        lambda s: _per_radius_squared(s, s.b),
+        lambda s: s("neg", _per_radius_squared(s, s.a)),
+    ),
+    "erf": (lambda s: s.times(_bell(s)),),
+    "lgamma": (lambda s: s.times(s("polygamma", const(0, I32), s.a)),),
+    "polygamma": (None, lambda s: s.times(s("polygamma", s("add", s.a, 1), s.b))),
+}
+
+
+def through_reduction(s: Site, op: Reduce) -> Atom:
+    """`s.d`, which has the operand's shape, scaled by the reduction's slope in each element."""
+    if op.name == "add":
+        return s.d
+    if op.name == "mul":
+        return s.times(_product_of_others(s.builder, s.a, op.axis))
+
+    def along_axis(reduced: Atom) -> Atom:
+        return s.builder.broadcast(reduced, [shape_of(s.a.type)[op.axis]], op.axis)
+
+    chosen = s("eq", s.a, along_axis(s.y))
+    ties = s.builder.sum_axes(s.builder.one(Convert(scalar_of(s.a.type)), chosen), 1, op.axis)
+    return s("select", chosen, s("mul", s.d, along_axis(s("div", 1, ties))), 0)
+
+
+def _product_of_others(b: Builder, x: Atom, axis: int) -> Atom:
+    """Running products from both ends, since dividing the total fails at a zero."""
+    rank = len(shape_of(x.type))
+    order = (axis, *(k for k in range(rank) if k != axis))
+    rows = b.one(Transpose(order), x)
+
+    def running(name: str, op: Loop) -> Atom:
+        def step(i: Atom, so_far: Atom) -> list[Atom]:
+            return [b.apply("mul", so_far, b.at(rows, i)), so_far]
+
+        products = b.loop(shape_of(rows.type)[0], [b.fill(1, row_of(rows.type))], step, op)[1]
+        products.name = name
+        return products
+
+    others = b.apply("mul", running("before", Loop()), running("after", Loop(reverse=True)))
+    return b.one(Transpose(tuple(map(order.index, range(rank)))), others)

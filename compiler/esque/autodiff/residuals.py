@@ -1,0 +1,120 @@
+"""How a reverse block gets the forward values that it needs: saved, or computed again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from esque.ceir.builder import Builder, Copier
+from esque.ceir.layout import EnumDef, Variant
+from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.ops import Unpack
+from esque.ceir.values import Atom, Enum, Var, size, substitute_type, vars_in_type
+from esque.ceir.walk import free_vars, reads
+from esque.dims import Dim
+from esque.scalars import I64
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Bridges a block's forward instructions and its reverse ones, which use the same variables."""
+
+    forward: Sequence[Instr]
+    backward: Block
+    saved: list[Var]  # in order of definition
+    replayed: set[Instr]
+    needed: set[Var]  # with those from outside the block
+
+    def run_backward(
+        self, c: Copier, saved: Mapping[Var, Atom], args: Sequence[Atom]
+    ) -> list[Atom]:
+        """Emits the reverse block, given what was saved and its own arguments."""
+
+        def restore(variables: Iterable[Var]) -> None:
+            for var in variables:
+                c.bind([var], [c.conform(saved[var], substitute_type(var.type, c.copies))])
+
+        computed = {result for instr in self.forward for result in instr.results}
+        restore(var for var in self.saved if var not in computed)
+        for instr in self.forward:
+            if instr in self.replayed:
+                c.splice(Block((), (instr,), ()), ())
+            else:
+                restore(result for result in instr.results if result in saved)
+        return c.splice(self.backward, args)
+
+
+def plan(
+    inputs: Sequence[Var],
+    forward: Sequence[Instr],
+    backward: Block,
+    keep: Callable[[Instr], bool],
+    volatile: Callable[[Var], bool],
+) -> Plan:
+    """Saves the `inputs` and the results of instructions to `keep`, if needed; replays the rest.
+
+    An instruction that reads a volatile tensor is kept too, unless the tensor is itself replayed:
+    saving the element that was read is cheap, and saving the tensor is not.
+    """
+    replayable: dict[Instr, list[Var]] = {}
+    rebuilt: set[Var] = set()
+    for instr in forward:
+        if not keep(instr):
+            operands = reads(instr)
+            if all(var in rebuilt or not volatile(var) for var in operands):
+                replayable[instr] = operands
+                rebuilt.update(instr.results)
+
+    needed, replayed, saved = set(free_vars(backward)), set(), []
+
+    def save(variables: Sequence[Var]) -> None:
+        for var in reversed(variables):
+            if var in needed:
+                saved.append(var)
+                needed.update(vars_in_type(var.type))
+
+    for instr in reversed(forward):
+        if instr not in replayable:
+            save(instr.results)
+        elif not needed.isdisjoint(instr.results):
+            replayed.add(instr)
+            needed.update(replayable[instr])
+    save(inputs)
+    return Plan(forward, backward, saved[::-1], replayed, needed)
+
+
+def mentions(values: Iterable[Var], variables: Collection[Var]) -> bool:
+    return any(var in variables for value in values for var in vars_in_type(value.type))
+
+
+class Boxes:
+    """One function's enum of residuals: those that a tensor or a tuple cannot hold.
+
+    It has a variant for each place that needs one. A variant binds whatever sizes its values
+    have beyond the function's shape parameters, so boxes from any branch or step share a type.
+    """
+
+    def __init__(self, function: Function) -> None:
+        outer = function.params[: function.size_count]
+        self._sizes = {var: Var(var.name, I64) for var in outer}
+        name = "".join(part[:1].upper() + part[1:] for part in function.name.split("_"))
+        self._enum = EnumDef(f"{name}Saved", tuple(self._sizes.values()))
+        self.type = Enum(self._enum, tuple(map(Dim.of, outer)))
+        self._empty: Variant | None = None
+
+    def pack(self, b: Builder, name: str, values: Sequence[Var]) -> tuple[Variant, Var]:
+        local = (var for value in values for var in vars_in_type(value.type))
+        own = {var: Var(var.name.upper() or "K", I64) for var in local if var not in self._sizes}
+        if values:
+            taken = {variant.name for variant in self._enum.variants}
+            name = name if name not in taken else f"{name}{len(taken)}"
+            fields = (substitute_type(value.type, self._sizes | own) for value in values)
+            variant = self._enum.add(name, fields, own.values())
+        else:
+            variant = self._empty = self._empty or self._enum.add("Nothing", ())
+        box = b.construct(variant, self.type, [*(size(Dim.of(var)) for var in own), *values])
+        return variant, box
+
+
+def unpack(b: Builder, variant: Variant, box: Atom) -> list[Var]:
+    return b.emit(Unpack(variant), [box])[len(variant.sizes) :]

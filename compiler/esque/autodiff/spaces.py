@@ -1,0 +1,63 @@
+"""Zeros and sums of tangents and adjoints, which have their value's type and variant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from esque.ceir import leafwise
+from esque.ceir.builder import Builder
+from esque.ceir.layout import Variant
+from esque.ceir.ops import Index, Pick, Unpack, Update
+from esque.ceir.values import Atom, Enum, const, element_of, shape_of
+from esque.scalars import Scalar
+
+
+class Spaces:
+    def __init__(self) -> None:
+        self._zeros_like = leafwise.zeros_like()
+        self._add = leafwise.Leafwise("add", lambda b, args: b.apply("add", *args))
+
+    def zeros(self, b: Builder, like: Atom) -> Atom:
+        """Reads `like` only if it holds enums, so that the value is not kept just for its shape."""
+        element = element_of(like.type)
+        if isinstance(element, Enum):
+            return self._zeros_like(b, [like])
+        return b.broadcast(blank(element), shape_of(like.type))
+
+    def add(self, b: Builder, first: Atom, second: Atom) -> Atom:
+        return self._add(b, [first, second])
+
+    def add_at(
+        self, b: Builder, whole: Atom, part: Atom, picks: tuple[Pick, ...], where: Sequence[Atom]
+    ) -> Atom:
+        if isinstance(element_of(whole.type), Scalar):
+            return b.one(Update(picks, add=True), whole, part, *where)
+        if where and (gathered := shape_of(where[0].type)):
+
+            def step(i: Atom, total: Atom) -> list[Atom]:
+                return [self.add_at(b, total, b.at(part, i), picks, [b.at(where[0], i)])]
+
+            return b.loop(gathered[0], [whole], step)[0]
+        total = self.add(b, b.one(Index(picks), whole, *where), part)
+        return b.one(Update(picks), whole, total, *where)
+
+    def sum_axes(self, b: Builder, value: Atom, like: Atom, count: int, first: int = 0) -> Atom:
+        """Sums away `count` axes from `first` on, which leaves the type of `like`."""
+        if isinstance(element_of(value.type), Scalar) or not count:
+            return b.sum_axes(value, count, first)
+
+        def step(i: Atom, total: Atom) -> list[Atom]:
+            part = b.one(Index((Pick.ALL,) * first + (Pick.AT,)), value, i)
+            return [self.add(b, total, self.sum_axes(b, part, like, count - 1, first))]
+
+        return b.loop(shape_of(value.type)[first], [self.zeros(b, like)], step)[0]
+
+
+def blank(type: Scalar) -> Atom:
+    return const("" if type.kind == "string" else 0, type)
+
+
+def fields_like(b: Builder, value: Atom, variant: Variant, fields: Sequence[Atom]) -> list[Atom]:
+    """The fields of a derivative, with the sizes that the same fields of its value have."""
+    theirs = b.emit(Unpack(variant), [value])[len(variant.sizes) :]
+    return [b.conform(their, field.type) for their, field in zip(theirs, fields)]

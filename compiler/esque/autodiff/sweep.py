@@ -1,0 +1,231 @@
+"""The reverse sweep over one function's body: its blocks, branches and calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from esque.autodiff.adjoints import RULES, Adjoints
+from esque.autodiff.flow import MARK, Activity, Slopes, mask
+from esque.autodiff.loops import reverse_loop
+from esque.autodiff.program import Program
+from esque.autodiff.residuals import Boxes, Plan, plan, unpack
+from esque.autodiff.rules import apply_rule
+from esque.autodiff.spaces import blank
+from esque.ceir.builder import Builder, Copier
+from esque.ceir.control import Call, If, Loop, Match, Until
+from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.ops import Unpack
+from esque.ceir.values import Atom, Enum, Tensor, Var, is_differentiable, scalar_of
+from esque.ceir.walk import instrs_in, reads
+from esque.scalars import Scalar
+
+# Each level of nesting replays the levels inside it. Past this many, results are saved instead,
+# so that a gradient costs a bounded multiple of its function.
+_MOST_REPLAYS = 3
+# A branch hands on up to this many scalars as they are, and anything more in a box.
+_MOST_LOOSE = 3
+
+
+@dataclass(frozen=True)
+class Request:
+    """Which reverse derivative of a function is wanted. Numbers are positions."""
+
+    function: Function
+    wrt: tuple[int, ...]
+    of: tuple[int, ...]
+    accumulated: tuple[int, ...] = ()  # of `wrt`, those whose adjoint so far is passed in
+    volatile: tuple[int, ...] = ()  # parameters that the caller goes on to update in place
+    guarded: bool = False  # the results' adjoints may be masked or infinite
+
+
+@dataclass
+class Split:
+    """A function in two halves.
+
+    `forward` returns the results and then the residuals. `backward` takes the parameters
+    numbered `params`, what `forward` returned at `outputs`, the results' adjoints and the
+    accumulators, and returns the parameters' adjoints.
+    """
+
+    forward: Function
+    backward: Function
+    params: Sequence[int]
+    outputs: Sequence[int]
+    names: Sequence[str]  # of the residuals
+
+
+class Sweep:
+    def __init__(
+        self, program: Program, slopes: Slopes, request: Request, split: Callable[[Request], Split]
+    ) -> None:
+        self.program, self.slopes, self.request, self._split = program, slopes, request, split
+        self.function = function = request.function
+        self.b = Builder(replace(function.origin, derivative="adjoint"))
+        self.boxes = Boxes(function)
+        self.active = Activity(slopes[function], mask(request.wrt), mask(request.of))
+        self._heights: dict[Instr, int] = {}
+        # Replaying these would multiply the cost by a depth: of recursion, or of nesting.
+        self._pinned: set[Instr] = set()
+
+    def adjoints(self) -> Adjoints:
+        return Adjoints(self.b, self.program.spaces, self.active, self.request.guarded)
+
+    def is_volatile(self, atom: Atom) -> bool:
+        graph = self.program.buffers[self.function]
+        return bool(graph.sinks[atom] & MARK or graph.sources[atom] & mask(self.request.volatile))
+
+    def recurses(self, instr: Instr) -> bool:
+        group = self.program.groups[self.function]
+        inner = instrs_in([instr]) if group else ()
+        return any(isinstance(i.op, Call) and i.op.function in group for i in inner)
+
+    def has_loops(self, instr: Instr) -> bool:
+        """Of an instruction that `block` returned. Branches count too."""
+        return self._heights[instr] > 0
+
+    def plan(
+        self,
+        inputs: Sequence[Var],
+        forward: Sequence[Instr],
+        backward: Block,
+        keep: Callable[[Instr], bool] = lambda _: False,
+    ) -> Plan:
+        return plan(
+            inputs, forward, backward, lambda i: i in self._pinned or keep(i), self.is_volatile
+        )
+
+    def active_reads(self, instr: Instr) -> list[Var]:
+        """The active variables that an instruction's blocks capture."""
+        return list(filter(self.active, reads(replace(instr, args=(), results=()))))
+
+    def block(self, block: Block, adj: Adjoints) -> list[Instr]:
+        """Emits the block's adjoint code. Returns its instructions, made to save residuals."""
+        origin, forward = self.b.origin, []
+        for instr in reversed(block.instrs):
+            self.b.origin = replace(instr.origin, derivative="adjoint")
+            carries = any(result in adj for result in instr.results)
+            forward.append(self._instr(instr, adj) if carries else [instr])
+            height = self.program.height(instr)
+            self._heights.update(dict.fromkeys(forward[-1], height))
+            if height > _MOST_REPLAYS or self.recurses(instr):
+                self._pinned.update(forward[-1])
+        self.b.origin = origin
+        return [instr for instrs in reversed(forward) for instr in instrs]
+
+    def _instr(self, instr: Instr, adj: Adjoints) -> list[Instr]:
+        op = instr.op
+        if isinstance(op, Loop | Until):
+            return reverse_loop(self, instr, adj)
+        if isinstance(op, If | Match):
+            return [self._branch(instr, adj)]
+        if isinstance(op, Call) and (rule := op.function.vjp_rule):
+            self._custom(instr, rule, adj)
+        elif isinstance(op, Call):
+            return [self._call(instr, op.function, adj)]
+        elif isinstance(op, Unpack):
+            adj.open(instr.args[0], op.variant, instr.results)
+            adj.close(instr.args[0], op.variant, instr.results)
+        else:
+            RULES[type(op)](adj, op, instr, adj.take(instr.results[0]))
+        return [instr]
+
+    def _custom(self, instr: Instr, rule: Function, adj: Adjoints) -> None:
+        results = [result for result in instr.results if is_differentiable(result.type)]
+        args = [arg for arg in instr.args if is_differentiable(arg.type)]
+        wanted = [k for k, arg in enumerate(args) if self.active(arg)]
+        seeds, guarded = list(map(adj.take, results)), any(map(adj.is_guarded, results))
+        parts = apply_rule(self.b, rule, [*instr.args, *instr.results], seeds, wanted, guarded)
+        for k, part in zip(wanted, parts):
+            adj.add(args[k], part)
+
+    def _call(self, instr: Instr, callee: Function, adj: Adjoints) -> Instr:
+        args, graph = instr.args, self.slopes[callee]
+        of = tuple(k for k, result in enumerate(instr.results) if result in adj)
+        reaches = [graph.sinks[param] & mask(of) for param in callee.params]
+        wrt = tuple(k for k, arg in enumerate(args) if self.active(arg) and reaches[k])
+        seeds = [adj.take(instr.results[k]) for k in of]
+        totals = {k: adj.take(args[k]) for k in wrt if self._accumulates(callee, k, args[k], adj)}
+        volatile = tuple(k for k, arg in enumerate(args) if self.is_volatile(arg))
+        guarded = any(adj.is_guarded(instr.results[k]) for k in of)
+        split = self._split(Request(callee, wrt, of, tuple(totals), volatile, guarded))
+
+        types = split.forward.result_types_for(args)[len(instr.results) :]
+        outputs = (*instr.results, *map(Var, split.names, types))
+        given = [*(args[k] for k in split.params), *(outputs[k] for k in split.outputs)]
+        for k, part in zip(wrt, self.b.call(split.backward, [*given, *seeds, *totals.values()])):
+            adj.add(args[k], part)
+        return Instr(Call(split.forward), args, outputs, (), instr.origin)
+
+    def _accumulates(self, callee: Function, position: int, arg: Atom, adj: Adjoints) -> bool:
+        """Whether the callee adds to the caller's adjoint, rather than returning a fresh one."""
+        if isinstance(arg.type, Scalar):
+            return False
+        if isinstance(arg.type, Tensor) and self.program.groups[callee]:
+            # A tensor that the callee updates or returns gets its adjoint from the results'.
+            handed_on = self.program.buffers[callee].sinks[callee.params[position]]
+            return arg in adj or not handed_on
+        return arg in adj and not self.program.is_dense(callee, position)
+
+    def _branch(self, instr: Instr, adj: Adjoints) -> Instr:
+        b, subject = self.b, instr.args[0]
+        seeds = {k: adj.take(result) for k, result in enumerate(instr.results) if result in adj}
+        outer = list(dict.fromkeys([*filter(self.active, [subject]), *self.active_reads(instr)]))
+        totals = {value: adj.take(value) for value in outer if value in adj}
+        variants = subject.type.definition.variants if isinstance(subject.type, Enum) else []
+
+        swept = []
+        for number, arm in enumerate(instr.blocks):
+            inner = adj.nested()
+            with b.scope() as instrs:
+                for value, total in totals.items():
+                    inner.add(value, total)
+                if variants:
+                    inner.open(subject, variants[number], arm.params)
+                for k, seed in seeds.items():
+                    inner.add(arm.results[k], seed)
+                forward = self.block(arm, inner)
+                if variants:
+                    inner.close(subject, variants[number], arm.params)
+            swept.append((inner, forward, instrs))
+
+        touched = [value for value in outer if any(value in inner for inner, *_ in swept)]
+        plans = []
+        for inner, forward, instrs in swept:
+            with b.scope() as zeros:
+                results = tuple(map(inner.result, touched))
+            plans.append(self.plan((), forward, Block((), (*instrs, *zeros), results)))
+        names = [variant.name for variant in variants] or ["Then", "Else"]
+        saving, arms = self._bridge_arms(instr, plans, names)
+        for value, total in zip(touched, b.emit(instr.op, instr.args, arms)):
+            adj.add(value, total)
+        return saving
+
+    def _bridge_arms(
+        self, instr: Instr, plans: Sequence[Plan], names: Sequence[str]
+    ) -> tuple[Instr, list[Block]]:
+        """The branch with its residuals as further results, and the arms of its reverse."""
+        saved = [var for arm in plans for var in arm.saved]
+        loose = len(saved) <= _MOST_LOOSE and all(isinstance(var.type, Scalar) for var in saved)
+        extra = (
+            [Var(var.name, var.type) for var in saved] if loose else [Var("saved", self.boxes.type)]
+        )
+        forward_arms, backward_arms = [], []
+        for arm, arm_plan, name in zip(instr.blocks, plans, names):
+            ahead, back = Builder(instr.origin), Copier(self.b.origin)
+            params = back.fresh(arm.params)
+            values: Sequence[Atom]
+            if loose:
+                values = [v if v in arm_plan.saved else blank(scalar_of(v.type)) for v in saved]
+                restored = dict(zip(saved, extra))
+            else:
+                variant, box = self.boxes.pack(ahead, f"At{name}", arm_plan.saved)
+                values = [box]
+                restored = dict(zip(arm_plan.saved, unpack(back, variant, extra[0])))
+            restored = {var: restored[var] for var in arm_plan.saved}
+            results = arm_plan.run_backward(back, restored, ())
+            instrs = (*arm_plan.forward, *ahead.instrs)
+            forward_arms.append(Block(arm.params, instrs, (*arm.results, *values)))
+            backward_arms.append(Block(params, tuple(back.instrs), tuple(results)))
+        saving = replace(instr, results=(*instr.results, *extra), blocks=tuple(forward_arms))
+        return saving, backward_arms
