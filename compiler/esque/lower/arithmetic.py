@@ -1,0 +1,144 @@
+"""Element-wise operations on any values: tensors broadcast, and the rest goes leaf by leaf."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+
+from esque.ceir.builder import Builder
+from esque.ceir.control import Loop
+from esque.ceir.layout import EnumDef, Variant
+from esque.ceir.leafwise import Leaf, Leafwise
+from esque.ceir.nodes import Function
+from esque.ceir.ops import Convert, Elementwise, Reduce
+from esque.ceir.values import (
+    Atom,
+    Enum,
+    Tensor,
+    Var,
+    const,
+    element_of,
+    is_differentiable,
+    scalar_of,
+    shape_of,
+    sizes,
+    tensor,
+)
+from esque.check import types
+from esque.check.builtins import BUILTINS
+from esque.dims import Dim
+from esque.lower.frame import Frame
+from esque.lower.values import Value, each_leaf, fit, flatten
+from esque.scalars import I64, Scalar
+
+OPERATORS = {
+    **{"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "rem"},
+    **{"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"},
+}
+
+
+def convert(b: Builder, atom: Atom, to: Scalar) -> Atom:
+    return atom if scalar_of(atom.type) == to else b.one(Convert(to), atom)
+
+
+def aligned(b: Builder, args: Sequence[Atom]) -> list[Atom]:
+    """`args` with each shape spelt as the trailing axes of the longest."""
+    longest = max((shape_of(arg.type) for arg in args), key=len)
+    ranks = [len(shape_of(arg.type)) for arg in args]
+    return [
+        fit(b, arg, tensor(element_of(arg.type), longest[-rank:])) if rank else arg
+        for arg, rank in zip(args, ranks)
+    ]
+
+
+def is_composite(type: types.Type) -> bool:
+    """Whether operations on this type go leaf by leaf, whatever it turns out to be."""
+    element = types.element_of(type)
+    if isinstance(element, types.TypeParam):
+        return element.bound in ("Any", "Differentiable")
+    return not isinstance(element, Scalar)
+
+
+def primitive(f: Frame, name: str, args: Sequence[Value], of: Sequence[types.Type]) -> Value:
+    """One of CEIR's element-wise primitives, on values of the source types `of`."""
+    return combine(f, name, lambda b, atoms: b.one(Elementwise(name), *aligned(b, atoms)), args, of)
+
+
+def combine(
+    f: Frame, name: str, leaf: Leaf, args: Sequence[Value], of: Sequence[types.Type]
+) -> Value:
+    """Applies `leaf`, the operation called `name`, to the arguments or to each of their leaves."""
+    composite = tuple(map(is_composite, of))
+    if not any(composite):
+        return leaf(f, flatten(tuple(args)))
+    lead = composite.index(True)
+
+    def with_shared_scalars(b: Builder, atoms: Sequence[Atom]) -> Atom:
+        to = scalar_of(atoms[lead].type)
+        return leaf(b, [convert(b, a, to) if is_differentiable(a.type) else a for a in atoms])
+
+    spelt = name if name in BUILTINS or name in f.program.db.library() else None
+    lifted = f.program.leafwise.setdefault(
+        (name, composite), Leafwise(name, with_shared_scalars, library_name=spelt)
+    )
+
+    def one(*atoms: Atom) -> Atom:
+        if not is_differentiable(atoms[lead].type):
+            return atoms[lead]
+        if isinstance(element_of(atoms[lead].type), Scalar):
+            return with_shared_scalars(f, atoms)
+        widest = max(
+            (a.type for a, c in zip(atoms, composite) if c), key=lambda t: len(shape_of(t))
+        )
+        return lifted(f, [fit(f, a, widest) if c else a for a, c in zip(atoms, composite)])
+
+    return each_leaf(one, *args)
+
+
+def sum_all(b: Builder, atom: Atom) -> Atom:
+    for axis in reversed(range(len(shape_of(atom.type)))):
+        atom = b.one(Reduce("add", axis), atom)
+    return atom
+
+
+def sum_floats(f: Frame, atoms: Sequence[Atom], to: Scalar) -> Atom:
+    """The sum of every float in `atoms`, through enums too."""
+    total = None
+    for atom in atoms:
+        if is_differentiable(atom.type):
+            term = _sum_leaf(f, atom, to)
+            total = term if total is None else f.apply("add", total, term)
+    return total or const(0, to)
+
+
+def _sum_leaf(f: Frame, atom: Atom, to: Scalar) -> Atom:
+    type = atom.type
+    if isinstance(type, Enum):
+        return f.call(_enum_sum(f, type.definition, to), [*sizes(type.sizes), atom])[0]
+    if isinstance(type, Tensor) and isinstance(type.element, Enum):
+        return f.loop(
+            type.shape[0],
+            [const(0, to)],
+            lambda i, total: [f.apply("add", total, _sum_leaf(f, f.at(atom, i), to))],
+            Loop(reassociate=True),
+        )[0]
+    return convert(f, sum_all(f, atom), to)
+
+
+def _enum_sum(f: Frame, enum: EnumDef, to: Scalar) -> Function:
+    key = "sum", enum, to
+    if key not in f.program.walkers:
+        function = declare_walker(f, key, f"sum_{enum.name}", enum, to)
+
+        def arm(_: Variant, contents: Sequence[Var]) -> list[Atom]:
+            return [sum_floats(f, contents, to)]
+
+        function.body = f.block(function.params, lambda *params: f.match(params[-1], arm))
+    return f.program.walkers[key]
+
+
+def declare_walker(f: Frame, key: Hashable, name: str, enum: EnumDef, *results: Scalar) -> Function:
+    """A function of an enum's sizes and one of its values. Its body, to come, may call it."""
+    dims = [Var(var.name, I64) for var in enum.sizes]
+    value = Var("value", Enum(enum, tuple(map(Dim.of, dims))))
+    f.program.walkers[key] = Function(name, (*dims, value), results, 0, f.origin)
+    return f.program.walkers[key]

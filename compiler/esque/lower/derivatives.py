@@ -1,0 +1,170 @@
+"""Every form of differentiation, as a `Vjp` or a `Jvp` of a closed function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import TYPE_CHECKING, NamedTuple
+
+from esque.ceir.builder import Builder, Copier
+from esque.ceir.control import Jvp, Vjp
+from esque.ceir.layout import Tuple, leaves
+from esque.ceir.nodes import Function, Signature
+from esque.ceir.ops import Pick, Update
+from esque.ceir.values import Atom, Type, const, is_differentiable, scalar_of, shape_of
+from esque.ceir.walk import copy_header
+from esque.check import tree
+from esque.check.types import Derivation
+from esque.lower.arithmetic import convert
+from esque.lower.calls import closure
+from esque.lower.frame import Frame, lowers
+from esque.lower.loops import tabulate
+from esque.lower.values import Value, arguments, enclose, fit, flatten
+
+if TYPE_CHECKING:
+    from esque.lower.program import Program
+
+
+class Point(NamedTuple):
+    """A function at its arguments, of which those numbered `wrt` vary."""
+
+    program: Program
+    function: Function
+    args: Sequence[Atom]
+    wrt: Sequence[int]  # in any order, and integer leaves too
+
+    def pull(self, b: Builder, seeds: Sequence[Atom] | None = None) -> tuple[Value, Value]:
+        """The results, and the cotangents of `wrt`. Without seeds, the first result's gradient."""
+        types = self.function.result_types_for(self.args)
+        if seeds is None:
+            seeds = [const(1, scalar_of(types[0]))]
+        of = tuple(k for k in range(len(seeds)) if is_differentiable(types[k]))
+        op, seeds = (
+            Vjp(self.function, self._varying(), of),
+            [fit(b, seeds[k], types[k]) for k in of],
+        )
+        results = b.emit(op, [*self.args, *seeds])
+        found = dict(zip(op.wrt, results[len(types) :]))
+        cotangents = (found.get(k) or self._zeros(b, self.args[k]) for k in self.wrt)
+        return tuple(results[: len(types)]), tuple(cotangents)
+
+    def push(self, b: Builder, seeds: Sequence[Atom]) -> tuple[Value, Value]:
+        """The results and their tangents, given a tangent for each of `wrt`."""
+        types, given = self.function.result_types, dict(zip(self.wrt, seeds, strict=True))
+        of = tuple(k for k, type in enumerate(types) if is_differentiable(type))
+        op = Jvp(self.function, self._varying(), of)
+        results = b.emit(op, [*self.args, *(fit(b, given[k], self.args[k].type) for k in op.wrt)])
+        values, found = results[: len(types)], dict(zip(of, results[len(types) :]))
+        tangents = (found.get(k) or self._zeros(b, value) for k, value in enumerate(values))
+        return tuple(values), tuple(tangents)
+
+    def _varying(self) -> tuple[int, ...]:
+        return tuple(sorted(k for k in self.wrt if is_differentiable(self.args[k].type)))
+
+    def _zeros(self, b: Builder, like: Atom) -> Atom:
+        return self.program.zeros_like(b, [like])
+
+
+def _positions(function: Function, counts: Sequence[int], chosen: Sequence[int]) -> list[int]:
+    """Where the leaves of the `chosen` parameters are, given how many each parameter has."""
+    starts = list(accumulate(counts, initial=len(function.params) - sum(counts)))
+    return [k for position in chosen for k in range(starts[position], starts[position + 1])]
+
+
+def declared_derivative(
+    f: Frame, function: Function, args: Sequence[Value], body: tree.Expr, derivation: Derivation
+) -> Value:
+    """The body of a `@grad`, `@value_and_grad` or `@jvp` function."""
+    types = leaves(f.layout(body.type))
+    block = f.block((), lambda: f.returning(types, lambda: f.lower(body)))
+    inner = enclose(f"{function.name}_body", block, function.params)
+    inner.size_count, inner.inline = function.size_count, True
+    inner.origin = f.origin = f.origin_of(body.span)
+    wrt = _positions(function, [len(flatten(arg)) for arg in args], derivation.wrt)
+    point = Point(f.program, inner, function.params, wrt)
+    if derivation.kind == "jvp":
+        return point.push(f, flatten(tuple(args[k] for k in derivation.tangents)))[1]
+    return point.pull(f) if derivation.kind == "value_and_grad" else point.pull(f)[1]
+
+
+def derived(program: Program, function: Function, derivation: Derivation) -> Function:
+    """A gradient of an entry that no declaration asks for."""
+    header = copy_header(function, Copier())
+    assert header.signature
+    params, layouts = header.params, [layout for _, layout in header.signature.params]
+    wrt = _positions(header, [len(leaves(layout)) for layout in layouts], derivation.wrt)
+    point, b = Point(program, function, params, wrt), Builder(function.origin)
+    with_value = derivation.kind == "value_and_grad"
+    parts = [header.signature.result] * with_value + [layouts[k] for k in derivation.wrt]
+    result = parts[0] if len(parts) == 1 else Tuple(tuple(parts))
+    name = f"{function.name}_{derivation.kind}"
+    gradient = Function(name, params, tuple(leaves(result)), header.size_count, header.origin)
+    gradient.signature = Signature(header.signature.params, result)
+    gradient.body = b.block(params, lambda *_: flatten(point.pull(b)[not with_value :]))
+    return gradient
+
+
+def _point(f: Frame, node: tree.Builtin) -> Point:
+    """A transform's function, at its second argument."""
+    function, captured = closure(f, node.args[0], f"{f.ref.name}_{node.name}")
+    if isinstance(node.args[0], tree.Lambda):
+        function.inline = True
+    args = arguments(f, function, [*captured, *flatten(f.lower(node.args[1]))])
+    return Point(f.program, function, args, range(len(captured), len(args)))
+
+
+@lowers("grad")
+def grad(f: Frame, node: tree.Builtin) -> Value:
+    return f.typed(_point(f, node).pull(f)[1], node.type)
+
+
+@lowers("value_and_grad")
+def value_and_grad(f: Frame, node: tree.Builtin) -> Value:
+    return f.typed(_point(f, node).pull(f), node.type)
+
+
+@lowers("vjp")
+def vjp(f: Frame, node: tree.Builtin) -> Value:
+    return f.typed(_point(f, node).pull(f, flatten(f.lower(node.args[2]))), node.type)
+
+
+@lowers("jvp")
+def jvp(f: Frame, node: tree.Builtin) -> Value:
+    return f.typed(_point(f, node).push(f, flatten(f.lower(node.args[2]))), node.type)
+
+
+@lowers("jacobian")
+def jacobian(f: Frame, node: tree.Builtin) -> Value:
+    """A reverse sweep for each element of the result."""
+    point = _point(f, node)
+    (result,) = point.function.result_types_for(point.args)
+
+    def row(indices: Sequence[Atom]) -> Value:
+        (cotangent,) = flatten(point.pull(f, [_basis(f, result, indices)])[1])
+        return convert(f, cotangent, f.scalar(node.type))
+
+    return f.typed(tabulate(f, shape_of(result), row), node.type)
+
+
+@lowers("hessian")
+def hessian(f: Frame, node: tree.Builtin) -> Value:
+    """A forward sweep over the gradient for each element of the argument."""
+    point = _point(f, node)
+    inner = point.function
+    params = Copier().fresh(inner.params)
+    gradient = Function(
+        f"{inner.name}_grad", params, (params[-1].type,), inner.size_count, f.origin
+    )
+    gradient.inline = True
+    gradient.body = f.block(params, lambda *_: flatten(point._replace(args=params).pull(f)[1]))
+    slope, type = point._replace(function=gradient), point.args[-1].type
+    rows = tabulate(f, shape_of(type), lambda indices: slope.push(f, [_basis(f, type, indices)])[1])
+    return f.typed(rows, node.type)
+
+
+def _basis(b: Builder, type: Type, indices: Sequence[Atom]) -> Atom:
+    """A `type` that is 1 at `indices` and 0 elsewhere."""
+    one = const(1, scalar_of(type))
+    if not indices:
+        return one
+    return b.one(Update((Pick.AT,) * len(indices)), b.fill(0, type), one, *indices)

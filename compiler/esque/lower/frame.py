@@ -1,0 +1,110 @@
+"""The state in which one function's body is lowered, and the tables of rules that lower it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from esque.ceir.layout import Layout, leaves
+from esque.ceir.nodes import NOWHERE, Origin
+from esque.ceir.values import Atom, Extent, Var
+from esque.check import tree, types
+from esque.check.sources import PRELUDE
+from esque.check.types import Ref, Symbol, TypeParam
+from esque.lower.flow import Flow
+from esque.lower.layouts import extent
+from esque.lower.values import (
+    Closure,
+    Value,
+    fit_all,
+    flatten,
+    leaf_names,
+    single,
+    suggest_name,
+    unflatten,
+)
+from esque.scalars import Scalar
+from esque_syntax.ast import Declaration, Node
+from esque_syntax.source import Span
+
+if TYPE_CHECKING:
+    from esque.lower.program import Program
+
+Rule = TypeVar("Rule", bound=Callable[..., Value])
+
+# By a node's class, or by a builtin's name.
+RULES: dict[type[Node] | str, Callable[[Frame, Any], Value]] = {}
+
+
+def lowers(*kinds: type[Node] | str) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(kinds, rule))
+        return rule
+
+    return register
+
+
+class Frame(Flow):
+    def __init__(self, program: Program, ref: Ref) -> None:
+        super().__init__(NOWHERE)
+        self.program = program
+        self.ref = ref
+        self.signature = program.db.signature(ref)
+        # A symbol is one binding, so these need no scopes.
+        self.types: dict[TypeParam, Layout] = {}
+        self.values: dict[Symbol, Value] = {}
+        self.closures: dict[Symbol, Closure] = {}
+        self.sizes: set[Var] = set()  # the variables that are never negative
+        self._declaration = program.db.declaration(ref)
+        self._source = program.db.source(ref.module)
+        assert isinstance(node := self._declaration.parsed.node, Declaration)
+        self.origin = self.origin_of(node.name.span)
+
+    def origin_of(self, span: Span) -> Origin:
+        assert self._source
+        placed = self._declaration.place(span)
+        line, column = self._source.position(placed.start)
+        end_line, end_column = self._source.position(placed.end)
+        file = self.ref.module
+        in_library = file.startswith(PRELUDE)
+        return Origin(file, line + 1, column + 1, end_line + 1, end_column + 1, in_library)
+
+    def lower(self, node: Node) -> Value:
+        outer, self.origin = self.origin, self.origin_of(node.span)
+        value = RULES[node.name if isinstance(node, tree.Builtin) else type(node)](self, node)
+        self.origin = outer
+        return value
+
+    def lower_all(self, nodes: Iterable[Node]) -> list[Value]:
+        return [self.lower(node) for node in nodes]
+
+    def atom(self, node: Node) -> Atom:
+        return single(self.lower(node))
+
+    def layout(self, type: types.Type) -> Layout:
+        return self.program.layouts.of(type, self.types, self.values)
+
+    def scalar(self, type: types.Type) -> Scalar:
+        """The scalar type that `type` is, or is a tensor of."""
+        found = self.layout(types.element_of(type))
+        assert isinstance(found, Scalar), f"{types.show(type)} does not hold one kind of scalar"
+        return found
+
+    def extent(self, size: types.Size) -> Extent:
+        return extent(size, self.values)
+
+    def typed(self, value: Value, type: types.Type) -> Value:
+        """The leaves of `value`, grouped as `type` and with its sizes."""
+        layout = self.layout(type)
+        return unflatten(layout, fit_all(self, value, leaves(layout)))
+
+    def define(self, symbol: Symbol, type: types.Type, value: Value, mutable: bool = False) -> None:
+        """Binds a variable, whose name goes to those of its leaves that have none."""
+        name = symbol.name if symbol.name.isidentifier() else "n"
+        names = leaf_names(self.layout(type), name) if isinstance(value, tuple) else [name]
+        for atom, leaf_name in zip(flatten(value), names):
+            suggest_name(atom, leaf_name)
+        if mutable:
+            self.declare(symbol, value, names)
+        else:
+            self.values[symbol] = value

@@ -1,0 +1,160 @@
+"""What a call asks for, and the parameters of the function that answers it.
+
+Those are, in order: the sizes of any lifted axes, the shape parameters, the caller's variables that
+the type and function arguments mention (first those that are never negative), and the leaves of
+the declared parameters. The results are the leaves of the result, then of each `&mut` parameter.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Set
+from typing import TYPE_CHECKING, NamedTuple
+
+from esque.ceir.builder import Copier
+from esque.ceir.layout import Layout, Tuple, leaves, substitute_layout
+from esque.ceir.nodes import Function, Signature
+from esque.ceir.values import Shape, Var
+from esque.check import types
+from esque.check.types import Param, Ref, Symbol, TypeParam
+from esque.dims import Dim
+from esque.lower.frame import Frame
+from esque.lower.layouts import dims_of, stacked
+from esque.lower.values import Closure, Value, fields, leaf_names, unflatten
+from esque.scalars import I64, Scalar
+
+if TYPE_CHECKING:
+    from esque.lower.program import Program
+
+
+class Lifting(NamedTuple):
+    """How a prelude function is applied over leading axes that its signature lacks."""
+
+    elementwise: bool  # whether its own body works on whole tensors; if not, a loop calls it
+    ranks: tuple[int, ...]  # how many of the axes each argument has, counting from the last
+
+
+class Hidden(NamedTuple):
+    """The caller's variables that an instance needs."""
+
+    shared: dict[Var, int]  # those that are shape arguments too, with their positions
+    sizes: list[Var]
+    others: list[Var]
+
+
+class Request(NamedTuple):
+    ref: Ref
+    types: tuple[Layout, ...] = ()
+    dims: Shape = ()
+    closures: tuple[Closure, ...] = ()
+    lifting: Lifting | None = None
+    shape: Shape = ()  # the lifted axes
+    nonnegative: Set[Var] = frozenset()
+
+    def hidden(self) -> Hidden:
+        mentioned = [v for layout in self.types for dim in dims_of(layout) for v in dim.symbols()]
+        mentioned += [var for closure in self.closures for var in closure.captured]
+        positions = {dim.as_symbol: k for k, dim in enumerate(self.dims)}
+        hidden = Hidden({}, [], [])
+        for var in dict.fromkeys(mentioned):
+            if var in positions and var.type == I64:
+                hidden.shared[var] = positions[var]
+            else:
+                (hidden.sizes if var in self.nonnegative else hidden.others).append(var)
+        return hidden
+
+
+class Instance:
+    """New parameters for a request, and a frame in which the signature's names are bound."""
+
+    def __init__(self, program: Program, request: Request) -> None:
+        self.origin = request
+        self.frame = f = Frame(program, request.ref)
+        self.declared = [p for p in f.signature.params if not isinstance(p.type, types.Fn)]
+        self.params: list[Var] = []
+        self.request = self._bind_generics(request)  # the same one, in terms of `params`
+        self.size_count = len(f.sizes)
+        self.has_captures = len(self.params) > self.size_count
+        self.layouts: list[Layout] = []
+        self.args: list[Value] = []
+        self._bind_params()
+        self.result = stacked(f.layout(f.signature.result), self.request.shape)
+
+    def _bind_generics(self, request: Request) -> Request:
+        f, hidden = self.frame, request.hidden()
+        symbols = [g for g in f.signature.generics if isinstance(g, Symbol)]
+        own = [Var(symbol.name, I64) for symbol in symbols]
+        lifted = [Var(name, I64) for name in _axis_names(len(request.shape), bool(own))]
+        copier = Copier()
+        copier.copies.update((var, own[k]) for var, k in hidden.shared.items())
+        self.params += [*lifted, *own, *copier.fresh(hidden.sizes)]
+        f.sizes.update(self.params)
+        self.params += copier.fresh(hidden.others)
+
+        given = tuple(substitute_layout(layout, copier.copies) for layout in request.types)
+        closures = tuple(
+            Closure(c.function, tuple(v for v in copier.atoms(c.captured) if isinstance(v, Var)))
+            for c in request.closures
+        )
+        f.values.update(zip(symbols, own))
+        f.types.update(zip((g for g in f.signature.generics if isinstance(g, TypeParam)), given))
+        takers = (p.symbol for p in f.signature.params if isinstance(p.type, types.Fn))
+        f.closures.update(zip(takers, closures))
+        dims, shape = tuple(map(Dim.of, own)), tuple(map(Dim.of, lifted))
+        return Request(request.ref, given, dims, closures, request.lifting, shape, f.sizes)
+
+    def _bind_params(self) -> None:
+        f, (lifting, shape) = self.frame, (self.request.lifting, self.request.shape)
+        ranks = lifting.ranks if lifting else (0,) * len(self.declared)
+        # Any parameter's type may mention a scalar one, so those come to exist first.
+        scalars: dict[Param, Var] = {}
+        for param, rank in zip(self.declared, ranks):
+            plain = not rank and isinstance(param.type, Scalar | TypeParam)
+            if plain and isinstance(type := f.layout(param.type), Scalar):
+                f.values[param.symbol] = scalars[param] = Var(param.name, type)
+        for param, rank in zip(self.declared, ranks):
+            layout = stacked(f.layout(param.type), shape[len(shape) - rank :])
+            names = leaf_names(layout, param.name)
+            new = [scalars[param]] if param in scalars else list(map(Var, names, leaves(layout)))
+            self.params += new
+            self.layouts.append(layout)
+            self.args.append(unflatten(layout, new))
+            f.define(param.symbol, param.type, self.args[-1], param.by_ref)
+
+    def declare(self) -> Function:
+        """The function, as yet without a body."""
+        f = self.frame
+        written = [layout for p, layout in zip(self.declared, self.layouts) if p.by_ref]
+        result = Tuple((self.result, *written)) if written else self.result
+        function = Function(
+            f.ref.name, tuple(self.params), tuple(leaves(result)), self.size_count, f.origin
+        )
+        if not self.has_captures:
+            named = zip((param.name for param in self.declared), self.layouts)
+            function.signature = Signature(tuple(named), result)
+        if self._is_spelt_by_a_library_call():
+            function.library_name = f.ref.name
+        attributes = f.signature.attributes
+        if attributes & {"inline", "noinline"}:
+            function.inline = "noinline" not in attributes
+        function.checkpoint = "checkpoint" in attributes
+        return function
+
+    def _is_spelt_by_a_library_call(self) -> bool:
+        """Whether `name(leaves…)` would check, and would infer these very generics."""
+        f = self.frame
+        inferable = {part for param in self.declared for part in types.parts(param.type)}
+        generics = (g if isinstance(g, TypeParam) else Dim.of(g) for g in f.signature.generics)
+        return (
+            f.origin.in_library
+            and not f.ref.name.startswith("_")
+            and not self.request.closures
+            and all(generic in inferable for generic in generics)
+            and not any(param.by_ref for param in self.declared)
+            and all(fields(layout) is None for layout in (*self.layouts, self.result))
+        )
+
+
+def _axis_names(rank: int, beside_others: bool) -> list[str]:
+    if beside_others:
+        return ["B"] if rank == 1 else [f"B{k}" for k in range(rank)]
+    return ["M", "N"][-rank:] if rank in (1, 2) else [f"N{k}" for k in range(rank)]

@@ -1,0 +1,59 @@
+"""The stages after checking, as queries. Ask them only of a program without errors.
+
+Each imports its stage when first asked, so showing a gradient loads neither LLVM nor NumPy. With
+`ESQUE_VERIFY=1` in the environment, what each stage makes is verified.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from esque.ceir.nodes import Function
+from esque.database import Database
+from esque.lower import Entry, lower
+from esque.query import query
+
+if TYPE_CHECKING:
+    from esque.optimize import Options
+    from esque.unparse import Unparsed
+
+__all__ = ["Entry", "differentiated", "gradient_source", "lowered", "optimized"]
+
+
+@query
+def lowered(db: Database, *entries: Entry) -> list[Function]:
+    """CEIR for each entry, which may still ask for derivatives. Entries share their callees."""
+    return _verified(lower(db, entries))
+
+
+@query
+def differentiated(db: Database, *entries: Entry) -> list[Function]:
+    """Simplified CEIR with every derivative written out."""
+    from esque.autodiff import differentiate
+
+    return _verified(differentiate(lowered(db, *entries)))
+
+
+@query
+def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]:
+    """CEIR in the loop form that the back end compiles."""
+    from esque.optimize import optimize
+
+    return _verified(optimize(differentiated(db, *entries), options))
+
+
+@query
+def gradient_source(db: Database, entry: Entry) -> Unparsed:
+    """A self-contained esque file that defines the entry without differentiation."""
+    from esque.unparse import unparse
+
+    return unparse(differentiated(db, entry)[0])
+
+
+def _verified(functions: list[Function]) -> list[Function]:
+    if os.environ.get("ESQUE_VERIFY") == "1":
+        from esque.ceir.verify import verify
+
+        verify(*functions)
+    return functions

@@ -1,0 +1,3 @@
+import os
+
+os.environ.setdefault("ESQUE_VERIFY", "1")
