@@ -65,7 +65,9 @@ class Automaton:
         return self._parser.feed_token(token)  # type: ignore[arg-type]
 
     def accepts(self, kind: str, states: list[int] | None = None) -> bool:
-        return self._step(kind, states or self.states) is not None
+        states = states or self.states
+        entry = self._table[states[-1]].get(self._names.get(kind, kind))
+        return entry is not None and (entry[0] is Shift or self._step(kind, states) is not None)
 
     def simulate(self, kind: str, states: list[int]) -> None:
         """Advance a copy of `states` past a token, building nothing."""

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from esque_syntax import ast, operators, problems
-from esque_syntax.diagnostics import Diagnostic, Fix
+from esque_syntax.diagnostics import Diagnostic
+from esque_syntax.messages import dangling_attribute
 from esque_syntax.source import Span
 from esque_syntax.tokens import Token
 
@@ -29,8 +30,8 @@ def _rule(build: Callable[..., Any], name: str = "") -> None:
     """Register a builder that takes its rule's span, then each child that is not a token."""
 
     def reduce(children: list[Any]) -> Any:
-        present = [child for child in children if child is not None]
-        span = Span(present[0].span.start, present[-1].span.end)
+        last = children[-1] or next(filter(None, reversed(children)))  # skips absent options
+        span = Span(children[0].span.start, last.span.end)
         parts = [c.value if type(c) is _Part else c for c in children if type(c) is not Token]
         return build(span, *parts)
 
@@ -107,17 +108,14 @@ def expr(children: list[Any]) -> ast.Expr:
 
 @_raw
 def start(children: list[Any]) -> ast.Decl | None:
-    nodes = [child for child in children if isinstance(child, ast.Node)]
+    nodes = [child for child in children if type(child) is not Token]
     if not nodes:
         return None
     last: ast.Decl | ast.Attribute = nodes.pop()
     if isinstance(last, ast.Attribute):
-        message = "this attribute has no declaration after it"
-        help = "for a matrix product, put a space after the `@`"
-        fix = Fix.replace("Make it a product", Span(last.span.start, last.span.start + 1), "@ ")
         found = problems.current.get()
         if not found.diagnostics:
-            found.report(Diagnostic("E0109", message, last.span, help=help, fixes=(fix,)))
+            found.report(dangling_attribute(last.span))
         return None
     last.attributes = nodes
     last.span = children[0].span.to(last.span)

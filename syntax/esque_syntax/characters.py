@@ -29,7 +29,6 @@ _ADVICE = {
     "∑": "write `+/v`",
     "∞": "write `INF`",
     "\0": "this looks like a binary file, or UTF-16 read as UTF-8; save the file as UTF-8",
-    "\ufffd": "the file was read in the wrong encoding; save it as UTF-8",
     **dict.fromkeys("“”„‘’", 'write strings in straight quotes: `"text"`'),
 }
 
@@ -46,6 +45,9 @@ def unexpected(character: str, offset: int) -> Diagnostic:
     if UNDECODED.match(character):
         label = f"the byte 0x{code & 0xFF:02X}, probably Latin-1 or Windows-1252"
         return Diagnostic("E0009", "this file is not UTF-8", span, label, "save it as UTF-8")
+    if character == "\ufffd":  # an editor has already given up on the byte
+        help = "retype the character, and save the file as UTF-8"
+        return Diagnostic("E0009", "this text was not saved as UTF-8", span, help=help)
     shown = f"`{character}`" if character.isprintable() and character != "`" else f"U+{code:04X}"
     if not character.isascii() or character == "`":
         shown += f" ({unicodedata.name(character, 'unnamed').lower()})"

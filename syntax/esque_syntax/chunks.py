@@ -40,11 +40,11 @@ _HEADS = (
 )
 # Other languages' declarations get a chunk of their own, and so a message of their own.
 _FOREIGN = r"\n(?=(?:def|func|function|class|from|use|pub|type) +[^\W\d])"
+_FOREIGN_PREFIXES = ("pub ", "from ")
+_SLASH_COMMENT = rf"(?:{PROSE}|//(?<![^\r\n]//)[ /])[^\r\n]*"
+_AT = r"@(?<![^\s\ufeff]@)"
 _LANDMARK = re.compile(
-    "|".join(
-        [r"#[^\r\n]*", COMMENT_OPEN, STRING, CHAR, rf"{PROSE}[^\r\n]*", r"@(?<![^\s\ufeff]@)"]
-        + [*_HEADS, _FOREIGN]
-    )
+    "|".join([r"#[^\r\n]*", COMMENT_OPEN, STRING, CHAR, _SLASH_COMMENT, _AT, *_HEADS, _FOREIGN])
 )
 _HEAD = re.compile("|".join(_HEADS))
 _ATTRIBUTE = re.compile(rf"@(?:[^\W\d]|(?<![^\r\n]@)\s*(?:@|{_word('fn')}))")
@@ -67,7 +67,8 @@ class _Splitter:
         self.chunks: list[Chunk] = []
         self.start = 0  # of the chunk being read
         self.doc = ""
-        self.wants_head = False  # the chunk holds only attributes so far
+        # The next declaration word continues this chunk, which holds only attributes so far.
+        self.wants_head = text.startswith(_FOREIGN_PREFIXES)
         self.comments: list[tuple[int, int]] = []  # in or after the chunk
         self.opaque: list[tuple[int, int]] = []  # comments and strings not yet counted for depth
         self.counted = self.depth = 0
@@ -91,7 +92,7 @@ class _Splitter:
             elif first == "\n":
                 if not self.wants_head and self._depth_at(position) <= 0:
                     self._begin(position, wants_head=False)
-                self.wants_head = text.startswith(("pub", "from"), position)
+                self.wants_head = text.startswith(_FOREIGN_PREFIXES, position)
             elif self.wants_head:
                 self.wants_head = False
                 self.doc = self.doc or self._doc_above(start)

@@ -29,7 +29,7 @@ class Tokens(list[Token]):
 
 
 def pair_brackets(tokens: Tokens, limit: int) -> Token | None:
-    """Set each bracket's partner, if it has one. Returns the first that nests deeper than `limit`."""
+    """Set each bracket's partner. Returns the first that nests deeper than `limit`, if any."""
     opened: list[int] = []
     for index, token in enumerate(tokens):
         if token.kind in CLOSER_OF:
@@ -63,21 +63,19 @@ def classify(tokens: Tokens) -> None:
                 awaiting_in.pop()
         elif token.kind in ("let", "for"):
             awaiting_in[-1].append(token)
-        elif (
-            token.kind == "in" and awaiting_in[-1] and tokens[index - 1].kind not in ("let", "mut")
-        ):
+        elif token.kind == "in" and awaiting_in[-1] and tokens.at(index + 1).kind != "=":
             owner = awaiting_in[-1].pop()
             owner.kind = "LET_IN" if owner.kind == "let" else "for"
 
 
 def _mark_declaration_word(tokens: Tokens) -> None:
     for index, token in enumerate(tokens):
-        if token.kind == "fn":
+        if token.kind == "fn" or (index and tokens[0].kind != "@"):
             return
-        if token.text in DECLARATION_WORDS and tokens.at(index - 1).kind != "@":
-            if index == 0 or tokens.at(index + 1).kind == "NAME":
-                token.kind = token.text
-                return
+        is_named = tokens.at(index + 1).kind == "NAME" and tokens.at(index - 1).kind != "@"
+        if token.text in DECLARATION_WORDS and (index == 0 or is_named):
+            token.kind = token.text
+            return
 
 
 def _starts_loop(tokens: Tokens, index: int) -> bool:

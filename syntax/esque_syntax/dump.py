@@ -18,7 +18,7 @@ def dump(root: ast.Node) -> str:
                 below += [(depth + 1, f"{field}: ", child) for child in nodes]
             elif value is True or (field == "mutable" and value):
                 words.append(field)
-            elif field == "value" and value is not None or isinstance(value, str):
+            elif (field == "value" and value is not None) or isinstance(value, str):
                 words.append(repr(value))
         lines.append("  " * depth + " ".join(words))
         stack += sorted(below, key=lambda entry: entry[2].span, reverse=True)

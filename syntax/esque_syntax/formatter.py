@@ -40,6 +40,8 @@ def format_source(text: str) -> str:
         pieces += _declaration(chunk, parser, decl)
         done = chunk.offset + len(chunk.text)
     formatted = _write(text, pieces + _comments(text[done:], done))
+    if formatted == text:
+        return text
     # Spacing can carry meaning (`-x` starts a line, `@name` is an attribute), so make sure.
     declarations, problems = parse_file(formatted)
     is_same = meaning == [(chunk.doc, ast.outline(decl)) for chunk, decl in declarations]

@@ -60,7 +60,7 @@ _FRACTION = re.compile(r"\.[0-9][0-9_]*(?:[eE][-+][0-9])?\w*")
 _PROSE = re.compile(PROSE)
 _REST_OF_LINE = re.compile(r"[^\r\n]*")
 _FOLD_OPERAND = re.compile(r"//\s*(?:[-+*/(\[{]|\w+[(\[.]|(?:if|match)\b|(\w+))")
-_LAST_IN_BLOCK = re.compile(r"[^\r\n}]*+(?:\s|#[^\r\n]*+)*+(?:\}|\Z)")
+_LAST_IN_BLOCK = re.compile(r"[^\r\n}]{0,500}+(?:\s|#[^\r\n]*+)*+\}")
 _DIVISOR = re.compile(r"//\s*(?:[-(0-9]|\w+\s*(?:[-+*/%(\[.)\],;}<>=]))")
 
 
@@ -140,7 +140,8 @@ class _Lexer:
             self.starts_line = True
 
     def operator(self, text: str, start: int) -> None:
-        if text == "." and self.previous not in ENDS_OPERAND and self.take(_FRACTION, start):
+        starts_operand = self.previous not in ENDS_OPERAND and self.previous != "."
+        if text == "." and starts_operand and self.take(_FRACTION, start):
             self.number(self.span(start).of(self.text), start)
         elif text == "//" and self._is_comment(start):
             slashes = len(rest := self.take(_REST_OF_LINE, start)) - len(rest.lstrip("/"))

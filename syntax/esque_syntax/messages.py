@@ -24,7 +24,9 @@ def expectation(parser: Parser) -> str:
     if accepts("struct"):
         return "a declaration"
     if accepts("ERROR"):
-        return "an expression" if accepts("!") else "a pattern" if accepts("INT") else "a type"
+        return (
+            "an expression" if accepts("!") else "a type" if accepts("fn") else "a name or pattern"
+        )
     if accepts("NAME"):
         return "a name"
     marks = [",", ")", "]", "}", ":", "->", "=", "=>", "in", "{", "|", "mut"]
@@ -32,7 +34,7 @@ def expectation(parser: Parser) -> str:
     if accepts("INFIX"):
         wanted = ["an operator", *(["a new line"] if accepts("}") else wanted)]
     if not wanted:
-        return "`(`" if accepts("(") else "a number" if accepts("INT") else "a new declaration"
+        return "`(`" if accepts("(") else "a new declaration"
     return " or ".join(filter(None, [", ".join(wanted[:-1]), wanted[-1]]))
 
 
@@ -52,6 +54,13 @@ def unexpected(parser: Parser) -> Diagnostic:
         if parser.accepts("INFIX") and any(t.kind == "=" for t in parser.fed):
             help += "; a body of several lines goes in `{ }`"
     return Diagnostic("E0100", f"expected {wanted}, found {quoted(token)}", token.span, help=help)
+
+
+def dangling_attribute(span: Span) -> Diagnostic:
+    message = "this attribute has no declaration after it"
+    help = "for a matrix product, put a space after the `@`"
+    fix = Fix.replace("Make it a product", Span(span.start, span.start + 1), "@ ")
+    return Diagnostic("E0109", message, span, help=help, fixes=(fix,))
 
 
 def _stray_closer(parser: Parser, token: Token) -> Diagnostic:
@@ -98,7 +107,7 @@ def _misaligned_brace(parser: Parser) -> Token | None:
         if token.starts_line:
             indent = source.position(token.start)[1]
         indents[index] = indent
-        if token.kind == "}" and token.starts_line and token.partner is not None:
-            if indent < indents[token.partner]:
-                return parser.tokens[token.partner]
+        opener = token.partner if token.kind == "}" and token.starts_line else None
+        if opener is not None and indent < indents[opener]:
+            return parser.tokens[opener]
     return None

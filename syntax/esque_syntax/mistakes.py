@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from esque_syntax.diagnostics import Diagnostic, Edit, Fix
+from esque_syntax.diagnostics import Diagnostic, Fix
+from esque_syntax.messages import dangling_attribute
 from esque_syntax.source import Span
 from esque_syntax.tokens import ATOMS, ENDS_OPERAND, RESERVED, STARTS_OPERAND, Token
 
@@ -30,6 +31,7 @@ class _Site:
         self.kind = self.token.kind
         self.bracket = parser.brackets[-1] if parser.brackets else None
         self.inside = self.bracket.kind if self.bracket else ""
+        self.is_closed = bool(self.bracket and self.bracket.partner is not None)
         self.in_expression = parser.accepts("INFIX")
 
     def at(self, distance: int) -> Token:
@@ -89,7 +91,7 @@ def _spelling(site: _Site) -> Mistake | None:
 
 
 def _equals(site: _Site) -> Mistake | None:
-    if site.kind != "=" or not site.in_expression or (site.bracket and not site.bracket.partner):
+    if site.kind != "=" or not site.in_expression or (site.bracket and not site.is_closed):
         return None
     if site.inside == "(" and site.accepts(":"):
         help = "pass arguments in order; a struct's fields are named as in `Dense(w: w)`"
@@ -141,87 +143,95 @@ def _reserved_name(site: _Site) -> Mistake | None:
     return None
 
 
-def _signature(site: _Site) -> Mistake | None:
-    accepts, before = site.accepts, site.before
-    if site.token.text == "pub" and site.index == 0:
+def _declaration(site: _Site) -> Mistake | None:
+    if site.token.text == "pub" and site.accepts("struct"):
         fix = Fix.replace("Delete `pub`", Span(site.token.start, site.after.start), "")
         return site.advise("E0106", "esque has no `pub`", "every declaration is public", fix)
-    if site.token.text == "<" and accepts("[") and not accepts("ERROR"):
-        help = "write `fn dot[T: Numeric, N](a: T[N], b: T[N]) -> T`"
-        return site.advise("E0107", "shape and type parameters go in `[ ]`, not `< >`", help)
-    if site.kind == "[" and accepts("fn") and accepts("ERROR"):
-        help = "write `f32[3]` or `f32[M, N]`"
-        return site.advise("E0107", "a tensor type starts with its element type", help)
-    if site.kind in (",", ")") and accepts(":") and not accepts(",") and before.kind == "NAME":
-        message = f"the parameter `{before.text}` needs a type"
-        help = f"signatures are written in full, as in `{before.text}: f32[N]`"
-        return Mistake(Diagnostic("E0112", message, before.span, help=help))
-    if (
-        site.kind == ":"
-        and accepts("->")
-        and site.after.kind == "NAME"
-        and not site.after.starts_line
-    ):
-        return site.respell("E0107", "a result type follows `->`", "write `-> f32`", "->")
-    if (
-        site.kind == "="
-        and site.inside == "("
-        and accepts(",")
-        and site.bracket
-        and site.bracket.partner
-    ):
-        return site.advise("E0107", "a parameter has no default value", "pass it at every call")
-    if site.kind == "mut" and site.inside == "(" and accepts("&"):
-        help = "copy it with `let mut b = a`, or declare it as `a: &mut f32[N]`"
-        return site.advise("E0107", "a parameter cannot be `mut`", help)
+    if site.index and site.accepts("struct") and not site.token.starts_line:
+        return Mistake(dangling_attribute(site.tokens[0].span.to(site.before.span)))
     if site.kind == "as" and site.tokens[0].kind == "import":
         help = "`import nn.layers` reads `nn/layers.esq`; Python packages cannot be imported"
         return site.advise("E0107", "an import cannot be renamed", help)
+    if site.token.text == "<" and site.accepts("[") and not site.accepts("ERROR"):
+        help = "write `fn dot[T: Numeric, N](a: T[N], b: T[N]) -> T`"
+        return site.advise("E0107", "shape and type parameters go in `[ ]`, not `< >`", help)
+    if site.kind == "[" and site.accepts("fn") and site.accepts("ERROR"):
+        help = "write `f32[3]` or `f32[M, N]`"
+        return site.advise("E0107", "a tensor type starts with its element type", help)
+    if site.kind == ":" and site.accepts("->") and site.tokens.next_on_line(site.index) == "NAME":
+        return site.respell("E0107", "a result type follows `->`", "write `-> f32`", "->")
+    return None
+
+
+def _parameter(site: _Site) -> Mistake | None:
+    if site.kind in (",", ")", "}") and site.accepts(":") and not site.accepts("="):
+        name = site.before
+        help = f"declarations are written in full, as in `{name.text}: f32[N]`"
+        missing = Diagnostic("E0112", f"`{name.text}` needs a type", name.span, help=help)
+        return None if site.accepts(",") else Mistake(missing)
+    if site.inside != "(" or not site.is_closed or site.in_expression:
+        return None
+    if site.kind == "=" and site.accepts(",") and site.accepts("BROKEN"):
+        return site.advise("E0107", "a parameter has no default value", "pass it at every call")
+    if site.kind == "mut" and site.accepts("&"):
+        help = "copy it with `let mut b = a`, or declare it as `a: &mut f32[N]`"
+        return site.advise("E0107", "a parameter cannot be `mut`", help)
+    if site.before.kind == "&":
+        help = "drop the `&`: tensors are not copied when passed; to write to one, use `&mut`"
+        return site.advise("E0107", "esque has no shared references", help)
     return None
 
 
 def _control(site: _Site) -> Mistake | None:
-    accepts = site.accepts
     choice = "write `if c { a } else { b }`"
-    if site.kind == "if" and site.in_expression and not site.token.starts_line:
-        return site.advise("E0107", "`if` comes before its values", choice)
-    if site.kind == "else" and site.in_expression and accepts("{"):
+    is_trailing_if = site.kind == "if" and not site.token.starts_line
+    if site.in_expression and (is_trailing_if or (site.kind == "else" and site.accepts("{"))):
         return site.advise("E0107", "`if` comes before its values, which go in `{ }`", choice)
-    wants_block = accepts("{") and not accepts("ERROR")
+    wants_block = site.accepts("{") and not site.accepts("ERROR")
     if wants_block and (site.kind == ":" or site.token.text == "then"):
-        message = f"a body goes in `{{ }}`, not after `{site.token.text}`"
-        return site.advise("E0107", message, choice if site.bracket else "write `= x` or `{ x }`")
+        help = "write `for i in 0..n { s += v[i] }`" if site.earlier_on_line("for") else choice
+        help = help if site.in_expression else "write `fn f(x: f32) -> f32 { x * x }`"
+        return site.advise("E0107", f"a body goes in `{{ }}`, not after `{site.token.text}`", help)
     if site.before.kind == "else" and wants_block and site.kind in STARTS_OPERAND:
         return site.advise("E0107", "the value after `else` goes in `{ }`", choice)
-    if site.kind == "for" and site.inside in ("[", "(") and site.in_expression:
+    if site.kind == "for" and site.inside in ("[", "(") and site.in_expression and site.is_closed:
         help = "write `tabulate(n, |i| i * i)` or `map(v, |x| x * x)`"
         return site.advise("E0107", "esque has no comprehensions", help)
-    if site.kind == "for" and accepts("!"):
+    if site.kind == "for" and site.accepts("!") and not site.token.starts_line:
         help = "put it in `{ }` in a `kernel`; for a value, use `tabulate`, `map` or `fold`"
         return site.advise("E0107", "`for` is a statement and has no value", help)
-    if site.kind == "," and accepts("in") and not site.in_expression:
-        return site.advise("E0107", "a tuple pattern needs parentheses", "write `(a, b)`")
-    if site.kind in ("|", "RANGE") and accepts("=>") and not site.in_expression:
+    if site.kind == "UPDATE" and site.in_expression and (site.is_closed or not site.bracket):
+        help = "put it in `{ }`, in a `kernel`"
+        return site.advise("E0107", "an assignment is a statement and has no value", help)
+    if site.kind in ("|", "RANGE") and site.accepts("=>") and not site.in_expression:
         help = "use one arm for each, or a guard: `n if n == 1 || n == 2 => ...`"
         return site.advise("E0107", "a pattern matches one value", help)
     return None
 
 
-def _expression(site: _Site) -> Mistake | None:
-    accepts, before = site.accepts, site.before
-    if site.kind == ":" and before.kind == "NAME" and site.at(-2).kind == "{":
-        help = "write `Dense(w: w, b: b)`; a typed variable starts with `let`"
+def _data(site: _Site) -> Mistake | None:
+    follows_name = site.before.kind == "NAME"
+    is_field = site.kind == ":" and site.at(-2).kind == "{" and site.at(-3).text[:1].isupper()
+    if follows_name and (is_field or (site.kind == "{" and site.at(2).kind == ":")):
+        help = "write `Dense(w: w, b: b)`"
         return site.advise("E0107", "a struct is built with `( )`, not `{ }`", help)
-    if site.kind == "{" and before.kind == "NAME" and site.at(2).kind == ":":
-        help = f"write `{before.text}({site.after.text}: ...)`"
-        return site.advise("E0107", "a struct is built with `( )`, not `{ }`", help)
-    if site.kind == ";" and site.inside == "[" and site.bracket and site.bracket.partner:
+    if follows_name and site.kind == ":" and site.accepts("UPDATE"):
+        start = Span(site.before.start, site.before.start)
+        fix = Fix.replace("Insert `let`", start, "let ")
+        return site.advise("E0107", "a variable starts with `let`", "write `let y: f32 = 1`", fix)
+    if site.kind == ";" and site.inside == "[" and site.is_closed:
         help = "write rows as `[[1, 2], [3, 4]]`; repeat a value with `zeros(n)` or `tabulate`"
         return site.advise("E0107", "elements are separated by `,`", help)
-    if site.kind == "," and site.inside == "{" and (accepts("UPDATE") or accepts("=")):
+    if site.kind == "," and site.inside == "{" and (site.accepts("=") or site.accepts("in")):
         return site.advise("E0107", "a tuple needs parentheses", "write `(a, b)`")
-    if site.token.text == "+" and accepts("!"):
-        if before.text == "+":
+    if site.kind in ("]", ",") and site.before.kind == "RANGE":
+        return site.advise("E0105", "this range needs an end", "only a slice may leave it out")
+    return None
+
+
+def _operator(site: _Site) -> Mistake | None:
+    if site.token.text == "+" and site.accepts("!"):
+        if site.before.text == "+":
             return site.advise("E0104", "esque has no `++` operator", "write `i += 1` in a kernel")
         fix = Fix.replace("Delete `+`", site.token.span, "")
         return site.advise("E0104", "esque has no prefix `+`", "delete it; a sum is `+/v`", fix)
@@ -230,29 +240,19 @@ def _expression(site: _Site) -> Mistake | None:
         return site.advise("E0104", "esque has no `|` operator", help)
     if site.kind in ("=>", "->") and site.in_expression and site.inside == "(":
         return site.advise("E0107", "a lambda's parameters go between bars", "write `|x| x + 1`")
-    if site.kind == "UPDATE" and site.in_expression:
-        help = "put it in `{ }`, in a `kernel`"
-        return site.advise("E0107", "an assignment is a statement and has no value", help)
-    if site.kind in ("]", ",") and before.kind == "RANGE":
-        return site.advise("E0105", "this range needs an end", "only a slice may leave it out")
     return None
 
 
 def _missing_comma(site: _Site) -> Mistake | None:
-    is_list = site.inside in ("(", "[") and site.bracket and site.bracket.partner
-    if not is_list or site.kind not in ATOMS or site.before.kind not in ENDS_OPERAND:
+    is_listed = site.inside in ("(", "[") and site.is_closed and site.before.kind in ENDS_OPERAND
+    if not is_listed or site.kind not in ATOMS or not site.accepts(","):
         return None
-    if not site.accepts(","):
-        return None
-    end = Span(site.before.end, site.before.end)
     wanted = "`,` or an operator" if site.in_expression else "`,`"
-    fix = Fix("Insert `,`", (Edit(end, ","),))
+    fix = Fix.replace("Insert `,`", Span(site.before.end, site.before.end), ",")
     mistake = site.advise("E0100", f"expected {wanted} before `{site.token.text[:40]}`", "", fix)
-    return (
-        mistake
-        if site.inside == "(" and site.in_expression
-        else mistake._replace(read_as=",", inserted=True)
-    )
+    if site.inside == "(" and site.in_expression:
+        return mistake  # a guess here would be checked as a call with one argument too many
+    return mistake._replace(read_as=",", inserted=True)
 
 
 _RULES: list[Callable[[_Site], Mistake | None]] = [
@@ -262,8 +262,10 @@ _RULES: list[Callable[[_Site], Mistake | None]] = [
     _floor_division,
     _reserved_name,
     _let_without_in,
-    _signature,
+    _declaration,
+    _parameter,
     _control,
-    _expression,
+    _data,
+    _operator,
     _missing_comma,
 ]

@@ -41,7 +41,8 @@ def group(operands: list[ast.Expr], ops: list[ast.Op]) -> ast.Expr:
     if len(ops) == 1 and issubclass(node, ast.Compare | ast.Range):
         return node(span, parts[0], ops[0], parts[1])
     explain = {ast.Compare: _chained_comparison, ast.Range: _chained_range}.get(node, _not_ours)
-    problems.current.get().report(explain(parts, ops))
+    found = problems.current.get()
+    (found.report_if_new if node is ast.Range else found.report)(explain(parts, ops))
     return ast.Error(span, parts)
 
 

@@ -67,7 +67,7 @@ class Parser:
         return None
 
     def _refuse(self, excess: Diagnostic) -> Parsed:
-        """Keep only what precedes the body, so that uses of the declaration raise no more errors."""
+        """Keep only what precedes the body, so that uses of it raise no more errors."""
         body = next((t for t in self.tokens[:1000] if t.kind in ("=", "{")), None)
         usable = body and body.start < len(self.text) - 1 and len(self.tokens) > 1000
         decl = parse_declaration(self.text[: body.end]).decl if body and usable else None

@@ -19,62 +19,54 @@ if TYPE_CHECKING:
     from esque_syntax.parser import Parser
 
 # What to make up, most wanted first; this order always reaches the end.
-_FILLERS = (
-    "$END",
-    ")",
-    "]",
-    "}",
-    "ERROR",
-    "=>",
-    "in",
-    "=",
-    "|",
-    ":",
-    "NAME",
-    "{",
-    "(",
-    "mut",
-    "INT",
-)
+_FILLERS = ("$END", ")", "]", "}", "ERROR", "=>", "in", "=", "|", ":", "NAME", "{", "(", "mut")
 _ANCHORS = (*CLOSERS, ",", ";", "=", "=>", "->", "{", "fn", *DECLARATION_WORDS, "$END")
 
 
 def recover(parser: Parser) -> None:
     """Report the token at `parser.index`, and leave the parser where it can take a token."""
-    problems, start = parser.problems, parser.index
+    token = parser.tokens[parser.index]
     mistake = explain(parser)
-    if mistake and mistake.read_as:
-        problems.report_if_new(mistake.diagnostic)
+    if mistake:
+        parser.problems.report_if_new(mistake.diagnostic)
+    if mistake and mistake.read_as and not _is_hopeless(parser):
         if mistake.inserted:
             parser.invent(mistake.read_as)
         else:
-            token = parser.tokens[start]
             token.kind, token.text = mistake.read_as, mistake.text or token.text
         return
     route, anchors = _escape_route(parser)
     resume, anchor = _next_anchor(parser, anchors)
     fillers = route[: anchors[anchor]]
-    unclosed = bool(parser.brackets and parser.brackets[-1].partner is None)
-    if mistake:
-        problems.report_if_new(mistake.diagnostic)
-    elif (
-        unclosed and (resume == start or parser.tokens[start].starts_line) and CLOSERS & {*fillers}
-    ):
-        if not problems.has("E0002", "E0003", "E0102"):
-            problems.report_if_new(messages.unclosed(parser))
-    elif not (anchor == "$END" and resume == start and problems.has("E0002", "E0003")):
-        problems.report_if_new(messages.unexpected(parser))
-    problems.repairs.append(parser.fed[-1].end if parser.fed else 0)
-    if resume > start and not parser.tokens[start].starts_line:
+    cut_short = resume > parser.index and not token.starts_line
+    if not mistake:
+        _report(parser, closes_bracket=not cut_short and not CLOSERS.isdisjoint(fillers))
+    parser.problems.repairs.append(parser.fed[-1].end if parser.fed else 0)
+    if cut_short:
         _mark_broken(parser)
     for kind in fillers:
-        was_written = kind == "}" and parser.brackets[-1].text
+        ends_written_block = kind == "}" and parser.brackets[-1].text
         parser.invent(kind)
-        if kind in CLOSERS and not was_written:
+        if kind in CLOSERS and not ends_written_block:
             _mark_broken(parser)
     if anchor != parser.tokens[resume].kind:
         parser.invent(anchor)
     parser.index = resume
+
+
+def _report(parser: Parser, closes_bracket: bool) -> None:
+    problems = parser.problems
+    if closes_bracket and parser.brackets and parser.brackets[-1].partner is None:
+        # An unclosed string or comment, or a wrong closer, accounts for a missing one.
+        if not problems.has("E0002", "E0003", "E0102"):
+            problems.report_if_new(messages.unclosed(parser))
+    elif parser.tokens[parser.index].kind != "$END" or not problems.has("E0002", "E0003"):
+        problems.report_if_new(messages.unexpected(parser))
+
+
+def _is_hopeless(parser: Parser) -> bool:
+    """With this many errors, the rest is skipped a whole bracket at a time."""
+    return len(parser.problems.repairs) > 2 * MAX_DECLARATION_ERRORS
 
 
 def _mark_broken(parser: Parser) -> None:
@@ -89,15 +81,18 @@ def _escape_route(parser: Parser) -> tuple[list[str], dict[str, int]]:
     has_closer = [bracket.partner is not None for bracket in parser.brackets]
     route: list[str] = []
     anchors: dict[str, int] = {}
+    invented = 0  # brackets that the route itself has opened, in which no real token belongs
     while True:
-        for kind in _ANCHORS:
+        for kind in () if invented else _ANCHORS:
             if kind not in anchors and _is_anchor(parser, kind, states, has_closer):
                 anchors[kind] = len(route)
         filler = next(kind for kind in _FILLERS if automaton.accepts(kind, states))
-        if filler == "$END" or (filler in CLOSERS and has_closer.pop()):
-            return route, anchors
         if filler in CLOSER_OF:
-            has_closer.append(False)
+            invented += 1
+        elif filler in CLOSERS and invented:
+            invented -= 1
+        elif filler == "$END" or (filler in CLOSERS and has_closer.pop()):
+            return route, anchors
         automaton.simulate(filler, states)
         route.append(filler)
 
@@ -117,7 +112,7 @@ def _next_anchor(parser: Parser, anchors: dict[str, int]) -> tuple[int, str]:
     """Where to resume, and with which anchor; `;` also stands for the start of a new statement."""
     tokens, index = parser.tokens, parser.index
     in_block = any(bracket.kind == "{" for bracket in parser.brackets)
-    hopeless = len(parser.problems.repairs) > 2 * MAX_DECLARATION_ERRORS
+    hopeless = _is_hopeless(parser)
     while True:
         token = tokens[index]
         if token.kind in anchors:
@@ -127,7 +122,7 @@ def _next_anchor(parser: Parser, anchors: dict[str, int]) -> tuple[int, str]:
             if ends_group or not (hopeless or token.kind in CLOSERS):
                 return index, token.kind
         begins = token.kind == "let" or (token.starts_line and token.kind in STARTS_STATEMENT)
-        is_progress = index > parser.index or parser.fed[-1:] and parser.fed[-1].kind != ";"
+        is_progress = index > parser.index or (in_block and parser.fed[-1].kind != ";")
         if begins and in_block and ";" in anchors and is_progress and not hopeless:
             return index, ";"
         index = tokens.after_group(index)

@@ -22,7 +22,7 @@ def spaces(fed: list[Token], decl: ast.Decl) -> dict[int, bool]:
     for before, token, after in zip([fed[0], *fed], fed, [*fed[1:], fed[-1]]):
         kind, follows_operand = token.kind, before.kind in ENDS_OPERAND and before is not token
         is_tight = before.end == token.start and token.end == after.start
-        in_fold = in_fold and before.end == token.start
+        in_fold = in_fold and before.end == token.start and kind not in ("INFIX", ",")
         hugs_left, hugs_right = kind in _NO_SPACE_BEFORE, kind in _NO_SPACE_AFTER
         if kind in ("(", "["):
             hugs_left = follows_operand or before.kind == "fn"
@@ -36,7 +36,7 @@ def spaces(fed: list[Token], decl: ast.Decl) -> dict[int, bool]:
             hugs_right = True
         elif kind == "}":
             hugs_left = before.kind == "{"
-        elif kind == "/" and (after.kind == "OPTIONS" or is_tight and before.text in _FOLDS):
+        elif kind == "/" and (after.kind == "OPTIONS" or (is_tight and before.text in _FOLDS)):
             hugs_left = hugs_right = in_fold = True
         elif kind == "=":
             hugs_left = hugs_right = in_options

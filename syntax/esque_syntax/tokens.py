@@ -23,9 +23,9 @@ STARTS_STATEMENT = STARTS_OPERAND | {"let", "LET_IN", "for", "return", "ERROR"}
 COMMENT_OPEN = r"/\*(?!(?<=[-+*/.]/\*)/)"
 STRING = r'"(?:[^"\\\r\n]|\\[^\r\n])*+"?'
 # A longer text in single quotes is a mistaken string, unless the quote is a prime, as in `a' * b'`.
-CHAR = r"""'(?:[^'\\\r\n]'|(?<![\w)\]]')(?:[^'\\\r\n]|\\[^\r\n])*+')"""
+CHAR = r"""'(?:[^'\\\r\n]'|(?<![\w)\]]')(?:[^'\\\r\n]|\\[^\r\n]){0,200}+')"""
 # Two words in a row cannot be the operand of `//`, so they are a comment in another language.
-PROSE = r"//+[ \t]*\w++[:,]?[ \t]+(?!(?:as|in|else|let|fn)\b)\w"
+PROSE = r"//+[ \t]*\w[\w']*+[:,]?[ \t]+(?!(?:as|in|else|let|fn)\b)\w"
 
 _COMMENT_MARK = re.compile(r"/\*|\*/")
 
@@ -36,7 +36,7 @@ class Token:
     A token that the parser made up has no text and an empty span.
     """
 
-    __slots__ = ("end", "kind", "partner", "start", "starts_line", "text", "type", "value")
+    __slots__ = ("end", "kind", "partner", "span", "start", "starts_line", "text", "type", "value")
 
     def __init__(
         self, kind: str, text: str, start: int, end: int, starts_line: bool = False
@@ -45,14 +45,11 @@ class Token:
         self.text = text
         self.start = start
         self.end = end
+        self.span = Span(start, end)
         self.starts_line = starts_line
         self.value: object = None  # a literal's node
         self.partner: int | None = None  # the index of a bracket's other half
         self.type = ""  # lark's name for the kind
-
-    @property
-    def span(self) -> Span:
-        return Span(self.start, self.end)
 
     def __repr__(self) -> str:
         return f"Token({self.kind!r}, {self.text!r}, {self.start})"
