@@ -1,0 +1,317 @@
+"""Blocks, branches and loops."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from esque.ceir import ops
+from esque.ceir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
+from esque.ceir.layout import Tuple
+from esque.ceir.nodes import NOWHERE, Block, Instr
+from esque.ceir.values import Atom, Const, Enum, Var, const, dim_of, scalar_of, shape_of
+from esque.scalars import BOOL, I32
+from esque.unparse import calls, operations
+from esque.unparse import expressions as ex
+from esque.unparse.calls import bind, flat
+from esque.unparse.document import (
+    NEWLINE,
+    SPACE,
+    TOO_WIDE,
+    Declare,
+    Doc,
+    Local,
+    Mark,
+    cat,
+    group,
+    indent,
+    join,
+    scope,
+)
+from esque.unparse.expressions import Expr, Power
+from esque.unparse.prepare import Scan
+from esque.unparse.records import Pattern, lambda_
+from esque.unparse.variables import Frame, Statement, Step, Variables
+
+
+@dataclass(frozen=True)
+class Body:
+    """A written block. If it has a value, that is also its last step."""
+
+    steps: list[Step]
+    value: Expr | None
+    is_fixed: bool
+
+    @property
+    def only_value(self) -> Expr | None:
+        return self.value if len(self.steps) == 1 else None
+
+    def lines(self) -> Doc:
+        return scope(*join([step.doc() for step in self.steps], NEWLINE))
+
+    def braces(self) -> Doc:
+        """To go in a group, which keeps a lone value on its line if it fits."""
+        gap = SPACE if self.only_value else NEWLINE
+        return cat("{", indent(gap, self.lines()), gap, "}") if self.steps else "{}"
+
+    def bare(self) -> Doc:
+        """For `optional_braces`."""
+        if not self.steps:
+            return "()"
+        return self.lines() if self.only_value else cat(self.lines(), TOO_WIDE)
+
+
+def write_body(
+    v: Variables,
+    frame: Frame,
+    moves: Sequence[tuple[Local, Atom]] = (),
+    values: Sequence[Atom] = (),
+    build: Callable[[], Expr] | None = None,
+    typed: bool = False,
+) -> Body:
+    """Writes a block that ends by making `moves`, and whose value is `values`.
+
+    `build` makes that value if it is not just one or a tuple. `typed` says that its type is known.
+    """
+    block = frame.block
+    for local, result in moves:
+        v.aim(block, result, local)
+    for frame.position, instr in enumerate(block.instrs):
+        v.origin = instr.origin
+        if isinstance(instr.op, Fail) and (typed or not values):
+            v.effect()
+            if values:
+                return _ended(v, frame, calls.failure(v, instr, instr.op))
+            calls.effect(v, instr, instr.op)
+            return _ended(v, frame, None)
+        _write(v, instr)
+    frame.position, v.origin = len(block.instrs), NOWHERE
+    changed = {local for local, atom in moves if v.read(atom).local is not local}
+    for value in dict.fromkeys(values):
+        if isinstance(value, Var) and v.places[value].local in changed:
+            v.copy_out(value)
+    v.assign_all(moves)
+    if build:
+        return _ended(v, frame, build())
+    if not values:
+        return _ended(v, frame, None)
+    if passed := v.take_tuple(values):
+        return _ended(v, frame, passed)
+    if len(values) > 1:
+        return _ended(v, frame, ex.several([v.take(value, typed) for value in values]))
+    v.origin = v.origin_of(values[0])
+    last = v.take_last(values[0], typed)
+    v.origin = NOWHERE if last.local else v.origin
+    return _ended(v, frame, last)
+
+
+def _ended(v: Variables, frame: Frame, value: Expr | None) -> Body:
+    if value:
+        v.evaluate(value)
+    return Body(list(frame.steps), value, frame.is_fixed)
+
+
+def _write(v: Variables, instr: Instr) -> None:
+    match op := instr.op:
+        case If() | Match():
+            _branch(v, instr)
+        case Scan():
+            _scan(v, instr, op)
+        case Loop() if len(instr.results) > len(instr.args) - 2:
+            _tabulate(v, instr)
+        case Loop():
+            _for(v, instr, op)
+        case Until():
+            _until(v, instr)
+        case Call(function):
+            calls.call(v, instr, function)
+        case Fail() if instr.results:
+            bind(v, instr.results, calls.failure(v, instr, op), is_fixed=True)
+        case Assert() | Fail() | Print():
+            calls.effect(v, instr, op)
+        case ops.Unpack(variant):
+            calls.unpack(v, instr, variant)
+        case ops.Update() if not any(shape_of(arg.type) for arg in instr.args[2:]):
+            operations.update(v, instr, op)
+        case _:
+            bind(v, instr.results, operations.expression(v, instr))
+
+
+# Branches
+
+
+def _branch(v: Variables, instr: Instr) -> None:
+    assigned = _assigned_results(v, instr)
+    subject = v.take(instr.args[0])
+    values = [k for k in range(len(instr.results)) if k not in assigned]
+    # The arms share a type, so it is enough that one of them shows it.
+    telling = max(instr.blocks, key=lambda arm: _shown(v, arm, values))
+    enum, patterns, bodies = instr.args[0].type, [], []
+    for position, arm in enumerate(instr.blocks):
+        with v.frame(arm, repeats=False) as frame:
+            if isinstance(enum, Enum):
+                pattern = Pattern(v, arm.params)
+                head = calls.variant_pattern(pattern, enum.definition.variants[position])
+                patterns.append(cat(head, pattern.declaration()))
+                pattern.finish()
+            moves = [(local, arm.results[k]) for k, local in assigned.items()]
+            results = [arm.results[k] for k in values]
+            bodies.append(write_body(v, frame, moves, results, typed=arm is not telling))
+    if isinstance(instr.op, If):
+        value = _logical(instr, subject, *bodies) or _if(subject, *bodies)
+    else:
+        arms = (
+            scope(head, " => ", ex.optional_braces(b.bare()), ",")
+            for head, b in zip(patterns, bodies)
+        )
+        lines = indent(NEWLINE, *join(arms, NEWLINE))
+        value = Expr(cat("match ", subject.at(Power.OR), " {", lines, NEWLINE, "}"), Power.OPEN)
+    is_fixed = any(body.is_fixed for body in bodies)
+    bind(v, [instr.results[k] for k in values], value, is_fixed=is_fixed)
+    for k, local in assigned.items():
+        v.settle(instr.results[k], local)
+
+
+def _shown(v: Variables, arm: Block, positions: Sequence[int]) -> int:
+    """About how many of an arm's results show their types unaided."""
+    if any(isinstance(instr.op, Fail) for instr in arm.instrs):
+        return -1
+    built = {i.results[0] for i in arm.instrs if isinstance(i.op, ops.Broadcast | ops.Construct)}
+    results = [arm.results[k] for k in positions]
+    return sum(isinstance(result, Var) and result not in built for result in results)
+
+
+def _assigned_results(v: Variables, instr: Instr) -> dict[int, Local]:
+    """The results that are best made by changing a variable in the arms."""
+    assigned: dict[int, Local] = {}
+    claimed: set[Var] = set()
+    for position, result in enumerate(instr.results):
+        root = v.flow.branch_root(instr.blocks, position)
+        if root is None or root.var in claimed or root.var in v.flow.sized:
+            continue
+        local = v.reusable(root.var)
+        is_due_there = local is not None and v.targets.get(result) is local
+        is_namesake = local is not None and result.name == root.var.name
+        if is_due_there or is_namesake or (root.is_updated and v.is_dead(root.var)):
+            assigned[position] = v.own(root.var, result)
+            v.settle(root.var, assigned[position])
+            claimed.add(root.var)
+    return assigned
+
+
+def _logical(instr: Instr, test: Expr, then: Body, other: Body) -> Expr | None:
+    if not (then.only_value and other.only_value and len(instr.results) == 1):
+        return None
+    if instr.blocks[1].results == (const(False, BOOL),):
+        return ex.binary(test, "&&", then.only_value)
+    if instr.blocks[0].results == (const(True, BOOL),):
+        return ex.binary(test, "||", other.only_value)
+    return None
+
+
+def _if(test: Expr, then: Body, other: Body) -> Expr:
+    if other.steps and not then.steps:
+        test, then, other = ex.prefix("!", test), other, then
+    parts: list[Doc] = ["if ", test.at(Power.OR), " ", then.braces()]
+    if len(other.steps) == 1 and (inner := _expression_of(other.steps[0])) and inner.branches:
+        parts += [" else ", Mark(other.steps[0].origin, starts_step=True), inner.branches]
+    elif other.steps:
+        parts += [" else ", other.braces()]
+    return Expr(group(*parts), Power.OPEN, branches=cat(*parts))
+
+
+def _expression_of(step: Step) -> Expr | None:
+    return step.value if isinstance(step, Statement) else None
+
+
+# Loops
+
+
+def _for(v: Variables, instr: Instr, op: Loop) -> None:
+    (body,), initial = instr.blocks, instr.args[2:]
+    index, *states = body.params
+    locals_ = []
+    for start, state, result in zip(initial, states, instr.results):
+        heir = Var(state.name or result.name, state.type)
+        locals_.append(v.own(start, heir, is_shared=start in v.flow.last_use[body]))
+    steps = _steps(v, instr, op)
+    with v.frame(body, repeats=True) as frame:
+        counter = _index(v, index)
+        for state, local in zip(states, locals_):
+            v.settle(state, local)
+        written = write_body(v, frame, list(zip(locals_, body.results)))
+    declared = Declare((counter,) if isinstance(counter, Local) else ())
+    v.state("for ", counter, " in ", steps.doc, " ", scope(declared, written.braces()))
+    v.is_kernel = True
+    v.reassociates |= op.reassociate and bool(states)
+    for result, local in zip(instr.results, locals_):
+        v.settle(result, local)
+
+
+def _steps(v: Variables, instr: Instr, op: Loop) -> Expr:
+    steps = ex.span(*operations.agreed(v, instr.args[:2]))
+    return ex.call(v.library("reverse"), [steps]) if op.reverse else steps
+
+
+def _index(v: Variables, index: Var) -> Doc:
+    if not v.flow.is_used(index):
+        return "_"
+    local = v.declare(index)
+    local.name = local.name or "i"
+    return local
+
+
+def _tabulate(v: Variables, instr: Instr) -> None:
+    (body,), (start, stop) = instr.blocks, instr.args
+    (index,), type = body.params, scalar_of(start.type)
+    count = v.sizes([dim_of(stop) - dim_of(start)])
+    with v.frame(body, repeats=True) as frame:
+        if not v.flow.is_used(index) or start == Const(0, I32):
+            counter = _index(v, index)
+        else:
+            counter = Local("i")
+            value = (
+                ex.variable(counter) if type == I32 else ex.cast(ex.variable(counter), type.name)
+            )
+            v.let(
+                index, value if dim_of(start).as_int == 0 else ex.binary(v.read(start), "+", value)
+            )
+        written = write_body(v, frame, values=body.results)
+    row = lambda_([counter], [counter] if isinstance(counter, Local) else [], written.bare())
+    bind(v, instr.results, ex.call(v.library("tabulate"), [*count, row]), is_fixed=written.is_fixed)
+
+
+def _scan(v: Variables, instr: Instr, op: Scan) -> None:
+    (body,), count = instr.blocks, len(instr.args) - 2
+    initial, steps = _state(v, instr.args[2:]), _steps(v, instr, op)
+
+    def state_and_output() -> Expr:
+        state = ex.several([v.take(atom, typed=True) for atom in body.results[:count]])
+        return ex.several([state, _state(v, body.results[count:])])
+
+    with v.frame(body, repeats=True) as frame:
+        pattern = Pattern(v, [*body.params[1:], body.params[0]])
+        params = [pattern(flat(body.params[1:])), pattern(body.params[0].type)]
+        written = write_body(v, frame, values=body.results, build=state_and_output)
+    step = lambda_(params, pattern.locals, written.bare())
+    layout = Tuple((flat(instr.results[:count]), flat(instr.results[count:])))
+    v.reassociates |= op.reassociate
+    bind(v, instr.results, ex.call(v.library("scan_with"), [initial, step, steps]), layout)
+
+
+def _until(v: Variables, instr: Instr) -> None:
+    initial, limit = _state(v, instr.args[1:]), v.take(instr.args[0])
+    functions, is_fixed = [], False
+    for block in instr.blocks:
+        with v.frame(block, repeats=True) as frame:
+            pattern = Pattern(v, block.params)
+            state = pattern(flat(block.params))
+            written = write_body(v, frame, values=block.results, typed=True)
+        functions.append(lambda_([state], pattern.locals, written.bare()))
+        is_fixed |= written.is_fixed
+    value = ex.call(v.library("iterate_until"), [initial, *functions, limit])
+    bind(v, instr.results[1:], value, is_fixed=is_fixed)
+
+
+def _state(v: Variables, atoms: Sequence[Atom]) -> Expr:
+    return ex.several([v.take(atom) for atom in atoms])

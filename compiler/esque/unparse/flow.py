@@ -1,0 +1,126 @@
+"""What the writer needs to know of a function's values: their uses, and what updates what."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from esque.ceir import ops
+from esque.ceir.control import Call, If, Loop, Match, Until
+from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.values import Atom, Size, Var, vars_in, vars_in_type
+
+
+class Root(NamedTuple):
+    """The value from outside a block's instructions of which another is a later version."""
+
+    var: Var
+    is_updated: bool  # in place, rather than only added to or passed on
+
+
+def accumulators(function: Function) -> dict[int, int]:
+    """For a generated function, which parameter each result carries on. Those become `&mut`."""
+    if function.signature or function.library_name:
+        return {}
+    steps = {result: instr for instr in function.body.instrs for result in instr.results}
+    sized = {var for param in function.params for var in vars_in_type(param.type)}
+    params = {(p.name, p.type): k for k, p in enumerate(function.params) if p not in sized}
+    return {
+        position: params.pop((result.name, result.type))
+        for position, result in enumerate(function.body.results)
+        if isinstance(result, Var) and result.name and (result.name, result.type) in params
+        if result in steps and steps[result].origin.derivative == "adjoint"
+    }
+
+
+class Flow:
+    def __init__(self, body: Block, carried: dict[Function, dict[int, int]]) -> None:
+        self._carried = carried
+        self.uses: Counter[Atom] = Counter()
+        self.sized: set[Var] = set()  # these are mentioned by sizes, so each needs its own `let`
+        self.home: dict[Var, Block] = {}
+        # In each block, the last instruction that reads a variable; its results come after all.
+        self.last_use: dict[Block, dict[Var, int]] = {}
+        self.previous: dict[Var, Var] = {}  # the version that a value directly follows
+        self._roots: dict[Var, Root] = {}
+        self._scan(body)
+
+    def is_used(self, var: Var) -> bool:
+        return bool(self.uses[var]) or var in self.sized
+
+    def root(self, value: Atom, block: Block) -> Root | None:
+        if not isinstance(value, Var):
+            return None
+        if self.home[value] is not block or value in block.params:
+            return Root(value, False)
+        return self._roots.get(value)
+
+    def branch_root(self, arms: Sequence[Block], position: int) -> Root | None:
+        """The value from before a branch that its arms update, or else pass on, as one result."""
+        roots = [(self.root(arm.results[position], arm), arm) for arm in arms]
+        outer = [root for root, arm in roots if root and self.home[root.var] is not arm]
+        return max(outer, key=lambda root: root.is_updated, default=None)
+
+    def _scan(self, block: Block) -> None:
+        last_use = self.last_use[block] = {}
+        self._define(block.params, block)
+        for position, instr in enumerate(block.instrs):
+            last_use.update(dict.fromkeys(self._use(instr.args), position))
+            self.sized.update(var for atom in _size_operands(instr) for var in vars_in(atom))
+            for inner in instr.blocks:
+                self._scan(inner)
+                free = (var for var in self.last_use[inner] if self.home[var] is not inner)
+                last_use.update(dict.fromkeys(free, position))
+            self._define(instr.results, block)
+            for result, earlier, is_update in self._successions(instr):
+                if isinstance(earlier, Var) and earlier.type == result.type:
+                    self.previous[result] = earlier
+                    if root := self.root(earlier, block):
+                        self._roots[result] = Root(root.var, root.is_updated or is_update)
+        last_use.update(dict.fromkeys(self._use(block.results), len(block.instrs)))
+
+    def _define(self, variables: Iterable[Var], block: Block) -> None:
+        for var in variables:
+            self.home[var] = block
+            self.sized.update(vars_in_type(var.type))
+
+    def _use(self, atoms: Sequence[Atom]) -> list[Var]:
+        self.sized.update(var for atom in atoms if isinstance(atom, Size) for var in vars_in(atom))
+        variables = [atom for atom in atoms if isinstance(atom, Var)]
+        self.uses.update(variables)
+        return variables
+
+    def _successions(self, instr: Instr) -> list[tuple[Var, Atom, bool]]:
+        args, results = instr.args, instr.results
+        match instr.op:
+            case ops.Update():
+                return [(results[0], args[0], True)]
+            case ops.Elementwise("add" | "sub"):
+                return [(results[0], args[0], False)]
+            case Loop():
+                return [(result, start, True) for result, start in zip(results, args[2:])]
+            case Until():
+                return [(result, start, False) for result, start in zip(results[1:], args[1:])]
+            case Call(function):
+                return [
+                    (results[r], args[p], True) for r, p in self._carried.get(function, {}).items()
+                ]
+            case If() | Match():
+                roots = ((var, self.branch_root(instr.blocks, k)) for k, var in enumerate(results))
+                return [(var, *root) for var, root in roots if root]
+        return []
+
+
+def _size_operands(instr: Instr) -> Sequence[Atom]:
+    """Operands that are written as sizes, though no type may mention them."""
+    match instr.op:
+        case Call(function):
+            return instr.args[: function.size_count]
+        case ops.Construct(variant):
+            return instr.args[: len(variant.enum.sizes) + len(variant.sizes)]
+        case ops.Index(picks) | ops.Update(picks):
+            where = instr.args[1 + isinstance(instr.op, ops.Update) :]
+            picked = ops.split_picks(picks, where)
+            return [operands[0] for pick, operands in picked if pick is ops.Pick.SLICE]
+    return ()

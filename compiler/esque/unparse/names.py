@@ -1,0 +1,83 @@
+"""Chooses names: the wished-for one wherever that hides nothing that is still needed."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Container
+
+from esque.scalars import SCALARS
+from esque.unparse.document import Box, Declare, Doc, Local, walk
+from esque_syntax.tokens import DECLARATION_WORDS, RESERVED
+
+# A local called `max` would change how `max/v` reads, and one called `keep` how `+/[keep]` does.
+_FOLD_WORDS = {"add", "mul", "max", "min", "keep", "keepdims", "axis"}
+UNUSABLE = RESERVED | DECLARATION_WORDS | _FOLD_WORDS | {*SCALARS, "unit", "for", "std", "_"}
+
+
+def identifier(wish: str) -> str:
+    """The nearest thing to `wish` that can be a name, or the empty string."""
+    if wish.isidentifier():
+        return wish
+    kept = (c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFC", wish))
+    name = re.sub("_+", "_", "".join(kept)).strip("_")
+    return name if name.isidentifier() or not name else f"v{name}"
+
+
+class Numbering:
+    """Makes `x_2`, `x_3`, ... from `x`, and `t1`, `t2`, ... for values with no name."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+
+    def fresh(self, stem: str, *taken: Container[str]) -> str:
+        while True:
+            self._counts[stem] += 1
+            count = self._counts[stem]
+            name = f"{stem}_{count + 1}" if stem else f"t{count}"
+            if not any(name in names for names in taken):
+                return name
+
+
+def name_locals(function: Doc, *reserved: Container[str]) -> None:
+    """Gives each variable its final name. One may shadow another that is not used afterwards."""
+    last_use: dict[Local, int] = {}
+    declared_at: dict[int, int] = {}
+    for position, part in enumerate(walk(function)):
+        if isinstance(part, Local):
+            last_use[part] = position
+        elif isinstance(part, Declare):
+            declared_at[id(part)] = position
+            last_use.update(dict.fromkeys(part.locals, position))
+    wished = {local.name for local in last_use}
+    numbering = Numbering()
+    visible: dict[str, Local | None] = {}
+    hidden: list[tuple[str, Local | None]] = []
+
+    def declare(local: Local, position: int) -> None:
+        def is_free(name: str) -> bool:
+            rival = visible.get(name)
+            is_needed = rival is not None and last_use[rival] >= position
+            return not (is_needed or any(name in names for names in (UNUSABLE, *reserved)))
+
+        if not local.keeps_name and not (local.name and is_free(local.name)):
+            # An index is better called `j` than `i_2`.
+            letters = (n for n in "jkl" if local.name == "i" and n not in wished and is_free(n))
+            local.name = next(letters, "") or numbering.fresh(local.name, wished, *reserved)
+        hidden.append((local.name, visible.get(local.name)))
+        visible[local.name] = local
+
+    def visit(doc: Doc) -> None:
+        if isinstance(doc, Declare):
+            for local in doc.locals:
+                declare(local, declared_at[id(doc)])
+        elif isinstance(doc, Box):
+            outer = len(hidden)
+            for part in doc.parts:
+                visit(part)
+            while doc.kind == "scope" and len(hidden) > outer:
+                name, rival = hidden.pop()
+                visible[name] = rival
+
+    visit(function)

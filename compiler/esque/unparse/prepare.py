@@ -1,0 +1,210 @@
+"""Rewrites a function into the operations that the language has a spelling for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from esque.ceir import ops
+from esque.ceir.builder import Copier
+from esque.ceir.control import Loop, Print, Until
+from esque.ceir.nodes import Block, Function, Instr, Op
+from esque.ceir.ops import Args
+from esque.ceir.values import (
+    Atom,
+    Extent,
+    Var,
+    const,
+    dim_of,
+    element_of,
+    scalar_of,
+    shape_of,
+    size,
+    sizes,
+    substitute_type,
+)
+from esque.ceir.walk import Effects, count_uses
+from esque.dims import product
+from esque.scalars import STRING, Scalar
+from esque.simplify import prune
+
+
+@dataclass(frozen=True, slots=True)
+class Named(Op):
+    """A call of the library function `name`, which stands for several instructions."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Keep(ops.Reduce):
+    """A reduction whose result is repeated along its axis."""
+
+
+@dataclass(frozen=True, slots=True)
+class PrintLine(Print):
+    """A `Print` and the newline after it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Scan(Loop):
+    """A loop whose outputs are in the order of its steps, also in reverse."""
+
+
+def prepare(function: Function, effects: Effects) -> Block:
+    """The body, with the same parameters. A `Loop` has states or outputs in it, never both."""
+    return prune(_Preparer(function.body, effects).body(function.body), effects)
+
+
+def name_of(atom: Atom) -> str:
+    return atom.name if isinstance(atom, Var) else ""
+
+
+def _has_zero(atom: Atom) -> bool:
+    element = element_of(atom.type)
+    return isinstance(element, Scalar) and element != STRING
+
+
+class _Preparer(Copier):
+    def __init__(self, body: Block, effects: Effects) -> None:
+        super().__init__()
+        self.effects = effects
+        self.uses = count_uses(body)
+        self.definitions: dict[Atom, Instr] = {}
+        # For a reduction along an inner axis, and what is computed from it: that axis's size.
+        self.reduced: dict[Atom, Extent] = {}
+
+    def add(self, instr: Instr) -> None:
+        self.definitions.update(dict.fromkeys(instr.results, instr))
+        super().add(instr)
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        op = instr.op
+        match op:
+            case Loop():
+                return self.loop_with_outputs(instr, op, args)
+            case Until():
+                return self.counted_until(instr, args)
+            case Print() if args == [const("\n", STRING)] and self.end_line():
+                return []
+            case ops.Update() if len(args) == 3 and len(shape_of(args[2].type)) > 1:
+                return self.copy(instr, op, self.flat_scatter(*args))
+            case ops.Elementwise("mul") if vectors := self.outer_factors(*args):
+                return self.copy(instr, Named("outer"), vectors)
+            case ops.Elementwise() | ops.Convert():
+                return self.elementwise(instr, args)
+            case ops.Broadcast(axis) if keep := self.kept_reduction(instr, axis, args):
+                return self.copy(instr, *keep)
+            case ops.Reduce("add") if whole := self.summed_whole(instr, args):
+                return self.copy(instr, Named("sum"), [whole])
+        results = self.copy(instr, op, args)
+        if isinstance(op, ops.Reduce) and op.axis:
+            self.reduced[results[0]] = shape_of(args[0].type)[op.axis]
+        return results
+
+    def private(self, instr: Instr, args: Sequence[Atom]) -> Instr | None:
+        """The first operand's definition, if it is close by, has no name and no other use."""
+        is_private = self.uses[instr.args[0]] == 1 and not name_of(args[0])
+        inner = self.definitions.get(args[0])
+        return inner if is_private and inner in self.instrs[-8:] else None
+
+    def kept_reduction(self, instr: Instr, axis: int, args: Args) -> tuple[Keep, Args] | None:
+        inner = self.private(instr, args)
+        if inner is None or type(inner.op) is not ops.Reduce or inner.op.axis != axis:
+            return None
+        is_restored = ops.extents(args[1:]) == (shape_of(inner.args[0].type)[axis],)
+        return (Keep(inner.op.name, axis), inner.args) if is_restored else None
+
+    def summed_whole(self, instr: Instr, args: Args) -> Atom | None:
+        """The tensor whose elements a vector's sum adds up, if it is not that vector."""
+        inner, shape = self.private(instr, args), shape_of(args[0].type)
+        if inner is None or len(shape) != 1:
+            return None
+        if inner.op == ops.Reshape() and product(shape_of(inner.args[0].type)) == shape[0]:
+            return inner.args[0]
+        return inner.args[0] if inner.op in (ops.Reduce("add", 0), ops.Reduce("add", 1)) else None
+
+    def outer_factors(self, left: Atom, right: Atom) -> list[Atom] | None:
+        for spread, row in ((left, right), (right, left)):
+            inner = self.definitions.get(spread)
+            ranks = len(shape_of(spread.type)), len(shape_of(row.type))
+            if inner and inner.op == ops.Broadcast(1) and ranks == (2, 1) and not name_of(spread):
+                return [inner.args[0], row]
+        return None
+
+    def elementwise(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        """Spells out a broadcast that the checker would suspect of a forgotten `keep`."""
+        shape = max((shape_of(arg.type) for arg in args), key=len)
+        for k, arg in enumerate(args):
+            if arg in self.reduced and self.reduced[arg] in shape:
+                args[k] = self.broadcast(arg, shape[: len(shape) - len(shape_of(arg.type))])
+        (result,) = self.copy(instr, instr.op, args)
+        for arg in args:
+            if arg in self.reduced and shape_of(arg.type) == shape:
+                self.reduced[result] = self.reduced[arg]
+        return [result]
+
+    def flat_scatter(self, base: Atom, values: Atom, indices: Atom) -> list[Atom]:
+        count, row = product(shape_of(indices.type)), shape_of(base.type)[1:]
+        flat_values = self.one(ops.Reshape(), values, *sizes([count, *row]))
+        return [base, flat_values, self.one(ops.Reshape(), indices, size(count))]
+
+    def end_line(self) -> bool:
+        last = self.instrs[-1] if self.instrs else None
+        if last is None or type(last.op) is not Print or last.args[0].type == STRING:
+            return False
+        self.instrs[-1] = Instr(PrintLine(last.op.float_format), last.args, (), (), last.origin)
+        return True
+
+    def counted_until(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        """`iterate_until` does not say how many steps it took, so a state counts them."""
+        (step, done), counter = instr.blocks, args[0].type
+        assert isinstance(counter, Scalar)
+        name = instr.results[0].name or "steps"
+        counting = self.block(
+            [*self.fresh(step.params), Var(name, counter)],
+            lambda *s: [*self.splice(step, s[:-1]), self.apply("add", s[-1], 1)],
+        )
+        testing = self.block(
+            [*self.fresh(done.params), Var(name, counter)], lambda *s: self.splice(done, s[:-1])
+        )
+        _, *states, steps = self.emit(Until(), [*args, const(0, counter)], [counting, testing])
+        return [steps, *states]
+
+    def loop_with_outputs(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        count = len(args) - 2
+        outputs = instr.results[count:]
+        if not outputs or not (count or (op.reverse and self.effects(instr))):
+            return self.copy(instr, op, args)
+        if all(map(_has_zero, outputs)):
+            return self.filling_loop(instr, op, args)
+        results = self.emit(
+            Scan(op.reverse, op.reassociate), args, [self.copy_block(*instr.blocks)]
+        )
+        rows = [self.one(ops.Reverse(), out) if op.reverse else out for out in results[count:]]
+        return [*results[:count], *rows]
+
+    def filling_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        """Makes each output a state that starts as zeros, and has a row stored in each step."""
+        body, count = self.copy_block(instr.blocks[0]), len(args) - 2
+        index, rows = body.params[0], body.results[count:]
+        place = size(dim_of(index) - dim_of(args[0]), scalar_of(index.type))
+        computed = {result: inner for inner in body.instrs for result in inner.results}
+        # A row is stored as soon as it is known, so that its variable is free for the next value.
+        stores: dict[Instr | None, list[Instr]] = {}
+        empty, before, after = [], [], []
+        for row, output in zip(rows, instr.results[count:]):
+            type = substitute_type(output.type, self.copies)
+            name = output.name or (f"all_{name_of(row)}" if name_of(row) else "rows")
+            old, new = Var(name, type), Var(name, type)
+            maker = computed.get(row) if isinstance(row, Var) else None
+            origin = maker.origin if maker else self.origin
+            store = Instr(ops.Update((ops.Pick.AT,)), (old, row, place), (new,), (), origin)
+            stores.setdefault(maker, []).append(store)
+            empty.append(self.fill(0, type))
+            before.append(old)
+            after.append(new)
+        steps = [step for inner in body.instrs for step in (inner, *stores.get(inner, ()))]
+        params, results = (*body.params, *before), (*body.results[:count], *after)
+        filling = Block(params, (*stores.get(None, ()), *steps), results)
+        return self.emit(op, [*args, *empty], [filling])

@@ -1,0 +1,109 @@
+"""Between flat values and the tuples and structs of a signature or a variant."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from esque.ceir.layout import Layout, Records, Struct, Tuple, leaves
+from esque.ceir.values import Atom, Var, shape_of
+from esque.unparse.document import Declare, Doc, Local, bracketed, cat, join, scope
+from esque.unparse.expressions import Expr, Power, call, index, optional_braces, tuple_of
+from esque.unparse.names import identifier
+from esque.unparse.types import as_written
+from esque.unparse.variables import Variables
+
+
+def lambda_(params: Sequence[Doc], declared: Sequence[Local], body: Doc) -> Expr:
+    head = cat("|", *join(params, ", "), "| ", Declare(tuple(declared)))
+    return Expr(scope(head, optional_braces(body)), Power.OPEN, operator="|")
+
+
+def pack(v: Variables, layout: Layout, values: Iterator[Atom], rows: Sequence[Local] = ()) -> Expr:
+    """Builds a value of a known type from its leaves, or from their rows at `rows`."""
+    match layout := as_written(layout):
+        case Tuple(items):
+            return Expr(tuple_of([pack(v, item, values, rows).doc for item in items]))
+        case Struct(definition):
+            fields = [
+                cat(name, ": ", pack(v, item, values, rows).doc) for name, item in layout.fields()
+            ]
+            return Expr(cat(v.program.names[definition], bracketed("(", fields, ")")))
+        case Records(element, shape):
+            atoms = [next(values) for _ in leaves(layout)]
+            # The layout's own sizes may be those of a declaration, rather than of this place.
+            dims = shape_of(atoms[0].type)[len(rows) :][: len(shape)] if atoms else shape
+            indices = [Local("i") for _ in shape]
+            row = pack(v, element, iter(atoms), [*rows, *indices])
+            counts = [v.sizes([dim])[0] for dim in dims]
+            return call(v.library("tabulate"), [*counts, lambda_(indices, indices, row.doc)])
+    atom = next(values)
+    return index(v.read(atom), rows) if rows else v.take(atom, typed=True)
+
+
+class Pattern:
+    """Gives each of some flat variables a place in a value that is being taken apart."""
+
+    def __init__(self, v: Variables, variables: Sequence[Var]) -> None:
+        self.v = v
+        self.rest = iter(variables)
+        self.locals: list[Local] = []
+        self._sized_fields: list[Var] = []
+
+    def size(self) -> Doc:
+        var = next(self.rest)
+        self.v.shape_parameters.add(var)
+        self.locals.append(local := self.v.declare(var))
+        local.name = local.name or "K"
+        return local
+
+    def __call__(self, layout: Layout) -> Doc:
+        layout = as_written(layout)
+        if isinstance(layout, Tuple):
+            return tuple_of([self(item) for item in layout.items])
+        return self.name(layout, drops_unused=True)
+
+    def several(self, variables: Sequence[Var]) -> Doc:
+        parts = [self(var.type) for var in variables]
+        return parts[0] if len(parts) == 1 else tuple_of(parts)
+
+    def name(self, layout: Layout, wish: str = "", drops_unused: bool = False) -> Doc:
+        """One variable for a whole value, whose leaves are then its fields."""
+        variables = [next(self.rest) for _ in leaves(layout)]
+        if drops_unused and not any(map(self.v.flow.is_used, variables)):
+            return "_"
+        if isinstance(layout, Tuple | Struct | Records):
+            local = Local(identifier(wish) or _common_stem(variables, layout))
+            for var, path in zip(variables, _paths(layout)):
+                self.v.places[var] = Expr(cat(local, path))
+                self._sized_fields += [var] * (var in self.v.flow.sized)
+        else:
+            local = self.v.declare(variables[0])
+            local.name = identifier(wish) or local.name
+        self.locals.append(local)
+        return local
+
+    def declaration(self) -> Declare:
+        return Declare(tuple(self.locals))
+
+    def finish(self) -> None:
+        """To call once the variables are in scope: a size can mention a variable, but no field."""
+        for var in self._sized_fields:
+            self.v.let(var, self.v.places[var])
+
+
+def _paths(layout: Layout) -> list[str]:
+    match layout:
+        case Tuple(items):
+            return [f".{k}{path}" for k, item in enumerate(items) for path in _paths(item)]
+        case Struct(definition):
+            return [f".{name}{path}" for name, item in definition.fields for path in _paths(item)]
+        case Records(element):
+            return _paths(element)
+    return [""]
+
+
+def _common_stem(variables: Sequence[Var], layout: Layout) -> str:
+    """`layer`, if the leaves are called `layer.w` and `layer.b`."""
+    suffixes = (identifier(f"x{path}")[1:] for path in _paths(layout))
+    stems = {identifier(var.name).removesuffix(end) for var, end in zip(variables, suffixes)}
+    return stems.pop() if len(stems) == 1 else ""

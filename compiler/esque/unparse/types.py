@@ -1,0 +1,112 @@
+"""Types, sizes, and the declarations of structs and enums."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+
+from esque.ceir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple
+from esque.ceir.nodes import Function
+from esque.ceir.values import Enum, Extent, Tensor, Var, tensor
+from esque.scalars import Scalar
+from esque.unparse.document import (
+    NEWLINE,
+    SPACE,
+    Break,
+    Declare,
+    Doc,
+    Local,
+    bracketed,
+    cat,
+    group,
+    indent,
+    join,
+    scope,
+)
+from esque.unparse.expressions import tuple_of
+from esque.unparse.names import identifier
+from esque.unparse.program import Definition, Program
+
+
+def polynomial(dim: Extent, name: Callable[[Var], Doc], spaced: bool = False) -> Doc:
+    symbols = dim.symbols()
+    text = dim.format(lambda var: f"<{symbols.index(var)}>")
+    if spaced:
+        text = re.sub(r"(?<=[\d>)])([-+*/])", r" \1 ", text)
+    pieces = re.split(r"<(\d+)>", text)
+    return cat(*(name(symbols[int(p)]) if k % 2 else p for k, p in enumerate(pieces)))
+
+
+def square(items: Sequence[Doc]) -> Doc:
+    return cat("[", *join(items, ", "), "]") if items else ""
+
+
+def as_written(layout: Layout) -> Layout:
+    """The language has no tensor of tuples, only a tuple of tensors."""
+    if not (isinstance(layout, Records) and isinstance(layout.element, Tuple)):
+        return layout
+
+    def stacked(item: Layout) -> Layout:
+        if isinstance(item, Records):
+            return Records(item.element, layout.shape + item.shape)
+        if isinstance(item, Tuple | Struct):
+            return Records(item, layout.shape)
+        return tensor(item, layout.shape)
+
+    return Tuple(tuple(map(stacked, layout.element.items)))
+
+
+class Types:
+    """Writes types, given how to write the variables in their sizes."""
+
+    def __init__(self, program: Program, name: Callable[[Var], Doc]) -> None:
+        self.program, self.name = program, name
+
+    def dims(self, dims: Iterable[Extent]) -> list[Doc]:
+        return [polynomial(dim, self.name) for dim in dims]
+
+    def arguments(self, of: Definition | Function, dims: Iterable[Extent]) -> Doc:
+        return square([*(p.name for p in self.program.type_parameters[of]), *self.dims(dims)])
+
+    def generics(self, of: Definition | Function, sizes: Iterable[Var]) -> Doc:
+        parameters = self.program.type_parameters[of]
+        bounded = [f"{p}: {'Float' if p.is_float else 'Integer'}" for p in parameters]
+        return square([*bounded, *map(self.name, sizes)])
+
+    def __call__(self, layout: Layout) -> Doc:
+        match layout := as_written(layout):
+            case Scalar():
+                return layout.name
+            case Tuple(items):
+                return tuple_of([self(item) for item in items]) if items else "unit"
+            case Tensor(element, shape) | Records(element, shape):
+                return cat(self(element), square(self.dims(shape)))
+            case Struct(definition, dims) | Enum(definition, dims):
+                return cat(self.program.names[definition], self.arguments(definition, dims))
+
+
+def declaration(program: Program, definition: Definition) -> Doc:
+    locals_: dict[Var, Local] = {}
+    types = Types(program, locals_.__getitem__)
+
+    def declare(sizes: Sequence[Var]) -> Declare:
+        locals_.update((var, Local(identifier(var.name) or "K")) for var in sizes)
+        return Declare(tuple(locals_[var] for var in sizes))
+
+    def variants(enum: EnumDef) -> Iterable[Doc]:
+        for variant in enum.variants:
+            own = cat(declare(variant.sizes), square([locals_[var] for var in variant.sizes]))
+            fields = bracketed("(", map(types, variant.fields), ")") if variant.fields else ""
+            yield scope(program.variant_name(variant, is_qualified=False), own, fields)
+
+    shared = declare(definition.sizes)
+    head = cat(program.names[definition], shared, types.generics(definition, definition.sizes))
+    if isinstance(definition, StructDef):
+        keyword, gap = "struct ", SPACE
+        members: list[Doc] = [cat(name, ": ", types(item)) for name, item in definition.fields]
+    else:
+        members = list(variants(definition))
+        keyword, gap = "enum ", NEWLINE if len(members) > 2 else SPACE
+    if not members:
+        return cat(keyword, head, " {}")
+    return group(keyword, head, " {", indent(gap, *join(members, ",", gap)), Break(" ", ","), "}")

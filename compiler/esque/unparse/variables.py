@@ -1,0 +1,397 @@
+"""Where each SSA value lives in the printed program: folded into its use, or in a variable.
+
+Every value first gets a `let`. One with no name and one use is taken back out when that use
+comes, unless something that it reads has been assigned meanwhile. A mutable variable holds a
+series of values, each moving in only when the one before is dead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from esque.ceir.nodes import NOWHERE, Block, Origin
+from esque.ceir.values import Atom, Const, Extent, Var, dim_of, scalar_of
+from esque.scalars import I32, I64, Scalar
+from esque.unparse.document import Declare, Doc, Local, Mark, cat, walk, width
+from esque.unparse.expressions import (
+    Expr,
+    Power,
+    adapting,
+    cast,
+    literal,
+    several,
+    variable,
+)
+from esque.unparse.flow import Flow
+from esque.unparse.names import identifier
+from esque.unparse.prepare import name_of
+from esque.unparse.program import Program
+from esque.unparse.types import Types, polynomial
+
+LONGEST_FOLD = 72
+_COMPOUND = frozenset(dot + operator for dot in ("", ".") for operator in "+-*/%")
+
+
+@dataclass(eq=False, slots=True)
+class Statement:
+    """A statement, or the value that ends a block."""
+
+    origin: Origin
+    text: Doc
+    value: Expr | None = None  # if it is nothing but an expression
+
+    def doc(self) -> Doc:
+        return cat(Mark(self.origin, starts_step=True), self.text)
+
+
+@dataclass(eq=False, slots=True)
+class Let:
+    """Binds one variable, which may yet turn out to be mutable."""
+
+    origin: Origin
+    local: Local
+    value: Expr
+    annotation: Doc
+    frame: Frame
+    time: int
+    is_fixed: bool  # it has an effect, or assigns
+
+    def doc(self) -> Doc:
+        head = cat("let mut " if self.local.is_mutable else "let ", self.local, self.annotation)
+        mark = Mark(self.origin, starts_step=True)
+        return cat(mark, head, " = ", self.value.doc, Declare((self.local,)))
+
+
+Step: TypeAlias = Statement | Let
+
+
+@dataclass(eq=False)
+class Frame:
+    """A block that is being written."""
+
+    block: Block
+    repeats: bool  # a loop's body or a lambda, so what it reads from outside stays alive
+    position: int = -1
+    steps: dict[Step, None] = field(default_factory=dict)
+    is_fixed: bool = False  # it has an effect, or assigns a variable from outside
+    undo: list[tuple[dict[Any, Any], Any, Any]] = field(default_factory=list)
+
+    def last(self) -> Step | None:
+        return next(reversed(self.steps), None)
+
+
+class Variables:
+    def __init__(self, program: Program, flow: Flow) -> None:
+        self.program, self.flow = program, flow
+        self.types = Types(program, lambda var: self.places[var].doc)
+        self.origin = NOWHERE
+        self.frames: list[Frame] = []
+        self.places: dict[Var, Expr] = {}
+        self.shape_parameters: set[Var] = set()
+        self.targets: dict[Var, Local] = {}  # where a value is due by the end of its block
+        self.used_names: set[str] = set()
+        self.is_kernel = self.reassociates = False
+        self._last_tuple: tuple[Step, tuple[Atom, ...], Expr] | None = None
+        self._lets: dict[Var, Let] = {}
+        self._occupants: dict[Local, Var] = {}
+        self._owners: dict[Local, Frame] = {}
+        self._clock = 0
+        self._assigned_at: dict[Local, int] = {}
+        self._last_effect = self._last_assignment = -1
+
+    @contextmanager
+    def frame(self, block: Block, repeats: bool) -> Iterator[Frame]:
+        origin = self.origin
+        self.frames.append(frame := Frame(block, repeats))
+        yield frame
+        self.frames.pop()
+        self.origin = origin
+        for table, key, old in reversed(frame.undo):
+            table[key] = old
+
+    def library(self, name: str, is_called: bool = True) -> str:
+        self.used_names.add(name)
+        return self.program.library(name, is_called)
+
+    # Reading
+
+    def read(self, atom: Atom) -> Expr:
+        """An operand, without folding anything into it."""
+        if isinstance(atom, Const):
+            return literal(atom, lambda name: self.library(name, is_called=False))
+        if isinstance(atom, Var) and atom not in self.shape_parameters:
+            return self.places[atom]
+        return self.size(dim_of(atom), scalar_of(atom.type))
+
+    def size(self, dim: Extent, type: Scalar) -> Expr:
+        """A size as a value of an integer type. Shape parameters adapt to it as literals do."""
+        if (value := dim.as_int) is not None:
+            return self.read(Const(value, type))
+        is_narrow = type.kind == "unsigned" or 0 < type.bits < 32
+        if is_narrow and dim.as_symbol is None:  # its terms might not fit, though it does
+            return cast(self.size(dim, I64).firm(), type.name)
+        symbols = dim.symbols()
+
+        def spelled(converted: Sequence[Var]) -> Expr:
+            def name(var: Var) -> Doc:
+                return (
+                    cast(self.places[var], type.name) if var in converted else self.places[var]
+                ).doc
+
+            if dim.as_symbol is not None:
+                return (
+                    cast(self.places[symbols[0]], type.name)
+                    if converted
+                    else self.places[symbols[0]]
+                )
+            is_sum = len(dim.terms) > 1 and dim.divisor == 1
+            return Expr(polynomial(dim, name, spaced=True), Power.SUM if is_sum else Power.PRODUCT)
+
+        typed = [var for var in symbols if var not in self.shape_parameters]
+        plain = spelled([var for var in typed if var.type != type])
+        return plain if typed else adapting(plain, spelled(symbols[:1]), type)
+
+    def sizes(self, dims: Sequence[Extent]) -> list[Expr]:
+        """Sizes or indices, for a place that takes any integer type."""
+        symbols = {var for dim in dims for var in dim.symbols()} - self.shape_parameters
+        kinds = {scalar_of(var.type) for var in symbols} or {I32}
+        is_small = all(c in I32.range for dim in dims for _, c in dim.terms)
+        is_bare = all(dim.as_symbol is not None for dim in dims)
+        type = (
+            kinds.pop() if len(kinds) == 1 and (is_bare or (kinds == {I32} and is_small)) else I64
+        )
+        return [self.size(dim, type) if is_small else self.size(dim, type).firm() for dim in dims]
+
+    def foldable(self, atom: Atom) -> Let | None:
+        """The `let` that `take` would undo."""
+        let = self._movable(atom)
+        return let if let and not let.local.name and not let.is_fixed else None
+
+    def _movable(self, atom: Atom) -> Let | None:
+        let = self._lets.get(atom) if isinstance(atom, Var) else None
+        if let is None or let.frame is not self.frames[-1] or let.local.is_mutable:
+            return None
+        if self.flow.uses[atom] != 1 or atom in self.flow.sized or self._last_effect > let.time:
+            return None
+        if self._last_assignment > let.time:
+            read = (part for part in walk(let.value.doc) if isinstance(part, Local))
+            if any(self._assigned_at.get(local, -1) > let.time for local in read):
+                return None
+        return let
+
+    def keep(self, atom: Atom) -> None:
+        """Leaves a value in its `let`."""
+        if isinstance(atom, Var) and (let := self._lets.get(atom)):
+            let.is_fixed = True
+
+    def take(self, atom: Atom, typed: bool = False, whole: bool = False) -> Expr:
+        """An operand, folded if it can be.
+
+        `typed` says that its place tells its type, and `whole` that it may be of any length.
+        """
+        if let := self.foldable(atom):
+            shows_type = typed or not let.value.is_loose or let.value.pinned
+            if shows_type and (whole or width(let.value.doc) <= LONGEST_FOLD):
+                del let.frame.steps[let]
+                return let.value if typed else let.value.firm()
+        return self.read(atom) if typed else self.read(atom).firm()
+
+    def take_last(self, atom: Atom, typed: bool) -> Expr:
+        """A block's value. If the last statement defines it, it needs no name."""
+        let = self._movable(atom)
+        if let and let is self.frames[-1].last():
+            let.local.name, let.is_fixed = "", False
+        return self.take(atom, typed, whole=True)
+
+    def take_tuple(self, atoms: Sequence[Atom]) -> Expr | None:
+        """A block's value, if the last statement only takes that very tuple apart."""
+        if self._last_tuple is None or len(atoms) < 2:
+            return None
+        step, parts, value = self._last_tuple
+        if step is not self.frames[-1].last() or parts != tuple(atoms) or value.is_loose:
+            return None
+        del self.frames[-1].steps[step]
+        self.origin = step.origin
+        return value
+
+    def origin_of(self, atom: Atom) -> Origin:
+        let = self._lets.get(atom) if isinstance(atom, Var) else None
+        return let.origin if let else NOWHERE
+
+    # Statements
+
+    def state(self, *text: Doc) -> None:
+        self.frames[-1].steps[Statement(self.origin, cat(*text))] = None
+
+    def evaluate(self, value: Expr) -> None:
+        self.frames[-1].steps[Statement(self.origin, value.doc, value)] = None
+
+    def destructure(self, parts: Sequence[Var], pattern: Doc, value: Expr, names: Declare) -> None:
+        step = Statement(self.origin, cat("let ", pattern, " = ", value.doc, names))
+        self.frames[-1].steps[step] = None
+        self._last_tuple = step, tuple(parts), value
+
+    def copy_out(self, var: Var) -> None:
+        """Saves a value from the mutable variable that holds it, which is about to change."""
+        copy = Var(f"old_{var.name}" if var.name else "", var.type)
+        self._record(self.places, var, variable(self.let(copy, self.places[var])))
+
+    def effect(self) -> None:
+        self._last_effect = self._tick()
+        for frame in self.frames:
+            frame.is_fixed = True
+
+    def declare(self, var: Var) -> Local:
+        local = Local(identifier(var.name))
+        self.places[var] = variable(local)
+        self._owners[local] = self.frames[-1]
+        self._occupants[local] = var
+        return local
+
+    def let(self, var: Var, value: Expr, is_fixed: bool = False) -> Local:
+        local, frame = self.declare(var), self.frames[-1]
+        annotation = cat(": ", self.types(var.type)) if value.is_loose else ""
+        let = Let(self.origin, local, value, annotation, frame, self._tick(), is_fixed)
+        self._lets[var], frame.steps[let] = let, None
+        return local
+
+    def define(self, var: Var, value: Expr, is_fixed: bool = False) -> None:
+        """Puts a new value in the variable where it is due if that is free, or else in a `let`."""
+        local = self.free_target(var)
+        earlier = self.flow.previous.get(var)
+        if not local and earlier and var.name and earlier.name == var.name:
+            local = self.reusable(earlier)
+        if local:
+            self.assign(local, value)
+            self.settle(var, local)
+        else:
+            self.let(var, value, is_fixed)
+
+    def assign(self, local: Local, value: Expr) -> None:
+        if value.operator in _COMPOUND and len(value.operands) == 2:
+            left, right = value.operands
+            if right.local is local and value.operator[-1] in "+*":
+                left, right = right, left
+            if left.local is local:
+                self.update(local, local, value.operator, right)
+                return
+        self.update(local, local, "", value)
+
+    def update(self, local: Local, part: Doc, operator: str, value: Expr) -> None:
+        self.state(part, f" {operator}= ", value.doc)
+        self.touch(local)
+
+    def assign_all(self, moves: Sequence[tuple[Local, Atom]]) -> None:
+        """Assigns as if all at once."""
+        origin, waiting = self.origin, []
+        for local, atom in moves:
+            if not isinstance(atom, Var) or self.places[atom].local is not local:
+                value = self.take(atom, typed=True, whole=True)
+                read = {part for part in walk(value.doc) if isinstance(part, Local)}
+                waiting.append((local, value, read - {local}, self.origin_of(atom)))
+        while waiting:
+            read = set().union(*(move[2] for move in waiting))
+            ready = [move for move in waiting if move[0] not in read]
+            if not ready:
+                self.origin = waiting[0][3]
+                self.assign_tuple([move[0] for move in waiting], several([m[1] for m in waiting]))
+                break
+            for local, value, _, self.origin in ready:
+                self.assign(local, value)
+            waiting = [move for move in waiting if move[0] in read]
+        self.origin = origin
+
+    def assign_tuple(self, locals_: Sequence[Local], value: Expr) -> None:
+        self.state(several([variable(local) for local in locals_]).doc, " = ", value.doc)
+        for local in locals_:
+            self.touch(local)
+
+    def touch(self, local: Local) -> None:
+        """Notes that a variable changes here."""
+        self._assigned_at[local] = self._last_assignment = self._tick()
+        for frame in reversed(self.frames):
+            if frame is self._owners[local]:
+                break
+            frame.is_fixed = True
+
+    def _tick(self) -> int:
+        self._clock += 1
+        return self._clock
+
+    # Mutable variables
+
+    def is_dead(self, var: Var) -> bool:
+        """Whether nothing reads `var` after the current instruction."""
+        for frame in reversed(self.frames):
+            if self.flow.last_use[frame.block].get(var, -1) > frame.position:
+                return False
+            if self.flow.home[var] is frame.block:
+                break
+            if frame.repeats:
+                return False
+        return True
+
+    def free_target(self, var: Var) -> Local | None:
+        local = self.targets.get(var)
+        is_free = local and var not in self.flow.sized and self.is_dead(self._occupants[local])
+        return local if is_free else None
+
+    def reusable(self, atom: Atom) -> Local | None:
+        """The mutable variable that holds a value, if that value dies here."""
+        local = self.places[atom].local if isinstance(atom, Var) else None
+        if local and local.is_mutable and self._occupants[local] is atom:
+            return local if self.is_dead(self._occupants[local]) else None
+        return None
+
+    def own(self, atom: Atom, heir: Var, is_shared: bool = False) -> Local:
+        """A mutable variable that holds `atom` and may be changed, which `heir` will take over.
+
+        `is_shared` says that the value is still read while the variable changes.
+        """
+        local = None if is_shared else self.reusable(atom) or self._made_mutable(atom, heir)
+        if local is None:
+            origin, self.origin = self.origin, self.origin_of(atom)
+            self.origin = self.origin if self.foldable(atom) else origin
+            holder = Var(heir.name or name_of(atom), heir.type)
+            local = self.let(holder, self.take(atom, typed=True, whole=True))
+            self.origin = origin
+        local.is_mutable = self.is_kernel = True
+        local.name = local.name or identifier(heir.name)
+        self._record(self._occupants, local, heir)
+        return local
+
+    def _made_mutable(self, atom: Atom, heir: Var) -> Local | None:
+        """The variable of a `let` that can simply become a `let mut`."""
+        if not isinstance(atom, Var) or atom not in self._lets or atom in self.flow.sized:
+            return None
+        local = self._lets[atom].local
+        is_namesake = atom.name == heir.name or not (atom.name and heir.name)
+        is_there = self.places[atom].local is local and self._occupants[local] is atom
+        is_able = is_there and not self.foldable(atom) and self.is_dead(atom)
+        return local if is_namesake and is_able else None
+
+    def settle(self, var: Var, local: Local) -> None:
+        """Notes that a mutable variable now holds `var`."""
+        self._record(self._occupants, local, var)
+        self._record(self.places, var, variable(local))
+        if var in self.flow.sized:
+            self.let(var, variable(local))
+
+    def aim(self, block: Block, result: Atom, local: Local) -> None:
+        """Asks for a block's result, and the versions that lead to it, to be made in `local`."""
+        root = self.flow.root(result, block)
+        is_continued = root is not None and root.var is self._occupants[local]
+        version: Atom | None = result
+        while isinstance(version, Var) and self.flow.home[version] is block:
+            if version is result or identifier(version.name) in ("", local.name):
+                self.targets.setdefault(version, local)
+            version = self.flow.previous.get(version) if is_continued else None
+
+    def _record(self, table: dict[Any, Any], key: Var | Local, value: object) -> None:
+        """Changes an entry until the end of the current block."""
+        if key in table:
+            self.frames[-1].undo.append((table, key, table[key]))
+        table[key] = value
