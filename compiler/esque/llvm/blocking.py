@@ -1,0 +1,179 @@
+"""Running a long loop in blocks of steps, which keeps its sums accurate and lets it be stopped.
+
+A float scalar that is only added to starts each block from zero, and the blocks' sums are added
+in `f64`. A tensor of such sums is emptied into a second one between blocks, so a loop that has only
+one block pays nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+
+from esque.ceir.control import Call, Until
+from esque.ceir.low import Gemm, Load, Store, Sweep
+from esque.ceir.nodes import Block, Instr
+from esque.ceir.values import Atom, Var, dim_of, scalar_of, shape_of, vars_in
+from esque.ceir.walk import instrs_in
+from esque.llvm import scalars
+from esque.llvm.code import NULL, Value, i64, known
+from esque.llvm.emitter import Emitter, flatten, regroup
+from esque.llvm.failures import CONTEXT
+from esque.llvm.heap import Ref
+from esque.llvm.states import State
+from esque.llvm.storage import is_small
+from esque.scalars import F64
+
+Steps = Callable[[Value, Value, Sequence[State]], list[State]]
+
+# How many terms a sum takes in one block.
+_BLOCK = 1024
+_VECTOR_BLOCK = 8192
+# How many terms a step is taken to add to one cell, where that cannot be worked out.
+_UNKNOWN_TERMS = 16
+# A loop of at most this many steps is too short to count towards a check for interrupts.
+_BRIEF = 64
+
+
+def run_in_blocks(
+    e: Emitter,
+    op: Sweep,
+    instr: Instr,
+    start: Value,
+    stop: Value,
+    states: Sequence[State],
+    steps: Steps,
+) -> list[State]:
+    (body,), code = instr.blocks, e.code
+    params = body.params[1:]
+    sums = [
+        k
+        for k, role in enumerate(op.roles)
+        if op.reassociate and role == "add" and scalar_of(params[k].type).is_float
+    ]
+    totals = [k for k in sums if not shape_of(params[k].type)]
+    tensors = [k for k in sums if k not in totals]
+    length = i64(_VECTOR_BLOCK if op.vector else _BLOCK)
+    if tensors:
+        needed = _tensor_block(e, body, [params[k] for k in tensors])
+        length = code.intrinsic("smin", length, needed) if totals and not known(needed) else needed
+    count = known(e.scalar(instr.args[1]))
+    is_long = count is None or count > (known(length) or 1)
+    is_endless = e.module.interruptible and not _walks_a_tensor(instr)
+    if not (is_long and (sums or is_endless)):
+        if count is None or count > _BRIEF:
+            e.spend(code.intrinsic("smax", code.binary("sub", stop, start), i64(0)))
+        return steps(start, stop, states)
+
+    def block(first: Value, parts: list[Value]) -> list[Value]:
+        wide, spills = parts[: len(totals)], parts[len(totals) : len(sums)]
+        current = regroup(states, parts[len(sums) :])
+        size = code.intrinsic("umin", code.binary("sub", stop, first), length)
+        end = code.binary("add nuw nsw", first, size)
+        e.spend(size)
+        before = list(current)
+        for k in totals:
+            current[k] = scalars.number(-0.0, scalar_of(params[k].type))
+        after = steps(first, end, current)
+        for j, k in enumerate(totals):
+            wide[j] = code.binary("fadd", wide[j], code.cast("fpext", _scalar(after[k]), "double"))
+            after[k] = before[k]
+        if tensors:
+            spills = code.choose(
+                code.compare("slt", end, stop),
+                [
+                    lambda: [_spill(e, s, after[k], params[k]) for s, k in zip(spills, tensors)],
+                    lambda: spills,
+                ],
+            )
+        return [*wide, *spills, *flatten(after)]
+
+    initial = [*(scalars.number(-0.0, F64) for _ in totals), *(NULL for _ in tensors)]
+    parts = code.loop(start, stop, [*initial, *flatten(states)], block, by=length)
+    finals = regroup(states, parts[len(sums) :])
+    for k, wide in zip(totals, parts):
+        first = _scalar(finals[k])
+        finals[k] = code.binary("fadd", first, code.cast("fptrunc", wide, first.type))
+    for k, spill in zip(tensors, parts[len(totals) :]):
+        with code.when(code.compare("ne", spill, NULL)):
+            _exchange(e, "@esque_merge", spill, finals[k], params[k])
+    return finals
+
+
+def _scalar(state: State) -> Value:
+    assert isinstance(state, Value)
+    return state
+
+
+def _spill(e: Emitter, spill: Value, state: State, var: Var) -> Value:
+    return _exchange(e, "@esque_spill", spill, state, var)
+
+
+def _exchange(e: Emitter, routine: str, spill: Value, state: State, var: Var) -> Value:
+    """Calls `routine` on a tensor of sums. A small one is copied, to stay in registers."""
+    assert isinstance(state, Ref)
+    ref = e.heap.clone(state, var.type) if is_small(var.type) else state
+    count, bits = e.sizes.count(shape_of(var.type)), i64(scalar_of(var.type).bits)
+    result = e.code.call("ptr", routine, CONTEXT, spill, ref.data, count, bits, e.place())
+    e.heap.fill(state.data, ref, var.type)
+    return result
+
+
+def _tensor_block(e: Emitter, body: Block, sums: Sequence[Var]) -> Value:
+    """A number of steps that adds a block of terms to a cell, and pays for emptying the tensors."""
+    code = e.code
+    cells = e.sizes.sum(e.sizes.count(shape_of(var.type)) for var in sums)
+    terms = i64(1)
+    local = {var for instr in instrs_in([*body.instrs]) for var in _defined(instr)} | {*body.params}
+    for counts in dict.fromkeys(_repeats(body, ())):
+        is_known = [count is not None and local.isdisjoint(vars_in(count)) for count in counts]
+        factors = (
+            e.sizes(dim_of(count))
+            if count is not None and ok and _is_plain(count)
+            else i64(_UNKNOWN_TERMS)
+            for count, ok in zip(counts, is_known)
+        )
+        terms = _larger(e, terms, e.sizes.product(factors))
+    budget = _larger(e, cells, i64(4 * _BLOCK))
+    if (a := known(budget)) and (b := known(terms)):
+        return i64(max(a // b, 1))
+    return _larger(e, budget if known(terms) == 1 else code.binary("udiv", budget, terms), i64(1))
+
+
+def _larger(e: Emitter, a: Value, b: Value) -> Value:
+    x, y = known(a), known(b)
+    return e.code.intrinsic("smax", a, b) if x is None or y is None else i64(max(x, y))
+
+
+def _is_plain(count: Atom) -> bool:
+    """Whether evaluating it early is safe: it does not divide."""
+    return all(isinstance(f, Var) for factors, _ in dim_of(count).terms for f in factors)
+
+
+def _defined(instr: Instr) -> list[Var]:
+    return [*instr.results, *(param for block in instr.blocks for param in block.params)]
+
+
+def _repeats(block: Block, around: tuple[Instr, ...]) -> Iterator[tuple[Atom | None, ...]]:
+    """For each addition to a tensor, the counts of the inner loops that may repeat its cell."""
+    for instr in block.instrs:
+        op = instr.op
+        if isinstance(op, Call) or (isinstance(op, Store | Gemm) and op.add):
+            where = {var for arg in instr.args[2:] for var in vars_in(arg)}
+            loops = [
+                loop.args[1] if isinstance(loop.op, Sweep) else None
+                for loop in around
+                if isinstance(op, Call) or where.isdisjoint(loop.blocks[0].params[:1])
+            ]
+            yield (*loops, None) if isinstance(op, Call) else tuple(loops)
+        for inner in instr.blocks:
+            yield from _repeats(
+                inner, (*around, instr) if isinstance(op, Sweep | Until) else around
+            )
+
+
+def _walks_a_tensor(loop: Instr) -> bool:
+    """Whether the number of steps is bounded by the size of something in memory."""
+    (body,) = loop.blocks
+    accesses = (instr for instr in instrs_in(body.instrs) if isinstance(instr.op, Load | Store))
+    indices = (var for instr in accesses for arg in instr.args[1:] for var in vars_in(arg))
+    return len(body.results) >= len(body.params) or body.params[0] in indices

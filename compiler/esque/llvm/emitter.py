@@ -1,0 +1,246 @@
+"""The state of compiling one function, and the walk over its blocks.
+
+Each operation's code comes from a rule, which `@rule` registers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from esque.ceir.nodes import Block, Instr, MalformedIR, Op, Origin
+from esque.ceir.values import Atom, Const, Enum, Size, Tensor, Type, Var, shape_of
+from esque.llvm import scalars
+from esque.llvm.code import Code, Value, lanes_of, ptr
+from esque.llvm.failures import CONTEXT, Failures
+from esque.llvm.heap import Heap, Ref
+from esque.llvm.module import ATTRIBUTES
+from esque.llvm.ownership import Ownership
+from esque.llvm.sizes import CheckedSizes, Sizes
+from esque.llvm.storage import is_small, register_type
+from esque.llvm.usage import references, sources
+from esque.scalars import Scalar
+
+if TYPE_CHECKING:
+    from esque.llvm.program import Program
+
+CALLER = ptr("%caller")  # where the user's code called the library
+
+R = TypeVar("R", bound=Callable[..., None])
+_RULES: dict[type[Op], Callable[[Emitter, Any, Instr], None]] = {}
+
+
+def rule(*ops: type[Op]) -> Callable[[R], R]:
+    """Registers `emit(emitter, op, instr)`, which must define the instruction's results."""
+
+    def register(emit: R) -> R:
+        _RULES.update(dict.fromkeys(ops, emit))
+        return emit
+
+    return register
+
+
+def is_users(origin: Origin) -> bool:
+    return bool(origin.line) and not origin.in_library
+
+
+class Emitter:
+    def __init__(self, program: Program, name: str, origin: Origin, has_caller: bool) -> None:
+        self.program = program
+        self.module = program.module
+        self.symbol = program.module.symbol(name)
+        self.has_caller = has_caller
+        self.code = Code()
+        self.values: dict[Var, Value] = {}
+        self.literals: dict[Atom, list[Const]] = {}  # the elements of each constant tensor
+        self.failures = Failures(self.module, self.code, self.place)
+        self.sizes = Sizes(self.code, self.values.__getitem__)
+        self.checked = CheckedSizes(self.code, self.values.__getitem__, self.failures.require)
+        self.heap = Heap(self.failures, self.sizes)
+        self.owners = Ownership(self.heap, program.usage)
+        # Memory set aside for a variable: the row or the caller's buffer that it will end up in.
+        self._destinations: dict[Var, list[Value]] = {}
+        self._debug_scope = self.module.debug and self.module.debug.function(
+            name, self.symbol, origin
+        )
+        self._named: dict[str, Value] = {}
+        self.origin = origin
+        self._move_to(origin)
+
+    def finish(self, returns: str, params: Iterable[str], attributes: str = "") -> None:
+        debug = f" !dbg {self._debug_scope}" if self._debug_scope else ""
+        header = f"internal {returns} {self.symbol}({', '.join(params)}) {attributes}{ATTRIBUTES}"
+        self.module.definitions.append(self.code.define(header + debug))
+        self.module.frame_bytes += self.code.frame_bytes + 8 * len(self.values) + 256
+
+    def place(self) -> Value:
+        """Where an error in the instruction at hand is reported."""
+        if self.has_caller and not is_users(self.origin):
+            return CALLER
+        return self.module.place(self.origin)
+
+    def spend(self, work: Value) -> None:
+        """Counts roughly how many steps are about to run, to stay interruptible."""
+        if self.module.interruptible:
+            self.code.call("void", "@esque.spend", CONTEXT, work)
+
+    # Operands and results
+
+    def scalar(self, atom: Atom) -> Value:
+        if isinstance(atom, Var):
+            return self.values[atom]
+        if isinstance(atom, Const):
+            return scalars.constant(self.module, atom)
+        return self.checked.operand(atom)
+
+    def index(self, atom: Atom) -> Value:
+        """An `i64` operand that is known not to overflow."""
+        return self.sizes(atom.dim) if isinstance(atom, Size) else self.scalar(atom)
+
+    def ref(self, atom: Atom) -> Ref:
+        return self.owners.refs[variable(atom)]
+
+    def define(self, var: Var, value: Value) -> None:
+        self.values[var] = value
+        if self._debug_scope and var.name and isinstance(var.type, Scalar):
+            self._describe(var.name, var.type, value)
+
+    def take(self, atom: Atom) -> Value | Ref:
+        return (
+            self.scalar(atom) if isinstance(atom.type, Scalar) else self.owners.take(variable(atom))
+        )
+
+    def hold(self, variables: Iterable[Var], values: Iterable[Value | Ref]) -> None:
+        for var, value in zip(variables, values, strict=True):
+            if isinstance(value, Ref):
+                self.owners.hold(var, value)
+            else:
+                self.define(var, value)
+
+    def destination(self, var: Var) -> Ref | None:
+        """The memory set aside for `var`, if nothing has claimed it yet."""
+        unclaimed = self._destinations.get(var)
+        return self.heap.at(unclaimed.pop()) if unclaimed else None
+
+    def allocate(self, var: Var) -> Ref:
+        lengths = [self.checked(dim) for dim in shape_of(var.type)]
+        return self.destination(var) or self.heap.allocate(var.type, lengths)
+
+    def take_to_change(self, atom: Atom, heir: Var) -> Ref:
+        var = variable(atom)
+        spare = None if self.owners.is_last_use(var) else self.destination(heir)
+        return self.owners.take_to_change(var, spare)
+
+    def put(self, atom: Atom, address: Value) -> None:
+        """Writes an element or a row to memory that holds none yet."""
+        if isinstance(atom.type, Scalar):
+            self.code.store(scalars.to_memory(self.code, self.scalar(atom), atom.type), address)
+        elif isinstance(atom.type, Enum):
+            self.code.store(self.owners.take(variable(atom)).data, address)
+        else:
+            self.heap.fill(address, self.ref(atom), atom.type)
+
+    # Blocks
+
+    @contextmanager
+    def block(
+        self,
+        block: Block,
+        bind: Callable[[], None] = lambda: None,
+        inherited: Sequence[Var] = (),
+        outputs: Iterable[tuple[Atom, Value]] = (),
+    ) -> Iterator[None]:
+        """Compiles a block after `bind` has defined its parameters, and writes each of `outputs`
+        to its address. The `with` body takes the other results; what it leaves is released.
+        """
+        owners, around, outputs = self.owners, self.origin, list(outputs)
+        with owners.block(block, inherited):
+            bind()
+            owners.release_unneeded([*inherited, *block.params])
+            self._set_aside(block, outputs)
+            for instr in block.instrs:
+                # Library code that was inlined is blamed on the user's code around it.
+                self._move_to(instr.origin if is_users(instr.origin) else around)
+                with owners.step(owners.usage.reads(instr), instr.results):
+                    self._emit(instr)
+            self._move_to(around)
+            with owners.step(references(block.results)):
+                for atom, address in outputs:
+                    self.put(atom, address)
+                yield
+
+    def _emit(self, instr: Instr) -> None:
+        emit = _RULES.get(type(instr.op))
+        if emit is None:
+            raise MalformedIR(f"{instr.op} is not in loop form")
+        emit(self, instr.op, instr)
+
+    def _set_aside(self, block: Block, outputs: Sequence[tuple[Atom, Value]]) -> None:
+        """Has each output built at its address, back through the updates that lead to it."""
+        built = [(a, at) for a, at in outputs if isinstance(a, Var) and _can_be_placed(a.type)]
+        if not built:
+            return
+        last = self.owners.usage.last_reads(block)
+        before: dict[Var, Atom] = {}
+        local = dict.fromkeys(var for instr in block.instrs for var in instr.results)
+        for k, instr in enumerate(block.instrs):
+            pairs = zip(instr.results, sources(instr))
+            before.update((new, old) for new, old in pairs if old in local and last.get(old) == k)
+        for var in local:
+            self._destinations.pop(var, None)  # from an earlier copy of this block
+        for atom, address in built:
+            unclaimed, link = [address], atom
+            while link in local and link not in self._destinations:
+                self._destinations[link] = unclaimed
+                link = variable(before.get(link, link))
+
+    def _move_to(self, origin: Origin) -> None:
+        self.origin = origin
+        if self.module.debug and self._debug_scope:
+            self.code.location = f", !dbg {self.module.debug.location(self._debug_scope, origin)}"
+
+    def _describe(self, name: str, type: Scalar, value: Value) -> None:
+        """Keeps a named scalar in the frame, where a debugger can always read it."""
+        debug, scope, code = self.module.debug, self._debug_scope, self.code
+        if debug and scope and type.kind != "string" and lanes_of(value.type) == 1:
+            described = debug.variable(scope, name, type)
+            if described not in self._named:
+                slot = self._named[described] = code.slot(8)
+                at = debug.location(scope, self.origin)
+                code.lines.append(f"    #dbg_declare({slot}, {described}, !DIExpression(), {at})")
+            code.do(
+                f"store volatile {scalars.to_memory(code, value, type)}, {self._named[described]}"
+            )
+
+
+def variable(atom: Atom) -> Var:
+    """A tensor or enum operand, which can only be a variable."""
+    assert isinstance(atom, Var)
+    return atom
+
+
+def _can_be_placed(type: Type) -> bool:
+    # A tensor of enums must have a block of its own, which releases its elements.
+    return isinstance(type, Tensor) and isinstance(type.element, Scalar)
+
+
+def flatten(values: Iterable[Value | Ref]) -> list[Value]:
+    return [part for v in values for part in ((v.data, v.owner) if isinstance(v, Ref) else (v,))]
+
+
+def regroup(like: Iterable[Value | Ref], parts: Iterable[Value]) -> list[Value | Ref]:
+    """Undoes `flatten`. References get the guarantees of those they are `like`."""
+    rest = iter(parts)
+    return [
+        Ref(next(rest), next(rest), v.unique, v.fleeting) if isinstance(v, Ref) else next(rest)
+        for v in like
+    ]
+
+
+def stand_in(emitter: Emitter, type: Type) -> Value | Ref:
+    """A value for code that never runs."""
+    if isinstance(type, Scalar):
+        return Value(register_type(type), "poison")
+    owner = emitter.heap.fleeting if is_small(type) else emitter.heap.lasting
+    return Ref(ptr("poison"), owner, unique=True, fleeting=is_small(type))

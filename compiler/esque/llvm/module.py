@@ -1,0 +1,108 @@
+"""What the functions of one LLVM module share: constants, names and the library routines used."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from esque.ceir.nodes import Origin
+from esque.llvm import gemm, mathlib
+from esque.llvm.code import Value, commas, ptr, quoted
+from esque.llvm.debug import DebugInfo
+from esque.llvm.storage import HEADER_TYPE
+from esque.llvm.target import Target
+from esque.scalars import Scalar
+
+# Attribute groups are numbered by module, so pasted text spells its attributes out instead.
+ATTRIBUTES = 'nounwind "disable-tail-calls"="true"'
+
+
+@cache
+def support_file(name: str) -> str:
+    return (Path(__file__).parent / "support" / f"{name}.ll").read_text("utf-8")
+
+
+def encode(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+class Module:
+    def __init__(
+        self, target: Target, debug: bool = False, interruptible: bool = False, root: str = ""
+    ) -> None:
+        self.target = target
+        self.root = root  # files are named relative to it, if it is given
+        self.debug = DebugInfo() if debug else None
+        # Whether long computations stop now and then to ask if they should go on.
+        self.interruptible = interruptible
+        self.definitions: list[str] = []
+        self.products: dict[Scalar, None] = {}  # the types whose matrix product is called
+        self.uses_threads = False
+        self.frame_bytes = 0  # of all functions together
+        self._constants: dict[str, Value] = {}
+        self._math: set[tuple[str, Scalar, int]] = set()
+        self._symbols = 0
+
+    def symbol(self, hint: str) -> str:
+        """A new name for an internal function."""
+        self._symbols += 1
+        return f"@{quoted(encode(f'{hint}.{self._symbols}'))}"
+
+    def constant(self, initializer: str) -> Value:
+        return self._constants.setdefault(initializer, ptr(f"@data.{len(self._constants)}"))
+
+    def bytes(self, data: bytes) -> Value:
+        return self.constant(_array(data))
+
+    def c_string(self, text: str) -> Value:
+        return self.bytes(encode(text) + b"\0")
+
+    def string(self, text: str) -> Value:
+        data = encode(text)
+        return self.bytes(len(data).to_bytes(8, "little") + data)
+
+    def place(self, origin: Origin) -> Value:
+        """A line and a column as `i32`, then the file's name."""
+        numbers = (number.to_bytes(4, "little") for number in (origin.line, origin.column))
+        return self.bytes(b"".join(numbers) + encode(self._file_name(origin)) + b"\0")
+
+    def _file_name(self, origin: Origin) -> str:
+        if origin.in_library:
+            return f"prelude/{os.path.basename(origin.file)}"
+        is_below = self.root and os.path.isabs(origin.file)
+        return os.path.relpath(origin.file, self.root) if is_below else origin.file
+
+    def table(self, items: Sequence[Value]) -> Value:
+        return self.constant(f"[{len(items)} x {items[0].type}] [{commas(items)}]")
+
+    def uncounted_block(self, size: int, tag: int = 0) -> Value:
+        return self.constant(f"{HEADER_TYPE} {{ i64 -1, i64 {size}, i64 0, i32 0, i32 {tag} }}")
+
+    def math(self, name: str, scalar: Scalar, lanes: int) -> str:
+        self._math.add((name, scalar, lanes))
+        return mathlib.symbol(name, scalar, lanes)
+
+    def text(self, *support: str) -> str:
+        """The whole module. `support` declares or defines the run-time library."""
+        constants = (
+            f"{name.name} = private unnamed_addr constant {initializer}, align 8\n"
+            for initializer, name in self._constants.items()
+        )
+        parts = [
+            f'target triple = "{self.target.triple}"\n',
+            support_file("context"),
+            "".join(constants),
+            *self.definitions,
+            mathlib.definitions(self._math, self.target.has_fma),
+            support_file("inline"),
+            *map(gemm.declaration, self.products),
+            *support,
+            self.debug.text() if self.debug else "",
+        ]
+        return "\n".join(filter(None, parts))
+
+
+def _array(data: bytes) -> str:
+    return f"[{len(data)} x i8] c{quoted(data)}"

@@ -1,0 +1,1 @@
+"""LLVM IR to machine code: `jit` runs it in this process, and `aot` builds files."""

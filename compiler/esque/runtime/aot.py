@@ -1,0 +1,77 @@
+"""Building ahead of time: LLVM IR, assembly, an object, an executable or a C library."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from esque.ceir.nodes import Function
+from esque.llvm import gemm
+from esque.llvm.c_interface import Library, exportable, program_text
+from esque.llvm.module import Module
+from esque.llvm.target import Target
+from esque.runtime import linker, machine, targets
+from esque.runtime.targets import BuildError
+from esque.stack import with_big_stack
+
+__all__ = ["Build", "BuildError", "exportable"]
+
+
+@dataclass(frozen=True)
+class Build:
+    """The same entries and options give the same bytes, from any folder."""
+
+    entries: Mapping[str, Function]  # in loop form, by the name to export
+    kind: Literal["exe", "shared", "obj"]  # an object whose only entry is `main` is a program
+    stem: str  # the prefix of exported names
+    cpu: str | None = None
+    target: str | None = None
+    debug: bool = False
+    root: str = ""  # files are named relative to this folder
+    docs: Mapping[str, str] = field(default_factory=dict)  # each entry's comment in the header
+
+    def llvm(self) -> str:
+        with machine.LOCK:
+            return str(self._optimized())
+
+    def assembly(self) -> str:
+        with machine.LOCK:
+            return str(self._machine().emit_assembly(self._optimized()))
+
+    def object(self) -> bytes:
+        with machine.LOCK:
+            return bytes(self._machine().emit_object(self._optimized()))
+
+    def linked(self) -> bytes:
+        return linker.link(self.object(), self._target, self.kind == "shared", self.debug)
+
+    def header(self) -> str:
+        return Library(self.entries, self.stem).header(self.docs)
+
+    @property
+    def _target(self) -> Target:
+        return targets.choose(self.target, self.cpu)
+
+    @property
+    def _level(self) -> int:
+        return 0 if self.debug else 2
+
+    def _machine(self) -> Any:
+        return machine.machine_for(self._target, self._level)
+
+    def _optimized(self) -> Any:
+        target = self._target
+        module = Module(target, debug=self.debug, root=self.root)
+        if self.kind == "exe" or (self.kind == "obj" and list(self.entries) == ["main"]):
+            text = with_big_stack(program_text, module, *self.entries.values())
+        else:
+            text = with_big_stack(Library(self.entries, self.stem).text, module)
+        whole = machine.optimize(machine.parse(text, target), target, self._level)
+        for scalar in module.products:
+            name = gemm.symbol(scalar)[1:]
+            if any(function.name == name for function in whole.functions):
+                product = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
+                whole.link_in(machine.tidy(machine.parse(product, target, whole), target))
+                whole.get_function(name).linkage = "internal"
+        return whole

@@ -1,0 +1,149 @@
+"""Compiling an entry in memory, and calling it."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p, py_object
+from dataclasses import dataclass
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from esque import errors
+from esque.ceir.data import Value, dtype_of
+from esque.ceir.nodes import Function
+from esque.ceir.values import Tensor
+from esque.llvm.calls import has_buffer
+from esque.llvm.python_interface import is_direct, python_module
+from esque.llvm.storage import holds_enums
+from esque.runtime import loader, machine
+from esque.runtime.marshal import Reader, Sizes, Writer, lengths
+from esque.scalars import STRING
+from esque.stack import with_big_stack
+
+_FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
+_COUNTERS_OFFSET = 16  # in `%Context`
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What one call took from the heap. Results in buffers and small tensors take nothing."""
+
+    allocations: int
+    leaked: int  # bytes that were never released, and that only the end of the call freed
+    peak_bytes: int
+
+
+class _Call(ctypes.Structure):
+    _fields_ = (("entry", c_void_p), ("margin", c_int64), ("place", c_void_p))
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("function", c_void_p), ("flags", c_int), ("doc", c_char_p))
+
+
+def load(entry: Function) -> Native:
+    """Machine code for an entry in loop form."""
+    return Native(entry)
+
+
+class Native:
+    def __init__(self, entry: Function) -> None:
+        self.entry = entry
+        text, module = with_big_stack(python_module, entry, machine.host())
+        exports = ["call", "direct"] if is_direct(entry) else ["call"]
+        self._library = loader.load(text, exports, module.products)
+        self._call = _Call.from_address(self._library["call"])
+
+    def call(self, args: Sequence[Value]) -> list[Value]:
+        """The flat results. The arguments, shape parameters first, must have the right shapes."""
+        return self._run(args)[0]
+
+    def usage(self, args: Sequence[Value]) -> Usage:
+        return self._run(args)[1]
+
+    def fast_call(self, fallback: Callable[..., Any]) -> Callable[..., Any] | None:
+        """A function of the signature's own arguments, if they are plain enough.
+
+        It runs no Python for contiguous arrays of the right types and shapes and for plain
+        numbers. Any other call goes to `fallback`.
+        """
+        if not is_direct(self.entry):
+            return None
+        name = self.entry.name.encode()
+        method = _MethodDef(name, self._library["direct"], _FASTCALL_WITH_KEYWORDS, None)
+        function: Callable[..., Any] = _routines().new_function(
+            ctypes.addressof(method), (fallback, method, self), None
+        )
+        return function
+
+    def _run(self, args: Sequence[Value]) -> tuple[list[Value], Usage]:
+        entry, writer, routines = self.entry, Writer(), _routines()
+        sizes = dict(zip(entry.params, args, strict=True))
+        with np.errstate(over="ignore"):
+            slots = [writer.slot(arg, param.type) for param, arg in sizes.items()]
+            writer.finish()
+        buffers = {
+            k: self._buffer(type, sizes)
+            for k, type in enumerate(entry.result_types)
+            if isinstance(type, Tensor) and has_buffer(type)
+        }
+        frame = (ctypes.c_uint64 * (len(slots) + 2 * len(entry.result_types)))()
+        ctypes.memmove(frame, b"".join(slots), 8 * len(slots))
+        for k, buffer in buffers.items():
+            frame[len(slots) + 2 * k] = buffer.ctypes.data
+        context = routines.open()
+        if not context:
+            raise MemoryError
+        try:
+            routines.run(context, self._call.entry, frame, self._call.margin, self._call.place)
+            results = self._results(bytes(frame)[8 * len(slots) :], buffers, sizes)
+            for k, type in enumerate(entry.result_types):
+                if holds_enums(type):
+                    routines.release(context, frame[len(slots) + 2 * k + 1])
+            return results, Usage(*(c_int64 * 3).from_address(context + _COUNTERS_OFFSET))
+        finally:
+            routines.close(context)
+
+    def _buffer(self, type: Tensor, sizes: Sizes) -> Value:
+        """Room for a result. If its shape is impossible, the call fails before it writes there."""
+        try:
+            shape = lengths(type.shape, sizes)
+        except ZeroDivisionError:
+            shape = (-1,)
+        if not all(0 <= length < 1 << 63 for length in shape):
+            shape = (0,)
+        try:
+            return np.empty(shape, dtype_of(type) if type.element != STRING else np.uint64)
+        except (MemoryError, ValueError):
+            at, message = self.entry.origin, errors.worded(errors.OUT_OF_MEMORY)
+            raise errors.RunError(message, at.file, at.line, at.column) from None
+
+    def _results(self, slots: bytes, buffers: dict[int, Value], sizes: Sizes) -> list[Value]:
+        reader = Reader()
+        results = [
+            buffers[k]
+            if k in buffers and not dtype_of(type).hasobject
+            else reader.slot(slots, 16 * k, type, sizes)
+            for k, type in enumerate(self.entry.result_types)
+        ]
+        reader.finish()
+        return results
+
+
+@cache
+def _routines() -> SimpleNamespace:
+    """These keep the GIL, and raise the exception that native code has set."""
+    library, function = loader.support(), ctypes.PYFUNCTYPE
+    run = function(c_bool, c_void_p, c_void_p, c_void_p, c_int64, c_void_p)
+    new_function = function(py_object, c_void_p, py_object, c_void_p)
+    return SimpleNamespace(
+        open=function(c_void_p)(library["esque_open"]),
+        close=function(None, c_void_p)(library["esque_close"]),
+        release=function(None, c_void_p, c_void_p)(library["esque_release"]),
+        run=run(library["esque_python_run"]),
+        new_function=new_function(("PyCFunction_NewEx", ctypes.pythonapi)),
+    )

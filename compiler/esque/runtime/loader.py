@@ -1,0 +1,94 @@
+"""Linking object code into this process, with the run-time library that all of it shares."""
+
+from __future__ import annotations
+
+import ctypes
+import itertools
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NoReturn
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+from esque.ceir.data import dtype_of
+from esque.errors import RunError
+from esque.llvm import gemm, runtime
+from esque.llvm.python_interface import NUMERIC
+from esque.runtime import machine
+from esque.runtime.cache import cached
+from esque.scalars import Scalar
+
+# Places in the table of NumPy's C API, which never change.
+_NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94}
+
+_library_numbers = itertools.count()
+
+
+def load(text: str, exports: Iterable[str], products: Iterable[Scalar]) -> Any:
+    """Compiles a module. The result maps `exports` to addresses, and unloads them when dropped."""
+    with machine.LOCK:
+        return _link(text, exports, [support(), *map(_product, products)])
+
+
+@cache
+def support() -> Any:
+    with machine.LOCK:
+        return _link(runtime.for_python(), runtime.exports(), [], is_final=True)
+
+
+@cache
+def _product(scalar: Scalar) -> Any:
+    target = machine.host()
+    text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
+    return _link(text, [gemm.symbol(scalar)[1:]], [], is_final=True)
+
+
+def _link(text: str, exports: Iterable[str], needs: Iterable[Any], is_final: bool = False) -> Any:
+    target = machine.host()
+    key = f"{_compiler()} {target} {is_final}\n{text}"
+    builder = llvm.JITLibraryBuilder()
+    builder.add_object_img(cached(key, lambda: machine.compile_object(text, target, is_final)))
+    for library in needs:
+        builder.add_jit_library(library.name)
+    builder.add_current_process()
+    for name, address in _python_symbols().items():
+        builder.import_symbol(name, address)
+    for name in exports:
+        builder.export_symbol(name)
+    return builder.link(_engine(), f"esque{next(_library_numbers)}")
+
+
+@cache
+def _compiler() -> str:
+    """What turns a module's text into code, besides the target."""
+    return f"{llvmlite.__version__} {llvm.llvm_version_info} {Path(machine.__file__).read_text()}"
+
+
+@cache
+def _engine() -> Any:
+    machine.host()
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
+
+
+def _raise(message: bytes, file: bytes, line: int, column: int) -> NoReturn:
+    raise RunError(
+        message.decode(errors="replace"), file.decode(errors="surrogateescape"), line, column
+    )
+
+
+@cache
+def _python_symbols() -> Mapping[str, int]:
+    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+        ("PyCapsule_GetPointer", ctypes.pythonapi)
+    )
+    capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
+    table = ctypes.cast(open_capsule(capsule, None), ctypes.POINTER(ctypes.c_size_t))
+    objects = {"ndarray": np.ndarray, "raise": _raise, **{s.name: dtype_of(s) for s in NUMERIC}}
+    return {
+        **{f"python.{name}": id(item) for name, item in objects.items()},
+        **{name: table[place] for name, place in _NUMPY_FUNCTIONS.items()},
+    }
