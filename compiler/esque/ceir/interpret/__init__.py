@@ -13,6 +13,7 @@ from typing import TextIO
 import numpy as np
 
 from esque.ceir.data import Value
+from esque.ceir.interpret import low as low
 from esque.ceir.interpret.machine import Machine, Work
 from esque.ceir.interpret.nans import NanTracer
 from esque.ceir.interpret.rules import Fault, rule

@@ -1,0 +1,77 @@
+"""Makes run-time errors explicit, as an `Assert` for each one that cannot be proved away."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from esque import errors
+from esque.ceir.control import Assert
+from esque.ceir.nodes import Function
+from esque.ceir.ops import Convert
+from esque.ceir.values import Atom, Extent, Size, Var, dim_of, size, substitute
+from esque.ceir.walk import Effects
+from esque.dims import Dim
+from esque.optimize.integers import Integers
+from esque.optimize.rewriter import TRUE
+from esque.scalars import I32, I64, U64
+
+_NOTHING: Extent = Dim.constant(0)
+
+
+class Checks(Integers):
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(function, effects)
+        self.loop_indices: set[Var] = set()
+
+    def check(self, low: Extent, high: Extent, message: tuple[str, ...], *shown: Atom) -> None:
+        """Fails unless `low <= high`."""
+        if not self.facts.proves(high - low):
+            holds = self.compute("le", size(low), size(high))
+            if holds != TRUE:
+                self.emit(Assert(message), [holds, *shown])
+
+    def check_sizes(self, dims: Iterable[Extent]) -> None:
+        for dim in dims:
+            self.check(_NOTHING, dim, errors.NEGATIVE_SIZE, size(dim))
+
+    def checked_index(self, index: Atom, length: Extent) -> Extent:
+        place = self._place(index, length)
+        for low, high in ((_NOTHING, place), (place, length - 1)):
+            self.check(low, high, errors.BAD_INDEX, index, size(length))
+        return place
+
+    def checked_slice(self, first: Atom, count: Atom, length: Extent) -> Extent:
+        start = self._place(first, length)
+        stop = start + dim_of(count)
+        self.check_sizes([dim_of(count)])
+        for low, high in ((_NOTHING, start), (start, length - dim_of(count))):
+            self.check(low, high, errors.BAD_SLICE, size(start), size(stop), size(length))
+        return start
+
+    def _place(self, index: Atom, length: Extent) -> Extent:
+        """An index that moves with a loop is taken at its value without wrapping."""
+        if index.type == U64 and isinstance(index, Var):
+            return dim_of(self.make(Convert(I64), index))
+        actual, ideal = dim_of(index), self.ideal(index)
+        if ideal == actual or self.loop_indices.isdisjoint(ideal.symbols()):
+            return actual
+        if self.facts.proves(actual, length - 1 - actual):
+            # A test has found it in bounds, and this near zero it cannot have wrapped into them.
+            near = self.facts.proves(ideal - I32.range[0], -ideal + 2 * I32.range[-1])
+            if not near or index in self.doubtful:
+                return actual
+            self.facts.assume(ideal)
+            self.facts.assume(length - 1 - ideal)
+        return ideal
+
+    def atoms(self, atoms: Iterable[Atom]) -> list[Atom]:
+        """Checks that each size fits its type."""
+        copies = []
+        for atom in atoms:
+            copies.append(copy := substitute(atom, self.copies))
+            if isinstance(atom, Size) and isinstance(copy, Size) and atom.type != I64:
+                message = (errors.worded(errors.SIZE_OVERFLOW, atom.type),)
+                self.check(Dim.constant(atom.type.range[0]), copy.dim, message)
+                if atom.type != U64:
+                    self.check(copy.dim, Dim.constant(atom.type.range[-1]), message)
+        return copies

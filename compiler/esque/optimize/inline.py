@@ -1,0 +1,96 @@
+"""Inlines calls within a budget, and simplifies the result."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from esque import errors
+from esque.ceir.control import Assert, Call
+from esque.ceir.nodes import Block, Function, Instr, Origin
+from esque.ceir.ops import Elementwise
+from esque.ceir.values import Atom, Const, Tensor, Var, dim_of
+from esque.ceir.walk import Effects, call_groups, copy_header, instrs_in, is_recursive
+from esque.scalars import I64
+from esque.simplify import Simplifier, prune
+
+# Sizes are in scalar operations. One on tensors becomes a loop, and counts as several.
+_TENSOR_OPERATION = 5
+_SMALL, _HINTED, _MOST_GROWTH = 40, 2000, 1000
+
+
+def inline_calls(entries: Sequence[Function]) -> list[Function]:
+    """A copy of the program. Each function that remains is copied once, from the top down."""
+    groups = call_groups(entries)
+    inlined, effects = _choose(entries, groups), Effects()
+    kept = [f for group in groups for f in group if f not in inlined or f in entries]
+    copies: dict[Function, Function] = {}
+    copiers = [_Inliner(inlined, copies, effects) for _ in kept]
+    for function, copier in zip(kept, copiers):
+        copies[function] = replace(copy_header(function, copier), vjp_rule=None, jvp_rule=None)
+        # Until it is copied, its callers see its effects in the body that it had.
+        copies[function].body = function.body
+    for function, copier in zip(kept, copiers):
+        copy = copies[function]
+        copier.sizes = set(copy.params[: copy.size_count])
+        copy.body = prune(copier.copy_body(function.body, copy.params), effects)
+    return [copies[entry] for entry in entries]
+
+
+def _choose(entries: Sequence[Function], groups: list[list[Function]]) -> set[Function]:
+    """Only a function with one caller may be large, so the program cannot grow exponentially."""
+    bodies = {f: list(instrs_in(f.body.instrs)) for group in groups for f in group}
+    calls = (i.op for body in bodies.values() for i in body if isinstance(i.op, Call))
+    sites = Counter([*entries, *(call.function for call in calls)])
+    sizes: dict[Function, int] = {}  # of those chosen, with what they inline in turn
+
+    def weight(instr: Instr) -> int:
+        if isinstance(instr.op, Call) and instr.op.function in sizes:
+            return sizes[instr.op.function]
+        on_tensors = any(isinstance(result.type, Tensor) for result in instr.results)
+        return _TENSOR_OPERATION if on_tensors else 1
+
+    for group in groups:
+        function = group[0]
+        if function.inline is False or is_recursive(group):
+            continue
+        size = 1 + sum(map(weight, bodies[function]))
+        limit = _HINTED if function.inline else _SMALL
+        if size <= limit or size * (sites[function] - 1) <= _MOST_GROWTH:
+            sizes[function] = size
+    return set(sizes)
+
+
+class _Inliner(Simplifier):
+    def __init__(
+        self, inlined: Collection[Function], functions: dict[Function, Function], effects: Effects
+    ) -> None:
+        super().__init__(effects)
+        self.inlined, self.functions = inlined, functions
+        self.sizes: set[Var] = set()
+        self.call_site: Origin | None = None  # the nearest in the user's code
+
+    def copy_body(self, body: Block, params: tuple[Var, ...]) -> Block:
+        return self.block(params, lambda *_: self.splice(body, params))
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if self.call_site and (self.origin.in_library or not self.origin.line):
+            self.origin = replace(self.call_site, derivative=self.origin.derivative)
+        if not isinstance(instr.op, Call):
+            return super().rewrite(instr, args)
+        callee = instr.op.function
+        if callee not in self.inlined:
+            return super().rewrite(replace(instr, op=Call(self.functions[callee])), args)
+        for size in args[: callee.size_count]:
+            self._check_size(size)
+        outer, origin = self.call_site, self.origin
+        self.call_site = origin if origin.line and not origin.in_library else outer
+        results = self.splice(callee.body, args)
+        self.call_site, self.origin = outer, origin
+        return results
+
+    def _check_size(self, size: Atom) -> None:
+        if not dim_of(size).is_nonnegative(self.sizes.__contains__):
+            holds = self.make(Elementwise("le"), Const(0, I64), size)
+            self.emit(Assert(errors.NEGATIVE_SIZE), [holds, size])

@@ -1,0 +1,264 @@
+"""The base of the passes over loop form: a copier that simplifies, and knows integer ranges.
+
+In loop form every loop runs from the `i64` 0 to a count. An integer whose value is known to be a
+polynomial is a `Size`, and one narrower than `i64` is known to fit its type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from esque.ceir.control import Assert, If, Loop
+from esque.ceir.low import Allocate, Load, Store
+from esque.ceir.nodes import Block, Function, Instr, Op
+from esque.ceir.ops import Broadcast, Convert, Elementwise, Stack
+from esque.ceir.values import (
+    Atom,
+    Const,
+    Extent,
+    Shape,
+    Size,
+    Type,
+    Var,
+    const,
+    dim_of,
+    scalar_of,
+    shape_of,
+    size,
+    sizes,
+    substitute_type,
+)
+from esque.ceir.walk import Effects
+from esque.dims import Dim
+from esque.optimize.facts import Facts
+from esque.optimize.traits import REDUCTIONS, identity, is_plain, is_signed, is_speculable
+from esque.scalars import BOOL, I64
+from esque.simplify import Simplifier, prune
+
+ZERO = Const(0, I64)
+TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
+
+_OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+_MOST_SPECULATED = 8
+
+
+class Rewriter(Simplifier):
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(effects)
+        self.function = function
+        self.facts = Facts()
+        for param in function.params[: function.size_count]:
+            self.facts.assume(Dim.of(param))
+        for param in function.params:
+            for dim in shape_of(param.type):
+                self.facts.assume(dim)
+
+    def run(self) -> None:
+        """Replaces the function's body by its rewritten copy."""
+        self.function.body = prune(self.body(self.function.body), self.effects)
+
+    @contextmanager
+    def scope(self) -> Iterator[list[Instr]]:
+        with super().scope() as instrs, self.facts.scope():
+            yield instrs
+
+    def add(self, instr: Instr) -> None:
+        super().add(instr)
+        if isinstance(instr.op, Allocate):
+            del self.available[instr.op, instr.args]
+        elif isinstance(instr.op, Assert):
+            self.assume(instr.args[0], True)
+
+    # Building
+
+    def compute(self, primitive: str, *args: Atom) -> Atom:
+        return self.make(Elementwise(primitive), *args)
+
+    def load(self, whole: Atom, indices: Sequence[Extent]) -> Atom:
+        return self.make(Load(), whole, *sizes(indices)) if indices else whole
+
+    def store(self, whole: Atom, value: Atom, indices: Sequence[Extent], add: bool = False) -> Atom:
+        return self.one(Store(add), whole, value, *sizes(indices))
+
+    def sweep(
+        self, count: Extent, initial: Sequence[Atom], step: Callable[..., Iterable[Atom]], op: Loop
+    ) -> list[Var]:
+        """A loop whose block is `step(index, *states)`, given the index as a dimension."""
+
+        def body(index: Var, *states: Var) -> Iterable[Atom]:
+            for margin in (count - 1, Dim.of(index), count - 1 - Dim.of(index)):
+                self.facts.assume(margin)
+            return step(Dim.of(index), *states)
+
+        params = [Var("i", I64), *(Var("", state.type) for state in initial)]
+        return self.emit(op, [ZERO, size(count), *initial], [self.block(params, body)])
+
+    def tabulate(self, shape: Shape, element: Callable[[Shape], Atom], at: Shape = ()) -> Atom:
+        """The tensor that has `element(indices)` at each place."""
+        if not shape:
+            return element(at)
+
+        def row(index: Extent) -> list[Atom]:
+            return [self.tabulate(shape[1:], element, (*at, index))]
+
+        return self.sweep(shape[0], (), row, Loop())[0]
+
+    def visit(
+        self, shape: Shape, state: Atom, step: Callable[[Atom, Shape], Atom], at: Shape = ()
+    ) -> Atom:
+        """Applies `step(state, indices)` at each place of a shape, in any order."""
+        if not shape:
+            return step(state, at)
+
+        def row(index: Extent, current: Atom) -> list[Atom]:
+            return [self.visit(shape[1:], current, step, (*at, index))]
+
+        return self.sweep(shape[0], [state], row, Loop(reassociate=True))[0]
+
+    def choose(
+        self, test: Atom, then: Callable[[], Iterable[Atom]], other: Callable[[], Iterable[Atom]]
+    ) -> Sequence[Atom]:
+        """A branch, or selects if both arms are cheap and safe."""
+        if isinstance(test, Const):
+            return list(then() if test.value else other())
+        arms = [self._arm(test, True, then), self._arm(test, False, other)]
+        instrs = [instr for arm in arms for instr in arm.instrs]
+        pairs = list(zip(arms[0].results, arms[1].results))
+        scalars = all(a == b or (is_plain(a) and is_plain(b)) for a, b in pairs)
+        if scalars and len(instrs) <= _MOST_SPECULATED and all(map(is_speculable, instrs)):
+            for instr in instrs:
+                self.add(instr)
+            return [a if a == b else self.compute("select", test, a, b) for a, b in pairs]
+        results = self.emit(If(), [test], arms)
+        return [a if a == b else result for (a, b), result in zip(pairs, results)]
+
+    def _arm(self, test: Atom, truth: bool, build: Callable[[], Iterable[Atom]]) -> Block:
+        def body() -> Iterable[Atom]:
+            self.assume(test, truth)
+            return build()
+
+        return self.block((), body)
+
+    # Conditions
+
+    def assume(self, condition: Atom, truth: bool) -> None:
+        for margin in self.margins(condition, truth):
+            self.facts.assume(margin)
+
+    def margins(self, condition: Atom, truth: bool, depth: int = 4) -> list[Extent]:
+        """What is at least zero when a condition has the given truth."""
+        made = self.definition(condition)
+        if not made or not isinstance(made.op, Elementwise) or not depth:
+            return []
+        name = made.op.name
+        if name == "not":
+            return self.margins(made.args[0], not truth, depth - 1)
+        if name == ("bit_and" if truth else "bit_or"):
+            return [m for arg in made.args for m in self.margins(arg, truth, depth - 1)]
+        if name not in _OPPOSITE or not is_signed(made.args[0].type):
+            return []
+        name, gap = name if truth else _OPPOSITE[name], dim_of(made.args[1]) - dim_of(made.args[0])
+        if name == "ne":
+            return [side - 1 for side in (gap, -gap) if self.facts.proves(side)]
+        return _margins(name, gap)
+
+    # Copying
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if isinstance(instr.op, Loop):
+            return self.rewrite_loop(instr, instr.op, args)
+        if isinstance(instr.op, If):
+            then, other = instr.blocks
+            return self.choose(
+                args[0], lambda: self.splice(then, ()), lambda: self.splice(other, ())
+            )
+        return super().rewrite(instr, args)
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        return self.copy_loop(instr, op, dim_of(args[1]), args[2:], size)
+
+    def copy_loop(
+        self,
+        instr: Instr,
+        op: Loop,
+        count: Extent,
+        initial: Sequence[Atom],
+        index: Callable[[Extent], Atom],
+    ) -> Sequence[Atom]:
+        """A state that no step changes is its initial value."""
+        (body,) = instr.blocks
+        fixed = {k: initial[k] for k, var in enumerate(body.params[1:]) if var is body.results[k]}
+
+        def step(i: Extent, *states: Atom) -> list[Atom]:
+            return self.splice(body, [index(i), *(fixed.get(k, s) for k, s in enumerate(states))])
+
+        results = self.sweep(count, initial, step, op)
+        return [fixed.get(k, result) for k, result in enumerate(results)]
+
+    def type_of(self, original: Var) -> Type:
+        return substitute_type(original.type, self.copies)
+
+    # Folding
+
+    def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
+        match op:
+            case Load():
+                return self._fold_load(args[0], args[1:], type)
+            case Convert(to) if isinstance(args[0], Size) and to == I64:
+                return size(args[0].dim)
+            case Elementwise("select") if not shape_of(type):
+                return super().fold(op, args, type) or self._fold_select(*args)
+            case Elementwise("bit_and" | "bit_or" as name) if type == BOOL:
+                neutral = TRUE if name == "bit_and" else FALSE
+                for a, b in (args, args[::-1]):
+                    if isinstance(a, Const):
+                        return b if a == neutral else a
+            case Elementwise(name) if name in _OPPOSITE and all(is_signed(a.type) for a in args):
+                return self._fold_comparison(name, dim_of(args[1]) - dim_of(args[0]))
+        return super().fold(op, args, type)
+
+    def _fold_load(self, whole: Atom, indices: Sequence[Atom], type: Type) -> Atom | None:
+        made = self.definition(whole)
+        match made and made.op, made and made.args:
+            case Broadcast(), (Var() | Const() | Size() as value, *_) if not shape_of(value.type):
+                return self.broadcast(value, shape_of(type))
+            case Stack(), items if made and items and isinstance(indices[0], Const):
+                # An index outside the items is in code that a failed check keeps from running.
+                item = items[min(max(int(indices[0].value), 0), len(items) - 1)]
+                return self.make(Load(), item, *indices[1:]) if indices[1:] else item
+            case Store(add=False), (_, Var() | Const() | Size() as value, *where):
+                return value if where == list(indices) else None
+        return None
+
+    def _fold_select(self, test: Atom, a: Atom, b: Atom) -> Atom | None:
+        if b == FALSE or a == TRUE:
+            name, other = ("bit_and", a) if b == FALSE else ("bit_or", b)
+            return self.compute(name, test, other)
+        # `if c { s + x } else { s }` is `s + (x or nothing)`, which keeps a running sum in view.
+        for changed, kept, order in ((a, b, 1), (b, a, -1)):
+            made = self.definition(changed)
+            if made and isinstance(made.op, Elementwise) and made.args[0] == kept:
+                name, type = made.op.name, scalar_of(kept.type)
+                if name in REDUCTIONS:
+                    nothing = const(-0.0, type) if name == "add" else identity(name, type)
+                    sides = [made.args[1], nothing][::order]
+                    return self.compute(name, kept, self.one(Elementwise("select"), test, *sides))
+        return None
+
+    def _fold_comparison(self, name: str, gap: Extent) -> Atom | None:
+        if not all(map(self.facts.knows, gap.symbols())):
+            return None
+        for claim, truth in ((name, TRUE), (_OPPOSITE[name], FALSE)):
+            cases = ("lt", "gt") if claim == "ne" else (claim,)
+            if any(self.facts.proves(*_margins(case, gap)) for case in cases):
+                return truth
+        return None
+
+
+def _margins(comparison: str, gap: Extent) -> list[Extent]:
+    """Those of `a comparison b`, where `gap` is `b - a`."""
+    if comparison == "eq":
+        return [gap, -gap]
+    margin = gap if comparison in ("lt", "le") else -gap
+    return [margin - 1 if comparison in ("lt", "gt") else margin]
