@@ -6,8 +6,8 @@
     #> f(0) fails "division" at +1
 
 Both sides are Python, with `math`'s names, `np`, `true` and `false`. Structs and variants are
-written `Dense([[1]], [2])` and `Nil()`. Generics may be given by position; otherwise sizes come from
-the arguments, and types are `f32` (`i32` for an `Integer`). `at` counts lines from the comment.
+written `Dense([[1]], [2])` and `Nil()`. Generics may be given by position; otherwise sizes come
+from the arguments, and types are `f32` (`i32` for an `Integer`). `at` counts lines from the case.
 """
 
 import ast
@@ -48,16 +48,12 @@ class Record(NamedTuple):
     fields: tuple
 
 
-class _Names(dict):
-    def __missing__(self, name):
-        if name[0].isupper():
-            return lambda *fields: Record(name, fields)
-        raise KeyError(name)
-
-
 def _evaluate(node):
     names = {**vars(math), **SCALARS, "np": np, "true": True, "false": False}
-    return eval(compile(ast.Expression(node), "<case>", "eval"), names, _Names())
+    for name in (part.id for part in ast.walk(node) if isinstance(part, ast.Name)):
+        if name[0].isupper():
+            names[name] = lambda *fields, name=name: Record(name, fields)
+    return eval(compile(ast.Expression(node), "<case>", "eval"), names)
 
 
 class Case:

@@ -57,7 +57,8 @@ class Frame(Flow):
         self.sizes: set[Var] = set()  # the variables that are never negative
         self._declaration = program.db.declaration(ref)
         self._source = program.db.source(ref.module)
-        assert isinstance(node := self._declaration.parsed.node, Declaration)
+        node = self._declaration.parsed.node
+        assert isinstance(node, Declaration)
         self.origin = self.origin_of(node.name.span)
 
     def origin_of(self, span: Span) -> Origin:
