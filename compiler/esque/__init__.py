@@ -1,0 +1,60 @@
+"""esque: a pure tensor language with shapes in its types and gradients you can read.
+
+    model = esque.load("model.esq")
+    model.dloss_dw(w, x, 1.0)
+
+The names here load on first use, so the checker and the language server start without NumPy.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from esque.api.derive import grad, value_and_grad
+    from esque.api.function import Function
+    from esque.api.module import Module, compile, load
+    from esque.api.program import CompileError
+    from esque.api.records import Struct, Variant
+    from esque.errors import RunError
+
+_HOMES = {
+    "CompileError": "api.program",
+    "Function": "api.function",
+    "Module": "api.module",
+    "RunError": "errors",
+    "Struct": "api.records",
+    "Variant": "api.records",
+    "compile": "api.module",
+    "grad": "api.derive",
+    "load": "api.module",
+    "value_and_grad": "api.derive",
+}
+
+__all__ = [
+    "CompileError",
+    "Function",
+    "Module",
+    "RunError",
+    "Struct",
+    "Variant",
+    "compile",
+    "grad",
+    "load",
+    "value_and_grad",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name == "torch":
+        return importlib.import_module("esque.torch")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'esque' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"esque.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+import sys
+
+from esque.cli import main
+
+sys.exit(main())

@@ -1,0 +1,54 @@
+"""Derivatives that the file does not declare."""
+
+from __future__ import annotations
+
+from esque.api.function import Function
+from esque.api.program import takes_function
+from esque.check.types import Derivation, Tuple, Type, TypeParam, show
+from esque.scalars import Scalar
+
+
+def grad(function: Function, *parameters: str) -> Function:
+    """The gradient of a scalar function in the named parameters, as `@grad` would declare it."""
+    return _derive("grad", function, parameters)
+
+
+def value_and_grad(function: Function, *parameters: str) -> Function:
+    """Returns `(value, *gradients)`, as `@value_and_grad` would declare it."""
+    return _derive("value_and_grad", function, parameters)
+
+
+def _derive(kind: str, function: Function, parameters: tuple[str, ...]) -> Function:
+    if not isinstance(function, Function):
+        raise TypeError(f"`{kind}` takes an esque function, not a {type(function).__name__}")
+    signature, session = function._signature, function._session
+    name, names = function.__name__, [param.name for param in signature.params]
+    if function._derivation:
+        raise TypeError(f"`{name}` is derived already: declare it in the file to derive it again")
+    if "io" in signature.attributes:
+        raise TypeError(f"`{name}` is @io, and only a pure function has a gradient")
+    if takes_function(signature) or any(param.by_ref for param in signature.params):
+        raise TypeError(f"`{name}` has a function or `&mut` parameter, so it cannot be derived")
+    loss = signature.result
+    if kind == "value_and_grad" and isinstance(loss, Tuple) and len(loss.items) == 2:
+        loss = loss.items[0]
+    if not _is_float(loss):
+        raise TypeError(f"a gradient needs a float scalar, but `{name}` returns {show(loss)}")
+    if not parameters:
+        raise TypeError(f"name the parameters to differentiate `{name}` in: {', '.join(names)}")
+    for parameter in parameters:
+        if parameter not in names:
+            raise ValueError(f"`{name}` has no parameter {parameter!r}, only {', '.join(names)}")
+        if parameters.count(parameter) > 1:
+            raise ValueError(f"`{parameter}` is named twice")
+    wrt = tuple(map(names.index, parameters))
+    for param in (signature.params[k] for k in wrt):
+        if not session.program.ask(lambda db, type: db.is_differentiable(type), param.type):
+            raise TypeError(f"`{param.name}` is {show(param.type)}, which is not differentiable")
+    return session.function(function._ref, Derivation(kind, wrt))
+
+
+def _is_float(type: Type) -> bool:
+    if isinstance(type, TypeParam):
+        return type.bound == "Float"
+    return isinstance(type, Scalar) and type.is_float

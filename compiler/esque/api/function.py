@@ -1,0 +1,159 @@
+"""A compiled function as Python sees it."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import threading
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from esque import pipeline
+from esque.api import generics
+from esque.api.instance import Instance, at_any_depth
+from esque.api.program import takes_function
+from esque.api.records import python_name
+from esque.check import types
+from esque.check.types import Derivation, Ref, Signature, Symbol, Tensor, Tuple, Type, TypeParam
+
+if TYPE_CHECKING:
+    from esque.api.module import Session
+
+
+class Function:
+    """Call it with arrays, lists or numbers. It is compiled when it is first called."""
+
+    # `__call__` is a slot, so that each function can put its own native entry point there: a call
+    # whose arguments need no conversion then runs no Python at all.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __call__: Callable[..., Any]
+
+    def __init__(self, session: Session, ref: Ref, derivation: Derivation | None = None) -> None:
+        self._session, self._ref, self._derivation = session, ref, derivation
+        declared, doc = session.program.ask(lambda db: (db.signature(ref), db.declaration(ref).doc))
+        self._signature = _as_called(declared, derivation)
+        self._type_params = [g for g in declared.generics if isinstance(g, TypeParam)]
+        self._instances: dict[tuple[Type, ...], Instance] = {}
+        self._fast: set[Instance] = set()
+        self._lock = threading.Lock()
+        self.__call__ = self._convert_and_call
+        self.__name__ = self.__qualname__ = self._signature.ref.name
+        self.__doc__ = f"{types.show_signature(self._signature)}\n\n{doc}".rstrip()
+        self.__signature__ = _python_signature(self._signature)
+
+    @property
+    def source(self) -> str:
+        """A derivative as a self-contained esque file, or any other function as it is written."""
+        program = self._session.program
+        if self._derivation or self._signature.derivation:
+            return program.gradient_text(pipeline.Entry(self._ref, (), self._derivation))
+        span = program.ask(lambda db: db.declaration(self._ref).span)
+        return span.of(program.texts()[self._ref.module]).strip() + "\n"
+
+    def __repr__(self) -> str:
+        return f"<esque {types.show_signature(self._signature)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._session, self._ref, self._derivation)
+
+    def _convert_and_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        instance, flat = self._prepare(*self._bind(args, kwargs))
+        results = instance.native.call(flat)
+        if self._session.debug_nans:
+            instance.find_nans(flat, results)
+        elif instance not in self._fast:
+            self._install_fast_path(instance)
+        return instance.unpack(results)
+
+    def _bind(
+        self, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Sequence[Any], dict[str, Any]]:
+        """The parameters' values in order, and the generics that are given by name."""
+        signature = self._signature
+        if not kwargs and len(args) == len(signature.params):
+            return args, kwargs
+        given = {g.name: kwargs.pop(g.name) for g in signature.generics if g.name in kwargs}
+        try:
+            bound = self.__signature__.bind(*args, **{python_name(k): v for k, v in kwargs.items()})
+        except TypeError as error:
+            raise TypeError(f"{error}, for {types.show_signature(signature)}") from None
+        return bound.args, given
+
+    def _prepare(self, values: Sequence[Any], given: dict[str, Any]) -> tuple[Instance, list[Any]]:
+        """The instance that the arguments ask for, and the arguments flattened for it."""
+        chosen = at_any_depth(self._choose_types, values, given) if self._type_params else ()
+        instance = self._instances.get(chosen) or self._instantiate(chosen)
+        sizes = {s: _size(s, given[s.name]) for s in instance.shape_params if s.name in given}
+        return instance, instance.pack(values, sizes)
+
+    def _choose_types(self, values: Sequence[Any], given: dict[str, Any]) -> tuple[Type, ...]:
+        inference = generics.Inference(self._session.definitions)
+        for param, value in zip(self._signature.params, values):
+            inference.look(param.type, value, param.name)
+        return tuple(
+            generics.named_type(p, given[p.name]) if p.name in given else inference.solved(p)
+            for p in self._type_params
+        )
+
+    def _instantiate(self, chosen: tuple[Type, ...]) -> Instance:
+        if takes_function(self._signature):
+            how = "call it from an esque function that passes one"
+            raise TypeError(f"`{self.__name__}` takes a function, so Python cannot call it: {how}")
+        session, entry = self._session, pipeline.Entry(self._ref, chosen, self._derivation)
+        instance = Instance(session.program, session.definitions, entry, self._signature)
+        return self._instances.setdefault(chosen, instance)
+
+    def _install_fast_path(self, instance: Instance) -> None:
+        """Each instance's entry point passes the calls that it cannot take to the one before."""
+        # Native code takes any Python number for a scalar, so only arrays can tell instances apart.
+        params = self._signature.params
+        in_arrays = {p.type.element for p in params if isinstance(p.type, Tensor)}
+        told_apart = all(p in in_arrays and p.bound != "Any" for p in self._type_params)
+        with self._lock:
+            if instance not in self._fast and told_apart:
+                self.__call__ = instance.native.fast_call(self.__call__) or self.__call__
+            self._fast.add(instance)
+
+
+def _restore(session: Session, ref: Ref, derivation: Derivation | None) -> Function:
+    return session.function(ref, derivation)
+
+
+def _size(symbol: Symbol, value: Any) -> int:
+    try:
+        size = operator.index(value)
+    except TypeError:
+        raise TypeError(f"the size `{symbol.name}` must be an integer, not {value!r}") from None
+    if not 0 <= size < 1 << 63:
+        raise ValueError(f"`{symbol.name}` is a size, so it cannot be {size}")
+    return size
+
+
+def _as_called(declared: Signature, derivation: Derivation | None) -> Signature:
+    """The signature with the result that a caller from outside gets."""
+    params = declared.params
+    if derivation:
+        parts = tuple(params[k].type for k in derivation.wrt)
+        parts = parts if derivation.kind == "grad" else (declared.result, *parts)
+        name = "_".join(
+            [derivation.kind, declared.ref.name, *(params[k].name for k in derivation.wrt)]
+        )
+        result = Tuple(parts) if len(parts) > 1 else parts[0]
+        return declared._replace(ref=declared.ref._replace(name=name), result=result)
+    changed = [param.type for param in params if param.by_ref]
+    return declared._replace(result=Tuple((declared.result, *changed))) if changed else declared
+
+
+def _python_signature(signature: Signature) -> inspect.Signature:
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    names: list[str] = []
+    for param in signature.params:
+        name = python_name(param.name) if param.name.isidentifier() else "_"
+        while name in names:
+            name += "_"
+        names.append(name)
+    parameters = [
+        inspect.Parameter(name, kind, annotation=types.show(param.type))
+        for name, param in zip(names, signature.params)
+    ]
+    return inspect.Signature(parameters, return_annotation=types.show(signature.result))

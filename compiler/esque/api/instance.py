@@ -1,0 +1,110 @@
+"""One function at one choice of type arguments: its conversions and its machine code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from esque import pipeline
+from esque.api.definitions import Definitions
+from esque.api.pack import Packing, packer
+from esque.api.program import Program
+from esque.api.sizes import Fact, Slot, solve
+from esque.api.unpack import unpacker
+from esque.ceir.data import flatten
+from esque.check import types
+from esque.check.types import Signature, Symbol, Tensor, Tuple, TypeParam
+from esque.dims import Dim
+from esque.stack import with_big_stack
+
+R = TypeVar("R")
+
+
+def at_any_depth(convert: Callable[..., R], *args: Any) -> R:
+    """Conversions recurse over trees. Most are shallow, and need no thread with a large stack."""
+    try:
+        return convert(*args)
+    except RecursionError:
+        return with_big_stack(convert, *args)
+
+
+class Instance:
+    def __init__(
+        self, program: Program, definitions: Definitions, entry: pipeline.Entry, declared: Signature
+    ) -> None:
+        self.program, self.entry, self.name = program, entry, declared.ref.name
+        generics = declared.generics
+        chosen: types.Arguments = dict(
+            zip((g for g in generics if isinstance(g, TypeParam)), entry.types)
+        )
+        self.shape_params = [g for g in generics if isinstance(g, Symbol)]
+        self.types = [types.substitute(param.type, chosen) for param in declared.params]
+        self.result = types.substitute(declared.result, chosen)
+        self._packers = [
+            packer(definitions, t, p.name) for t, p in zip(self.types, declared.params)
+        ]
+        sizes = types.symbols_in(Tuple(tuple(self.types)))
+        self._size_slots = [
+            Slot(p.name, (Dim.of(p.symbol),), "") if p.symbol in sizes else None
+            for p in declared.params
+        ]
+        # `Nil` has no size to show, and it is harmless to call that 0 if no tensor is made of it.
+        made = [s for t in types.parts(self.result) if isinstance(t, Tensor) for s in t.dims]
+        self._optional = set(sizes) - {symbol for dim in made for symbol in dim.symbols()}
+        self._solve = lru_cache(64)(self._solve_afresh)
+        self._unpack = unpacker(definitions, self.result)
+
+    @cached_property
+    def native(self) -> Any:
+        return self.program.compile(self.entry)
+
+    def pack(self, values: Sequence[Any], given: Mapping[Symbol, int]) -> list[Any]:
+        """The flat arguments, shape parameters first."""
+        flat, packing = at_any_depth(self._pack, values, given)
+        sizes = self._solve(tuple(packing.facts), tuple(given.items()))
+        if packing.guessed:
+            flat, _ = at_any_depth(self._pack, values, sizes)
+        return [sizes[symbol] for symbol in self.shape_params] + flat
+
+    def unpack(self, results: Sequence[Any]) -> Any:
+        return at_any_depth(lambda: self._unpack(iter(results)))
+
+    def find_nans(self, flat: list[Any], results: list[Any]) -> None:
+        """If a result is not finite, raise a RunError at the expression where that began."""
+        arrays = (np.asarray(value) for value in flatten(results))
+        if all(array.dtype.kind != "f" or np.isfinite(array).all() for array in arrays):
+            return
+        import io
+
+        from esque.ceir import interpret
+
+        (function,) = self.program.ask(pipeline.differentiated, self.entry)
+        interpret.run(function, flat, stream=io.StringIO(), debug_nans=True)
+
+    def _pack(
+        self, values: Sequence[Any], sizes: Mapping[Symbol, int]
+    ) -> tuple[list[Any], Packing]:
+        flat: list[Any] = []
+        packing = Packing(sizes)
+        for pack, slot, value in zip(self._packers, self._size_slots, values):
+            pack(value, flat, packing)
+            if slot:
+                packing.facts[slot, (int(flat[-1]),)] = None
+        return flat, packing
+
+    def _solve_afresh(
+        self, facts: tuple[Fact, ...], given: tuple[tuple[Symbol, int], ...]
+    ) -> dict[Symbol, int]:
+        sizes = solve(facts, dict(given)).values
+        shown = {
+            s for slot, shape in facts for dim in slot.dims[: len(shape)] for s in dim.symbols()
+        }
+        for symbol in self.shape_params:
+            if symbol not in sizes and (symbol in shown or symbol not in self._optional):
+                how = f"pass it by name, as {symbol.name}=..."
+                raise TypeError(f"the arguments do not decide the size `{symbol.name}`: {how}")
+            sizes.setdefault(symbol, 0)
+        return sizes

@@ -1,0 +1,140 @@
+"""A file with its imports: what the Python API and the command line both ask questions of."""
+
+from __future__ import annotations
+
+import os
+import re
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+
+from esque import pipeline
+from esque.api.problems import Problem, locate
+from esque.check.facts import Item
+from esque.check.types import Fn, Signature, TypeParam
+from esque.database import Database
+from esque.pipeline import Entry
+from esque.scalars import I32, Scalar
+from esque.stack import with_big_stack
+
+if TYPE_CHECKING:
+    from esque.ceir.nodes import Function
+    from esque.optimize import Options
+    from esque.runtime.jit import Native
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+BUDGET_VARIABLE = "ESQUE_CHECKPOINT_BUDGET"
+
+
+class CompileError(Exception):
+    """The source has errors. `diagnostics` lists them, with any warnings."""
+
+    def __init__(self, diagnostics: Sequence[Problem]) -> None:
+        super().__init__(diagnostics)
+        self.diagnostics = list(diagnostics)
+
+    def __str__(self) -> str:
+        return "\n\n".join(problem.rendered for problem in self.diagnostics)
+
+
+def parse_bytes(amount: int | str) -> int:
+    """Reads `1048576`, `"64MB"` or `"1.5G"`. A kilobyte is 1,024 bytes."""
+    match = re.fullmatch(r"(\d{1,18}(?:\.\d+)?) *(?:([KMGT])I?)?B?", str(amount).strip().upper())
+    if not match:
+        raise ValueError(f"{amount!r} is not an amount of memory, such as 64MB")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def checkpoint_budget(setting: int | str | None) -> int | None:
+    """The bytes that a loop may save: the setting, the environment's, or None for the default."""
+    if setting is not None:
+        return parse_bytes(setting)
+    try:
+        return parse_bytes(text) if (text := os.environ.get(BUDGET_VARIABLE)) else None
+    except ValueError as error:
+        raise ValueError(f"{BUDGET_VARIABLE}: {error}") from None
+
+
+class Program:
+    """Safe to use from any thread. `texts` stand in for files on disk."""
+
+    def __init__(
+        self, path: str, texts: Mapping[str, str] | None = None, budget: int | None = None
+    ) -> None:
+        self._db = Database()
+        self._lock = threading.RLock()
+        self.path = self._db.normal(path)
+        self.budget = budget
+        for name, text in (texts or {}).items():
+            self._db.set_text(name, text)
+
+    def ask(
+        self, question: Callable[Concatenate[Database, P], R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
+        # The lock is the worker's, which runs on if the caller is interrupted.
+        def locked() -> R:
+            with self._lock:
+                return question(self._db, *args, **kwargs)
+
+        return with_big_stack(locked)
+
+    def check(self, colour: bool = False) -> list[Problem]:
+        """The warnings, or CompileError."""
+        problems = self.ask(lambda db: locate(db, db.program_diagnostics(self.path), colour))
+        if any(problem.severity == "error" for problem in problems):
+            raise CompileError(problems)
+        return problems
+
+    def texts(self) -> dict[str, str]:
+        def read(db: Database) -> dict[str, str]:
+            return {
+                path: found.text for path in db.modules(self.path) if (found := db.source(path))
+            }
+
+        return self.ask(read)
+
+    def functions(self) -> dict[str, Signature]:
+        """Those that the file itself declares, in order."""
+
+        def read(db: Database) -> dict[str, Signature]:
+            items = (item for item in db.names(self.path).values() if isinstance(item, Item))
+            return {i.ref.name: db.signature(i.ref) for i in items if i.kind == "function"}
+
+        return self.ask(read)
+
+    # The later stages are imported when they are needed, so that checking starts quickly.
+
+    @property
+    def options(self) -> Options:
+        from esque.optimize import Options
+
+        return Options() if self.budget is None else Options(checkpoint_budget=self.budget)
+
+    def gradient_text(self, entry: Entry) -> str:
+        return self.ask(pipeline.gradient_source, entry).text
+
+    def compile(self, entry: Entry) -> Native:
+        from esque.runtime import jit
+
+        return self.ask(lambda db: jit.load(*pipeline.optimized(db, self.options, entry)))
+
+    def native(self, function: Function) -> Native:
+        """Like `compile`, for a lowered function that no declaration stands for."""
+        from esque.autodiff import differentiate
+        from esque.optimize import optimize
+        from esque.runtime import jit
+
+        return self.ask(lambda db: jit.load(*optimize(differentiate([function]), self.options)))
+
+
+def entry_at(signature: Signature, floats: Scalar) -> Entry:
+    """A function with `floats` for each type parameter that allows it, and i32 for the others."""
+    generics = (generic for generic in signature.generics if isinstance(generic, TypeParam))
+    return Entry(signature.ref, tuple(I32 if g.bound == "Integer" else floats for g in generics))
+
+
+def takes_function(signature: Signature) -> bool:
+    """Whether only esque code can call it, as functions are resolved at compile time."""
+    return any(isinstance(param.type, Fn) for param in signature.params)

@@ -1,0 +1,89 @@
+"""The `esque` command. Each subcommand is a module, imported only when it is the one asked for."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from esque.api.problems import describe_run_error
+from esque.cli import terminal
+from esque.cli.arguments import parse
+from esque.cli.terminal import Failure, Status
+from esque.errors import RunError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Without `argv`, this is the whole process."""
+    if argv is not None:
+        return _guarded(argv)
+    _set_up_process()
+    status = _guarded(sys.argv[1:])
+    if status in (Status.INTERRUPTED, Status.ERRORS):
+        # Leave at once: a thread may still be compiling, and standard output may be unwritable.
+        os._exit(status)
+    return status
+
+
+def _set_up_process() -> None:
+    # The compiler builds many small objects and frees few, so frequent collections only cost time.
+    gc.set_threshold(100_000, 20, 20)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if hasattr(signal, "SIGPIPE"):
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def _guarded(argv: Sequence[str]) -> int:
+    try:
+        command, options = parse(argv)
+        try:
+            return int(importlib.import_module(f"esque.cli.{command}").main(options))
+        finally:
+            sys.stdout.flush()
+    except SystemExit as stop:  # from argparse
+        return int(stop.code or 0)
+    except KeyboardInterrupt:
+        return Status.INTERRUPTED
+    except BrokenPipeError:
+        return Status.ERRORS
+    except Failure as failure:
+        if failure.message:
+            terminal.error(failure.message)
+        return failure.status
+    except RunError as error:
+        terminal.error(describe_run_error(error))
+        return Status.RUN_ERROR
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        terminal.error(f"{place}{error.strerror or error}")
+        return Status.ERRORS
+    except MemoryError:
+        terminal.error("out of memory")
+        return Status.ERRORS
+    except Exception as fault:
+        if os.environ.get("ESQUE_TRACEBACK"):
+            raise
+        terminal.error(_describe_fault(fault))
+        return Status.FAULT
+
+
+def _describe_fault(fault: Exception) -> str:
+    import traceback
+
+    from esque import __version__
+
+    *_, (frame, line) = traceback.walk_tb(fault.__traceback__)
+    summary = str(fault).strip().partition("\n")[0][:300]
+    return (
+        f"a fault in the compiler: {type(fault).__name__}: {summary}\n"
+        f"  in {frame.f_globals.get('__name__')}, line {line} (esque {__version__})\n"
+        "  This is a bug in esque, not in your program. Please report it with the file;\n"
+        "  ESQUE_TRACEBACK=1 shows the details."
+    )

@@ -1,0 +1,80 @@
+"""`esque check`."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from argparse import Namespace
+from collections.abc import Iterable
+
+from esque.api.problems import locate
+from esque.cli import formats, terminal
+from esque.cli.files import find_sources
+from esque.cli.terminal import Status, UsageError
+from esque.database import Database
+from esque.stack import with_big_stack
+
+_POLL_SECONDS = 0.2
+
+
+def main(options: Namespace) -> Status:
+    db, files = Database(), find_sources(options.paths)
+    if options.watch:
+        _watch(db, files, options)
+    return Status.OK if _check(db, files, options) else Status.ERRORS
+
+
+def _modules(db: Database, files: Iterable[str]) -> list[str]:
+    """A file that several import is reported once."""
+    return list(dict.fromkeys(module for file in files for module in db.modules(file)))
+
+
+def _check(db: Database, files: list[str], options: Namespace) -> bool:
+    colour = formats.wants_colour(options.format)
+    with terminal.progress(f"checking {terminal.counted(len(files), 'file')}"):
+        problems = with_big_stack(
+            lambda: locate(db, (d for m in _modules(db, files) for d in db.diagnostics(m)), colour)
+        )
+    return formats.report(problems, options.format, options.deny_warnings)
+
+
+def _watch(db: Database, files: list[str], options: Namespace) -> None:
+    """Polls, so that it works the same on every system and with editors that save by renaming."""
+    seen: dict[str, object] = {}
+    while True:
+        now = {path: _stamp(path) for path in _watched(db, files)}
+        if now != seen:
+            for path in seen.keys() | now.keys():
+                db.reload(path)
+            seen = now
+            if terminal.is_terminal(sys.stderr):
+                terminal.say("\x1b[H\x1b[2J")
+            verdict = "No errors" if _check(db, files, options) else "Failed"
+            terminal.say(f"[{time.strftime('%X')}] {verdict}. Watching for changes; Ctrl-C stops.")
+        time.sleep(_POLL_SECONDS)
+        try:
+            files = find_sources(options.paths)
+        except (UsageError, OSError):  # a file is in the middle of being saved, or has gone
+            files = [file for file in files if os.path.exists(file)]
+
+
+def _watched(db: Database, files: list[str]) -> list[str]:
+    """The files, what they import, and where an import that is missing would appear."""
+    from esque_syntax import ast
+
+    def imports(module: str) -> list[str]:
+        nodes = (declaration.parsed.node for declaration in db.declarations(module))
+        paths = (node.path for node in nodes if isinstance(node, ast.Import))
+        folder = os.path.dirname(module)
+        return [os.path.join(folder, *(name.text for name in path)) + ".esq" for path in paths]
+
+    return with_big_stack(lambda: [p for m in _modules(db, files) for p in (m, *imports(m))])
+
+
+def _stamp(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino

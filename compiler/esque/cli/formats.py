@@ -1,0 +1,111 @@
+"""Diagnostics for people, and for the tools that CI feeds them to."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from esque import __version__
+from esque.api.problems import Place, Problem
+from esque.cli import terminal
+
+
+def wants_colour(format: str) -> bool:
+    return format == "human" and terminal.has_colour(sys.stderr)
+
+
+def report(problems: Sequence[Problem], format: str, deny_warnings: bool = False) -> bool:
+    """Write the problems, and tell whether they let the command go on."""
+    errors = sum(problem.severity == "error" for problem in problems)
+    if format == "json":
+        print_json([problem.as_json() for problem in problems])
+    elif format == "sarif":
+        print_json(_sarif(problems))
+    elif format == "github":
+        for p in problems:
+            print(annotation(p.severity, p.code, _whole_message(p), p.place))
+    elif problems:
+        counts = {"error": errors, "warning": len(problems) - errors}
+        summary = " and ".join(terminal.counted(n, noun) for noun, n in counts.items() if n)
+        denied = ", which --deny-warnings refuses" if deny_warnings and not errors else ""
+        terminal.say("\n\n".join([*(p.rendered for p in problems), f"Found {summary}{denied}."]))
+    sys.stdout.flush()
+    return not (problems if deny_warnings else errors)
+
+
+def print_json(value: object) -> None:
+    import json
+
+    print(json.dumps(value))
+
+
+def annotation(level: str, title: str, message: str, place: Place) -> str:
+    """A GitHub Actions workflow command. Users' text cannot end it or start another."""
+
+    def escape(text: str, more: str = "") -> str:
+        return text.translate({ord(c): f"%{ord(c):02X}" for c in "%\r\n" + more})
+
+    properties: dict[str, object] = {"file": place.file.replace(os.sep, "/"), "line": place.line}
+    properties["endLine"] = place.end_line
+    if place.line == place.end_line:  # GitHub takes no columns on a range of lines
+        properties |= {"col": place.column, "endColumn": place.end_column}
+    listed = [f"{k}={escape(str(v), ':,')}" for k, v in (properties | {"title": title}).items()]
+    return f"::{level} {','.join(listed)}::{escape(message)}"
+
+
+def _whole_message(problem: Problem) -> str:
+    notes = [
+        f"note: {at.file}:{at.line}: {text}" if at else f"note: {text}"
+        for text, at in problem.notes
+    ]
+    return "\n".join(
+        [problem.message, *notes, *([f"help: {problem.help}"] if problem.help else [])]
+    )
+
+
+def _sarif(problems: Sequence[Problem]) -> dict[str, Any]:
+    from esque import explain
+
+    codes, titles = sorted({problem.code for problem in problems}), explain.titles()
+    rules = [{"id": code, "shortDescription": {"text": titles.get(code, code)}} for code in codes]
+    results = [
+        {
+            "ruleId": problem.code,
+            "ruleIndex": codes.index(problem.code),
+            "level": problem.severity,
+            "message": _sarif_message(_whole_message(problem)),
+            "locations": [_sarif_location(problem.place)],
+            "relatedLocations": [
+                {"id": k, "message": _sarif_message(text), **_sarif_location(place)}
+                for k, (text, place) in enumerate(problem.notes)
+                if place
+            ],
+        }
+        for problem in problems
+    ]
+    tool = {"driver": {"name": "esque", "version": __version__, "rules": rules}}
+    return {
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{"tool": tool, "columnKind": "unicodeCodePoints", "results": results}],
+    }
+
+
+def _sarif_message(text: str) -> dict[str, str]:
+    """SARIF reads `{0}` as a placeholder, and `[a](b)` as a link."""
+    import re
+
+    text = re.sub(r"\[([^\[\]]*)\](?=\()", r"\\[\1\\]", text)
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
+
+
+def _sarif_location(place: Place) -> dict[str, Any]:
+    from pathlib import Path
+    from urllib.parse import quote
+
+    path = Path(place.file)
+    uri = path.as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
+    region = dict(zip(("startLine", "startColumn", "endLine", "endColumn"), place[1:]))
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}

@@ -1,0 +1,28 @@
+"""`esque grad`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+
+from esque import pipeline
+from esque.api.program import takes_function
+from esque.ceir.text import format_program
+from esque.cli import files, terminal
+from esque.cli.opening import checked_program, find_function
+from esque.cli.terminal import Status, UsageError
+
+
+def main(options: Namespace) -> Status:
+    program = checked_program(options)
+    signature = find_function(program, options.name, options.file)
+    if takes_function(signature):
+        raise UsageError(f"`{options.name}` takes a function: name one that calls it")
+    files.protect(program.texts(), [options.output] if options.output else [])
+    entry = pipeline.Entry(signature.ref)
+    with terminal.progress(f"differentiating {options.name}"):
+        if options.emit == "ceir":
+            text = program.ask(lambda db: format_program(*pipeline.differentiated(db, entry)))
+        else:
+            text = program.gradient_text(entry)
+    files.write_text(options.output, text)
+    return Status.OK

@@ -1,0 +1,83 @@
+"""`esque run`."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+from esque import pipeline
+from esque.api.program import Program
+from esque.check.types import Signature, show_signature
+from esque.cli import files, terminal
+from esque.cli.opening import checked_program, find_function
+from esque.cli.terminal import Failure, Status, UsageError
+
+
+def main(options: Namespace) -> int:
+    if not options.entry and (options.values or options.output):
+        raise UsageError("`main` takes no values and has no result: name a function with --entry")
+    program = checked_program(options)
+    if options.entry:
+        return _run_entry(program, find_function(program, options.entry, options.file), options)
+    functions = program.functions()
+    if "main" not in functions:
+        example = next(reversed(functions), "NAME")
+        raise Failure(f"{options.file} has no `main`: name a function, as in --entry {example}")
+    with terminal.progress(f"compiling {options.file}"):
+        native = program.compile(pipeline.Entry(functions["main"].ref))
+    return sum(int(status) % 256 for status in native.call([]))
+
+
+def _run_entry(program: Program, signature: Signature, options: Namespace) -> Status:
+    from esque.api.module import Session
+    from esque.cli import values
+
+    texts = _named(options.values, signature)
+    if options.output:
+        values.require_writable(options.output)
+        files.protect(program.texts(), [options.output])
+    function = Session(program, options.debug_nans).function(signature.ref)
+    given: dict[str, Any] = {
+        g.name: values.generic(texts[g.name]) for g in signature.generics if g.name in texts
+    }
+    arguments = [values.read(p.name, texts[p.name], p.type) for p in signature.params]
+    try:
+        instance, flat = function._prepare(arguments, given)
+    except (TypeError, ValueError) as error:
+        raise UsageError(str(error)) from None
+    with terminal.progress(f"compiling {options.entry}"):
+        native = instance.native
+    results = native.call(flat)
+    if options.debug_nans:
+        with terminal.progress("looking for where the first NaN or infinity began"):
+            instance.find_nans(flat, results)
+    result = instance.unpack(results)
+    if options.output:
+        values.write(options.output, result)
+    else:
+        sys.stdout.write(values.as_json(result) + "\n")
+    return Status.OK
+
+
+def _named(words: list[str], signature: Signature) -> dict[str, str]:
+    """The text of each `NAME=VALUE`."""
+    params = [param.name for param in signature.params]
+    texts: dict[str, str] = {}
+    usage = f"\n  {show_signature(signature)}"
+    for word in words:
+        name, equals, text = word.partition("=")
+        if not equals:
+            hint = "quote a value that holds spaces, as in 'w=[1, 2]'"
+            raise UsageError(f"`{word}` is not NAME=VALUE; {hint}{usage}")
+        if name not in params and all(generic.name != name for generic in signature.generics):
+            raise UsageError(
+                f"there is no parameter `{name}`; {terminal.suggestion(name, params)}".rstrip("; ")
+                + usage
+            )
+        if name in texts:
+            raise UsageError(f"`{name}` is given twice")
+        texts[name] = text
+    if missing := [f"{name}=..." for name in params if name not in texts]:
+        raise UsageError(f"missing a value: {' '.join(missing)}{usage}")
+    return texts

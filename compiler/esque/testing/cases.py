@@ -1,0 +1,142 @@
+"""Finding a file's tests, derivatives and rules, and running one."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from esque import pipeline
+from esque.api import sweeps
+from esque.api.problems import describe_run_error, shown_path
+from esque.api.program import CompileError, Program, entry_at
+from esque.ceir.control import Derivative, Jvp, Vjp
+from esque.ceir.nodes import Function
+from esque.ceir.walk import instrs_in
+from esque.check.types import Ref
+from esque.database import Database
+from esque.errors import RunError
+from esque.scalars import F64
+from esque.testing.differences import Checker, NoValidInput
+from esque.testing.widen import widen
+
+Kind: TypeAlias = Literal["test", "derivative", "rule", "check"]
+Verdict: TypeAlias = Literal["passed", "failed", "skipped"]
+
+_INEXACT = "inexact_gradient"
+
+
+class Case(NamedTuple):
+    program: Program
+    kind: Kind  # "check" stands for a file that does not compile
+    name: str
+    declared_as: str  # `d` for the `d_w` of stacked attributes
+    file: str
+    line: int
+    column: int
+    subject: Ref | None = None  # what is run; for a rule, the function that it is for
+
+
+class Outcome(NamedTuple):
+    status: Verdict
+    message: str
+    seconds: float
+
+
+def find(program: Program) -> list[Case]:
+    """In the order of the source."""
+    file = shown_path(program.path)
+    try:
+        program.check()
+    except CompileError as error:
+        first = next(
+            (p for p in error.diagnostics if p.file == file and p.severity == "error"), None
+        )
+        line, column = (first.line, first.column) if first else (1, 1)
+        return [Case(program, "check", "compiles", "", file, line, column)]
+    signatures = list(program.functions().values())
+
+    def case(db: Database, kind: Kind, ref: Ref, subject: Ref) -> Case:
+        declaration, source = db.declaration(ref), db.source(ref.module)
+        node = declaration.parsed.node
+        assert source and node
+        line, column = source.position(declaration.place(node.name.span).start)
+        return Case(program, kind, ref.name, node.name.text, file, line + 1, column + 1, subject)
+
+    def cases(db: Database) -> Iterator[Case]:
+        for signature in signatures:
+            ref = signature.ref
+            if "test" in signature.attributes:
+                yield case(db, "test", ref, ref)
+            elif signature.derivation:
+                yield case(db, "derivative", ref, ref)
+            yield from (case(db, "rule", rule, ref) for rule in db.rules(ref) if rule)
+
+    return program.ask(lambda db: sorted(cases(db), key=lambda c: (c.line, c.column)))
+
+
+def run(case: Case, seed: int = 0) -> Outcome:
+    start = time.perf_counter()
+    status, message = _verdict(case, seed)
+    return Outcome(status, message, round(time.perf_counter() - start, 3))
+
+
+def _verdict(case: Case, seed: int) -> tuple[Verdict, str]:
+    program = case.program
+    try:
+        if case.subject is None:
+            program.check()
+        elif case.kind == "test":
+            (holds,) = program.compile(pipeline.Entry(case.subject)).call([])
+            if not holds:
+                return "failed", f"`{case.name}` returned false"
+        else:
+            return _check_derivative(case, case.subject, seed)
+    except CompileError as error:
+        return "failed", str(error)
+    except RunError as error:
+        return "failed", describe_run_error(error)
+    return "passed", ""
+
+
+def _check_derivative(case: Case, subject: Ref, seed: int) -> tuple[Verdict, str]:
+    program = case.program
+    refs = {subject, Ref(subject.module, case.name)}
+    if any(_INEXACT in program.ask(Database.signature, ref).allows for ref in refs):
+        return "skipped", f"@allow({_INEXACT}) says that it differs from finite differences"
+    op = program.ask(_derivative, case, subject)
+    if op is None:
+        return "skipped", "it has no float to differentiate, or none to differentiate in"
+    checker = Checker(op, program.native(op.function).call, program.native(sweeps.sweep(op)).call)
+    try:
+        # The name is in the seed, so adding or choosing cases does not change another's inputs.
+        return checker.run(np.random.default_rng([seed % 2**64, *case.name.encode()]))
+    except NoValidInput as problem:
+        return "skipped", f"not checked: found no valid input; {problem}"
+
+
+def _derivative(db: Database, case: Case, subject: Ref) -> Derivative | None:
+    """What to check, on a copy of the program in f64."""
+    (function,) = pipeline.lowered(db, entry_at(db.signature(subject), F64))
+    function = widen(function, partial(_is_inexact, db))
+    if case.kind == "derivative":
+        ops = (instr.op for instr in instrs_in(function.body.instrs))
+        op = next((op for op in ops if isinstance(op, Derivative)), None)
+    else:
+        is_reverse = db.rules(subject).vjp == Ref(subject.module, case.name)
+        wrt = sweeps.differentiable([param.type for param in function.params])
+        op = (Vjp if is_reverse else Jvp)(
+            function, wrt, sweeps.differentiable(function.result_types)
+        )
+    return op if op and op.wrt and op.of else None
+
+
+def _is_inexact(db: Database, function: Function) -> bool:
+    origin = function.origin
+    if not origin.line or not (source := db.source(origin.file)):
+        return False
+    declaration = db.declaration_at(origin.file, source.offset(origin.line - 1, origin.column - 1))
+    return bool(declaration and _INEXACT in db.signature(declaration.ref).allows)

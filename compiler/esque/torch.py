@@ -1,0 +1,142 @@
+"""esque functions as PyTorch operations. This module needs PyTorch, and nothing else imports it.
+
+layer = esque.torch.wrap(model.dense)
+layer(w, b, x).sum().backward()
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from esque import pipeline
+from esque.api import pack, sweeps
+from esque.api.definitions import Definitions
+from esque.api.function import Function
+from esque.api.instance import Instance
+from esque.api.program import Program
+from esque.api.records import Struct
+from esque.ceir import nodes
+from esque.ceir.control import Vjp
+from esque.ceir.values import element_of, is_differentiable
+from esque.check import types
+from esque.scalars import Scalar
+
+
+def wrap(function: Function) -> Wrapped:
+    """`function` on CPU tensors, with its derivatives of every order known to autograd."""
+    if not isinstance(function, Function):
+        raise TypeError(f"`wrap` takes an esque function, not a {type(function).__name__}")
+    return Wrapped(function)
+
+
+class Wrapped:
+    """Gradients reach tensors that are arguments, or are in tuple and struct arguments."""
+
+    def __init__(self, function: Function) -> None:
+        self.__wrapped__ = function
+        self.__name__, self.__doc__ = function.__name__, function.__doc__
+        self._operation: Callable[[Instance], _Operation] = cache(_operation_of)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        function = self.__wrapped__
+        values, given = function._bind(args, kwargs)
+        instance, flat = function._prepare([_detached(value) for value in values], given)
+        definitions, first = function._session.definitions, len(instance.shape_params)
+        originals = _leaves(definitions, types.Tuple(tuple(instance.types)), values)
+        for k, original in enumerate(originals, first):
+            if isinstance(original, torch.Tensor) and original.is_floating_point():
+                flat[k] = original.to(getattr(torch, flat[k].dtype.name))
+        return instance.unpack(_Call.apply(self._operation(instance), *flat))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Wrapped, (self.__wrapped__,)
+
+
+class _Operation:
+    """A function of flat values."""
+
+    def __init__(self, program: Program, function: nodes.Function) -> None:
+        self.program, self.function = program, function
+        results = function.result_types
+        self.outputs = tuple(k for k, type in enumerate(results) if _holds_plain_floats(type))
+        if self.outputs != sweeps.differentiable(results):
+            raise TypeError(
+                f"`{function.name}` returns floats in an enum, which autograd cannot follow"
+            )
+        self.backward = cache(self._backward)
+
+    @cached_property
+    def native(self) -> Any:
+        return self.program.native(self.function)
+
+    def _backward(self, wrt: tuple[int, ...]) -> _Operation:
+        return _Operation(self.program, sweeps.sweep(Vjp(self.function, wrt, self.outputs)))
+
+
+def _holds_plain_floats(type: Any) -> bool:
+    return isinstance(element_of(type), Scalar) and is_differentiable(type)
+
+
+def _operation_of(instance: Instance) -> _Operation:
+    (function,) = instance.program.ask(pipeline.lowered, instance.entry)
+    return _Operation(instance.program, function)
+
+
+class _Call(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, operation: _Operation, *flat: Any) -> tuple[Any, ...]:
+        ctx.operation = operation
+        ctx.others = [None if isinstance(value, torch.Tensor) else value for value in flat]
+        ctx.save_for_backward(*(value for value in flat if isinstance(value, torch.Tensor)))
+        results = operation.native.call([_dense(value) for value in flat])
+        return tuple(_as_tensor(value) for value in results)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        saved = iter(ctx.saved_tensors)
+        flat = [next(saved) if value is None else value for value in ctx.others]
+        wrt = tuple(k for k, needed in enumerate(ctx.needs_input_grad[1:]) if needed)
+        seeds = [cotangents[k] for k in ctx.operation.outputs]
+        gradients = dict(zip(wrt, _Call.apply(ctx.operation.backward(wrt), *flat, *seeds)))
+        return None, *map(gradients.get, range(len(flat)))
+
+
+def _dense(value: Any) -> Any:
+    return value.contiguous().numpy(force=True)[()] if isinstance(value, torch.Tensor) else value
+
+
+def _as_tensor(value: Any) -> Any:
+    is_numeric = isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "fiub"
+    return torch.from_numpy(np.asarray(value)) if is_numeric else value
+
+
+def _detached(value: Any) -> Any:
+    """Tensors deeper than this keep their history, so that passing one is an error."""
+    if isinstance(value, Struct):
+        return value._of(tuple(map(_detached, value)))
+    if isinstance(value, tuple):
+        return tuple(map(_detached, value))
+    if isinstance(value, dict):
+        return {key: _detached(item) for key, item in value.items()}
+    return value.detach() if isinstance(value, torch.Tensor) else value
+
+
+def _leaves(definitions: Definitions, type: types.Type, value: Any) -> Iterator[Any]:
+    """What the caller gave for each flat value that it gave directly, and otherwise None."""
+    parts: Sequence[tuple[types.Type, Any]] = ()
+    if isinstance(type, types.Tuple):
+        parts = list(zip(type.items, value or ()))
+    elif isinstance(type, types.Named) and isinstance(found := definitions[type.ref], types.Struct):
+        fields = pack.struct_fields(value, definitions.struct_class(type.ref), "")
+        parts = list(zip(found.fields_of(type), fields))
+    elif isinstance(type, types.Tensor) and isinstance(type.element, types.Named):
+        yield from [None] * len(definitions.leaves(type))
+    else:
+        yield value
+    for part, item in parts:
+        yield from _leaves(definitions, part, item)
