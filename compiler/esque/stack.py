@@ -14,7 +14,8 @@ _STACK_BYTES = 1 << 30  # address space only: pages are touched as they are need
 _FRAMES = 1_000_000
 
 _here = threading.local()
-_starting = threading.Lock()
+_lock = threading.Lock()
+_usual_limits: list[int] = []  # one for each big thread that is running
 
 
 def with_big_stack(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -41,10 +42,17 @@ def start_big_thread(work: Callable[[], Any], name: str = "esque") -> threading.
 
     def run() -> None:
         _here.is_big = True
-        work()
+        # The limit holds for every thread, so the host program gets its own back afterwards.
+        with _lock:
+            _usual_limits.append(sys.getrecursionlimit())
+            sys.setrecursionlimit(max(_usual_limits[0], _FRAMES))
+        try:
+            work()
+        finally:
+            with _lock:
+                sys.setrecursionlimit(_usual_limits.pop())
 
-    with _starting:
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
+    with _lock:
         usual = threading.stack_size(_STACK_BYTES)
         try:
             thread = threading.Thread(target=run, name=name, daemon=True)

@@ -100,7 +100,7 @@ print(x: T) -> T :: Prints any value on a line and returns it. It is `@io`.
 print_i32(x: i32) -> i32 :: Prints an integer on a line and returns it. It is `@io`.
 print_f32(x: f32) -> f32 :: Prints a float with six decimals on a line and returns it. It is `@io`.
 print_str(x: string) -> string :: Prints a string with no newline and returns it. It is `@io`.
-"""  # noqa: E501
+"""
 
 
 def _read(table: str) -> dict[str, Builtin]:

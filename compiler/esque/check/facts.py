@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias
 
 from esque.check.builtins import Builtin
-from esque.check.tree import Body
+from esque.check.tree import Body, Call
 from esque.check.types import Generic, Ref, Size, Symbol, Type
 from esque_syntax.diagnostics import Diagnostic
 from esque_syntax.source import Span
@@ -69,6 +69,17 @@ class Instantiation(NamedTuple):
     arguments: tuple[tuple[Generic, Type | Size], ...]
 
 
+class Site(NamedTuple):
+    """One call, as the checks that span several functions see it."""
+
+    callee: Ref | str | int  # a function, an `@io` builtin, or the position of a function parameter
+    span: Span
+    is_io: bool = False
+    transforms: frozenset[str] = frozenset()  # those that differentiate it, such as "grad"
+    handed_to: frozenset[tuple[Ref, int]] = frozenset()  # the parameters that its lambdas go to
+    call: Call | None = None
+
+
 class Checked:
     """Everything about one declaration. It has as much as could be found, errors or not."""
 
@@ -81,6 +92,11 @@ class Checked:
         self.references: dict[Span, Target] = {}  # each name, where it is declared too
         self.instantiations: list[Instantiation] = []
         self.stages: list[tuple[Span, Type]] = []  # each stage of a pipeline, and its result
+        self.sites: list[Site] = []
+
+    @property
+    def has_errors(self) -> bool:
+        return any(found.is_error for found in self.diagnostics)
 
     def visible_at(self, offset: int) -> dict[str, Binding]:
         """The local names in scope at an offset."""

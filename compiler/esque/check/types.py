@@ -219,8 +219,8 @@ def substitute_size(size: Size, arguments: Arguments) -> Size:
     return size if size.as_int is not None else size.map(replace)
 
 
-def parts(type: Type | Size) -> Iterator[Type | Size]:
-    """`type` and every type and size written in it, left to right."""
+def parts(type: Type | Size, enter: Callable[[Named], bool] | None = None) -> Iterator[Type | Size]:
+    """`type` and every type and size written in it, left to right, where `enter` allows."""
     pending = [type]
     while pending:
         yield (part := pending.pop())
@@ -228,7 +228,7 @@ def parts(type: Type | Size) -> Iterator[Type | Size]:
             pending += (*reversed(part.dims), part.element)
         elif isinstance(part, Tuple):
             pending += reversed(part.items)
-        elif isinstance(part, Named):
+        elif isinstance(part, Named) and (enter is None or enter(part)):
             pending += reversed(part.args)
         elif isinstance(part, Fn):
             pending += (part.result, *reversed(part.params))

@@ -1,0 +1,199 @@
+"""Calls of declared functions, with the lifting that the prelude's may ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from esque.check import names, tree
+from esque.check.broadcasting import Operation, combined
+from esque.check.context import Context, Operand
+from esque.check.facts import Site
+from esque.check.generics import Instance
+from esque.check.invocation import Invocation, abandon, miscounted
+from esque.check.kernels import lend, refuse_aliases
+from esque.check.lambdas import function
+from esque.check.mismatch import clash, expect
+from esque.check.sizes import after, as_size
+from esque.check.solver import BOUNDS
+from esque.check.sources import is_prelude, parsed
+from esque.check.traits import is_aggregate
+from esque.check.types import (
+    ERROR,
+    Fn,
+    Param,
+    Ref,
+    Signature,
+    Size,
+    Tensor,
+    Tuple,
+    Type,
+    TypeParam,
+    dims_of,
+    element_of,
+    show,
+    show_signature,
+    symbols_in,
+    tensor,
+)
+from esque_syntax import ast
+from esque_syntax.diagnostics import Note
+
+
+def call_function(
+    cx: Context, call: Invocation, ref: Ref, given: ast.Index | None = None
+) -> tree.Expr:
+    signature = cx.signature(ref)
+    if signature.is_broken:
+        return abandon(cx, call)
+    if len(call.args) != len(signature.params):
+        return miscounted(cx, call, len(signature.params), show_signature(signature))
+    found = _Application(cx, call, signature, given).check()
+    is_io = "io" in signature.attributes
+    cx.effects += is_io
+    inner = found.value if isinstance(found, tree.Block) else found
+    cx.sites.append(Site(ref, call.callee, is_io, call=inner if type(inner) is tree.Call else None))
+    return found
+
+
+class _Application:
+    def __init__(
+        self, cx: Context, call: Invocation, signature: Signature, given: ast.Index | None
+    ) -> None:
+        self.cx = cx
+        self.call = call
+        self.signature = signature
+        self.instance = Instance(cx, call, signature.generics)
+        self.instance.give(given, signature.generics)
+        self.batch: tuple[Size, ...] = ()
+        self.batched: dict[int, tree.Expr] = {}
+        types = Tuple((signature.result, *(param.type for param in signature.params)))
+        # The integer parameters that are sizes too, as in `fn ramp(n: i32) -> f32[n]`.
+        self.sizes = {p.symbol for p in signature.params}.intersection(symbols_in(types))
+        for symbol in sorted(self.sizes):
+            self.instance.arguments[symbol] = cx.unknown_size(symbol.name)
+
+    def check(self) -> tree.Expr:
+        cx, call, instance, params = self.cx, self.call, self.instance, self.signature.params
+        args = {
+            position: self._value(node, param)
+            for position, (node, param) in enumerate(zip(call.args, params))
+            if not isinstance(param.type, Fn)
+        }
+        if "elementwise" in self.signature.attributes and (lifted := self._elementwise(args)):
+            return lifted
+        for position in sorted(
+            args, key=lambda position: params[position].symbol not in self.sizes
+        ):
+            args[position] = self._pass(position, args[position])
+        instance.settle()
+        for position, param in enumerate(params):
+            if isinstance(param.type, Fn):
+                args[position] = self._function(position, param.type)
+        generics = instance.finish(param.type for param in params)
+        ordered = [instance.conformed(args[i], param.type) for i, param in enumerate(params)]
+        refuse_aliases(cx, ordered)
+        result = cx.limit(tensor(instance.of(self.signature.result), self.batch))
+        if not self.sizes and not instance.is_invalid:
+            result = self._nonnegative(result)
+        if instance.is_invalid and self.signature.generics:
+            result = ERROR
+        batched = tuple(i in self.batched for i in range(len(params))) if self.batch else ()
+        lifting = "batched" if self.batch else None
+        ref = self.signature.ref
+        found = tree.Call(call.span, result, ref, generics, ordered, lifting, self.batch, batched)
+        return after(instance.lets, found)
+
+    def _value(self, node: Operand, param: Param) -> tree.Expr:
+        cx, name = self.cx, self.call.name
+        if isinstance(node, ast.MutRef) and param.by_ref:
+            return lend(cx, node)
+        if isinstance(node, ast.MutRef):
+            message = f"`{name}` does not change `{param.name}`, so it takes no `&mut`"
+            cx.report("E0504", message, node.span)
+            return cx.infer(node.target)
+        if param.by_ref:
+            message = f"`{name}` changes `{param.name}`, so it must be lent with `&mut`"
+            help = "only a kernel's `let mut` variables can be lent"
+            fix = cx.wrap("Add `&mut`", node.span, "&mut ", "")
+            cx.report("E0504", message, node.span, help=help, fixes=[fix])
+        return cx.infer(node, self.instance.of(param.type))
+
+    def _pass(self, position: int, arg: tree.Expr) -> tree.Expr:
+        cx, instance, param = self.cx, self.instance, self.signature.params[position]
+        is_size = param.symbol in self.sizes
+        inner = None
+        if "batched" in self.signature.attributes and not is_size:
+            inner = self._unbatch(position, arg, param)
+        instance.pass_argument(arg, param.type, self._declared(position), inner)
+        if not is_size or instance.is_invalid:
+            return arg
+        value, size = as_size(cx, arg, arg.type)
+        cx.solver.require(size, instance.arguments[param.symbol], lambda: None)
+        return value
+
+    def _unbatch(self, position: int, arg: tree.Expr, param: Param) -> Type | None:
+        """An argument's type without its extra leading axes, if it has any."""
+        cx, type = self.cx, self.cx.type_of(arg)
+        extra = len(dims_of(type)) - len(dims_of(param.type))
+        if extra <= 0 or not isinstance(type, Tensor):
+            return None
+        batch = type.dims[:extra]
+        if first := next(iter(self.batched.values()), None):
+            shapes = f"`{cx.show(first.type)}` and `{cx.show(type)}`"
+            message = f"shape mismatch: the leading axes of {shapes} must agree"
+            if len(batch) != len(self.batch):
+                cx.report("E0302", message, arg.span)
+            for x, y in zip(self.batch, batch) if len(batch) == len(self.batch) else ():
+                sides = (first, x), (arg, y)
+                cx.solver.require(x, y, partial(clash, cx, message, self.call.span, sides))
+        else:
+            self.batch = batch
+        self.batched[position] = arg
+        return tensor(type.element, type.dims[extra:])
+
+    def _function(self, position: int, declared: Fn) -> tree.Expr:
+        cx, start = self.cx, len(self.cx.sites)
+        wanted = self.instance.of(declared)
+        assert isinstance(wanted, Fn)
+        found = function(cx, self.call.args[position], wanted.params, wanted.result)
+        self.instance.is_invalid |= found.type is ERROR
+        cx.mark_sites(start, to=(self.signature.ref, position))
+        return found
+
+    def _elementwise(self, args: dict[int, tree.Expr]) -> tree.Expr | None:
+        cx, call, signature = self.cx, self.call, self.signature
+        (generic,) = signature.generics
+        assert isinstance(generic, TypeParam)
+        operands = [args[i] for i, param in enumerate(signature.params) if param.type == generic]
+        if not any(dims_of(cx.type_of(each)) or is_aggregate(each.type) for each in operands):
+            return None
+        for position, param in enumerate(signature.params):
+            if param.type != generic:
+                expect(cx, args[position], param.type)
+        keeps_type = signature.result == generic
+        operation = Operation(call.name, call.callee, BOUNDS[generic.bound], keeps_type)
+        type = combined(cx, operation, operands)
+        result = type if keeps_type or type is ERROR else tensor(signature.result, dims_of(type))
+        generics = (type if is_aggregate(type) else element_of(type),)
+        ordered = list(args.values())
+        return tree.Call(call.span, result, signature.ref, generics, ordered, "elementwise", (), ())
+
+    def _nonnegative(self, result: Type) -> Type:
+        if not any((size.as_int or 0) < 0 for size in dims_of(result)):
+            return result
+        message = f"this call would give `{show(result)}`, and a size cannot be negative"
+        notes = [Note(f"`{self.call.name}` is `{show_signature(self.signature)}`")]
+        return self.cx.report("E0309", message, self.call.span, notes=notes).type
+
+    def _declared(self, position: int) -> Iterator[Note]:
+        """Lazy, since it makes this declaration depend on the callee's text."""
+        ref, param = self.signature.ref, self.signature.params[position]
+        if is_prelude(ref.module):
+            yield Note(f"`{ref.name}` is `{show_signature(self.signature)}`")
+            return
+        owner = names.origin(self.cx.db, ref)
+        node = parsed(self.cx.db, owner).node
+        assert isinstance(node, ast.Function)
+        message = f"`{ref.name}` takes `{param.name}: {show(param.type)}`"
+        yield Note(message, node.params[position].span, owner)

@@ -1,0 +1,58 @@
+"""The attributes that there are, and whether a declaration's are well formed."""
+
+from __future__ import annotations
+
+from esque.check.context import Context
+from esque.check.outline import RULES
+from esque.check.sources import is_prelude
+from esque.check.spelling import listed
+from esque_syntax import ast
+
+ATTRIBUTES = {
+    "grad": "Return the gradient of the body with respect to the named parameters.",
+    "value_and_grad": "Return the body's value, then its gradient for each named parameter.",
+    "jvp": "Return the body's derivative along a tangent: `dx` for `@jvp(x)`, `v` for `@jvp(x = v)`.",
+    "custom_vjp": "Use this function as the reverse-mode rule of the named one.",
+    "custom_jvp": "Use this function as the forward-mode rule of the named one.",
+    "checkpoint": "Recompute this function on the way back, instead of saving its values.",
+    "allow": "Silence `zero_gradient`, or tell `esque test` of an `inexact_gradient`.",
+    "io": "Let this function print, and call others that do.",
+    "test": "Run this function in `esque test`. It passes by returning `true`.",
+    "reassociate": "Let running sums in this function's loops be reordered, as `+/` is.",
+    "inline": "A hint to copy this function into its callers.",
+    "noinline": "A hint to keep this function separate.",
+    "kernel": "An accepted hint. A function with loops is declared with the keyword `kernel`.",
+}
+ALLOWS = ("zero_gradient", "inexact_gradient")
+DERIVATIVES = ("grad", "value_and_grad", "jvp")
+
+_PRELUDE_ONLY = ("elementwise", "batched")
+
+
+def check_attributes(cx: Context, node: ast.Decl) -> tuple[frozenset[str], frozenset[str]]:
+    """The names of a function's attributes, and of what it allows."""
+    names, allows = set(), set()
+    for attribute in node.attributes:
+        name, args = attribute.name, attribute.args or []
+        if not isinstance(node, ast.Function):
+            cx.report("E0207", "only functions take attributes", attribute.span)
+        elif name.text in ATTRIBUTES or (name.text in _PRELUDE_ONLY and is_prelude(cx.ref.module)):
+            names.add(name.text)
+            if name.text == "allow":
+                allows |= _allowed(cx, attribute)
+            elif args and name.text not in (*DERIVATIVES, *RULES):
+                cx.report("E0207", f"`@{name.text}` takes no arguments", attribute.span)
+        else:
+            cx.misspelt("E0207", f"unknown attribute `@{name.text}`", name, ATTRIBUTES)
+    return frozenset(names), frozenset(allows)
+
+
+def _allowed(cx: Context, attribute: ast.Attribute) -> set[str]:
+    help = f"it takes {listed(ALLOWS, 'or')}"
+    if not attribute.args:
+        cx.report("E0207", "`@allow` needs to say what it allows", attribute.span, help=help)
+    found = [arg.name for arg in attribute.args or []]
+    for name in found:
+        if name.text not in ALLOWS:
+            cx.misspelt("E0207", f"`@allow` does not know `{name.text}`", name, ALLOWS, help)
+    return {name.text for name in found}

@@ -1,0 +1,122 @@
+"""Gathers a file's diagnostics, and puts them at their places in it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from esque.check import names, sources
+from esque.check.callgraph import call_problems, too_specialised
+from esque.check.flow import zero_gradients
+from esque.check.functions import checked
+from esque.check.graphs import path_to, reachable
+from esque.check.limits import MAX_DIAGNOSTICS, MAX_SPECIALISATIONS
+from esque.check.outline import Declaration, Head
+from esque.check.rules import rule_problems
+from esque.check.sources import Sources, exists, heads, parsed
+from esque.check.types import Ref
+from esque.query import query
+from esque_syntax import ast
+from esque_syntax.diagnostics import Diagnostic, Edit, Note
+from esque_syntax.source import Span
+
+
+@query
+def diagnostics(db: Sources, path: str) -> tuple[Diagnostic, ...]:
+    if not exists(db, path):
+        return (Diagnostic("E0205", "this file cannot be read", Span(0, 0), file=path),)
+    placed = [
+        _placed(db, sources.declaration(db, ref), found) for ref, found in _unplaced(db, path)
+    ]
+    placed.sort(key=lambda found: found.span)
+    if len(placed) > MAX_DIAGNOSTICS:
+        kept = sorted(placed, key=lambda found: not found.is_error)
+        rest = kept[MAX_DIAGNOSTICS:]
+        message = f"{len(rest)} more problems are not shown"
+        last = Diagnostic("E0506", message, rest[0].span, severity=rest[0].severity, file=path)
+        placed = [*sorted(kept[:MAX_DIAGNOSTICS], key=lambda found: found.span), last]
+    return tuple(placed)
+
+
+def _placed(db: Sources, home: Declaration, found: Diagnostic) -> Diagnostic:
+    def place(note: Note) -> Note:
+        if note.span is None:
+            return Note(note.message)
+        owner = sources.declaration(db, note.anchor) if isinstance(note.anchor, Ref) else home
+        return Note(note.message, owner.place(note.span), file=owner.ref.module)
+
+    fixes = tuple(
+        fix._replace(edits=tuple(Edit(home.place(span), text) for span, text in fix.edits))
+        for fix in found.fixes
+    )
+    notes = tuple(map(place, found.notes))
+    return found._replace(
+        file=home.ref.module, span=home.place(found.span), notes=notes, fixes=fixes
+    )
+
+
+@query
+def _unplaced(db: Sources, path: str) -> tuple[tuple[Ref, Diagnostic], ...]:
+    found = [(ref, each) for ref, _ in heads(db, path) for each in problems(db, ref)]
+    found += _repeats(db, path)
+    if ref := too_specialised(db, path):
+        message = f"`{ref.name}` needs more than {MAX_SPECIALISATIONS:,} copies of other functions"
+        help = "each new function or type argument makes a copy; pass values instead"
+        found.append((ref, Diagnostic("E0506", message, _name_span(db, ref), help=help)))
+    return tuple(found)
+
+
+@query
+def problems(db: Sources, ref: Ref) -> tuple[Diagnostic, ...]:
+    """Of one declaration, relative to it."""
+    source = parsed(db, ref)
+    found = [*source.diagnostics, *checked(db, ref).diagnostics]
+    if isinstance(source.node, ast.Import) and source.head and not source.diagnostics:
+        found += _import_problems(db, ref, source.node, source.head)
+    if isinstance(source.node, ast.Function | ast.Const):
+        found += call_problems(db, ref)
+    if isinstance(source.node, ast.Function) and not source.diagnostics:
+        found += rule_problems(db, ref, source.node)
+        if not any(each.is_error for each in found):
+            found += zero_gradients(db, ref, source.node)
+    return tuple(dict.fromkeys(found))
+
+
+def _name_span(db: Sources, ref: Ref) -> Span:
+    node = parsed(db, names.origin(db, ref)).node
+    return node.name.span if node else Span(0, 0)
+
+
+@query
+def _repeats(db: Sources, path: str) -> list[tuple[Ref, Diagnostic]]:
+    found, owners = [], dict[str, Ref]()
+    for ref, head in heads(db, path):
+        if head is None:
+            continue
+        generated = head.members if head.kind == "function" and head.name == ref.name else ()
+        for name in (head.name, *generated):
+            if (first := owners.setdefault(name, ref)) == ref:
+                continue
+            is_made = first.name != name or name != head.name
+            help = "stacked `@grad`s make a function for each parameter" if is_made else ""
+            note = Note("it is first declared here", _name_span(db, first), first)
+            message = f"`{name}` is declared twice"
+            found.append(
+                (ref, Diagnostic("E0202", message, _name_span(db, ref), "", help, (note,)))
+            )
+    return found
+
+
+def _import_problems(db: Sources, ref: Ref, node: ast.Import, head: Head) -> Iterator[Diagnostic]:
+    path, span = names.import_path(ref.module, head.members), node.path[0].span.to(node.name.span)
+    if not exists(db, path):
+        wanted = os.path.join(*head.members) + ".esq"
+        help = f"`import {'.'.join(head.members)}` reads `{wanted}`, beside this file"
+        if head.members[0] in ("std", "numpy", "math", "torch", "jax"):
+            help = "the library needs no import: write `exp(x)`, or `std.exp(x)`"
+        yield Diagnostic("E0205", f"cannot find `{wanted}`", span, help=help)
+    elif ref.module in names.modules(db, path):
+        way = path_to(ref.module, reachable([path], lambda module: names.imports(db, module)))
+        cycle = " -> ".join(os.path.basename(module) for module in [ref.module, *way])
+        help = "move what they share into a file that imports neither"
+        yield Diagnostic("E0206", f"these imports form a cycle: {cycle}", span, help=help)

@@ -1,0 +1,217 @@
+"""Finding the generic arguments of one call or constructor."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+
+from esque.check import tree
+from esque.check.annotations import generic_argument
+from esque.check.broadcasting import holds_floats
+from esque.check.context import Context
+from esque.check.facts import Instantiation
+from esque.check.invocation import Invocation
+from esque.check.mismatch import mismatch, origin, sizes_in
+from esque.check.patterns import unknown_for
+from esque.check.sizes import explain_symbol, pin, require_integer
+from esque.check.solver import NUMERIC, prefer, sorts
+from esque.check.spelling import counted
+from esque.check.types import (
+    ERROR,
+    Generic,
+    Size,
+    Symbol,
+    Type,
+    TypeParam,
+    Unknown,
+    element_of,
+    parts,
+    show,
+    show_generics,
+    substitute,
+    symbols_in,
+)
+from esque.dims import Dim
+from esque.scalars import F32
+from esque_syntax import ast
+from esque_syntax.diagnostics import Note
+
+
+class Instance:
+    """A callee's generics, each standing for an unknown until the arguments decide it."""
+
+    def __init__(self, cx: Context, call: Invocation, generics: Sequence[Generic]) -> None:
+        self.cx = cx
+        self.call = call
+        self.generics = generics
+        self.arguments = {generic: unknown_for(cx, generic) for generic in generics}
+        self.lets: list[tree.Statement] = []  # for opaque sizes that are given explicitly
+        self.is_invalid = False
+        self._given: set[Generic] = set()
+        self._passed: list[tuple[tree.Expr, Type]] = []  # each argument, and its declared type
+        self._pending = len(cx.solver.pending)
+        self._guessed = False
+
+    def give(self, node: ast.Index | None, generics: Sequence[Generic]) -> None:
+        """Take the explicit arguments of `f[3]`: for every generic, or only for the sizes."""
+        if node is None:
+            return
+        cx, sizes = self.cx, [g for g in generics if isinstance(g, Symbol)]
+        chosen = sizes if len(node.args) == len(sizes) else generics
+        if len(node.args) > len(chosen):
+            takes = counted(len(generics), "generic argument")
+            message = f"`{self.call.name}` takes {takes}, but is given {len(node.args)}"
+            help = f"they are `{show_generics(tuple(generics))}`" if generics else ""
+            cx.report("E0305", message, node.span, help=help)
+            return
+        for generic, arg in zip(chosen, node.args):
+            if isinstance(arg, ast.Name) and arg.text == "_":
+                continue
+            found: Type | Size
+            if isinstance(generic, TypeParam):
+                found = generic_argument(cx, generic, arg)
+            elif (value := require_integer(cx, cx.infer(arg), "a size")).type is ERROR:
+                self.is_invalid = True
+                continue
+            else:
+                found = pin(cx, value, self.lets)
+            cx.solver.require(found, self.arguments[generic], lambda: None)
+            self._given.add(generic)
+
+    def of(self, type: Type) -> Type:
+        """A type of the callee's, in the caller's terms."""
+        return self.cx.solver.resolve(substitute(type, self.arguments))
+
+    def pass_argument(
+        self, arg: tree.Expr, declared: Type, why: Iterable[Note] = (), as_type: Type | None = None
+    ) -> None:
+        """Match an argument, or `as_type` in its place, with its parameter."""
+        cx, earlier = self.cx, list(self._passed) if len(self._passed) < 50 else []
+        wanted = substitute(declared, self.arguments)
+        self._passed.append((arg, declared))
+        self.is_invalid = self.is_invalid or arg.type is ERROR or declared is ERROR
+
+        def blame() -> None:
+            self.is_invalid = True
+            found = cx.solver.resolve(as_type or arg.type)
+            if not self._out_of_bounds(arg, found, declared):
+                shown = arg if as_type is None else tree.Invalid(arg.span, as_type)
+                mismatch(cx, shown, wanted, [*self._decided_by(earlier, declared), *why])
+
+        cx.solver.require(as_type or arg.type, wanted, blame)
+
+    def _out_of_bounds(self, arg: tree.Expr, found: Type, declared: Type) -> bool:
+        generic = element_of(declared)
+        if not isinstance(generic, TypeParam) or not isinstance(self.of(generic), Unknown):
+            return False
+        given = found if generic is declared else element_of(found)
+        if sorts(given) <= sorts(generic) or sorts(self.of(generic)) != sorts(generic):
+            return False
+        if isinstance(given, Unknown) and given.allowed & sorts(generic):
+            return False
+        needs = f"`{self.call.name}` needs `{generic.name}` to be {generic.bound}"
+        help = "convert it with `as f32`" if sorts(element_of(given)) <= NUMERIC else ""
+        if "compound" in sorts(given) and not isinstance(given, TypeParam):
+            help = f"{generic.bound} is for scalars; apply it along a tensor with `map`"
+        self.cx.report(
+            "E0304", f"{needs}, but this is `{self.cx.show(found)}`", arg.span, help=help
+        )
+        return True
+
+    def _decided_by(self, earlier: list[tuple[tree.Expr, Type]], declared: Type) -> list[Note]:
+        """The earlier arguments that fixed the generics of a parameter."""
+        cx, notes = self.cx, []
+        for generic in _generics_in(declared):
+            source = next((arg for arg, type in earlier if generic in _generics_in(type)), None)
+            if source is None or generic not in self.arguments or generic in self._given:
+                continue
+            value = self.arguments[generic]
+            message = (
+                f"`{generic.name} = {cx.show(value)}` because this is `{cx.show(source.type)}`"
+            )
+            notes.append(Note(message, source.span))
+            if isinstance(value, Dim) and len(notes) == 1:
+                notes += origin(cx, source, [value])
+        return notes
+
+    def settle(self) -> None:
+        self._guessed |= self.cx.solver.settle(self._pending, guess=True)
+
+    def conformed(self, arg: tree.Expr, declared: Type) -> tree.Expr:
+        """An argument, checked at run time if its size had to be assumed to divide."""
+        if self._guessed and sizes_in(wanted := self.of(declared)) != sizes_in(
+            self.cx.type_of(arg)
+        ):
+            if isinstance(arg, tree.MutRef | tree.Lambda) or "function" in sorts(arg.type):
+                mismatch(self.cx, arg, wanted)
+            elif len(sizes_in(wanted)) == len(sizes_in(arg.type)):
+                return tree.Resize(arg.span, wanted, arg)
+        return arg
+
+    def finish(self, declared: Iterable[Type], *, signed: bool = False) -> tuple[Type | Size, ...]:
+        """The generic arguments. `declared` are the parameters' types; `signed` sizes may be < 0."""
+        cx = self.cx
+        self.settle()
+        if self.is_invalid or not self.generics:
+            return tuple(self.arguments[generic] for generic in self.generics)
+        if any(isinstance(generic, TypeParam) for generic in self.generics):
+            self._finish_types({part for type in declared for part in parts(type)})
+        found = {generic: self._resolved(self.arguments[generic]) for generic in self.generics}
+        for generic, value in found.items():
+            if isinstance(value, Dim) and not signed and (value.as_int or 0) < 0:
+                message = f"`{self.call.name}` would need `{generic.name} = {value}`"
+                cx.report("E0309", f"{message}, and a size cannot be negative", self.call.span)
+            if _is_open(cx, value):
+                cx.later.append(self._late_check(generic, value, cx.count))
+        inferred = tuple(item for item in found.items() if item[0] not in self._given)
+        if inferred:
+            cx.facts.instantiations.append(Instantiation(self.call.callee, inferred))
+        return tuple(found.values())
+
+    def _finish_types(self, mentioned: set[Type | Size]) -> None:
+        cx = self.cx
+        for generic, value in self.arguments.items():
+            if not isinstance(generic, TypeParam) or isinstance(value, Dim):
+                continue
+            if generic not in mentioned:
+                prefer(value, F32)
+            if generic.bound == "Differentiable" and not holds_floats(cx, value):
+                needs = f"`{self.call.name}` needs `{generic.name}` to be Differentiable"
+                cx.report(
+                    "E0304", f"{needs}, but `{cx.show(value)}` holds no floats", self.call.span
+                )
+
+    def _resolved(self, value: Type | Size) -> Type | Size:
+        solver = self.cx.solver
+        return solver.resolve_size(value) if isinstance(value, Dim) else solver.resolve(value)
+
+    def _late_check(self, generic: Generic, value: Type | Size, time: int) -> Callable[[], None]:
+        """What a later use decides must already have a value at the call."""
+        cx, call = self.cx, self.call
+
+        def check() -> None:
+            for symbol in symbols_in(self._resolved(value)) if not cx.has_errors else []:
+                if symbol in cx.solver.open:
+                    message = f"cannot tell what `{generic.name}` is in this use of `{call.name}`"
+                    help = "give the result a type, as in `let x: ... =`"
+                    if call.name[:1].islower():
+                        help += f", or give `{show(generic)}` in brackets after `{call.name}`"
+                    cx.report("E0308", message, call.span, help=help)
+                    return
+                if not symbol.order <= time < cx.ends.get(symbol, time + 1):
+                    message = f"`{generic.name}` would depend on `{symbol.name}`, unknown here"
+                    cx.report("E0310", message, call.span, notes=[explain_symbol(cx, symbol)])
+                    return
+
+        return check
+
+
+def _generics_in(type: Type) -> list[Generic]:
+    return [*symbols_in(type), *(part for part in parts(type) if isinstance(part, TypeParam))]
+
+
+def _is_open(cx: Context, value: Type | Size) -> bool:
+    return any(
+        (isinstance(part, Unknown) and "compound" in part.allowed)
+        or (isinstance(part, Dim) and not cx.solver.open.isdisjoint(part.symbols()))
+        for part in parts(value)
+    )

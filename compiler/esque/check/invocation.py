@@ -1,0 +1,51 @@
+"""A call whose callee is known and whose arguments are still to be checked."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from esque.check import tree
+from esque.check.context import Context, Operand
+from esque.check.lambdas import function, names_function
+from esque.check.outline import unwrap
+from esque.check.spelling import counted
+from esque.check.types import ERROR, Type
+from esque_syntax import ast
+from esque_syntax.diagnostics import Note
+from esque_syntax.source import Span
+
+
+class Invocation(NamedTuple):
+    name: str
+    span: Span
+    callee: Span
+    args: list[Operand]
+    expected: Type | None
+
+
+def abandon(cx: Context, call: Invocation) -> tree.Expr:
+    """Check the arguments of a call that is wrong, for their own errors and for the editor."""
+    for arg in call.args:
+        if isinstance(arg, tree.Typed):
+            continue
+        if isinstance(inner := unwrap(arg), ast.Lambda):
+            function(cx, inner, (ERROR,) * len(inner.params))
+        elif isinstance(inner, ast.MutRef):
+            cx.infer(inner.target)
+        elif not names_function(cx, inner):
+            cx.infer(arg)
+        elif isinstance(inner, ast.Name) and (local := cx.local(inner.text)):
+            cx.use(local, inner.span)
+    return tree.Invalid(call.span, ERROR)
+
+
+def miscounted(cx: Context, call: Invocation, wanted: str | int, signature: str) -> tree.Expr:
+    takes = wanted if isinstance(wanted, str) else counted(wanted, "argument")
+    message = f"`{call.name}` takes {takes}, but is given {len(call.args)}"
+    help = ""
+    if call.name in ("max", "min") and len(call.args) == 1:
+        help = f"for the {call.name}imum along a tensor's last axis, write `{call.name}/v`"
+    elif call.name in ("sum", "mean") and len(call.args) == 2:
+        help = "to sum along one axis, write `+/[axis=0] x`"
+    cx.report("E0305", message, call.span, help=help, notes=[Note(f"it is `{signature}`")])
+    return abandon(cx, call)

@@ -1,0 +1,180 @@
+"""Finds what a name means inside a declaration, and says what to write when it means nothing."""
+
+from __future__ import annotations
+
+from esque.check import names
+from esque.check.builtins import Builtin
+from esque.check.context import Context
+from esque.check.facts import STD, Binding, Global, Item, Member, Module, Target
+from esque.check.sources import exists, parsed
+from esque.check.types import Fn
+from esque.scalars import SCALARS
+from esque_syntax import ast
+from esque_syntax.diagnostics import Fix
+
+_LIBRARIES = ("np", "numpy", "jnp", "jax", "torch", "math", "F", "nn")
+# What other languages call the things that esque has.
+RENAMED = {
+    "True": "true", "False": "false", "pi": "PI", "inf": "INF", "nan": "NAN",
+    "where": "select", "maximum": "max", "minimum": "min", "power": "pow", "clip": "clamp",
+    "concatenate": "concat", "cat": "concat", "flip": "reverse", "isnan": "is_nan", "ln": "log",
+    "isfinite": "is_finite", "arctan2": "atan2", "absolute": "abs", "fabs": "abs", "vmap": "map",
+    "identity": "eye", "detach": "stop_gradient", "println": "print", "average": "mean",
+    "float": "f32", "float32": "f32", "float64": "f64", "double": "f64", "int": "i32",
+    "int32": "i32", "int64": "i64", "usize": "i64", "str": "string", "void": "unit",
+}  # fmt: skip
+ADVICE = {
+    "len": "a tensor's length is in its type: name it, as in `fn f[N](x: f32[N])`, and use `N`",
+    "range": "write a range as `0..n`",
+    "arange": "write a range as `0..n`",
+    "array": "write a tensor as `[1.0, 2.0]`",
+    "tensor": "write a tensor as `[1.0, 2.0]`",
+    "matmul": "write a matrix product as `a @ b`",
+    "prod": "`*/x` multiplies along the last axis",
+    "square": "write `x .* x`",
+    "None": "esque has no null: declare an enum with a variant for the missing case",
+    "while": "loop with `iterate_until(init, step, done, max)`, or with `for` in a kernel",
+    "break": "loops have no `break`: use `return`, or `iterate_until`",
+    "continue": "loops have no `continue`: put the rest of the body in an `if`",
+    "and": "write `&&`",
+    "or": "write `||`",
+    "not": "write `!`",
+}
+
+
+def is_path(cx: Context, node: ast.Expr) -> bool:
+    """Whether this is a name, or a dotted name that leads through modules and enums."""
+    if isinstance(node, ast.Name):
+        return True
+    if not isinstance(node, ast.Field):
+        return False
+    root = node.base
+    while isinstance(root, ast.Field):
+        root = root.base
+    if not isinstance(root, ast.Name) or root.text in cx.scope:
+        return False
+    owner = peek(cx, node.base)
+    if owner is None:
+        return root is node.base
+    return isinstance(owner, Module) or (isinstance(owner, Item) and owner.kind == "enum")
+
+
+def peek(cx: Context, node: ast.Expr) -> Global | None:
+    """What a name or a dotted name means at the top level. Nothing is reported or recorded."""
+    if isinstance(node, ast.Name):
+        return names.resolve(cx.db, cx.ref.module, node.text)
+    if isinstance(node, ast.Field) and (owner := peek(cx, node.base)):
+        return names.member_of(cx.db, owner, node.name.text)
+    return None
+
+
+def local_function(cx: Context, name: str) -> Binding | None:
+    """The innermost function of this name: a call skips locals that are not functions."""
+    local = cx.scope.get(name)
+    while local and not isinstance(local.binding.type, Fn):
+        local = local.shadowed
+    return local.binding if local else None
+
+
+def lookup(cx: Context, node: ast.Expr, wanted: str = "value") -> Target | None:
+    """What a path means, as a "value", "function" or "type". None has been reported."""
+    if isinstance(node, ast.Field):
+        return _member(cx, node)
+    assert isinstance(node, ast.Name)
+    local = cx.local(node.text)
+    if wanted == "function":
+        local = local_function(cx, node.text) or (None if peek(cx, node) else local)
+    elif wanted == "type" and local and local.kind != "type" and peek(cx, node):
+        local = None
+    if local:
+        cx.use(local, node.span)
+        return local
+    if (found := peek(cx, node)) is None:
+        _unknown(cx, node, wanted)
+    else:
+        cx.facts.references[node.span] = found
+    return found
+
+
+def _member(cx: Context, node: ast.Field) -> Target | None:
+    base, name = node.base, node.name
+    if isinstance(base, ast.Name) and base.text in _LIBRARIES and not peek(cx, base):
+        _foreign(cx, node)
+        return None
+    if not isinstance(base, ast.Name | ast.Field):
+        cx.report("E0203", "this is not a module or an enum", base.span)
+        return None
+    if (owner := lookup(cx, base, "type")) is None:
+        return None
+    found = None if isinstance(owner, Binding) else names.member_of(cx.db, owner, name.text)
+    if found is not None:
+        cx.facts.references[name.span] = found
+    elif isinstance(owner, Module):
+        if owner.path == STD or exists(cx.db, owner.path):
+            known = _public(cx) if owner.path == STD else names.declared(cx.db, owner.path)
+            cx.misspelt("E0201", f"`{cx.quote(base.span)}` has no `{name.text}`", name, known)
+    else:
+        declared = parsed(cx.db, owner.ref).node if isinstance(owner, Item) else None
+        variants = declared.variants if isinstance(declared, ast.Enum) else []
+        message = f"`{cx.quote(base.span)}` has no variant `{name.text}`"
+        cx.misspelt("E0208", message, name, [variant.name.text for variant in variants])
+    return found
+
+
+def _public(cx: Context) -> list[str]:
+    return [name for name in names.library(cx.db) if name[0] != "_"]
+
+
+def _foreign(cx: Context, node: ast.Field) -> None:
+    """`np.exp`"""
+    name = RENAMED.get(node.name.text, node.name.text)
+    message = f"esque has no `{cx.quote(node.base.span)}`: its library needs no prefix"
+    if name in SCALARS or names.member(cx.db, STD, name):
+        fix = Fix.replace(f"Change to `{name}`", node.span, name)
+        cx.report("E0209", message, node.span, help=f"write `{name}`", fixes=[fix])
+    else:
+        cx.report("E0209", message, node.span, help=ADVICE.get(name, ""))
+
+
+def _unknown(cx: Context, name: ast.Name, wanted: str) -> None:
+    own = names.declared(cx.db, cx.ref.module)
+    code, noun = ("E0203", "type") if wanted == "type" else ("E0201", "name")
+    message = f"unknown {noun} `{name.text}`"
+    if name.text in SCALARS:
+        help = f"to convert a value, write `x as {name.text}`"
+        cx.report("E0204", f"`{name.text}` is a type, not a value", name.span, help=help)
+    elif name.text in RENAMED:
+        new = RENAMED[name.text]
+        fix = Fix.replace(f"Change to `{new}`", name.span, new)
+        cx.report(code, message, name.span, help=f"esque calls this `{new}`", fixes=[fix])
+    elif name.text in ADVICE:
+        cx.report("E0209", f"esque has no `{name.text}`", name.span, help=ADVICE[name.text])
+    elif owner := _imported_from(cx, name.text, own):
+        fix = Fix.replace(f"Change to `{owner}.{name.text}`", name.span, f"{owner}.{name.text}")
+        cx.report(code, message, name.span, help=f"write `{owner}.{name.text}`", fixes=[fix])
+    elif wanted == "type":
+        generics = [n for n, local in cx.scope.items() if local.binding.kind == "type"]
+        types = [n for n, found in own.items() if describe(found) in ("a struct", "an enum")]
+        help = f"a type parameter is declared in brackets, as in `fn f[{name.text}: Float]`"
+        known = [*SCALARS, "unit", *generics, *types]
+        cx.misspelt(code, message, name, known, help if len(name.text) == 1 else "")
+    else:
+        cx.misspelt(code, message, name, [*cx.scope, *own, *_public(cx)])
+
+
+def _imported_from(cx: Context, name: str, own: dict[str, Global]) -> str | None:
+    modules = ((alias, found) for alias, found in own.items() if isinstance(found, Module))
+    return next((alias for alias, m in modules if names.member(cx.db, m.path, name)), None)
+
+
+def describe(target: Target) -> str:
+    if isinstance(target, Binding):
+        return {"shape": "a shape parameter", "type": "a type"}.get(target.kind, "a variable")
+    if isinstance(target, Module):
+        return "a module"
+    if isinstance(target, Builtin):
+        return "a function" if "(" in target.signature else "a constant"
+    if isinstance(target, Member):
+        return f"a {target.kind}"
+    nouns = {"enum": "an enum", "const": "a constant", "dim": "a named size"}
+    return nouns.get(target.kind, f"a {target.kind}")

@@ -1,0 +1,124 @@
+"""What a top-level name means: the file's own first, then the prelude's, then the builtins."""
+
+from __future__ import annotations
+
+import os
+
+from esque.check.builtins import BUILTINS
+from esque.check.facts import STD, Global, Item, Member, Module
+from esque.check.graphs import reachable
+from esque.check.outline import Head
+from esque.check.sources import PRELUDE, Sources, exists, heads, is_prelude
+from esque.check.types import Ref
+from esque.query import query
+
+
+def import_path(importer: str, parts: tuple[str, ...]) -> str:
+    """A source that lives only in memory imports from the working directory."""
+    folder = os.path.dirname(importer) if os.path.isabs(importer) else ""
+    return os.path.abspath(os.path.join(folder, *parts) + ".esq")
+
+
+def _named_heads(db: Sources, path: str) -> list[tuple[Ref, Head]]:
+    return [(ref, head) for ref, head in heads(db, path) if head and head.name == ref.name]
+
+
+@query
+def declared(db: Sources, path: str) -> dict[str, Global]:
+    """Declarations win over the generated functions and variants that share their name."""
+    named = _named_heads(db, path)
+    taken = {head.name for _, head in named}
+    found: dict[str, Global] = {}
+    for ref, head in named:
+        if head.kind == "import":
+            found[head.name] = Module(import_path(path, head.members))
+            continue
+        if head.is_callable:
+            found[head.name] = Item(head.kind, ref)
+        for name in head.members:
+            if name in taken:
+                continue
+            if head.kind == "enum":
+                found.setdefault(name, Member("variant", ref, name))
+            else:
+                found.setdefault(name, Item("function", Ref(path, name)))
+    return found
+
+
+@query
+def _generated(db: Sources, path: str) -> dict[str, Ref]:
+    named = _named_heads(db, path)
+    found = {
+        name: ref for ref, head in named[::-1] if head.kind == "function" for name in head.members
+    }
+    for _, head in named:
+        found.pop(head.name, None)
+    return found
+
+
+@query
+def origin(db: Sources, ref: Ref) -> Ref:
+    """The declaration that a name comes from: itself, unless stacked `@grad`s generate it."""
+    return _generated(db, ref.module).get(ref.name, ref)
+
+
+@query
+def enums_with(db: Sources, path: str, variant: str) -> tuple[Ref, ...]:
+    named = _named_heads(db, path)
+    return tuple(ref for ref, head in named if head.kind == "enum" and variant in head.members)
+
+
+@query
+def library(db: Sources) -> dict[str, Global]:
+    found: dict[str, Global] = dict(BUILTINS)
+    for name in sorted(os.listdir(PRELUDE)):
+        if name.endswith(".esq"):
+            found |= declared(db, os.path.join(PRELUDE, name))
+    return found
+
+
+@query
+def resolve(db: Sources, path: str, name: str) -> Global | None:
+    """What `name` means in a file."""
+    if name in (own := declared(db, path)):
+        return own[name]
+    if name == "std":
+        return Module(STD)
+    return library(db).get(name) if name[:1] == "_" and is_prelude(path) else member(db, STD, name)
+
+
+@query
+def member(db: Sources, path: str, name: str) -> Global | None:
+    """What `name` means after a module's name and a dot."""
+    if path == STD:
+        return BUILTINS.get(name) or (None if name[:1] == "_" else library(db).get(name))
+    return declared(db, path).get(name)
+
+
+def resolve_dotted(db: Sources, path: str, dotted: str) -> Global | None:
+    first, *rest = dotted.split(".")
+    found = resolve(db, path, first)
+    for name in rest:
+        found = found and member_of(db, found, name)
+    return found
+
+
+def member_of(db: Sources, owner: Global, name: str) -> Global | None:
+    if isinstance(owner, Module):
+        return member(db, owner.path, name)
+    if isinstance(owner, Item) and owner.ref in enums_with(db, owner.ref.module, name):
+        return Member("variant", owner.ref, name)
+    return None
+
+
+@query
+def imports(db: Sources, path: str) -> tuple[str, ...]:
+    """The files that one imports, if they are there."""
+    named = _named_heads(db, path)
+    wanted = (import_path(path, head.members) for _, head in named if head.kind == "import")
+    return tuple(module for module in wanted if exists(db, module))
+
+
+@query
+def modules(db: Sources, path: str) -> tuple[str, ...]:
+    return tuple(reachable([path], lambda module: imports(db, module)))
