@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -44,6 +45,9 @@ def call_function(
     cx: Context, call: Invocation, ref: Ref, given: ast.Index | None = None
 ) -> tree.Expr:
     signature = cx.signature(ref)
+    if is_prelude(ref.module) and (others := names.overloads(cx.db, ref)):
+        call, signature = _choose(cx, call, [signature, *map(cx.signature, others)])
+        ref = signature.ref
     if signature.is_broken:
         return abandon(cx, call)
     if len(call.args) != len(signature.params):
@@ -54,6 +58,22 @@ def call_function(
     inner = found.value if isinstance(found, tree.Block) else found
     cx.sites.append(Site(ref, call.callee, is_io, call=inner if type(inner) is tree.Call else None))
     return found
+
+
+def _choose(cx: Context, call: Invocation, forms: list[Signature]) -> tuple[Invocation, Signature]:
+    """The form of a prelude function that fits the arguments with the fewest batch axes."""
+    counted = [form for form in forms if len(form.params) == len(call.args)]
+    if len(counted) < 2:
+        return call, (counted or forms)[0]
+    args = [cx.infer(arg) for arg in call.args]
+    ranks = [len(dims_of(cx.type_of(arg))) for arg in args]
+
+    def batch_axes(form: Signature) -> float:
+        extra = {rank - len(dims_of(param.type)) for rank, param in zip(ranks, form.params)} - {0}
+        can_batch = "batched" in form.attributes and len(extra) == 1 and min(extra) > 0
+        return 0 if not extra else min(extra) if can_batch else math.inf
+
+    return call._replace(args=[*args]), min(counted, key=batch_axes)
 
 
 class _Application:
@@ -190,7 +210,8 @@ class _Application:
         """Lazy, since it makes this declaration depend on the callee's text."""
         ref, param = self.signature.ref, self.signature.params[position]
         if is_prelude(ref.module):
-            yield Note(f"`{ref.name}` is `{show_signature(self.signature)}`")
+            public = self.signature._replace(ref=ref._replace(name=self.call.name))
+            yield Note(f"it is `{show_signature(public)}`")
             return
         owner = names.origin(self.cx.db, ref)
         node = parsed(self.cx.db, owner).node

@@ -26,7 +26,7 @@ ATTRIBUTES = {
 ALLOWS = ("zero_gradient", "inexact_gradient")
 DERIVATIVES = ("grad", "value_and_grad", "jvp")
 
-_PRELUDE_ONLY = ("elementwise", "batched")
+_PRELUDE_ONLY = ("elementwise", "batched", "overload")
 
 
 def check_attributes(cx: Context, node: ast.Decl) -> tuple[frozenset[str], frozenset[str]]:
@@ -40,7 +40,7 @@ def check_attributes(cx: Context, node: ast.Decl) -> tuple[frozenset[str], froze
             names.add(name.text)
             if name.text == "allow":
                 allows |= _allowed(cx, attribute)
-            elif args and name.text not in (*DERIVATIVES, *RULES):
+            elif args and name.text not in (*DERIVATIVES, *RULES, "overload"):
                 cx.report("E0207", f"`@{name.text}` takes no arguments", attribute.span)
         else:
             cx.misspelt("E0207", f"unknown attribute `@{name.text}`", name, ATTRIBUTES)

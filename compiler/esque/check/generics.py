@@ -95,7 +95,7 @@ class Instance:
             found = cx.solver.resolve(as_type or arg.type)
             if not self._out_of_bounds(arg, found, declared):
                 shown = arg if as_type is None else tree.Invalid(arg.span, as_type)
-                mismatch(cx, shown, wanted, [*self._decided_by(earlier, declared), *why])
+                mismatch(cx, shown, wanted, [*self._decided_by(earlier, declared, found), *why])
 
         cx.solver.require(as_type or arg.type, wanted, blame)
 
@@ -117,7 +117,7 @@ class Instance:
         )
         return True
 
-    def _decided_by(self, earlier: list[tuple[tree.Expr, Type]], declared: Type) -> list[Note]:
+    def _decided_by(self, earlier: list[tuple[tree.Expr, Type]], declared: Type, found: Type) -> list[Note]:
         """The earlier arguments that fixed the generics of a parameter."""
         cx, notes = self.cx, []
         for generic in _generics_in(declared):
@@ -125,6 +125,8 @@ class Instance:
             if source is None or generic not in self.arguments or generic in self._given:
                 continue
             value = self.arguments[generic]
+            if isinstance(generic, TypeParam) and cx.show(value) == cx.show(element_of(found)):
+                continue
             message = (
                 f"`{generic.name} = {cx.show(value)}` because this is `{cx.show(source.type)}`"
             )

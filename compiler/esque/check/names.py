@@ -69,6 +69,13 @@ def enums_with(db: Sources, path: str, variant: str) -> tuple[Ref, ...]:
 
 
 @query
+def overloads(db: Sources, ref: Ref) -> tuple[Ref, ...]:
+    """The other forms of a prelude function."""
+    named = _named_heads(db, ref.module) if is_prelude(ref.module) else []
+    return tuple(other for other, head in named if head.overloads == ref.name)
+
+
+@query
 def library(db: Sources) -> dict[str, Global]:
     found: dict[str, Global] = dict(BUILTINS)
     for name in sorted(os.listdir(PRELUDE)):

@@ -32,6 +32,7 @@ _COMMENT = re.compile(
     re.VERBOSE,
 )
 _FUNCTION = re.compile(r"((?:\s*@\w+(?:\([^)]*\))?)*)\s*(?:fn|kernel) (\w+)")
+_OVERLOAD = re.compile(r"@overload\((\w+)\)")
 _RULE = re.compile(r"@(custom_[jv]{2}p)\((\w+)\)")
 
 
@@ -43,6 +44,7 @@ class Head(NamedTuple):
     members: tuple[str, ...] = ()  # an enum's variants, an import's path, or stacked gradients
     rules: tuple[tuple[str, str], ...] = ()  # the mode and the function that it is a rule for
     is_callable: bool = True  # False for stacked gradients that exist only separately
+    overloads: str = ""  # the prelude function that this is another form of
 
 
 class Parsed:
@@ -69,7 +71,8 @@ class Parsed:
         """The prelude is known to be tidy, so its functions are found without being parsed."""
         if self._is_prelude and (found := _FUNCTION.match(self.text)):
             rules = tuple((RULES[name], target) for name, target in _RULE.findall(found[1]))
-            return Head(found[2], "function", rules=rules)
+            overloads = "".join(_OVERLOAD.findall(found[1]))
+            return Head(found[2], "function", rules=rules, overloads=overloads)
         return _head(self.node) if self.node and self.node.name.text else None
 
 

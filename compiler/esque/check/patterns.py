@@ -112,11 +112,15 @@ class _Patterns:
             is_variant = isinstance(meant, Member) and (bool(variants) or node.text[0].isupper())
             if node.text in variants or is_misspelt or is_variant:
                 return self._variant(ast.VariantPattern(node.span, [node], [], None), type)
-            if isinstance(meant, Item) and node.text not in cx.scope:
-                if number := meant.kind == "const" and constants.number(cx.db, meant.ref):
-                    cx.facts.references[node.span] = meant
-                    expect(cx, found := constant(number, node.span), type)
-                    return found
+            is_const = describe(meant) == "a constant" if meant else False
+            if is_const and isinstance(meant, Item) and node.text not in cx.scope:
+                cx.facts.references[node.span] = meant
+                if (number := constants.number(cx.db, meant.ref)) is None:
+                    message = f"`{node.text}` is not a plain number, so it cannot be a pattern"
+                    cx.report("E0315", message, node.span, help=f"write `x if x == {node.text}`")
+                    return tree.Wildcard(node.span, type)
+                expect(cx, found := constant(number, node.span), type)
+                return found
         refuse_repeat(cx, node, self.since)
         return tree.Bind(node.span, type, cx.bind(self.kind, node, type).symbol)
 

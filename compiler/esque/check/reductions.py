@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from esque.check import tree
 from esque.check.broadcasting import Operation, admit
-from esque.check.builtins import Builtin
+from esque.check.builtins import BUILTINS
 from esque.check.context import Context
-from esque.check.facts import STD, Item
+from esque.check.facts import Item
 from esque.check.lambdas import built, function
 from esque.check.lookup import describe, is_path, local_function, lookup, peek
 from esque.check.mismatch import expect
-from esque.check.names import member
 from esque.check.operators import chain
 from esque.check.outline import unwrap
 from esque.check.primitives import axis_number
@@ -126,8 +125,7 @@ def _primitive(cx: Context, head: ast.Expr, element: Type) -> str | None:
         if name is not head or (found.ref != cx.ref and len(params) == 2 and all(fits)):
             return None
     if name is head:
-        assert isinstance(builtin := member(cx.db, STD, name.text), Builtin)
-        cx.facts.references[name.span] = builtin
+        cx.facts.references[name.span] = BUILTINS[name.text]
     else:
         lookup(cx, head, "function")
     return _NAMED[name.text]

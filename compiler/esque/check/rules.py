@@ -84,6 +84,7 @@ def _problem(
     function, rule = signature(db, target.ref), signature(db, ref)
     if _is_invalid(function) or _is_invalid(rule):
         return None
+    function, rule = _on_floats(function), _on_floats(rule)
     if why := _why_no_rule(db, function, rule):
         return Diagnostic("E0409", f"`{name.text}` cannot have this rule: {why}", name.span)
     wanted = _wanted(db, function, ref, mode)
@@ -106,6 +107,17 @@ def _problem(
 
 def _types(found: Signature) -> Tuple:
     return Tuple((found.result, *(param.type for param in found.params)))
+
+
+def _on_floats(found: Signature) -> Signature:
+    """A function of any `Numeric` is differentiated only where that is a `Float`."""
+    numeric = (g for g in found.generics if isinstance(g, TypeParam) and g.bound == "Numeric")
+    floats: dict[Generic, TypeParam] = {g: TypeParam(g.name, "Float") for g in numeric}
+    return found._replace(
+        generics=tuple(floats.get(generic, generic) for generic in found.generics),
+        params=tuple(p._replace(type=substitute(p.type, floats)) for p in found.params),
+        result=substitute(found.result, floats),
+    )
 
 
 def _is_invalid(found: Signature) -> bool:
