@@ -79,7 +79,7 @@ class _Expansion:
             (call,) = root.body.instrs
             if not isinstance(call.op, Call) or not self.program.can_inline(call.op.function):
                 break
-            root.body = _Opener(call).body(root.body)
+            root.name, root.body = call.op.function.name, _Opener(call).body(root.body)
         return root
 
 

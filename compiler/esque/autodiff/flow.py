@@ -124,7 +124,7 @@ def _passed_on(instr: Instr, entering: bool) -> Iterator[Link]:
     """The values that a branch or loop hands on unchanged."""
     if isinstance(instr.op, Loop | Until):
         for initial, state, after, last in loop_states(instr):
-            yield from [(initial, state)] if entering else [(after, state), (state, last)]
+            yield from [(initial, state)] if entering else [(after, state), (after, last)]
     elif not entering:
         for arm in instr.blocks:
             yield from zip(arm.results, instr.results)
@@ -167,6 +167,8 @@ class Slopes(_Analysis):
         op = instr.op
         if instr.blocks:
             yield from _passed_on(instr, entering)
+            if isinstance(op, Loop | Until) and not entering:  # it may run no steps
+                yield from ((state, last) for _, state, _, last in loop_states(instr))
             if isinstance(op, Loop) and not entering:
                 count = len(instr.args) - 2
                 yield from zip(instr.blocks[0].results[count:], instr.results[count:])
