@@ -9,7 +9,7 @@ from esque.ceir.control import Assert, Fail, Print
 from esque.ceir.layout import Layout, Records, Struct, Tuple, Variant
 from esque.ceir.nodes import Function, Instr
 from esque.ceir.values import Atom, Const, Var, dim_of, element_of
-from esque.scalars import F32, STRING
+from esque.scalars import F32, STRING, Scalar
 from esque.unparse import expressions as ex
 from esque.unparse.document import Doc, Mark, bracketed, cat
 from esque.unparse.expressions import Expr
@@ -85,7 +85,8 @@ def call(v: Variables, instr: Instr, function: Function) -> None:
     value = ex.call(v.library(function.library_name or ""), operands)
     # Like `eye`, it may take its element type from its use.
     given = {F32, *(element_of(arg.type) for arg in args)}
-    is_loose = any(element_of(result.type) not in given for result in instr.results)
+    made = [element_of(result.type) for result in instr.results]
+    is_loose = any(isinstance(t, Scalar) and t.is_float and t not in given for t in made)
     if has_effects:
         v.effect()
     bind(v, instr.results, replace(value, is_loose=is_loose), is_fixed=has_effects)

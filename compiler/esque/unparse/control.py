@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from esque.ceir import ops
 from esque.ceir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
 from esque.ceir.layout import Tuple
-from esque.ceir.nodes import NOWHERE, Block, Instr
+from esque.ceir.nodes import NOWHERE, Instr
 from esque.ceir.values import Atom, Const, Enum, Var, const, dim_of, scalar_of, shape_of
 from esque.scalars import BOOL, I32
 from esque.unparse import calls, operations
@@ -45,6 +45,13 @@ class Body:
     @property
     def only_value(self) -> Expr | None:
         return self.value if len(self.steps) == 1 else None
+
+    def is_loose(self, position: int) -> bool:
+        """Whether a part of its value leaves its type to be inferred from elsewhere."""
+        assert self.value
+        return (
+            self.value.operands[position] if self.value.operator == "()" else self.value
+        ).is_loose
 
     def lines(self) -> Doc:
         return scope(*join([step.doc() for step in self.steps], NEWLINE))
@@ -85,12 +92,13 @@ def write_body(
             calls.effect(v, instr, instr.op)
             return _ended(v, frame, None)
         _write(v, instr)
-    frame.position, v.origin = len(block.instrs), NOWHERE
+    frame.position, v.origin = len(block.instrs), frame.origin
     changed = {local for local, atom in moves if v.read(atom).local is not local}
     for value in dict.fromkeys(values):
         if isinstance(value, Var) and v.places[value].local in changed:
             v.copy_out(value)
     v.assign_all(moves)
+    v.origin = NOWHERE
     if build:
         return _ended(v, frame, build())
     if not values:
@@ -133,6 +141,10 @@ def _write(v: Variables, instr: Instr) -> None:
             calls.unpack(v, instr, variant)
         case ops.Update() if not any(shape_of(arg.type) for arg in instr.args[2:]):
             operations.update(v, instr, op)
+        case ops.Convert() if (
+            v.is_shape_parameter(instr.args[0]) and instr.results[0] not in v.flow.sized
+        ):
+            v.places[instr.results[0]] = operations.expression(v, instr)  # shorter than a name
         case _:
             bind(v, instr.results, operations.expression(v, instr))
 
@@ -144,8 +156,6 @@ def _branch(v: Variables, instr: Instr) -> None:
     assigned = _assigned_results(v, instr)
     subject = v.take(instr.args[0])
     values = [k for k in range(len(instr.results)) if k not in assigned]
-    # The arms share a type, so it is enough that one of them shows it.
-    telling = max(instr.blocks, key=lambda arm: _shown(v, arm, values))
     enum, patterns, bodies = instr.args[0].type, [], []
     for position, arm in enumerate(instr.blocks):
         with v.frame(arm, repeats=False) as frame:
@@ -156,7 +166,7 @@ def _branch(v: Variables, instr: Instr) -> None:
                 pattern.finish()
             moves = [(local, arm.results[k]) for k, local in assigned.items()]
             results = [arm.results[k] for k in values]
-            bodies.append(write_body(v, frame, moves, results, typed=arm is not telling))
+            bodies.append(write_body(v, frame, moves, results, typed=True))
     if isinstance(instr.op, If):
         value = _logical(instr, subject, *bodies) or _if(subject, *bodies)
     else:
@@ -166,19 +176,13 @@ def _branch(v: Variables, instr: Instr) -> None:
         )
         lines = indent(NEWLINE, *join(arms, NEWLINE))
         value = Expr(cat("match ", subject.at(Power.OR), " {", lines, NEWLINE, "}"), Power.OPEN)
+    # The arms share a type, so it is enough that one of them shows each part of it.
+    is_loose = any(all(body.is_loose(k) for body in bodies) for k in range(len(values)))
     is_fixed = any(body.is_fixed for body in bodies)
+    value = replace(value, is_loose=is_loose)
     bind(v, [instr.results[k] for k in values], value, is_fixed=is_fixed)
     for k, local in assigned.items():
         v.settle(instr.results[k], local)
-
-
-def _shown(v: Variables, arm: Block, positions: Sequence[int]) -> int:
-    """About how many of an arm's results show their types unaided."""
-    if any(isinstance(instr.op, Fail) for instr in arm.instrs):
-        return -1
-    built = {i.results[0] for i in arm.instrs if isinstance(i.op, ops.Broadcast | ops.Construct)}
-    results = [arm.results[k] for k in positions]
-    return sum(isinstance(result, Var) and result not in built for result in results)
 
 
 def _assigned_results(v: Variables, instr: Instr) -> dict[int, Local]:
@@ -246,10 +250,11 @@ def _for(v: Variables, instr: Instr, op: Loop) -> None:
     v.reassociates |= op.reassociate and bool(states)
     for result, local in zip(instr.results, locals_):
         v.settle(result, local)
+        v.restore_name(result, local)
 
 
 def _steps(v: Variables, instr: Instr, op: Loop) -> Expr:
-    steps = ex.span(*operations.agreed(v, instr.args[:2]))
+    steps = operations.span(v, instr.args[:2])
     return ex.call(v.library("reverse"), [steps]) if op.reverse else steps
 
 

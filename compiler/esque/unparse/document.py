@@ -10,6 +10,7 @@ from esque.ceir.nodes import NOWHERE, Origin
 
 # A group breaks past this column, which leaves room for closing brackets and a comment.
 WIDTH = 88
+_FULL_WIDTH = 100  # for the head of a declaration, which has neither
 _INDENT = "    "
 _DEEPEST_INDENT = 20  # or deep nesting would make the text quadratic
 _UNBOUNDED = 1 << 20
@@ -22,6 +23,7 @@ class Local:
     name: str
     is_mutable: bool = False
     keeps_name: bool = False
+    hint: str = ""  # what to call it if it has no name and needs one
 
 
 class Declare(NamedTuple):
@@ -131,7 +133,9 @@ def lay_out(doc: Doc) -> list[Line]:
         part, depth, mode = pending.pop()
         if isinstance(part, Box):
             if part.kind in ("group", "fill") and mode != "flat":
-                fits = len(text) + part.width <= WIDTH or part.width < 16
+                fits = (
+                    len(text) + part.width <= (WIDTH if depth else _FULL_WIDTH) or part.width < 16
+                )
                 mode = "flat" if fits else "fill" if part.kind == "fill" else "broken"
             depth += part.kind == "indent"
             pending += [(inner, depth, mode) for inner in reversed(part.parts)]

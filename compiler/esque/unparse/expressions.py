@@ -147,7 +147,9 @@ def tuple_of(items: Sequence[Doc]) -> Doc:
 
 def several(items: Sequence[Expr]) -> Expr:
     """One value as itself, and any other number as a tuple."""
-    return items[0] if len(items) == 1 else Expr(tuple_of([item.doc for item in items]))
+    if len(items) == 1:
+        return items[0]
+    return Expr(tuple_of([item.doc for item in items]), operator="()", operands=tuple(items))
 
 
 def optional_braces(body: Doc) -> Doc:

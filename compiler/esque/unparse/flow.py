@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from esque.ceir import ops
 from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.values import Atom, Size, Var, vars_in, vars_in_type
+from esque.unparse.prepare import name_of
+
+# For each function, the parameter that each of some results carries on.
+Carried: TypeAlias = dict[Function, dict[int, int]]
 
 
 class Root(NamedTuple):
@@ -19,23 +23,22 @@ class Root(NamedTuple):
     is_updated: bool  # in place, rather than only added to or passed on
 
 
-def accumulators(function: Function) -> dict[int, int]:
-    """For a generated function, which parameter each result carries on. Those become `&mut`."""
-    if function.signature or function.library_name:
+def accumulators(function: Function, body: Block, carried: Carried) -> dict[int, int]:
+    """Which parameter each result of a reverse pass carries on. Those become `&mut`."""
+    if function.signature or function.origin.derivative != "adjoint":
         return {}
-    steps = {result: instr for instr in function.body.instrs for result in instr.results}
-    sized = {var for param in function.params for var in vars_in_type(param.type)}
-    params = {(p.name, p.type): k for k, p in enumerate(function.params) if p not in sized}
-    return {
-        position: params.pop((result.name, result.type))
-        for position, result in enumerate(function.body.results)
-        if isinstance(result, Var) and result.name and (result.name, result.type) in params
-        if result in steps and steps[result].origin.derivative == "adjoint"
-    }
+    flow, found = Flow(body, carried), dict[int, int]()
+    for position, result in enumerate(body.results):
+        root = flow.root(result, body)
+        if root and root.var is not result and name_of(result) in ("", root.var.name):
+            param = body.params.index(root.var)
+            if param not in found.values() and root.var not in flow.sized:
+                found[position] = param
+    return found
 
 
 class Flow:
-    def __init__(self, body: Block, carried: dict[Function, dict[int, int]]) -> None:
+    def __init__(self, body: Block, carried: Carried) -> None:
         self._carried = carried
         self.uses: Counter[Atom] = Counter()
         self.sized: set[Var] = set()  # these are mentioned by sizes, so each needs its own `let`
@@ -43,8 +46,10 @@ class Flow:
         # In each block, the last instruction that reads a variable; its results come after all.
         self.last_use: dict[Block, dict[Var, int]] = {}
         self.previous: dict[Var, Var] = {}  # the version that a value directly follows
+        self.hints: dict[Var, str] = {}  # names for values that the source does not name
         self._roots: dict[Var, Root] = {}
         self._scan(body)
+        self.continued = set(self.previous.values())
 
     def is_used(self, var: Var) -> bool:
         return bool(self.uses[var]) or var in self.sized
@@ -73,6 +78,7 @@ class Flow:
                 free = (var for var in self.last_use[inner] if self.home[var] is not inner)
                 last_use.update(dict.fromkeys(free, position))
             self._define(instr.results, block)
+            self.hints.update(zip(instr.results, _hints(instr)))
             for result, earlier, is_update in self._successions(instr):
                 if isinstance(earlier, Var) and earlier.type == result.type:
                     self.previous[result] = earlier
@@ -110,6 +116,16 @@ class Flow:
                 roots = ((var, self.branch_root(instr.blocks, k)) for k, var in enumerate(results))
                 return [(var, *root) for var, root in roots if root]
         return []
+
+
+def _hints(instr: Instr) -> list[str]:
+    names = [name_of(arg) for arg in instr.args]
+    match instr.op:
+        case ops.Index(picks) if set(picks) == {ops.Pick.AT} and all(names):
+            return [f"{names[0]}_{''.join(names[1:])}"]
+        case Call(function) if not function.library_name:
+            return [name_of(result) for result in function.body.results]
+    return []
 
 
 def _size_operands(instr: Instr) -> Sequence[Atom]:

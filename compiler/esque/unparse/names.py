@@ -61,6 +61,7 @@ def name_locals(function: Doc, *reserved: Container[str]) -> None:
             is_needed = rival is not None and last_use[rival] >= position
             return not (is_needed or any(name in names for names in (UNUSABLE, *reserved)))
 
+        local.name = local.name or local.hint
         if not local.keeps_name and not (local.name and is_free(local.name)):
             # An index is better called `j` than `i_2`.
             letters = (n for n in "jkl" if local.name == "i" and n not in wished and is_free(n))

@@ -46,7 +46,7 @@ def expression(v: Variables, instr: Instr) -> Expr:
         case ops.Broadcast(axis):
             return _broadcast(v, args[0], axis, args[1:])
         case ops.MatMul():
-            left, right = agreed(v, args)
+            left, right = _agreed(v, args)
             return ex.binary(left, "@", right)
         case ops.Transpose(axes):
             is_plain = list(axes) == [*range(len(axes) - 2), len(axes) - 1, len(axes) - 2]
@@ -63,7 +63,7 @@ def expression(v: Variables, instr: Instr) -> Expr:
         case Named(name):
             return _builtin(v, name, *map(v.take, args))
         case ops.Range():
-            return ex.span(*agreed(v, args))
+            return span(v, args)
         case ops.Stack():
             return ex.alike(_of_one_type(v, args, whole=True), ex.stack)
         case ops.Index(picks):
@@ -95,7 +95,7 @@ def subscripts(v: Variables, picks: Sequence[ops.Pick], where: Sequence[Atom]) -
             docs.append("..")
         elif pick is ops.Pick.SLICE:
             start, length = map(dim_of, operands)
-            docs.append(ex.span(*v.sizes([start, start + length])).doc)
+            docs.append(ex.span(*v.sizes([start, start + length], spaced=False)).doc)
         elif isinstance(operands[0], Var) and operands[0] not in v.shape_parameters:
             position = v.take(operands[0])
             # A range among subscripts is a slice, and not a tensor of indices.
@@ -103,6 +103,11 @@ def subscripts(v: Variables, picks: Sequence[ops.Pick], where: Sequence[Atom]) -
         else:
             docs.append(_sizes(v, operands)[0].doc)
     return docs
+
+
+def span(v: Variables, bounds: Sequence[Atom]) -> Expr:
+    ends = [v.take(b, typed=True) if v.foldable(b) else v.read(b, spaced=False) for b in bounds]
+    return ex.span(*ex.agreed(ends))
 
 
 def _builtin(v: Variables, name: str, *args: Expr) -> Expr:
@@ -125,14 +130,12 @@ def _fit_on_a_line(v: Variables, args: Sequence[Atom]) -> None:
 
 def _of_one_type(v: Variables, args: Sequence[Atom], whole: bool = False) -> list[Expr]:
     """Operands that share an element type: each can show it, or can be made to."""
-    taken = []
-    for arg in args:
-        let = v.foldable(arg)
-        taken.append(v.take(arg, typed=let is None or let.value.pinned is not None, whole=whole))
-    return taken
+    is_shown = any(shows_type(v, arg) for arg in args)
+    adapt = [is_shown or not (let := v.foldable(a)) or bool(let.value.pinned) for a in args]
+    return [v.take(arg, typed, whole) for arg, typed in zip(args, adapt)]
 
 
-def agreed(v: Variables, args: Sequence[Atom]) -> list[Expr]:
+def _agreed(v: Variables, args: Sequence[Atom]) -> list[Expr]:
     return ex.agreed(_of_one_type(v, args))
 
 
@@ -152,11 +155,13 @@ def _elementwise(v: Variables, name: str, args: Sequence[Atom], result: Var) -> 
 
 
 def _conversion(v: Variables, value: Atom, to: Scalar) -> Expr:
-    is_integer = isinstance(value.type, Scalar) and value.type.is_integer
-    if is_integer and to.is_float and dim_of(value).as_symbol in v.shape_parameters:
+    if to.is_float and v.is_shape_parameter(value):
         return ex.cast(_sizes(v, [value])[0], to.name)
+    # A cast gives its type to the float literals under it, but not to those behind a variable.
+    let = v.foldable(value)
+    if let and not let.value.pinned and element_of(value.type) == F32 and to.is_float:
+        v.keep(value)
     operand = v.take(value)
-    # A cast gives its type to a literal under it, even to one whose default is right.
     return ex.cast(operand.pinned or operand, to.name)
 
 

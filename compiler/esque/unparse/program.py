@@ -10,10 +10,10 @@ from esque.ceir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple
 from esque.ceir.nodes import Block, Function, Signature
 from esque.ceir.ops import Construct
 from esque.ceir.values import Enum, Tensor, Type, Var, dims_in
-from esque.ceir.walk import Effects, call_groups, callees, instrs_in
+from esque.ceir.walk import Effects, call_groups, callees, instrs_in, is_recursive
 from esque.check.builtins import BUILTINS
 from esque.scalars import Scalar
-from esque.unparse.flow import accumulators
+from esque.unparse.flow import Carried, accumulators
 from esque.unparse.names import UNUSABLE, Numbering, identifier
 from esque.unparse.prepare import prepare
 
@@ -27,13 +27,19 @@ class Program:
         self.bodies: dict[Function, Block] = {}  # callers first
         self._library = {*BUILTINS, "outer"}
         self._find_functions()
-        self.carried = {f: accumulators(f) for f in self.bodies if f is not entry}
+        self.carried: Carried = {}
+        for group in call_groups([entry]):
+            for function in group * (1 + is_recursive(group)):  # again, now that calls are known
+                if function in self.bodies and function is not entry:
+                    self.carried[function] = accumulators(
+                        function, self.bodies[function], self.carried
+                    )
         self.io = _io_functions(entry)
 
         self._mentions: dict[Definition | Function, list[Scalar | Definition | Function]] = {}
+        self.definitions: list[Definition] = []  # each after those that it holds
         for function, body in self.bodies.items():
             self._note(function, self._mentioned_by(function, body))
-        self.definitions = [item for item in self._mentions if isinstance(item, Definition)]
         self.type_parameters = self._find_type_parameters()
 
         self.names: dict[Definition | Function, str] = {}
@@ -103,6 +109,8 @@ class Program:
                 self._note(other, _named_in(layout for _, layout in other.fields))
             elif isinstance(other, EnumDef) and other not in self._mentions:
                 self._note(other, _named_in(f for v in other.variants for f in v.fields))
+        if not isinstance(item, Function):
+            self.definitions.append(item)
 
     def _find_type_parameters(self) -> dict[Definition | Function, list[Scalar]]:
         """Whatever mentions `T`, or anything that does, is generic in it."""

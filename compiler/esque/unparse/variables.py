@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from esque.ceir.nodes import NOWHERE, Block, Origin
-from esque.ceir.values import Atom, Const, Extent, Var, dim_of, scalar_of
+from esque.ceir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of
 from esque.scalars import I32, I64, Scalar
 from esque.unparse.document import Declare, Doc, Local, Mark, cat, walk, width
 from esque.unparse.expressions import (
@@ -74,6 +74,7 @@ class Frame:
 
     block: Block
     repeats: bool  # a loop's body or a lambda, so what it reads from outside stays alive
+    origin: Origin  # of the instruction that holds it
     position: int = -1
     steps: dict[Step, None] = field(default_factory=dict)
     is_fixed: bool = False  # it has an effect, or assigns a variable from outside
@@ -104,11 +105,10 @@ class Variables:
 
     @contextmanager
     def frame(self, block: Block, repeats: bool) -> Iterator[Frame]:
-        origin = self.origin
-        self.frames.append(frame := Frame(block, repeats))
+        self.frames.append(frame := Frame(block, repeats, self.origin))
         yield frame
         self.frames.pop()
-        self.origin = origin
+        self.origin = frame.origin
         for table, key, old in reversed(frame.undo):
             table[key] = old
 
@@ -118,15 +118,18 @@ class Variables:
 
     # Reading
 
-    def read(self, atom: Atom) -> Expr:
+    def read(self, atom: Atom, spaced: bool = True) -> Expr:
         """An operand, without folding anything into it."""
         if isinstance(atom, Const):
             return literal(atom, lambda name: self.library(name, is_called=False))
         if isinstance(atom, Var) and atom not in self.shape_parameters:
             return self.places[atom]
-        return self.size(dim_of(atom), scalar_of(atom.type))
+        return self.size(dim_of(atom), scalar_of(atom.type), spaced)
 
-    def size(self, dim: Extent, type: Scalar) -> Expr:
+    def is_shape_parameter(self, atom: Atom) -> bool:
+        return (atom.dim.as_symbol if isinstance(atom, Size) else atom) in self.shape_parameters
+
+    def size(self, dim: Extent, type: Scalar, spaced: bool = True) -> Expr:
         """A size as a value of an integer type. Shape parameters adapt to it as literals do."""
         if (value := dim.as_int) is not None:
             return self.read(Const(value, type))
@@ -148,13 +151,13 @@ class Variables:
                     else self.places[symbols[0]]
                 )
             is_sum = len(dim.terms) > 1 and dim.divisor == 1
-            return Expr(polynomial(dim, name, spaced=True), Power.SUM if is_sum else Power.PRODUCT)
+            return Expr(polynomial(dim, name, spaced), Power.SUM if is_sum else Power.PRODUCT)
 
         typed = [var for var in symbols if var not in self.shape_parameters]
         plain = spelled([var for var in typed if var.type != type])
         return plain if typed else adapting(plain, spelled(symbols[:1]), type)
 
-    def sizes(self, dims: Sequence[Extent]) -> list[Expr]:
+    def sizes(self, dims: Sequence[Extent], spaced: bool = True) -> list[Expr]:
         """Sizes or indices, for a place that takes any integer type."""
         symbols = {var for dim in dims for var in dim.symbols()} - self.shape_parameters
         kinds = {scalar_of(var.type) for var in symbols} or {I32}
@@ -163,7 +166,8 @@ class Variables:
         type = (
             kinds.pop() if len(kinds) == 1 and (is_bare or (kinds == {I32} and is_small)) else I64
         )
-        return [self.size(dim, type) if is_small else self.size(dim, type).firm() for dim in dims]
+        written = [self.size(dim, type, spaced) for dim in dims]
+        return written if is_small else [size.firm() for size in written]
 
     def foldable(self, atom: Atom) -> Let | None:
         """The `let` that `take` would undo."""
@@ -217,9 +221,9 @@ class Variables:
         self.origin = step.origin
         return value
 
-    def origin_of(self, atom: Atom) -> Origin:
+    def origin_of(self, atom: Atom, otherwise: Origin = NOWHERE) -> Origin:
         let = self._lets.get(atom) if isinstance(atom, Var) else None
-        return let.origin if let else NOWHERE
+        return let.origin if let else otherwise
 
     # Statements
 
@@ -245,7 +249,7 @@ class Variables:
             frame.is_fixed = True
 
     def declare(self, var: Var) -> Local:
-        local = Local(identifier(var.name))
+        local = Local(identifier(var.name), hint=identifier(self.flow.hints.get(var, "")))
         self.places[var] = variable(local)
         self._owners[local] = self.frames[-1]
         self._occupants[local] = var
@@ -291,7 +295,14 @@ class Variables:
             if not isinstance(atom, Var) or self.places[atom].local is not local:
                 value = self.take(atom, typed=True, whole=True)
                 read = {part for part in walk(value.doc) if isinstance(part, Local)}
-                waiting.append((local, value, read - {local}, self.origin_of(atom)))
+                waiting.append(
+                    (
+                        local,
+                        value,
+                        read - {local},
+                        origin if value.local else self.origin_of(atom, origin),
+                    )
+                )
         while waiting:
             read = set().union(*(move[2] for move in waiting))
             ready = [move for move in waiting if move[0] not in read]
@@ -378,6 +389,13 @@ class Variables:
         self._record(self._occupants, local, var)
         self._record(self.places, var, variable(local))
         if var in self.flow.sized:
+            self.let(var, variable(local))
+
+    def restore_name(self, var: Var, local: Local) -> None:
+        """Gives a loop's last state the name that the source has for it."""
+        is_continued = var in self.targets or var in self.flow.continued
+        is_renamed = identifier(var.name) not in ("", local.name) and self.flow.uses[var]
+        if is_renamed and not is_continued and var not in self.flow.sized:
             self.let(var, variable(local))
 
     def aim(self, block: Block, result: Atom, local: Local) -> None:
