@@ -12,24 +12,24 @@ from collections.abc import Callable, Iterator, Sequence
 from esque.ceir.control import Call, Until
 from esque.ceir.low import Gemm, Load, Store, Sweep
 from esque.ceir.nodes import Block, Instr
-from esque.ceir.values import Atom, Var, dim_of, scalar_of, shape_of, vars_in
+from esque.ceir.values import Atom, Var, scalar_of, shape_of, vars_in
 from esque.ceir.walk import instrs_in
 from esque.llvm import scalars
-from esque.llvm.code import NULL, Value, i64, known
+from esque.llvm.code import NULL, Value, i64, known, lane_type, lanes_of
+from esque.llvm.costs import Estimates
 from esque.llvm.emitter import Emitter, flatten, regroup
 from esque.llvm.failures import CONTEXT
 from esque.llvm.heap import Ref
 from esque.llvm.states import State
 from esque.llvm.storage import is_small
-from esque.scalars import F64
+from esque.scalars import F64, Scalar
 
 Steps = Callable[[Value, Value, Sequence[State]], list[State]]
 
 # How many terms a sum takes in one block.
 _BLOCK = 1024
 _VECTOR_BLOCK = 8192
-# How many terms a step is taken to add to one cell, where that cannot be worked out.
-_UNKNOWN_TERMS = 16
+_STEPS_TO_SPILL_A_CELL = 8
 # A loop of at most this many steps is too short to count towards a check for interrupts.
 _BRIEF = 64
 
@@ -55,7 +55,9 @@ def run_in_blocks(
     length = i64(_VECTOR_BLOCK if op.vector else _BLOCK)
     if tensors:
         needed = _tensor_block(e, body, [params[k] for k in tensors])
-        length = code.intrinsic("smin", length, needed) if totals and not known(needed) else needed
+        if op.vector:  # a block is whole vectors
+            needed = code.binary("add", code.binary("or", needed, 63), 1)
+        length = code.extreme("smin", length, needed) if totals else needed
     count = known(e.scalar(instr.args[1]))
     is_long = count is None or count > (known(length) or 1)
     is_endless = e.module.interruptible and not _walks_a_tensor(instr)
@@ -72,7 +74,7 @@ def run_in_blocks(
         e.spend(size)
         before = list(current)
         for k in totals:
-            current[k] = scalars.number(-0.0, scalar_of(params[k].type))
+            current[k] = _zero(before[k], scalar_of(params[k].type))
         after = steps(first, end, current)
         for j, k in enumerate(totals):
             wide[j] = code.binary("fadd", wide[j], code.cast("fpext", _scalar(after[k]), "double"))
@@ -87,12 +89,12 @@ def run_in_blocks(
             )
         return [*wide, *spills, *flatten(after)]
 
-    initial = [*(scalars.number(-0.0, F64) for _ in totals), *(NULL for _ in tensors)]
+    initial = [*(_zero(states[k], F64) for k in totals), *(NULL for _ in tensors)]
     parts = code.loop(start, stop, [*initial, *flatten(states)], block, by=length)
     finals = regroup(states, parts[len(sums) :])
     for k, wide in zip(totals, parts):
         first = _scalar(finals[k])
-        finals[k] = code.binary("fadd", first, code.cast("fptrunc", wide, first.type))
+        finals[k] = code.binary("fadd", first, code.cast("fptrunc", wide, lane_type(first.type)))
     for k, spill in zip(tensors, parts[len(totals) :]):
         with code.when(code.compare("ne", spill, NULL)):
             _exchange(e, "@esque_merge", spill, finals[k], params[k])
@@ -102,6 +104,10 @@ def run_in_blocks(
 def _scalar(state: State) -> Value:
     assert isinstance(state, Value)
     return state
+
+
+def _zero(like: State, scalar: Scalar) -> Value:
+    return scalars.number(-0.0, scalar, lanes_of(_scalar(like).type))
 
 
 def _spill(e: Emitter, spill: Value, state: State, var: Var) -> Value:
@@ -120,37 +126,12 @@ def _exchange(e: Emitter, routine: str, spill: Value, state: State, var: Var) ->
 
 def _tensor_block(e: Emitter, body: Block, sums: Sequence[Var]) -> Value:
     """A number of steps that adds a block of terms to a cell, and pays for emptying the tensors."""
-    code = e.code
-    cells = e.sizes.sum(e.sizes.count(shape_of(var.type)) for var in sums)
-    terms = i64(1)
-    local = {var for instr in instrs_in([*body.instrs]) for var in _defined(instr)} | {*body.params}
+    estimates, terms = Estimates(e.sizes, body), i64(1)
     for counts in dict.fromkeys(_repeats(body, ())):
-        is_known = [count is not None and local.isdisjoint(vars_in(count)) for count in counts]
-        factors = (
-            e.sizes(dim_of(count))
-            if count is not None and ok and _is_plain(count)
-            else i64(_UNKNOWN_TERMS)
-            for count, ok in zip(counts, is_known)
-        )
-        terms = _larger(e, terms, e.sizes.product(factors))
-    budget = _larger(e, cells, i64(4 * _BLOCK))
-    if (a := known(budget)) and (b := known(terms)):
-        return i64(max(a // b, 1))
-    return _larger(e, budget if known(terms) == 1 else code.binary("udiv", budget, terms), i64(1))
-
-
-def _larger(e: Emitter, a: Value, b: Value) -> Value:
-    x, y = known(a), known(b)
-    return e.code.intrinsic("smax", a, b) if x is None or y is None else i64(max(x, y))
-
-
-def _is_plain(count: Atom) -> bool:
-    """Whether evaluating it early is safe: it does not divide."""
-    return all(isinstance(f, Var) for factors, _ in dim_of(count).terms for f in factors)
-
-
-def _defined(instr: Instr) -> list[Var]:
-    return [*instr.results, *(param for block in instr.blocks for param in block.params)]
+        terms = e.code.extreme("smax", terms, estimates.product(counts))
+    cells = e.sizes.sum(e.sizes.count(shape_of(var.type), _STEPS_TO_SPILL_A_CELL) for var in sums)
+    budget = e.code.extreme("smax", cells, i64(4 * _BLOCK))
+    return e.code.extreme("smax", e.code.divide(budget, terms), i64(1))
 
 
 def _repeats(block: Block, around: tuple[Instr, ...]) -> Iterator[tuple[Atom | None, ...]]:

@@ -25,7 +25,7 @@ def _construct(e: Emitter, op: Construct, instr: Instr) -> None:
     variant, (result,), code = op.variant, instr.results, e.code
     box, contents = box_of(variant), list(instr.args[len(variant.enum.sizes) :])
     if not box.fields:
-        header = e.module.uncounted_block(0, variant.tag)
+        header = e.module.uncounted_block(tag=variant.tag)
         e.owners.borrow(result, Ref(header, header))
         return
     header = e.heap.block(i64(box.size), i64(box.references)).owner
@@ -57,7 +57,8 @@ def _open(e: Emitter, enum: Var, variant: Variant, contents: Sequence[Var]) -> N
             e.define(var, scalars.load(code, var.type, address))
             continue
         if isinstance(var.type, Enum):
-            ref = Ref(*[code.load("ptr", address)] * 2)
+            box = code.load("ptr", address)
+            ref = Ref(box, box)
         elif field.owner_at is None:
             ref = Ref(address, e.heap.fleeting)
         else:

@@ -92,9 +92,7 @@ class Library:
 
     def symbols(self) -> list[str]:
         # A name that the run-time library uses, such as `clock_gettime`, must stay its own.
-        names = _Names(
-            self.last_error, *re.findall(r"@(\w+)", runtime.embedded() + support_file("c"))
-        )
+        names = _Names(self.last_error, *runtime.names())
         return [names(f"{_identifier(self.stem)}_{name}") for name in self.entries]
 
     def header(self, docs: Mapping[str, str]) -> str:
@@ -213,6 +211,7 @@ def _whole(module: Module) -> str:
     else:
         at_exit = (
             '@at_exit = internal global ptr @esque_shut_down, section ".fini_array"\n'
-            '@llvm.compiler.used = appending global [1 x ptr] [ptr @at_exit], section "llvm.metadata"\n'
+            "@llvm.compiler.used = appending global [1 x ptr] [ptr @at_exit], "
+            'section "llvm.metadata"\n'
         )
-    return module.text(runtime.embedded(), support_file("c"), at_exit)
+    return module.text(runtime.embedded(module.target), support_file("c"), at_exit)

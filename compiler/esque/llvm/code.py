@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from esque.scalars import I64
+
 
 class Value(NamedTuple):
     """An operand. It prints with its type, as most instructions want it."""
@@ -61,6 +63,7 @@ def commas(items: Iterable[object]) -> str:
     return ", ".join(map(str, items))
 
 
+_FOLDED = {"add": operator.add, "sub": operator.sub, "and": operator.and_, "or": operator.or_}
 _SIGNED_TESTS = {"eq": operator.eq, "ne": operator.ne, "slt": operator.lt, "sge": operator.ge}
 
 Step = Callable[[Value, list[Value]], Sequence[Value]]
@@ -108,6 +111,9 @@ class Code:
 
     def binary(self, op: str, a: Value, b: Value | int) -> Value:
         right = literal(a.type, str(b)) if isinstance(b, int) else b
+        x, y, fold = known(a), known(right), _FOLDED.get(op.partition(" ")[0])
+        if fold and a.type == "i64" and x is not None and y is not None:
+            return i64(I64.wrap(fold(x, y)))
         return self.pure(a.type, f"{op} {a}, {right.name}")
 
     def compare(self, how: str, a: Value, b: Value | int) -> Value:
@@ -117,6 +123,18 @@ class Code:
             return TRUE if _SIGNED_TESTS[how](x, y) else FALSE
         op = "fcmp" if lane_type(a.type) in ("float", "double") else "icmp"
         return self.pure(vector_of("i1", lanes_of(a.type)), f"{op} {how} {a}, {right.name}")
+
+    def extreme(self, which: str, a: Value, b: Value) -> Value:
+        """`smin` or `smax` of two `i64` values."""
+        x, y = known(a), known(b)
+        if x is None or y is None:
+            return self.intrinsic(which, a, b)
+        return i64(min(x, y) if which == "smin" else max(x, y))
+
+    def divide(self, a: Value, b: Value) -> Value:
+        """For `i64` values that are not negative. The divisor is not zero."""
+        x, y = known(a), known(b)
+        return a if y == 1 else self.binary("udiv", a, b) if x is None or not y else i64(x // y)
 
     def select(self, test: Value, a: Value, b: Value) -> Value:
         return self.pure(a.type, f"select {test}, {a}, {b}")

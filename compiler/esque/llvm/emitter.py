@@ -5,7 +5,7 @@ Each operation's code comes from a rule, which `@rule` registers.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -51,6 +51,7 @@ class Emitter:
         self.module = program.module
         self.symbol = program.module.symbol(name)
         self.has_caller = has_caller
+        self.is_shared_out = False  # whether this is already one thread's part of a loop
         self.code = Code()
         self.values: dict[Var, Value] = {}
         self.literals: dict[Atom, list[Const]] = {}  # the elements of each constant tensor
@@ -66,7 +67,7 @@ class Emitter:
         )
         self._named: dict[str, Value] = {}
         self.origin = origin
-        self._move_to(origin)
+        self.move_to(origin)
 
     def finish(self, returns: str, params: Iterable[str], attributes: str = "") -> None:
         debug = f" !dbg {self._debug_scope}" if self._debug_scope else ""
@@ -161,10 +162,10 @@ class Emitter:
             self._set_aside(block, outputs)
             for instr in block.instrs:
                 # Library code that was inlined is blamed on the user's code around it.
-                self._move_to(instr.origin if is_users(instr.origin) else around)
+                self.move_to(instr.origin if is_users(instr.origin) else around)
                 with owners.step(owners.usage.reads(instr), instr.results):
                     self._emit(instr)
-            self._move_to(around)
+            self.move_to(around)
             with owners.step(references(block.results)):
                 for atom, address in outputs:
                     self.put(atom, address)
@@ -181,7 +182,7 @@ class Emitter:
         built = [(a, at) for a, at in outputs if isinstance(a, Var) and _can_be_placed(a.type)]
         if not built:
             return
-        last = self.owners.usage.last_reads(block)
+        last: Mapping[Any, int] = self.owners.usage.last_reads(block)
         before: dict[Var, Atom] = {}
         local = dict.fromkeys(var for instr in block.instrs for var in instr.results)
         for k, instr in enumerate(block.instrs):
@@ -195,7 +196,7 @@ class Emitter:
                 self._destinations[link] = unclaimed
                 link = variable(before.get(link, link))
 
-    def _move_to(self, origin: Origin) -> None:
+    def move_to(self, origin: Origin) -> None:
         self.origin = origin
         if self.module.debug and self._debug_scope:
             self.code.location = f", !dbg {self.module.debug.location(self._debug_scope, origin)}"

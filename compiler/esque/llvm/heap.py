@@ -32,8 +32,8 @@ class Heap:
         self.sizes = sizes
         # Owners that are not counted. A part is shared only if it is most of its owner, so what
         # lasts for the whole call is always shared and what is fleeting is always copied.
-        self.lasting = self.module.uncounted_block(0)
-        self.fleeting = self.module.uncounted_block(I64.range.stop - 1)
+        self.lasting = self.module.uncounted_block()
+        self.fleeting = self.module.uncounted_block(I64.range.stop - 1, count=-2)
 
     def bytes_of(self, type: Type) -> Value:
         return self.sizes.count(shape_of(type), element_bytes(type))
@@ -58,6 +58,9 @@ class Heap:
             size = self._times(size, length)
         count = self.sizes.count(shape_of(type)) if holds_enums(type) else i64(0)
         return self.block(size, count)
+
+    def scratch(self, count: Value, each: int) -> Ref:
+        return self.block(self._times(count, i64(each)), i64(0))
 
     def fill(self, to: Value, source: Ref, type: Type) -> None:
         """Copies a tensor's elements into memory that holds none yet."""

@@ -1,21 +1,22 @@
-"""The rules for loops: their states, stacked outputs and steps."""
+"""The rules for loops: their stacked outputs, and how their steps are run."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from esque import errors
 from esque.ceir.control import Until
 from esque.ceir.low import Sweep
 from esque.ceir.nodes import Instr
-from esque.ceir.values import Var, scalar_of
-from esque.llvm import scalars
+from esque.ceir.values import scalar_of
+from esque.llvm import scalars, threads
 from esque.llvm.blocking import run_in_blocks
-from esque.llvm.code import Value, i64, literal
+from esque.llvm.code import Value, i64, known, literal
 from esque.llvm.emitter import Emitter, flatten, regroup, rule
-from esque.llvm.heap import Ref
 from esque.llvm.states import State, enter, lend, step
 from esque.llvm.tensors import cell
+from esque.llvm.vectors import vector_steps
 from esque.scalars import I64
 
 
@@ -27,27 +28,41 @@ def _sweep(e: Emitter, op: Sweep, instr: Instr) -> None:
         e.failures.require(e.code.compare("sge", count, 0), errors.NEGATIVE_SIZE, (count, I64))
     outputs = [e.allocate(var) for var in stacked]
     states = enter(e, instr.args[2:], body.params[1:], finals)
-    rows = [ref.data for ref in outputs]
-
-    def steps(start: Value, stop: Value, states: Sequence[State]) -> list[State]:
-        return _steps(e, op, instr, start, stop, states, rows)
-
-    e.hold(finals, run_in_blocks(e, op, instr, i64(0), count, states, steps))
+    rows, run = [ref.data for ref in outputs], partial(_run, instr, op)
+    if threads.is_worth_sharing(e, op, instr):
+        e.hold(finals, threads.share_out(e, op, instr, states, rows, run))
+    else:
+        e.hold(finals, run(e, i64(0), count, states, rows))
     e.hold(stacked, outputs)
 
 
-def _steps(
-    e: Emitter,
-    op: Sweep,
+def _run(
     instr: Instr,
+    op: Sweep,
+    e: Emitter,
     start: Value,
     stop: Value,
     states: Sequence[State],
     outputs: Sequence[Value],
 ) -> list[State]:
-    (body,), code = instr.blocks, e.code
-    stacked: Sequence[Var] = instr.results[len(states) :]
-    last = code.binary("sub", e.scalar(instr.args[1]), 1) if op.reverse else None
+    # A debugger steps through one lane at a time.
+    is_wide = op.vector and not e.module.debug and known(stop) != 1
+    is_wide = is_wide and e.owners.usage.stores_in_place(instr.blocks[0])
+    steps = partial(vector_steps if is_wide else _scalar_steps, e, op, instr, outputs)
+    return run_in_blocks(e, op, instr, start, stop, states, steps)
+
+
+def _scalar_steps(
+    e: Emitter,
+    op: Sweep,
+    instr: Instr,
+    outputs: Sequence[Value],
+    start: Value,
+    stop: Value,
+    states: Sequence[State],
+) -> list[State]:
+    (body,), code, stacked = instr.blocks, e.code, instr.results[len(states) :]
+    last = code.binary("sub", e.index(instr.args[1]), 1) if op.reverse else None
 
     def one(done: Value, parts: list[Value]) -> list[Value]:
         index = code.binary("sub nuw nsw", last, done) if last else done
@@ -77,5 +92,4 @@ def _until(e: Emitter, op: Until, instr: Instr) -> None:
 
     zero = literal(most.type, "0")
     steps, *parts = code.repeat(below_limit(zero), [zero, *flatten(states)], one)
-    results: list[Value | Ref] = [steps, *regroup(states, parts)]
-    e.hold(instr.results, results)
+    e.hold(instr.results, [steps, *regroup(states, parts)])

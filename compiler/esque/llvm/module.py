@@ -15,7 +15,7 @@ from esque.llvm.storage import HEADER_TYPE
 from esque.llvm.target import Target
 from esque.scalars import Scalar
 
-# Attribute groups are numbered by module, so pasted text spells its attributes out instead.
+# Endless recursion must overflow the stack, not become an endless loop.
 ATTRIBUTES = 'nounwind "disable-tail-calls"="true"'
 
 
@@ -39,7 +39,6 @@ class Module:
         self.interruptible = interruptible
         self.definitions: list[str] = []
         self.products: dict[Scalar, None] = {}  # the types whose matrix product is called
-        self.uses_threads = False
         self.frame_bytes = 0  # of all functions together
         self._constants: dict[str, Value] = {}
         self._math: set[tuple[str, Scalar, int]] = set()
@@ -77,8 +76,10 @@ class Module:
     def table(self, items: Sequence[Value]) -> Value:
         return self.constant(f"[{len(items)} x {items[0].type}] [{commas(items)}]")
 
-    def uncounted_block(self, size: int, tag: int = 0) -> Value:
-        return self.constant(f"{HEADER_TYPE} {{ i64 -1, i64 {size}, i64 0, i32 0, i32 {tag} }}")
+    def uncounted_block(self, size: int = 0, tag: int = 0, count: int = -1) -> Value:
+        return self.constant(
+            f"{HEADER_TYPE} {{ i64 {count}, i64 {size}, i64 0, i32 0, i32 {tag} }}"
+        )
 
     def math(self, name: str, scalar: Scalar, lanes: int) -> str:
         self._math.add((name, scalar, lanes))

@@ -45,7 +45,7 @@ def python_module(entry: Function, target: Target) -> tuple[str, Module]:
     )
     if entry.signature and is_direct(entry):
         _Direct(module, entry).define(entry.signature, ptr(program.symbols[0]), margin, place)
-    return module.text(runtime.declarations(), _DECLARATIONS), module
+    return module.text(runtime.declarations(target), _DECLARATIONS), module
 
 
 def is_direct(entry: Function) -> bool:

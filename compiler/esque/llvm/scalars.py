@@ -61,6 +61,10 @@ def load(code: Code, scalar: Scalar, address: Value) -> Value:
     return from_memory(code, code.load(memory_type(scalar), address), scalar)
 
 
+def nonzero(code: Code, divisor: Value) -> Value:
+    return code.select(code.compare("eq", divisor, 0), literal(divisor.type, "1"), divisor)
+
+
 def convert(code: Code, value: Value, source: Scalar, to: Scalar) -> Value:
     type, signed = register_type(to), source.kind == "signed"
     if source.is_float and to.is_integer:

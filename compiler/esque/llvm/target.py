@@ -31,6 +31,5 @@ class Target:
         return self.has("fma") or not self.is_x86
 
     @property
-    def has_masks(self) -> bool:
-        """Whether part of a vector can be loaded or stored in one instruction."""
-        return self.has("avx2")
+    def vector_registers(self) -> int:
+        return 16 if self.is_x86 and not self.has("avx512f") else 32

@@ -10,12 +10,15 @@ from esque.ceir.nodes import Instr
 from esque.ceir.ops import Broadcast, Conform, Convert, Elementwise, Reshape, Stack
 from esque.ceir.values import Const, Enum, Var, dims_in, scalar_of, shape_of
 from esque.llvm import gemm, scalars
-from esque.llvm.code import FALSE, TRUE, Value, i64
+from esque.llvm.code import Value, i64, ptr
 from esque.llvm.emitter import Emitter, rule, variable
 from esque.llvm.failures import CONTEXT
 from esque.llvm.heap import Ref
 from esque.llvm.storage import holds_enums, is_small
 from esque.scalars import I64, Scalar
+
+# A thread's least share of a matrix product, in multiply-adds of 512 bits.
+_PART_WORK = 1 << 17
 
 
 @rule(Elementwise)
@@ -139,15 +142,18 @@ def _gemm(e: Emitter, op: Gemm, instr: Instr) -> None:
     m, n, k, c_at, c_row, a_at, a_row, a_column, b_at, b_row, b_column = map(e.index, numbers)
     ref, scalar = e.take_to_change(c, result), scalar_of(result.type)
     e.module.products[scalar] = None
-    e.spend(e.code.binary("lshr", e.sizes.product([m, n, k]), 4))
-    scratch = e.code.call("ptr", "@esque_scratch", CONTEXT, i64(gemm.SCRATCH_BYTES), e.place())
-    e.code.call(
-        "void",
-        gemm.symbol(scalar),
-        *(m, n, k),
+    work = e.code.binary("lshr", e.sizes.product([m, n, k, i64(scalar.bits)]), 9)
+    e.spend(work)
+    fields = [  # of `%Product`
+        *(ptr(gemm.symbol(scalar)), m, n, k),
         *(e.heap.element(e.ref(a).data, a.type, a_at), a_row, a_column),
         *(e.heap.element(e.ref(b).data, b.type, b_at), b_row, b_column),
-        *(e.heap.element(ref.data, c.type, c_at), c_row, TRUE if op.add else FALSE),
-        *(scratch, i64(0), i64(1)),
-    )
+        *(e.heap.element(ref.data, c.type, c_at), c_row, i64(int(op.add))),
+        *(i64(gemm.SCRATCH_BYTES), e.place()),
+    ]
+    product = e.code.slot(8 * len(fields) + 8)
+    for place, field in enumerate(fields):
+        e.code.store(field, e.code.offset(product, 8 * place))
+    most_parts = i64(1) if e.is_shared_out else e.code.divide(work, i64(_PART_WORK))
+    e.code.call("void", "@esque_multiply", CONTEXT, product, most_parts)
     e.owners.hold(result, ref)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from esque.ceir.control import Call, If, Loop, Match, Until
@@ -48,6 +49,32 @@ class Usage:
         """The position of each one's last reader. The block's results are read after its end."""
         last = {var: k for k, instr in enumerate(block.instrs) for var in self.reads(instr)}
         return last | dict.fromkeys(references(block.results), len(block.instrs))
+
+    def stores_in_place(self, body: Block) -> bool:
+        """Whether each tensor state of a loop is the same memory after a step as before it."""
+        origins = self._origins(body)
+        states = zip(body.params[1:], body.results)
+        return all(origins.get(new, new) is old for old, new in states if references([old]))
+
+    def _origins(self, block: Block) -> dict[Atom, Atom]:
+        """For what the block makes by updates that copy nothing: the value it started from."""
+        last, origins = self.last_reads(block), dict[Atom, Atom]()
+        for k, instr in enumerate(block.instrs):
+            olds: Sequence[Atom | None] = sources(instr)
+            if isinstance(instr.op, Reshape | Conform):
+                continue
+            if isinstance(instr.op, Loop) and not self.stores_in_place(instr.blocks[0]):
+                continue
+            if isinstance(instr.op, If):
+                arms = [(self._origins(arm), arm.results) for arm in instr.blocks]
+                starts = ([found.get(atom, atom) for atom in results] for found, results in arms)
+                olds = [a if a is b else None for a, b in zip(*starts)]
+            reads = Counter[Atom](self.reads(instr))
+            for new, old in zip(instr.results, olds):
+                is_last = isinstance(old, Var) and last.get(old) == k
+                if old and is_last and (isinstance(instr.op, If) or reads[old] == 1):
+                    origins[new] = origins.get(old, old)
+        return origins
 
     def _captured(self, block: Block) -> list[Var]:
         if block not in self._captures:

@@ -19,8 +19,6 @@ from esque.runtime.targets import BuildError, architecture_of
 def link(code: bytes, target: Target, shared: bool, debug: bool) -> bytes:
     driver = _driver(target)
     flags = ["-shared"] if shared else []
-    if shared and not target.is_apple:
-        flags.append("-Wl,-z,nodelete")  # idle worker threads may be waiting in its code
     if not debug and "ziglang" in driver:
         flags.append("-s")  # its start-up files would bring debug information, with their paths
     with tempfile.TemporaryDirectory(prefix="esque-") as folder:

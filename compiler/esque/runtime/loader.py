@@ -36,8 +36,9 @@ def load(text: str, exports: Iterable[str], products: Iterable[Scalar]) -> Any:
 
 @cache
 def support() -> Any:
+    target = machine.host()
     with machine.LOCK:
-        return _link(runtime.for_python(), runtime.exports(), [], is_final=True)
+        return _link(runtime.for_python(target), runtime.exports(target), [], is_final=True)
 
 
 @cache

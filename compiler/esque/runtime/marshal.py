@@ -129,7 +129,7 @@ class Reader:
     def tensor(self, address: int, type: Tensor, sizes: Sizes) -> Value:
         shape, dtype = lengths(type.shape, sizes), dtype_of(type)
         count = math.prod(shape)
-        data = (ctypes.c_char * (count * dtype.itemsize)).from_address(address) if count else b""
+        data = memoryview((ctypes.c_char * (count * dtype.itemsize)).from_address(address))
         if not dtype.hasobject:
             return np.frombuffer(data, dtype).reshape(shape).copy()
         slots = bytes(data)

@@ -85,10 +85,10 @@ def _is_known(target: Target) -> bool:
 
 
 _ONLY_32_BITS = frozenset(
-    """i386 i486 i586 i686 pentium pentium-mmx pentium_mmx pentiumpro pentium_pro pentium2 pentium_ii
-    pentium3 pentium3m pentium_iii pentium_iii_no_xmm_regs pentium-m pentium_m pentium4 pentium4m
-    pentium_4 pentium_4_sse3 lakemont yonah prescott k6 k6-2 k6-3 athlon athlon-tbird athlon-4
-    athlon-xp athlon-mp geode winchip-c6 winchip2 c3 c3-2""".split()  # noqa: SIM905
+    """i386 i486 i586 i686 pentium pentium-mmx pentium_mmx pentiumpro pentium_pro pentium2
+    pentium_ii pentium3 pentium3m pentium_iii pentium_iii_no_xmm_regs pentium-m pentium_m
+    pentium4 pentium4m pentium_4 pentium_4_sse3 lakemont yonah prescott k6 k6-2 k6-3 athlon
+    athlon-tbird athlon-4 athlon-xp athlon-mp geode winchip-c6 winchip2 c3 c3-2""".split()  # noqa: SIM905
 )
 
 

@@ -29,6 +29,11 @@ empty:
   %is_last = icmp eq i64 %next_k, 8
   br i1 %is_last, label %make, label %look
 make:
+  %new = call ptr @new_context()
+  ret ptr %new
+}
+
+define internal ptr @new_context() nounwind {
   %end = getelementptr %Context, ptr null, i32 1
   %bytes = ptrtoint ptr %end to i64
   %new = call ptr @calloc(i64 1, i64 %bytes)
@@ -72,6 +77,7 @@ define void @esque_destroy(ptr %context) nounwind noinline {
 ; Frees what is kept between calls.
 define void @esque_shut_down() nounwind {
 start:
+  call void @esque_end_workers()
   br label %look
 look:
   %k = phi i64 [0, %start], [%next_k, %next]
@@ -95,6 +101,8 @@ done:
 define i1 @esque_run(ptr %context, ptr %entry, ptr %frame, i64 %margin, ptr %place) nounwind noinline {
 start:
   store i64 u0x100000, ptr %context
+  %margin_at = getelementptr %Context, ptr %context, i32 0, i32 22
+  store i64 %margin, ptr %margin_at
   %asked_at = getelementptr %Context, ptr %context, i32 0, i32 15
   store i64 0, ptr %asked_at
   %printed_at = getelementptr %Context, ptr %context, i32 0, i32 16

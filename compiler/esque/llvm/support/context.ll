@@ -27,5 +27,6 @@
   i64,          ; 18 the length of its message
   [176 x ptr],  ; 19 the free blocks of each size class
   [128 x i64],  ; 20 the jump buffer that errors leave by
-  [4096 x i8]   ; 21 the error's message
+  [4096 x i8],  ; 21 the error's message
+  i64           ; 22 the margin that `esque_run` was given
 }

@@ -15,7 +15,9 @@ done:
 ; Trades a reference to a tensor for one that nothing shares.
 define internal { ptr, ptr } @esque.unshare(ptr %context, ptr %data, ptr %owner, i64 %bytes, i64 %references, ptr %place) alwaysinline nounwind {
   %count = load i64, ptr %owner
-  %is_alone = icmp eq i64 %count, 1
+  %is_only = icmp eq i64 %count, 1
+  %is_fleeting = icmp eq i64 %count, -2
+  %is_alone = or i1 %is_only, %is_fleeting
   br i1 %is_alone, label %alone, label %shared
 alone:
   %half = insertvalue { ptr, ptr } poison, ptr %data, 0

@@ -1,0 +1,9 @@
+; How many CPUs the process may use.
+
+declare i64 @sysconf(i32)
+
+define internal i64 @usable_cpus() nounwind {
+  %online = call i64 @sysconf(i32 58) ; _SC_NPROCESSORS_ONLN
+  %cpus = call i64 @llvm.smax(i64 %online, i64 1)
+  ret i64 %cpus
+}
