@@ -87,7 +87,7 @@ def _operation_of(instance: Instance) -> _Operation:
     return _Operation(instance.program, function)
 
 
-class _Call(torch.autograd.Function):
+class _Call(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, operation: _Operation, *flat: Any) -> tuple[Any, ...]:
         ctx.operation = operation

@@ -40,6 +40,7 @@ class Function:
         self.__name__ = self.__qualname__ = self._signature.ref.name
         self.__doc__ = f"{types.show_signature(self._signature)}\n\n{doc}".rstrip()
         self.__signature__ = _python_signature(self._signature)
+        self._names = list(self.__signature__.parameters)
 
     @property
     def source(self) -> str:
@@ -57,21 +58,23 @@ class Function:
         return _restore, (self._session, self._ref, self._derivation)
 
     def _convert_and_call(self, /, *args: Any, **kwargs: Any) -> Any:
-        instance, flat = self._prepare(*self._bind(args, kwargs))
-        results = instance.native.call(flat)
+        values, given = self._bind(args, kwargs)
+        if values is not args and not given:
+            return self.__call__(*values)
+        instance, flat = self._prepare(values, given)
         if self._session.debug_nans:
-            instance.find_nans(flat, results)
-        elif instance not in self._fast:
+            return instance.call_watching_nans(flat)
+        if instance not in self._fast:
             self._install_fast_path(instance)
-        return instance.unpack(results)
+        return instance.call(flat)
 
     def _bind(
         self, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Sequence[Any], dict[str, Any]]:
         """The parameters' values in order, and the generics that are given by name."""
-        signature = self._signature
-        if not kwargs and len(args) == len(signature.params):
-            return args, kwargs
+        signature, rest = self._signature, self._names[len(args) :]
+        if len(args) + len(kwargs) == len(self._names) and all(map(kwargs.__contains__, rest)):
+            return (*args, *map(kwargs.get, rest)) if kwargs else args, {}
         given = {g.name: kwargs.pop(g.name) for g in signature.generics if g.name in kwargs}
         try:
             bound = self.__signature__.bind(*args, **{python_name(k): v for k, v in kwargs.items()})
@@ -110,7 +113,7 @@ class Function:
         in_arrays = {p.type.element for p in params if isinstance(p.type, Tensor)}
         told_apart = all(p in in_arrays and p.bound != "Any" for p in self._type_params)
         with self._lock:
-            if instance not in self._fast and told_apart:
+            if instance not in self._fast and told_apart and not instance.has_records:
                 self.__call__ = instance.native.fast_call(self.__call__) or self.__call__
             self._fast.add(instance)
 

@@ -130,8 +130,9 @@ class Inference:
         )
         inner = Inference(self.definitions)
         inner.look(open_type, value, label)
+        chosen: dict[types.Generic, Type | types.Size]
         chosen = {g: inner.solved(g) for g in generics if isinstance(g, TypeParam)}
-        typed, packing = types.substitute(open_type, {**chosen}), pack.Packing({})
+        typed, packing = types.substitute(open_type, chosen), pack.Packing({})
         pack.packer(self.definitions, typed, label)(value, [], packing)
         sizes = solve(packing.facts, {}).values
         return Named(

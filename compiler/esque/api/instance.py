@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -18,7 +19,11 @@ from esque.ceir.data import flatten
 from esque.check import types
 from esque.check.types import Signature, Symbol, Tensor, Tuple, TypeParam
 from esque.dims import Dim
+from esque.errors import RunError
 from esque.stack import with_big_stack
+
+if TYPE_CHECKING:
+    from esque.runtime.jit import Native
 
 R = TypeVar("R")
 
@@ -46,6 +51,8 @@ class Instance:
         self._packers = [
             packer(definitions, t, p.name) for t, p in zip(self.types, declared.params)
         ]
+        whole = Tuple((*self.types, self.result))
+        self.has_records = any(isinstance(part, types.Named) for part in types.parts(whole))
         sizes = types.symbols_in(Tuple(tuple(self.types)))
         self._size_slots = [
             Slot(p.name, (Dim.of(p.symbol),), "") if p.symbol in sizes else None
@@ -58,8 +65,20 @@ class Instance:
         self._unpack = unpacker(definitions, self.result)
 
     @cached_property
-    def native(self) -> Any:
-        return self.program.compile(self.entry)
+    def native(self) -> Native:
+        return self.program.compile(self.entry, flat=self.has_records)
+
+    @cached_property
+    def _direct(self) -> Callable[..., Any] | None:
+        return self.native.fast_call(lambda *_: NotImplemented)
+
+    def call(self, flat: list[Any]) -> Any:
+        """The result, by the native entry point for plain values if that takes these."""
+        if self._direct:
+            result = self._direct(*flat[len(self.shape_params) :])
+            if result is not NotImplemented:
+                return self.unpack(result or ()) if self.has_records else result
+        return self.unpack(self.native.call(flat))
 
     def pack(self, values: Sequence[Any], given: Mapping[Symbol, int]) -> list[Any]:
         """The flat arguments, shape parameters first."""
@@ -72,17 +91,20 @@ class Instance:
     def unpack(self, results: Sequence[Any]) -> Any:
         return at_any_depth(lambda: self._unpack(iter(results)))
 
-    def find_nans(self, flat: list[Any], results: list[Any]) -> None:
+    def call_watching_nans(self, flat: list[Any]) -> Any:
         """If a result is not finite, raise a RunError at the expression where that began."""
+        results = self.native.call(flat)
         arrays = (np.asarray(value) for value in flatten(results))
-        if all(array.dtype.kind != "f" or np.isfinite(array).all() for array in arrays):
-            return
-        import io
+        if any(array.dtype.kind == "f" and not np.isfinite(array).all() for array in arrays):
+            from esque.ceir import interpret
 
-        from esque.ceir import interpret
-
-        (function,) = self.program.ask(pipeline.differentiated, self.entry)
-        interpret.run(function, flat, stream=io.StringIO(), debug_nans=True)
+            (function,) = self.program.ask(pipeline.differentiated, self.entry)
+            with np.errstate(all="ignore"):
+                interpret.run(function, flat, stream=io.StringIO(), debug_nans=True)
+            # Fused and reordered arithmetic can overflow where the interpreter's does not.
+            at, cause = function.origin, "only optimised code gives it, so rounding is the cause"
+            raise RunError(f"the result is not finite: {cause}", at.file, at.line, at.column)
+        return self.unpack(results)
 
     def _pack(
         self, values: Sequence[Any], sizes: Mapping[Symbol, int]

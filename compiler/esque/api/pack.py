@@ -73,7 +73,8 @@ class _Packers:
             return _product(parts, lambda value: struct_fields(value, cls, label))
         element = types.element_of(type)
         if isinstance(element, Scalar):
-            return _numbers(element, Slot(label, types.dims_of(type), show(type)))
+            pack = _numbers(element, Slot(label, types.dims_of(type), show(type)))
+            return pack if isinstance(type, Tensor) else _scalar(element, pack)
         assert isinstance(type, Tensor)
         return self._stack(type, label)
 
@@ -127,13 +128,27 @@ def _stacked(column: list[Any], leaf: Tensor, shape: tuple[int, ...]) -> Array:
     if len(leaf.dims) > len(shape):
         return np.stack(column).reshape(*shape, *column[0].shape)
     dtype = dtype_of(leaf.element) if isinstance(leaf.element, Scalar) else object
-    return np.fromiter(column, dtype, len(column)).reshape(shape)
+    with np.errstate(over="ignore"):
+        return np.fromiter(column, dtype, len(column)).reshape(shape)
 
 
 def _product(parts: list[Packer], split: Callable[[Any], Sequence[Any]]) -> Packer:
     def pack(value: Any, flat: list[Any], packing: Packing) -> None:
         for part, item in zip(parts, split(value)):
             part(item, flat, packing)
+
+    return pack
+
+
+def _scalar(scalar: Scalar, pack_slowly: Packer) -> Packer:
+    ready = (dtype_of(scalar).type, float) if scalar.is_float else (dtype_of(scalar).type,)
+    integers = scalar.range if scalar.is_integer else ()
+
+    def pack(value: Any, flat: list[Any], packing: Packing) -> None:
+        if type(value) in ready or (type(value) is int and value in integers):
+            flat.append(value)
+        else:
+            pack_slowly(value, flat, packing)
 
     return pack
 

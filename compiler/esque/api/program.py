@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import re
 import threading
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from esque import pipeline
 from esque.api.problems import Problem, locate
+from esque.ceir import layout, nodes
 from esque.check.facts import Item
 from esque.check.types import Fn, Signature, TypeParam
 from esque.database import Database
@@ -18,7 +20,6 @@ from esque.scalars import I32, Scalar
 from esque.stack import with_big_stack
 
 if TYPE_CHECKING:
-    from esque.ceir.nodes import Function
     from esque.optimize import Options
     from esque.runtime.jit import Native
 
@@ -115,18 +116,27 @@ class Program:
     def gradient_text(self, entry: Entry) -> str:
         return self.ask(pipeline.gradient_source, entry).text
 
-    def compile(self, entry: Entry) -> Native:
+    def compile(self, entry: Entry, flat: bool = False) -> Native:
+        """With `flat`, its direct entry point takes leaves and returns a tuple of them."""
         from esque.runtime import jit
 
-        return self.ask(lambda db: jit.load(*pipeline.optimized(db, self.options, entry)))
+        (function,) = self.ask(pipeline.optimized, self.options, entry)
+        return jit.load(_with_flat_signature(function) if flat else function)
 
-    def native(self, function: Function) -> Native:
+    def native(self, function: nodes.Function) -> Native:
         """Like `compile`, for a lowered function that no declaration stands for."""
         from esque.autodiff import differentiate
         from esque.optimize import optimize
         from esque.runtime import jit
 
         return self.ask(lambda db: jit.load(*optimize(differentiate([function]), self.options)))
+
+
+def _with_flat_signature(function: nodes.Function) -> nodes.Function:
+    params = tuple((param.name, param.type) for param in function.params[function.size_count :])
+    flat = copy.copy(function)
+    flat.signature = nodes.Signature(params, layout.Tuple(function.result_types))
+    return flat
 
 
 def entry_at(signature: Signature, floats: Scalar) -> Entry:

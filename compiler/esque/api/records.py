@@ -103,7 +103,7 @@ def python_name(name: str) -> str:
 def struct_class(name: str, fields: tuple[str, ...]) -> type[Struct]:
     names = [python_name(field) for field in fields]
     parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
-    return _new_class(
+    struct: type[Struct] = _new_class(
         name,
         Struct,
         names,
@@ -111,6 +111,7 @@ def struct_class(name: str, fields: tuple[str, ...]) -> type[Struct]:
         _recipe=(struct_class, name, fields),
         __signature__=inspect.Signature(parameters),
     )
+    return struct
 
 
 @cache
@@ -170,7 +171,7 @@ def _is_numbers(value: object) -> bool:
         return False
     while isinstance(value, list) and value:
         value = value[0]
-    return isinstance(value, int | float | np.generic)
+    return isinstance(value, int | float | np.generic | list)
 
 
 def _assemble(steps: list[tuple[Any, Any]]) -> Any:

@@ -10,7 +10,6 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from esque.api.problems import describe_run_error
 from esque.cli import terminal
 from esque.cli.arguments import parse
 from esque.cli.terminal import Failure, Status
@@ -26,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if status in (Status.INTERRUPTED, Status.ERRORS):
         # Leave at once: a thread may still be compiling, and standard output may be unwritable.
         os._exit(status)
+    gc.freeze()  # or Python would look through all of it once more, only to exit
     return status
 
 
@@ -58,6 +58,8 @@ def _guarded(argv: Sequence[str]) -> int:
             terminal.error(failure.message)
         return failure.status
     except RunError as error:
+        from esque.api.problems import describe_run_error
+
         terminal.error(describe_run_error(error))
         return Status.RUN_ERROR
     except OSError as error:

@@ -8,7 +8,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from esque import pipeline
 from esque.api.program import Program, entry_at, takes_function
@@ -25,7 +25,8 @@ from esque_syntax.dump import dump
 if TYPE_CHECKING:
     from esque.runtime.aot import Build
 
-_BINARY = ("exe", "shared", "obj")
+Kind: TypeAlias = Literal["exe", "shared", "obj"]
+_BINARY = get_args(Kind)
 
 # C has no generics, so a generic function is exported once for each of these.
 _EXPORTED_AS: dict[str, tuple[Scalar, ...]] = {
@@ -47,7 +48,7 @@ def main(options: Namespace) -> Status:
         raise UsageError(f"--format {options.format} and --emit={options.emit} both print: add -o")
     program = checked_program(options, options.format, options.deny_warnings)
     functions = program.functions()
-    kind = "exe" if "main" in functions else "shared"
+    kind: Kind = "exe" if "main" in functions else "shared"
     kind = options.emit if options.emit in _BINARY else kind
     if kind == "exe" and "main" not in functions:
         raise Failure(f"{options.file} has no `main`, which an executable needs: use --emit=shared")
@@ -71,7 +72,7 @@ def _stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
 
 
-def _outputs(kind: str, is_program: bool, options: Namespace) -> Outputs:
+def _outputs(kind: Kind, is_program: bool, options: Namespace) -> Outputs:
     stem = _stem(options.file)
     is_apple = "apple" in options.target if options.target else sys.platform == "darwin"
     default = {
@@ -116,7 +117,7 @@ def _instances(signature: Signature) -> Iterator[tuple[Scalar, ...]]:
 def _text(
     db: Database,
     program: Program,
-    kind: str,
+    kind: Kind,
     exports: dict[str, pipeline.Entry],
     options: Namespace,
 ) -> str:
@@ -138,7 +139,7 @@ def _text(
 def _binaries(
     db: Database,
     program: Program,
-    kind: str,
+    kind: Kind,
     exports: dict[str, pipeline.Entry],
     outputs: Outputs,
     options: Namespace,
@@ -156,7 +157,7 @@ def _binaries(
 def _native(
     db: Database,
     program: Program,
-    kind: str,
+    kind: Kind,
     exports: dict[str, pipeline.Entry],
     options: Namespace,
 ) -> Iterator[Build]:

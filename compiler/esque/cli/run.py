@@ -26,7 +26,8 @@ def main(options: Namespace) -> int:
         raise Failure(f"{options.file} has no `main`: name a function, as in --entry {example}")
     with terminal.progress(f"compiling {options.file}"):
         native = program.compile(pipeline.Entry(functions["main"].ref))
-    return sum(int(status) % 256 for status in native.call([]))
+    results = native.call([])
+    return int(results[0]) % 256 if results else Status.OK
 
 
 def _run_entry(program: Program, signature: Signature, options: Namespace) -> Status:
@@ -47,12 +48,8 @@ def _run_entry(program: Program, signature: Signature, options: Namespace) -> St
     except (TypeError, ValueError) as error:
         raise UsageError(str(error)) from None
     with terminal.progress(f"compiling {options.entry}"):
-        native = instance.native
-    results = native.call(flat)
-    if options.debug_nans:
-        with terminal.progress("looking for where the first NaN or infinity began"):
-            instance.find_nans(flat, results)
-    result = instance.unpack(results)
+        _ = instance.native
+    result = instance.call_watching_nans(flat) if options.debug_nans else instance.call(flat)
     if options.output:
         values.write(options.output, result)
     else:

@@ -57,8 +57,9 @@ def _refuse_split_decimals(rows: list[Row]) -> None:
     """One column with decimal commas looks just like two columns of integers."""
     texts = {row.number: ",".join(row.cells) for row in rows if not _is_heading(row)}
     if len(texts) > 1 and all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", t) for t in texts.values()):
-        for number, text in texts.items():
-            if "," in text:
+        for number, cells in rows:
+            if number in texts and len(cells) == 2:
+                text = texts[number]
                 raise ValueError(
                     f"row {number} has two columns, but one is needed; if `{text}` has a"
                     " decimal comma, write decimal points, or put `sep=;` on the first line"

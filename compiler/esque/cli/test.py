@@ -39,7 +39,7 @@ def main(options: Namespace) -> Status:
     results = [(case, _run(case, options)) for case in cases]
     if options.junit:
         files.write_text(options.junit, _junit(results))
-    counts = Counter(outcome.status for _, outcome in results)
+    counts = Counter[str](outcome.status for _, outcome in results)
     if options.format == "json":
         formats.print_json([_as_json(case) | outcome._asdict() for case, outcome in results])
     else:

@@ -94,7 +94,7 @@ class _Point:
             raise Unsuitable("the input or the result holds no floats")
         self.weights: Array | None = None
         if isinstance(self.op, Vjp):
-            self.weights = self._random(y.size) if y.size > 1 else np.ones(1)
+            self.weights = self._random(y.size)
         self.y, self.magnitude = self._observe(y), self._observe(abs(y), abs)
         self.gradient: Array | None = None
         self.agreed = 0
@@ -114,7 +114,7 @@ class _Point:
         return None
 
     def _random(self, count: int) -> Array:
-        return self.rng.uniform(0.5, 1.5, count) * self.rng.choice([-1, 1], count)
+        return np.copysign(self.rng.uniform(0.5, 1.5, count), self.rng.normal(size=count))
 
     def _call(self, x: Array) -> list[Value]:
         moved = dict(zip(self.op.wrt, unravel(x, self.varied)))
@@ -201,13 +201,15 @@ class _Point:
                 p for n, k, v in zip(names, self.op.of, self.results) for p in parts(n, types[k], v)
             ]
             where += f", in {element_name(named, mismatch.output)}"
+        # With one output, the slopes themselves say more than a random multiple of them.
+        unit = self.weights[0] if self.weights is not None and self.weights.size == 1 else 1
         lines = [
             f"differs from finite differences; the worst element is {where}",
-            f"  derivative:         {mismatch.claimed:.9g}",
-            f"  finite differences: {mismatch.measured:.9g}",
+            f"  derivative:         {mismatch.claimed / unit:.9g}",
+            f"  finite differences: {mismatch.measured / unit:.9g}",
             self._inputs(),
         ]
-        if self.weights is not None and self.weights.size > 1:
+        if self.weights is not None:
             lines.append(f"  cotangent = {_shown(self.weights)}")
         return "\n".join(lines)
 
