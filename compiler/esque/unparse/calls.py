@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from esque.ceir.control import Assert, Fail, Print
@@ -11,7 +11,7 @@ from esque.ceir.nodes import Function, Instr
 from esque.ceir.values import Atom, Const, Var, dim_of, element_of
 from esque.scalars import F32, STRING, Scalar
 from esque.unparse import expressions as ex
-from esque.unparse.document import Doc, Mark, bracketed, cat
+from esque.unparse.document import Doc, Local, Mark, bracketed, cat
 from esque.unparse.expressions import Expr
 from esque.unparse.operations import shows_parameters, shows_type
 from esque.unparse.prepare import PrintLine, name_of
@@ -33,9 +33,14 @@ def bind(
     value: Expr,
     layout: Layout | None = None,
     is_fixed: bool = False,
+    changed: Mapping[Var, Local] = {},
 ) -> None:
-    """Gives the results of the current instruction their places."""
+    """Gives the results of the current instruction their places.
+
+    Those in `changed` are not part of `value`, which leaves them in mutable variables.
+    """
     layout = layout or flat(results)
+    v.busy = set(changed.values())
     pinned = value.pinned and replace(value.pinned, doc=cat(Mark(v.origin), value.pinned.doc))
     value = replace(value, doc=cat(Mark(v.origin), value.doc), pinned=pinned)
     if layout == Tuple(()):
@@ -50,6 +55,9 @@ def bind(
         parts = results if layout == flat(results) else ()
         v.destructure(parts, cat(pattern(layout), annotation), value, pattern.declaration())
         pattern.finish()
+    v.busy = set()
+    for var, local in changed.items():
+        v.settle(var, local)
 
 
 def _assigns_all(v: Variables, results: Sequence[Var], value: Expr) -> bool:
@@ -120,9 +128,8 @@ def _call_declared(v: Variables, instr: Instr, function: Function, has_effects: 
         v.touch(local)
     results = [var for k, var in enumerate(instr.results) if k not in carried]
     returned = signature.result if function is program.entry else None
-    bind(v, results, ex.call(name, operands), returned, has_effects or bool(carried))
-    for result, param in carried.items():
-        v.settle(instr.results[result], borrowed[param])
+    changed = {instr.results[result]: borrowed[param] for result, param in carried.items()}
+    bind(v, results, ex.call(name, operands), returned, has_effects or bool(changed), changed)
 
 
 def failure(v: Variables, instr: Instr, op: Fail) -> Expr:

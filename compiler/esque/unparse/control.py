@@ -180,9 +180,8 @@ def _branch(v: Variables, instr: Instr) -> None:
     is_loose = any(all(body.is_loose(k) for body in bodies) for k in range(len(values)))
     is_fixed = any(body.is_fixed for body in bodies)
     value = replace(value, is_loose=is_loose)
-    bind(v, [instr.results[k] for k in values], value, is_fixed=is_fixed)
-    for k, local in assigned.items():
-        v.settle(instr.results[k], local)
+    changed = {instr.results[k]: local for k, local in assigned.items()}
+    bind(v, [instr.results[k] for k in values], value, is_fixed=is_fixed, changed=changed)
 
 
 def _assigned_results(v: Variables, instr: Instr) -> dict[int, Local]:

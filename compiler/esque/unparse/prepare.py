@@ -12,7 +12,7 @@ from esque.ceir.nodes import Block, Function, Instr, Op
 from esque.ceir.ops import Args
 from esque.ceir.values import (
     Atom,
-    Extent,
+    Shape,
     Var,
     const,
     dim_of,
@@ -71,11 +71,17 @@ class _Preparer(Copier):
         self.effects = effects
         self.uses = count_uses(body)
         self.definitions: dict[Atom, Instr] = {}
-        # For a reduction along an inner axis, and what is computed from it: that axis's size.
-        self.reduced: dict[Atom, Extent] = {}
+        # For a reduction along an inner axis, and what is computed from it: the shape before it.
+        self.reduced: dict[Atom, set[Shape]] = {}
 
     def add(self, instr: Instr) -> None:
         self.definitions.update(dict.fromkeys(instr.results, instr))
+        for result in instr.results:
+            if type(instr.op) is ops.Reduce and instr.op.axis:
+                self.reduced[result] = {shape_of(instr.args[0].type)}
+            elif sources := [arg for arg in instr.args if arg in self.reduced]:
+                alike = (arg for arg in sources if shape_of(arg.type) == shape_of(result.type))
+                self.reduced[result] = {shape for arg in alike for shape in self.reduced[arg]}
         super().add(instr)
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
@@ -91,16 +97,13 @@ class _Preparer(Copier):
                 return self.copy(instr, op, self.flat_scatter(*args))
             case ops.Elementwise("mul") if vectors := self.outer_factors(*args):
                 return self.copy(instr, Named("outer"), vectors)
-            case ops.Elementwise() | ops.Convert():
-                return self.elementwise(instr, args)
+            case ops.Elementwise():
+                return self.copy(instr, op, self.unsuspected(args))
             case ops.Broadcast(axis) if keep := self.kept_reduction(instr, axis, args):
                 return self.copy(instr, *keep)
             case ops.Reduce("add") if whole := self.summed_whole(instr, args):
                 return self.copy(instr, Named("sum"), [whole])
-        results = self.copy(instr, op, args)
-        if isinstance(op, ops.Reduce) and op.axis:
-            self.reduced[results[0]] = shape_of(args[0].type)[op.axis]
-        return results
+        return self.copy(instr, op, args)
 
     def private(self, instr: Instr, args: Sequence[Atom]) -> Instr | None:
         """The first operand's definition, if it is close by, has no name and no other use."""
@@ -132,17 +135,15 @@ class _Preparer(Copier):
                 return [inner.args[0], row]
         return None
 
-    def elementwise(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        """Spells out a broadcast that the checker would suspect of a forgotten `keep`."""
+    def unsuspected(self, args: Args) -> list[Atom]:
+        """Spells out each broadcast that the checker would suspect of a forgotten `keep`."""
         shape = max((shape_of(arg.type) for arg in args), key=len)
+        spelled = list(args)
         for k, arg in enumerate(args):
-            if arg in self.reduced and self.reduced[arg] in shape:
-                args[k] = self.broadcast(arg, shape[: len(shape) - len(shape_of(arg.type))])
-        (result,) = self.copy(instr, instr.op, args)
-        for arg in args:
-            if arg in self.reduced and shape_of(arg.type) == shape:
-                self.reduced[result] = self.reduced[arg]
-        return [result]
+            if (rank := len(shape_of(arg.type))) == len(shape) - 1 and rank:
+                is_suspect = shape in self.reduced.get(arg, ())
+                spelled[k] = self.broadcast(arg, shape[:1]) if is_suspect else arg
+        return spelled
 
     def flat_scatter(self, base: Atom, values: Atom, indices: Atom) -> list[Atom]:
         count, row = product(shape_of(indices.type)), shape_of(base.type)[1:]

@@ -93,6 +93,7 @@ class Variables:
         self.places: dict[Var, Expr] = {}
         self.shape_parameters: set[Var] = set()
         self.targets: dict[Var, Local] = {}  # where a value is due by the end of its block
+        self.busy: set[Local] = set()  # changed by the expression that is being bound
         self.used_names: set[str] = set()
         self.is_kernel = self.reassociates = False
         self._last_tuple: tuple[Step, tuple[Atom, ...], Expr] | None = None
@@ -268,7 +269,7 @@ class Variables:
         earlier = self.flow.previous.get(var)
         if not local and earlier and var.name and earlier.name == var.name:
             local = self.reusable(earlier)
-        if local:
+        if local and local not in self.busy:
             self.assign(local, value)
             self.settle(var, local)
         else:
@@ -348,7 +349,7 @@ class Variables:
     def free_target(self, var: Var) -> Local | None:
         local = self.targets.get(var)
         is_free = local and var not in self.flow.sized and self.is_dead(self._occupants[local])
-        return local if is_free else None
+        return local if is_free and local not in self.busy else None
 
     def reusable(self, atom: Atom) -> Local | None:
         """The mutable variable that holds a value, if that value dies here."""
