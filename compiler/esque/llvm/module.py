@@ -47,7 +47,7 @@ class Module:
     def symbol(self, hint: str) -> str:
         """A new name for an internal function."""
         self._symbols += 1
-        return f"@{quoted(encode(f'{hint}.{self._symbols}'))}"
+        return f"@{quoted(encode(f'{hint}.fn{self._symbols}'))}"
 
     def constant(self, initializer: str) -> Value:
         return self._constants.setdefault(initializer, ptr(f"@data.{len(self._constants)}"))

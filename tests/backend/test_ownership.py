@@ -1,0 +1,163 @@
+"""Random loop-form programs that share, view, update and drop tensors, against the interpreter.
+
+`N` is always 3, so a tensor can pass between the heap and the stack through `Conform`.
+"""
+
+import os
+import random
+
+import numpy as np
+import pytest
+
+from esque.ceir import interpret
+from esque.ceir.builder import Builder
+from esque.ceir.control import Until
+from esque.ceir.data import flatten
+from esque.ceir.layout import EnumDef
+from esque.ceir.low import Load, Store, Sweep
+from esque.ceir.nodes import Function
+from esque.ceir.ops import Stack
+from esque.ceir.values import Enum, Tensor, Var, const, dims_in, shape_of, size, tensor, with_dims
+from esque.ceir.verify import verify
+from esque.dims import Dim
+from esque.runtime import jit
+from esque.scalars import I64
+
+THREE = Dim.constant(3)
+CHAIN = EnumDef("Chain", (Var("D", I64),))
+_OWN = (Dim.of(CHAIN.sizes[0]),)
+END = CHAIN.add("End", [])
+LINK = CHAIN.add("Link", [Tensor(I64, _OWN), Tensor(I64, (THREE,)), Enum(CHAIN, _OWN)])
+
+
+def number(value):
+    return const(value, I64)
+
+
+class Generator(Builder):
+    def __init__(self, chance, callees):
+        super().__init__()
+        self.chance, self.callees = chance, callees
+        self.n = Var("N", I64)
+        self.visible = []
+
+    def function(self):
+        params = (self.n, *(Var("", self.type()) for _ in range(3)))
+        types = tuple(self.type() for _ in range(3))
+        function = Function("f", params, types, 1, inline=False)
+        function.body = self.block(params, lambda _, *args: self.body(args, types, 2))
+        return function
+
+    def dim(self):
+        return self.chance.choice([THREE, Dim.of(self.n), Dim.of(self.n)])
+
+    def type(self, most_rank=2):
+        if self.chance.random() < 0.25:
+            return tensor(Enum(CHAIN, (self.dim(),)), [self.dim()] * self.chance.randint(0, 1))
+        return tensor(I64, [self.dim() for _ in range(self.chance.randint(0, most_rank))])
+
+    def body(self, params, types, depth):
+        outer, self.visible = self.visible, [*self.visible, *params]
+        for _ in range(self.chance.randint(0, 3 + 2 * depth)):
+            moves = [self.store, self.store, self.load] + [self.invoke] * bool(self.callees)
+            nests = [self.sweep, self.sweep, self.choose, self.open, self.until] if depth else []
+            self.visible += self.chance.choice(moves + nests)(depth - 1)
+        results = [self.value(type) for type in types]
+        self.visible = outer
+        return results
+
+    def value(self, type):
+        def alike(other):
+            return with_dims(other, dims_in(type)) == type
+
+        rank = len(shape_of(type))
+        fitting = [v for v in self.visible if len(shape_of(v.type)) == rank and alike(v.type)]
+        if fitting and self.chance.random() < 0.85:
+            return self.conform(self.chance.choice(fitting[-3:] * 2 + fitting), type)
+        if isinstance(type, Tensor):
+            row = tensor(type.element, type.shape[1:])
+            if self.chance.random() < 0.5:
+                return self.broadcast(self.value(row), type.shape[:1])
+            return self.conform(self.one(Stack(), *(self.value(row) for _ in range(3))), type)
+        if not isinstance(type, Enum):
+            return number(self.chance.randint(0, 99))
+        variant = self.chance.choice([END, LINK, LINK])
+        return self.construct(variant, type, map(self.value, variant.leaf_types(type, [])))
+
+    def place(self):
+        whole = self.value(tensor(self.type(1), [self.dim()]))
+        count = self.chance.randint(1, len(whole.type.shape))
+        return whole, [self.index() for _ in range(count)]
+
+    def index(self):
+        return self.apply("rem", self.apply("bit_and", self.value(I64), 255), 3)
+
+    def load(self, _):
+        whole, indices = self.place()
+        return [self.one(Load(), whole, *indices)]
+
+    def store(self, _):
+        whole, indices = self.place()
+        part = self.value(tensor(whole.type.element, whole.type.shape[len(indices) :]))
+        if part.type == I64:
+            part = self.apply("add", part, self.chance.randint(1, 99))
+        return [self.one(Store(), whole, part, *indices)]
+
+    def invoke(self, _):
+        callee, n = self.chance.choice(self.callees), size(self.dim())
+        wanted = Function("", callee.params, tuple(p.type for p in callee.params[1:]))
+        return self.call(callee, [n, *map(self.value, wanted.result_types_for([n]))])
+
+    def types(self):
+        return [self.type() for _ in range(self.chance.randint(1, 3))]
+
+    def choose(self, depth):
+        types, test = self.types(), self.apply("eq", self.index(), 1)
+        return self.branch(test, *[lambda: self.body((), types, depth)] * 2)
+
+    def open(self, depth):
+        types, enum = self.types(), self.value(Enum(CHAIN, (self.dim(),)))
+        return self.match(enum, lambda _, contents: self.body(contents, types, depth))
+
+    def sweep(self, depth):
+        states, rows = self.types(), [self.type(1) for _ in range(self.chance.randint(0, 2))]
+        count = size(self.dim()) if rows else self.index()
+        args = [number(0), count, *map(self.value, states)]
+        params = [Var("", type) for type in (I64, *states)]
+        step = self.block(params, lambda *given: self.body(given, states + rows, depth))
+        op = Sweep(reverse=self.chance.random() < 0.3, roles=("carried",) * len(states))
+        return self.emit(op, args, [step])
+
+    def until(self, depth):
+        states = self.types()
+        args = [number(3), *map(self.value, states)]
+        step = self.block([Var("", t) for t in states], lambda *s: self.body(s, states, depth))
+        test = self.block(
+            [Var("", type) for type in states],
+            lambda *given: [self.apply("lt", *self.body(given, [I64], 0), 30)],
+        )
+        return self.emit(Until(), args, [step, test])
+
+
+def argument(chance, type):
+    maker = Generator(chance, [])
+    constant = with_dims(type, [THREE] * len(dims_in(type)))
+    function = Function("argument", (), (constant,))
+    function.body = maker.block((), lambda: [maker.value(constant)])
+    return interpret.run(function, [])[0]
+
+
+def plain(values):
+    return [np.asarray(leaf).tolist() for leaf in flatten(values)]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ESQUE_TEST_SEEDS", "25"))))
+def test_results_agree_and_nothing_leaks(seed):
+    chance = random.Random(seed)
+    entry = Generator(chance, [Generator(chance, []).function()]).function()
+    verify(entry)
+    args = [3, *(argument(chance, param.type) for param in entry.params[1:])]
+    before, native = plain(args), jit.load(entry)
+    assert plain(native.call(args)) == plain(interpret.run(entry, args))
+    assert native.usage(args).leaked == 0
+    assert plain(args) == before
