@@ -1,17 +1,48 @@
-"""Turns differentiated CEIR into fast loop form. Each pass is one module, run in this order."""
+"""Turns differentiated CEIR into fast loop form. docs/internals/optimizer.md explains each pass."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from esque.autodiff import checkpoint_loops
+from esque.ceir.control import Loop
 from esque.ceir.nodes import Function
-from esque.ceir.walk import Effects, reachable
+from esque.ceir.walk import Effects, instrs_in, reachable
 from esque.optimize.arithmetic import Arithmetic
+from esque.optimize.bounds import HoistChecks
 from esque.optimize.expand import Expand
+from esque.optimize.fuse import Fuse
+from esque.optimize.hoist import Hoist
 from esque.optimize.inline import inline_calls
+from esque.optimize.interchange import Interchange
+from esque.optimize.localize import Localize
+from esque.optimize.products import Products
+from esque.optimize.recompute import Recompute, RecomputeViews
 from esque.optimize.schedule import schedule
+from esque.optimize.share import share
+from esque.optimize.unroll import Registers, Unroll
+from esque.optimize.views import Views
 from esque.simplify import prune
+
+PASSES: tuple[Callable[[Function, Effects], None], ...] = (
+    Expand.run,
+    RecomputeViews.run,
+    Unroll.run,
+    Registers.run,
+    HoistChecks.run,
+    Hoist.run,
+    share,
+    Recompute.run,
+    Products.run,
+    share,
+    Localize.run,
+    Interchange.run,
+    Recompute.run,
+    Views.run,
+    Fuse.run,
+    Hoist.run,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +53,13 @@ class Options:
 def optimize(entries: Sequence[Function], options: Options | None = None) -> list[Function]:
     """A copy of the program in loop form."""
     copies = inline_calls(entries)
+    for function in reachable(*copies):
+        function.body = checkpoint_loops(function.body, (options or Options()).checkpoint_budget)
     effects = Effects()
     for function in reachable(*copies):
-        Expand(function, effects).run()
-        function.body = prune(Arithmetic(effects).body(function.body), effects)
-        schedule(function)
+        for improve in PASSES:
+            improve(function, effects)
+            if not any(isinstance(instr.op, Loop) for instr in instrs_in(function.body.instrs)):
+                break
+        function.body = schedule(prune(Arithmetic(effects).body(function.body), effects))
     return copies

@@ -15,7 +15,6 @@ from esque.ceir.values import (
     Extent,
     Shape,
     Tensor,
-    Var,
     dim_of,
     scalar_of,
     shape_of,
@@ -33,7 +32,10 @@ Element = Callable[[Shape], Atom]
 class Expand(Checks):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
-        self.accumulators = _accumulators(function)
+        self.read_once = _read_once(function)
+        self.accumulators = _accumulators(function, self.read_once)
+        # The factors of those products that may as well be made transposed.
+        self.products: dict[Atom, list[Atom]] = {}
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op = instr.op
@@ -45,6 +47,15 @@ class Expand(Checks):
             return [self._update(op, args[0], args[1], args[2:])]
         elif isinstance(op, ops.Index):
             return [self._index(op, args[0], args[1:], shape_of(self.type_of(instr.results[0])))]
+        elif isinstance(op, ops.Transpose) and args[0] in self.products:
+            a, b = self.products[args[0]]
+            order = [op.axes.index(k) for k in range(len(op.axes))]
+            shape = shape_of(self.type_of(instr.results[0]))
+            return [
+                self.tabulate(
+                    shape, lambda at: self._product_element(a, b, tuple(at[k] for k in order))
+                )
+            ]
         elif len(instr.results) == 1 and not instr.blocks:
             shape = shape_of(self.type_of(instr.results[0]))
             if isinstance(op, ops.Broadcast | ops.Reshape | ops.Range):
@@ -52,7 +63,10 @@ class Expand(Checks):
             if summed := self._accumulate(instr, args, shape):
                 return [summed]
             if element := self._element(op, args, shape):
-                return [self.tabulate(shape, element)]
+                result = self.tabulate(shape, element)
+                if isinstance(op, ops.MatMul) and instr.results[0] in self.read_once:
+                    self.products[result] = args
+                return [result]
         return super().rewrite(instr, args)
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
@@ -196,11 +210,9 @@ class Expand(Checks):
 Locator = Callable[[Shape], Shape]
 
 
-def _accumulators(function: Function) -> set[Var]:
-    """The tensors that are threaded through the code, and read once by each path through it."""
+def _read_once(function: Function) -> set[Atom]:
+    """The tensors that have one use, in no deeper a loop than their definition."""
     uses: Counter[Atom] = Counter(function.body.results)
-    candidates: list[Var] = []
-    # Where each is read and where defined: inside how many loops.
     depths: dict[Atom, int] = dict.fromkeys(function.params, 0)
 
     def scan(instrs: Sequence[Instr], depth: int) -> None:
@@ -215,15 +227,19 @@ def _accumulators(function: Function) -> set[Var]:
                 uses.update(() if branches else block.results)
 
     scan(function.body.instrs, 0)
-    if function.signature is None:
-        candidates += function.params
+    return {atom for atom, count in uses.items() if count == 1 and isinstance(atom.type, Tensor)}
+
+
+def _accumulators(function: Function, read_once: set[Atom]) -> set[Atom]:
+    """The tensors that are threaded through the code, from one use to the next."""
+    candidates = [] if function.signature else list(function.params)
     for instr in instrs_in(function.body.instrs):
         if isinstance(instr.op, Loop):
             candidates += instr.blocks[0].params[1:] + instr.results[: len(instr.args) - 2]
         elif isinstance(instr.op, ops.Update | If | Match | Call):
             candidates += instr.results
-    found = {var for var in candidates if isinstance(var.type, Tensor) and uses[var] == 1}
+    found = read_once.intersection(candidates)
     for instr in instrs_in(function.body.instrs):
-        if instr.op == Elementwise("add") and uses[instr.results[0]] == 1:
+        if instr.op == Elementwise("add") and instr.results[0] in read_once:
             found.update(instr.results * any(arg in found for arg in instr.args))
     return found

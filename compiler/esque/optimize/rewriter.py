@@ -54,9 +54,10 @@ class Rewriter(Simplifier):
             for dim in shape_of(param.type):
                 self.facts.assume(dim)
 
-    def run(self) -> None:
-        """Replaces the function's body by its rewritten copy."""
-        self.function.body = prune(self.body(self.function.body), self.effects)
+    @classmethod
+    def run(cls, function: Function, effects: Effects) -> None:
+        """Replaces a function's body by its rewritten copy."""
+        function.body = prune(cls(function, effects).body(function.body), effects)
 
     @contextmanager
     def scope(self) -> Iterator[list[Instr]]:
@@ -194,6 +195,8 @@ class Rewriter(Simplifier):
             return self.splice(body, [index(i), *(fixed.get(k, s) for k, s in enumerate(states))])
 
         results = self.sweep(count, initial, step, op)
+        (copy,) = self.instrs[-1].blocks
+        fixed |= {k: initial[k] for k, var in enumerate(copy.params[1:]) if var is copy.results[k]}
         return [fixed.get(k, result) for k, result in enumerate(results)]
 
     def type_of(self, original: Var) -> Type:

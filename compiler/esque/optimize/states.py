@@ -24,6 +24,10 @@ class Thread:
     # Set if anything else uses the state, or uses a version that has been replaced.
     escapes: bool = False
 
+    @property
+    def only_adds(self) -> bool:
+        return all(_combines_by(access) == "add" for access in self.accesses)
+
 
 def threads_of(loop: Instr, summaries: Summaries) -> list[Thread]:
     (body,) = loop.blocks

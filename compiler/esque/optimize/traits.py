@@ -20,6 +20,7 @@ from esque.ceir.values import (
     Var,
     const,
     dim_of,
+    element_of,
     scalar_of,
     vars_in,
     vars_in_type,
@@ -53,6 +54,10 @@ def is_signed(type: Type) -> bool:
 def is_number(type: Type) -> bool:
     """Whether this is a scalar other than a string."""
     return isinstance(type, Scalar) and type.kind != "string"
+
+
+def element_is_number(type: Type) -> bool:
+    return is_number(element_of(type))
 
 
 def is_arithmetic(instr: Instr) -> bool:
