@@ -7,7 +7,6 @@ from esque.ceir.ops import PRIMITIVES, Concat, Elementwise, Pick, Reshape, Rever
 from esque.ceir.values import Atom, Const, Enum, dim_of, element_of, shape_of, sizes, tensor
 from esque.check import tree, types
 from esque.check.builtins import BUILTINS
-from esque.dims import Dim
 from esque.lower.arithmetic import aligned, is_composite, primitive, sum_all, sum_floats
 from esque.lower.frame import Frame, lowers
 from esque.lower.places import Axis, updated
@@ -30,8 +29,6 @@ def stop_gradient(f: Frame, node: tree.Builtin) -> Value:
 @lowers("select")
 def select(f: Frame, node: tree.Builtin) -> Value:
     test, *sides = f.lower_all(node.args)
-    if len({is_composite(arg.type) for arg in node.args[1:]}) > 1:
-        return primitive(f, node.name, [test, *sides], [arg.type for arg in node.args])
 
     def one(a: Atom, b: Atom) -> Atom:
         if isinstance(element_of(a.type), Enum):
@@ -91,9 +88,7 @@ def reshape(f: Frame, node: tree.Builtin) -> Value:
     dims = [dim_of(f.atom(arg)) for arg in node.args[1:]]
 
     def one(atom: Atom) -> Atom:
-        own = shape_of(atom.type)[rank:]
-        whole = atom if rank else f.broadcast(atom, [Dim.constant(1)])
-        return f.one(Reshape(), whole, *sizes([*dims, *own]))
+        return f.one(Reshape(), atom, *sizes([*dims, *shape_of(atom.type)[rank:]]))
 
     return f.typed(each_leaf(one, value), node.type)
 

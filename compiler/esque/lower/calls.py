@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -37,8 +38,18 @@ def let(f: Frame, node: tree.Let) -> Value:
     if not isinstance(node.value.type, types.Fn):
         bind(f, node.pattern, f.lower(node.value), node.mutable)
     elif isinstance(node.pattern, tree.Bind):
-        f.closures[node.pattern.symbol] = closure(f, node.value, node.pattern.symbol.name)
+        f.closures[node.pattern.symbol] = _when_used(f, node.value, node.pattern.symbol.name)
     return ()
+
+
+def _when_used(f: Frame, node: tree.Expr, name: str) -> Callable[[], Closure]:
+    """A lambda takes its type from its first use, so that may mention sizes not yet computed."""
+    if isinstance(node, tree.Use):
+        return f.closures[node.symbol]
+    assert isinstance(node, tree.Lambda)
+    emit, symbols = _in_place(f, node), types.symbols_in(node.type)
+    lifted = functools.cache(lambda *_: _lift(f, node, name, emit))
+    return lambda: lifted(*map(f.values.get, symbols))
 
 
 @lowers(tree.Call)
@@ -65,13 +76,9 @@ def call(f: Frame, node: tree.Call) -> Value:
         if isinstance(arg, tree.MutRef):
             old = f.variables[arg.symbol]
             before = [atom.type for atom in flatten(old)]
-            results, new = _split(results, len(results) - len(before))
+            new = [results.pop() for _ in before][::-1]
             f.assign(arg.symbol, (), shaped_like(old, fit_all(f, tuple(new), before)))
     return f.typed(tuple(results), node.type)
-
-
-def _split(atoms: list[Var], at: int) -> tuple[list[Var], list[Var]]:
-    return atoms[:at], atoms[at:]
 
 
 def _check_signs(f: Frame, callee: Signature, dims: Sequence[Extent], args: list[Atom]) -> None:
@@ -136,15 +143,13 @@ def _in_place(f: Frame, node: tree.Lambda) -> Applier:
 
 def closure(f: Frame, node: tree.Expr, name: str) -> Closure:
     """A function value. A lambda becomes a function called `name`, with its captures in front."""
-    if isinstance(node, tree.Use):
-        return f.closures[node.symbol]
-    if isinstance(node, tree.Block):
-        f.lower_all(node.statements)
-        return closure(f, node.value, name)
-    assert isinstance(node, tree.Lambda) and isinstance(node.type, types.Fn)
+    return _when_used(f, node, name)()
+
+
+def _lift(f: Frame, node: tree.Lambda, name: str, emit: Applier) -> Closure:
+    assert isinstance(node.type, types.Fn)
     layouts = [f.layout(type) for type in node.type.params]
     params = [[Var("", type) for type in leaves(layout)] for layout in layouts]
-    emit = _in_place(f, node)
     block = f.block(
         (var for group in params for var in group),
         lambda *_: flatten(emit(*map(unflatten, layouts, params))),

@@ -115,12 +115,9 @@ def resize(f: Frame, node: tree.Resize) -> Value:
 
 @lowers(tree.Reduce)
 def reduce(f: Frame, node: tree.Reduce) -> Value:
-    def one(atom: Atom) -> Atom:
-        total = f.one(Reduce(_REDUCTIONS[node.op], node.axis), atom)
-        kept = [shape_of(atom.type)[node.axis]] if node.keep else []
-        return f.broadcast(total, kept, node.axis)
-
-    return each_leaf(one, f.lower(node.value))
+    value = f.atom(node.value)
+    total = f.one(Reduce(_REDUCTIONS[node.op], node.axis), value)
+    return f.broadcast(total, [shape_of(value.type)[node.axis]] if node.keep else [], node.axis)
 
 
 @lowers(tree.If)

@@ -53,7 +53,7 @@ class Frame(Flow):
         # A symbol is one binding, so these need no scopes.
         self.types: dict[TypeParam, Layout] = {}
         self.values: dict[Symbol, Value] = {}
-        self.closures: dict[Symbol, Closure] = {}
+        self.closures: dict[Symbol, Callable[[], Closure]] = {}
         self.sizes: set[Var] = set()  # the variables that are never negative
         self._declaration = program.db.declaration(ref)
         self._source = program.db.source(ref.module)

@@ -8,6 +8,7 @@ the declared parameters. The results are the leaves of the result, then of each 
 from __future__ import annotations
 
 from collections.abc import Set
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from esque.ceir.builder import Copier
@@ -98,7 +99,7 @@ class Instance:
         f.values.update(zip(symbols, own))
         f.types.update(zip((g for g in f.signature.generics if isinstance(g, TypeParam)), given))
         takers = (p.symbol for p in f.signature.params if isinstance(p.type, types.Fn))
-        f.closures.update(zip(takers, closures))
+        f.closures.update((symbol, partial(Closure, *c)) for symbol, c in zip(takers, closures))
         dims, shape = tuple(map(Dim.of, own)), tuple(map(Dim.of, lifted))
         return Request(request.ref, given, dims, closures, request.lifting, shape, f.sizes)
 
@@ -140,9 +141,10 @@ class Instance:
         return function
 
     def _is_spelt_by_a_library_call(self) -> bool:
-        """Whether `name(leaves…)` would check, and would infer these very generics."""
+        """Whether `name(leaves…)` would infer these generics, given the type of a float result."""
         f = self.frame
         inferable = {part for param in self.declared for part in types.parts(param.type)}
+        inferable |= {g for g, t in f.types.items() if isinstance(t, Scalar) and t.is_float}
         generics = (g if isinstance(g, TypeParam) else Dim.of(g) for g in f.signature.generics)
         return (
             f.origin.in_library

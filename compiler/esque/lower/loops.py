@@ -12,8 +12,9 @@ from esque.check import tree, types
 from esque.lower.arithmetic import convert
 from esque.lower.calls import applier
 from esque.lower.frame import Frame, lowers
+from esque.lower.places import position
 from esque.lower.values import Value, each_leaf, fit_all, flatten, items, shaped_like
-from esque.scalars import I32, I64
+from esque.scalars import I32, I64, U64
 
 _ZERO = const(0, I32)
 
@@ -66,12 +67,14 @@ def range_tensor(f: Frame, node: tree.Range) -> Value:
 
 
 def _range_bounds(f: Frame, node: tree.Range) -> tuple[Atom, Atom]:
-    """Narrow types count in `i64`, since `0..=255` in `u8` stops at 256."""
-    start = f.atom(node.start)
-    type = scalar_of(start.type)
-    if type not in (I32, I64):
-        start, type = convert(f, start, I64), I64
-    return start, size(dim_of(start) + f.extent(types.dims_of(node.type)[0]), type)
+    return counting(f, position(f, node.start), f.extent(types.dims_of(node.type)[0]))
+
+
+def counting(f: Frame, start: Atom, count: Extent) -> tuple[Atom, Atom]:
+    """Bounds for `count` steps. Narrow types count in `i64`, as `0..=255` in `u8` stops at 256."""
+    type = I32 if start.type == I32 else I64
+    first = convert(f, start, type) if start.type == U64 else size(dim_of(start), type)
+    return first, size(dim_of(first) + count, type)
 
 
 def _rows(f: Frame, node: tree.Expr) -> Rows:

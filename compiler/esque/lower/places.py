@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from esque.ceir.builder import Builder
 from esque.ceir.ops import Index, Pick, Transpose, Update
-from esque.ceir.values import Atom, shape_of, size
+from esque.ceir.values import Atom, Extent, dim_of, shape_of, size
 from esque.check import tree
 from esque.lower.frame import Frame
 from esque.lower.values import Route, Value, each_leaf, fit, part_at
+from esque.scalars import I32, I64
+
+_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 
 
 class Axis(NamedTuple):
@@ -73,7 +77,36 @@ def _axis(f: Frame, axis: tree.At | tree.Slice | tree.Gather) -> Axis:
         return Axis(Pick.AT, (f.atom(axis.indices),))
     if axis.start is None:
         return Axis(Pick.ALL)
-    return Axis(Pick.SLICE, (f.atom(axis.start), size(f.extent(axis.length))))
+    return Axis(Pick.SLICE, (position(f, axis.start), size(f.extent(axis.length))))
+
+
+def position(f: Frame, node: tree.Expr) -> Atom:
+    """A bound of a loop or a slice. As a dimension, `N-K+1` is one that later stages can bound."""
+    type = f.scalar(node.type)
+    if isinstance(node, tree.Chain) and type in (I32, I64) and _is_polynomial(node):
+        return size(_polynomial(f, node), type)
+    return f.atom(node)
+
+
+def _is_polynomial(node: tree.Expr) -> bool:
+    """Products of sums are left out, as they could take long to expand."""
+    if not isinstance(node, tree.Chain):
+        return isinstance(node, tree.Literal | tree.SizeValue | tree.Use)
+    return _is_polynomial(node.first) and all(
+        step.op in _ARITHMETIC
+        and not (step.op == "*" and isinstance(step.operand, tree.Chain))
+        and _is_polynomial(step.operand)
+        for step in node.steps
+    )
+
+
+def _polynomial(f: Frame, node: tree.Expr) -> Extent:
+    if not isinstance(node, tree.Chain):
+        return dim_of(f.atom(node))
+    total = _polynomial(f, node.first)
+    for step in node.steps:
+        total = _ARITHMETIC[step.op](total, _polynomial(f, step.operand))
+    return total
 
 
 def read(f: Frame, node: tree.Field | tree.Index) -> Value:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from esque.ceir.builder import Builder
 from esque.ceir.control import Loop
-from esque.ceir.values import Atom, Extent, dim_of, size
+from esque.ceir.values import Atom, dim_of
 from esque.check import tree, types
 from esque.check.types import Symbol
-from esque.lower.arithmetic import OPERATORS, combine, is_composite, primitive
+from esque.lower.arithmetic import OPERATORS, convert, is_composite, primitive
 from esque.lower.frame import Frame, lowers
-from esque.lower.places import locate, picked, route_of, unwind, updated
-from esque.lower.values import Route, Value, each_leaf, fit, items, part_at, routes, single
-from esque.scalars import I32, I64
+from esque.lower.loops import counting
+from esque.lower.places import locate, picked, position, route_of, unwind, updated
+from esque.lower.values import Route, Value, each_leaf, items, part_at, routes, single
 from esque_syntax.ast import Node, children
 
 
@@ -40,25 +39,21 @@ def _store(f: Frame, target: tree.Expr, op: str | None, value: Value, type: type
     root, steps = unwind(target)
     assert isinstance(root, tree.Use)
     route, stages = locate(f, steps)
-    whole, both = part_at(f.variables[root.symbol], route), [target.type, type]
+    whole = part_at(f.variables[root.symbol], route)
     adds = bool(stages) and op in ("+", "-") and not is_composite(target.type)
     if adds:
         value = f.apply("neg", single(value)) if op == "-" else value
     elif op:
-        value = primitive(f, OPERATORS[op], [picked(f, whole, stages), value], both)
-    elif is_composite(target.type) and not is_composite(type):
-        value = combine(f, "fill", _second, [picked(f, whole, stages), value], both)
+        value = primitive(f, OPERATORS[op], [picked(f, whole, stages), value], [target.type, type])
     new = each_leaf(lambda old, part: updated(f, old, stages, part, adds), whole, value)
     f.assign(root.symbol, route, new)
 
 
-def _second(b: Builder, args: Sequence[Atom]) -> Atom:
-    return fit(b, args[1], args[0].type)
-
-
 @lowers(tree.For)
 def for_(f: Frame, node: tree.For) -> Value:
-    bounds = _bound(f, node.start), _bound(f, node.stop)
+    bounds, type = (position(f, node.start), position(f, node.stop)), f.scalar(node.variable.type)
+    if getattr(node, "inclusive", False):
+        bounds = counting(f, bounds[0], dim_of(bounds[1]) - dim_of(bounds[0]) + 1)
     inside = list(_own_nodes(node.body))
     slots = {
         (symbol, leaf): None
@@ -68,7 +63,7 @@ def for_(f: Frame, node: tree.For) -> Value:
     }
 
     def body(index: Atom) -> Value:
-        f.define(node.variable.symbol, node.variable.type, index)
+        f.define(node.variable.symbol, node.variable.type, convert(f, index, type))
         return f.lower(node.body)
 
     op = Loop(node.reverse, "reassociate" in f.signature.attributes)
@@ -96,27 +91,3 @@ def _targets(target: tree.Expr) -> list[tuple[Symbol, Route]]:
         return [place for item in target.items for place in _targets(item)]
     root, steps = unwind(target)
     return [(root.symbol, route_of(steps))] if isinstance(root, tree.Use) else []
-
-
-def _bound(f: Frame, node: tree.Expr) -> Atom:
-    """A loop bound. As a dimension, `N - K + 1` lets later stages prove indices in range."""
-    type = f.scalar(node.type)
-    if isinstance(node, tree.Chain) and type in (I32, I64) and _is_polynomial(node):
-        return size(_polynomial(f, node), type)
-    return f.atom(node)
-
-
-def _is_polynomial(node: tree.Expr) -> bool:
-    if isinstance(node, tree.Chain):
-        sums = all(step.op in ("+", "-") and _is_polynomial(step.operand) for step in node.steps)
-        return sums and _is_polynomial(node.first)
-    return isinstance(node, tree.Literal | tree.SizeValue | tree.Use)
-
-
-def _polynomial(f: Frame, node: tree.Expr) -> Extent:
-    if not isinstance(node, tree.Chain):
-        return dim_of(f.atom(node))
-    total = _polynomial(f, node.first)
-    for step in node.steps:
-        total += _polynomial(f, step.operand) * (1 if step.op == "+" else -1)
-    return total
