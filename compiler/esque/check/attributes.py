@@ -11,7 +11,7 @@ from esque_syntax import ast
 ATTRIBUTES = {
     "grad": "Return the gradient of the body with respect to the named parameters.",
     "value_and_grad": "Return the body's value, then its gradient for each named parameter.",
-    "jvp": "Return the body's derivative along a tangent: `dx` for `@jvp(x)`, `v` for `@jvp(x = v)`.",
+    "jvp": "Return the body's derivative along `dx` for `@jvp(x)`, or `v` for `@jvp(x = v)`.",
     "custom_vjp": "Use this function as the reverse-mode rule of the named one.",
     "custom_jvp": "Use this function as the forward-mode rule of the named one.",
     "checkpoint": "Recompute this function on the way back, instead of saving its values.",

@@ -7,7 +7,17 @@ from typing import NamedTuple
 from esque.check import tree
 from esque.check.context import Context
 from esque.check.mismatch import clash, converting, expect, inputs, transposing
-from esque.check.solver import FLOAT, INTEGER, LOGICAL, NUMERIC, Blame, narrow, prefer, sorts
+from esque.check.solver import (
+    FLOAT,
+    INTEGER,
+    LOGICAL,
+    NUMERIC,
+    SCALAR,
+    Blame,
+    narrow,
+    prefer,
+    sorts,
+)
 from esque.check.traits import float_leaves, is_aggregate
 from esque.check.types import (
     ERROR,
@@ -24,7 +34,15 @@ from esque.scalars import F32, F64
 from esque_syntax.diagnostics import Fix, Note
 from esque_syntax.source import Span
 
-_WORDS = {FLOAT: "floats", INTEGER: "integers", NUMERIC: "numbers", LOGICAL: "bools"}
+_WORDS = {
+    FLOAT: "floats",
+    INTEGER: "integers",
+    NUMERIC: "numbers",
+    LOGICAL: "bools",
+    SCALAR: "scalars and tensors of them",
+    NUMERIC | LOGICAL: "numbers and bools",
+    INTEGER | LOGICAL: "integers and bools",
+}
 _MOST_STEPS = 200
 
 
@@ -51,9 +69,7 @@ def admit(cx: Context, operation: Operation, operand: tree.Expr) -> Type:
         help, fixes = "convert it with `as f32`", [converting(cx, operand, "f32")]
     elif is_aggregate(type) and operation.name in ("==", "!="):
         help = "take an enum apart with `match`, and compare other values part by part"
-    words = _WORDS.get(operation.takes, "numbers and bools")
-    if operation.takes == INTEGER | LOGICAL:
-        words = "integers and bools"
+    words = _WORDS[operation.takes]
     message = f"`{operation.name}` works on {words}, but this is `{cx.show(type)}`"
     return cx.report("E0304", message, operand.span, help=help, fixes=fixes).type
 

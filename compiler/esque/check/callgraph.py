@@ -194,13 +194,13 @@ def _bypassed(
         if getattr(found, other) and not getattr(found, mode) and callee not in warned:
             warned.add(callee)
             rule = getattr(found, other)
-            node = parsed(db, rule).node
+            note = Note(f"this `@custom_{other}` is not used", names.name_span(db, rule), rule)
             yield Diagnostic(
                 "W0402",
                 f"{words} mode differentiates the body of `{callee.name}`, bypassing its rule",
                 site.span,
                 help=f"give `{callee.name}` a `@custom_{mode}` rule too",
-                notes=(Note(f"this `@custom_{other}` is not used", node and node.name.span, rule),),
+                notes=(note,),
                 severity="warning",
             )
 
@@ -223,7 +223,7 @@ def too_specialised(db: Sources, path: str) -> Ref | None:
     def count(ref: Ref) -> int:
         if ref not in counts:
             counts[ref] = 0  # recursion passes its arguments on unchanged, so it adds nothing
-            new, same = {}, {}
+            new, same = dict[object, int](), dict[object, int]()
             for edge in edges(db, ref):
                 callee = edge.callee
                 if isinstance(callee, Ref) and not is_prelude(callee.module) and is_generic(callee):

@@ -51,9 +51,9 @@ def invoke(
     labels: list[ast.Name | None],
     expected: Type | None,
 ) -> tree.Expr:
-    path, given = unwrap(callee), None
-    if isinstance(path, ast.Index) and is_path(cx, path.base):
-        path, given = path.base, path
+    path = unwrap(callee)
+    given = path if isinstance(path, ast.Index) and is_path(cx, path.base) else None
+    path = given.base if given else path
     name = path.name if isinstance(path, ast.Field) else path
     text = name.text if isinstance(name, ast.Name) else "this function"
     expected = expected and cx.solver.resolve(expected)

@@ -120,13 +120,13 @@ def _remember(cx: Context, bound: tree.Pattern, value: tree.Expr) -> None:
 
 def _for(cx: Context, node: ast.For) -> tree.For:
     require_kernel(cx, "`for`", node.span._replace(end=node.span.start + len("for")))
-    start, stop, is_reversed = loop_header(cx, node)
+    start, stop, is_reversed, is_inclusive = loop_header(cx, node)
     with cx.region(node.span):
         bound = pattern(cx, node.pattern, start.type, "for", cx.count, visible=node.body.span.start)
         if not isinstance(bound, tree.Bind):
             bound = tree.Bind(bound.span, start.type, cx.symbol("i"))
         body = _dropped(cx, node.body)
-    return tree.For(node.span, bound, start, stop, is_reversed, body)
+    return tree.For(node.span, bound, start, stop, is_reversed, body, is_inclusive)
 
 
 def branch(cx: Context, node: ast.If, expected: Type | None) -> tree.Expr:
@@ -187,7 +187,7 @@ def match(cx: Context, node: ast.Match, expected: Type | None) -> tree.Expr:
         with cx.region(arm.span):
             bound = pattern(cx, arm.pattern, subject.type, "pattern", start)
             is_sound = is_sound and errors == len(cx.facts.diagnostics)
-            guard = arm.guard and condition(cx, arm.guard, "if")
+            guard = condition(cx, arm.guard, "if") if arm.guard else None
             body = cx.infer(arm.body, expected)
         arms.append(tree.MatchArm(arm.span, bound, guard, _contained(cx, body, start, "arm")))
     bodies = [arm.body for arm in arms]

@@ -25,8 +25,8 @@ def check_coverage(cx: Context, match: tree.Match) -> None:
     span = Span(match.span.start, match.subject.span.end)
     missing = [row[0] for row in _Search(cx, numbers_fit=True).missing(rows, 1)]
     type = cx.solver.final(match.subject.type)
-    if not missing or (match.arms and sorts(type) <= NUMERIC):
-        message, help = "this `match` does not cover every number", "add a last arm, `_ => ...`"
+    if not missing or (match.arms and sorts(type) <= NUMERIC | {"string"}):
+        message, help = "this `match` does not cover every value", "add a last arm, `_ => ...`"
         label = "any other is a run-time error"
         cx.report("W0301", message, span, label, help, fixes=[_adding(cx, match, ["_"])])
         return
@@ -69,9 +69,9 @@ class _Search:
         found = []
         for key, name, arity in cases:
             fitting = by_case.get(key, []) + [[None] * arity + row for row in others]
-            for row in self.missing(fitting, arity + width - 1)[:5]:
-                inside = f"({', '.join(row[:arity])})" if arity else ""
-                found.append([name + inside, *row[arity:]])
+            for values in self.missing(fitting, arity + width - 1)[:5]:
+                inside = f"({', '.join(values[:arity])})" if arity else ""
+                found.append([name + inside, *values[arity:]])
         return found
 
     def _head(self, pattern: tree.Pattern | None) -> tuple[object, list[tree.Pattern]] | None:

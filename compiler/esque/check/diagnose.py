@@ -62,7 +62,7 @@ def _unplaced(db: Sources, path: str) -> tuple[tuple[Ref, Diagnostic], ...]:
     if ref := too_specialised(db, path):
         message = f"`{ref.name}` needs more than {MAX_SPECIALISATIONS:,} copies of other functions"
         help = "each new function or type argument makes a copy; pass values instead"
-        found.append((ref, Diagnostic("E0506", message, _name_span(db, ref), help=help)))
+        found.append((ref, Diagnostic("E0506", message, names.name_span(db, ref), help=help)))
     return tuple(found)
 
 
@@ -82,11 +82,6 @@ def problems(db: Sources, ref: Ref) -> tuple[Diagnostic, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def _name_span(db: Sources, ref: Ref) -> Span:
-    node = parsed(db, names.origin(db, ref)).node
-    return node.name.span if node else Span(0, 0)
-
-
 @query
 def _repeats(db: Sources, path: str) -> list[tuple[Ref, Diagnostic]]:
     found, owners = [], dict[str, Ref]()
@@ -99,10 +94,10 @@ def _repeats(db: Sources, path: str) -> list[tuple[Ref, Diagnostic]]:
                 continue
             is_made = first.name != name or name != head.name
             help = "stacked `@grad`s make a function for each parameter" if is_made else ""
-            note = Note("it is first declared here", _name_span(db, first), first)
+            note = Note("it is first declared here", names.name_span(db, first), first)
             message = f"`{name}` is declared twice"
             found.append(
-                (ref, Diagnostic("E0202", message, _name_span(db, ref), "", help, (note,)))
+                (ref, Diagnostic("E0202", message, names.name_span(db, ref), "", help, (note,)))
             )
     return found
 

@@ -17,7 +17,7 @@ from esque.check.limits import Excess
 from esque.check.lookup import describe, is_path, lookup, peek
 from esque.check.mismatch import expect
 from esque.check.patterns import constant, literal
-from esque.check.sizes import known_value
+from esque.check.sizes import decide_later, known_value
 from esque.check.solver import ANY, NUMERIC
 from esque.check.types import ERROR, Fn, Tensor, Tuple, Type, Unknown, tensor
 from esque.dims import Dim
@@ -106,7 +106,9 @@ def _tensor(cx: Context, node: ast.TensorLit, expected: Type | None) -> tree.Exp
             length = expected.dims[0]  # which is how a literal gets a named size
     items = [cx.infer(item, row) for item in node.items]
     if not items:
-        return tree.MakeTensor(node.span, tensor(row or Unknown(ANY), (length,)), [])
+        row = row or Unknown(ANY)
+        decide_later(cx, row, "the shape of this empty tensor", node.span)
+        return tree.MakeTensor(node.span, tensor(row, (length,)), [])
     first = items[0]
     for item in items[1:]:
         expect(cx, item, first.type, lambda: [Note("the first element has that type", first.span)])

@@ -106,6 +106,10 @@ def _function(cx: Context, node: ast.Function) -> tree.Expr:
         value = cx.infer(ast.Error(node.body.span, [node.body]))
     elif written.derivation is not None:
         value = _differentiated(cx, node, written)
+    elif cx.has_syntax_errors:  # the value may have been cut short, so its type proves nothing
+        cx.result = written.result
+        value = cx.infer(node.body, cx.result)
+        cx.solver.require(value.type, cx.result, lambda: None)
     elif node.result is None:
         value = _without_result(cx, node)
     else:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from esque.check import tree
 from esque.check.annotations import generic_argument
@@ -12,7 +12,7 @@ from esque.check.facts import Instantiation
 from esque.check.invocation import Invocation
 from esque.check.mismatch import mismatch, origin, sizes_in
 from esque.check.patterns import unknown_for
-from esque.check.sizes import explain_symbol, pin, require_integer
+from esque.check.sizes import decide_later, pin, require_integer
 from esque.check.solver import NUMERIC, prefer, sorts
 from esque.check.spelling import counted
 from esque.check.types import (
@@ -25,7 +25,6 @@ from esque.check.types import (
     Unknown,
     element_of,
     parts,
-    show,
     show_generics,
     substitute,
     symbols_in,
@@ -117,7 +116,9 @@ class Instance:
         )
         return True
 
-    def _decided_by(self, earlier: list[tuple[tree.Expr, Type]], declared: Type, found: Type) -> list[Note]:
+    def _decided_by(
+        self, earlier: list[tuple[tree.Expr, Type]], declared: Type, found: Type
+    ) -> list[Note]:
         """The earlier arguments that fixed the generics of a parameter."""
         cx, notes = self.cx, []
         for generic in _generics_in(declared):
@@ -150,7 +151,7 @@ class Instance:
         return arg
 
     def finish(self, declared: Iterable[Type], *, signed: bool = False) -> tuple[Type | Size, ...]:
-        """The generic arguments. `declared` are the parameters' types; `signed` sizes may be < 0."""
+        """The generic arguments, given the parameters' types. `signed` sizes may be negative."""
         cx = self.cx
         self.settle()
         if self.is_invalid or not self.generics:
@@ -162,8 +163,7 @@ class Instance:
             if isinstance(value, Dim) and not signed and (value.as_int or 0) < 0:
                 message = f"`{self.call.name}` would need `{generic.name} = {value}`"
                 cx.report("E0309", f"{message}, and a size cannot be negative", self.call.span)
-            if _is_open(cx, value):
-                cx.later.append(self._late_check(generic, value, cx.count))
+            decide_later(cx, value, f"`{generic.name}` in `{self.call.name}`", self.call.span)
         inferred = tuple(item for item in found.items() if item[0] not in self._given)
         if inferred:
             cx.facts.instantiations.append(Instantiation(self.call.callee, inferred))
@@ -186,34 +186,6 @@ class Instance:
         solver = self.cx.solver
         return solver.resolve_size(value) if isinstance(value, Dim) else solver.resolve(value)
 
-    def _late_check(self, generic: Generic, value: Type | Size, time: int) -> Callable[[], None]:
-        """What a later use decides must already have a value at the call."""
-        cx, call = self.cx, self.call
-
-        def check() -> None:
-            for symbol in symbols_in(self._resolved(value)) if not cx.has_errors else []:
-                if symbol in cx.solver.open:
-                    message = f"cannot tell what `{generic.name}` is in this use of `{call.name}`"
-                    help = "give the result a type, as in `let x: ... =`"
-                    if call.name[:1].islower():
-                        help += f", or give `{show(generic)}` in brackets after `{call.name}`"
-                    cx.report("E0308", message, call.span, help=help)
-                    return
-                if not symbol.order <= time < cx.ends.get(symbol, time + 1):
-                    message = f"`{generic.name}` would depend on `{symbol.name}`, unknown here"
-                    cx.report("E0310", message, call.span, notes=[explain_symbol(cx, symbol)])
-                    return
-
-        return check
-
 
 def _generics_in(type: Type) -> list[Generic]:
     return [*symbols_in(type), *(part for part in parts(type) if isinstance(part, TypeParam))]
-
-
-def _is_open(cx: Context, value: Type | Size) -> bool:
-    return any(
-        (isinstance(part, Unknown) and "compound" in part.allowed)
-        or (isinstance(part, Dim) and not cx.solver.open.isdisjoint(part.symbols()))
-        for part in parts(value)
-    )

@@ -73,7 +73,7 @@ def _axis(
 ) -> tuple[Axis, tuple[Size, ...]] | None:
     if isinstance(inner := unwrap(node), ast.Range):
         found = _slice(cx, inner, size, lets)
-        return found and (found, (found.length,))
+        return (found, (found.length,)) if found else None
     expr = cx.infer(node)
     if not isinstance(type := cx.type_of(expr), Tensor):
         expr = require_integer(cx, expr, "an index")

@@ -33,7 +33,7 @@ from esque_syntax.diagnostics import Note
 
 
 def _rows(cx: Context, call: Invocation, values: list[tree.Expr]) -> tuple[Size, tuple[Type, ...]]:
-    """The leading axis that some tensors share, and their rows. A tuple of tensors counts as one."""
+    """The leading axis that some tensors, or tuples of them, share; and their rows."""
     lengths: list[tuple[tree.Expr, Size]] = []
 
     def row(value: tree.Expr, type: Type) -> Type:

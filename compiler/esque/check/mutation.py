@@ -11,7 +11,6 @@ from esque.check.lookup import lookup, peek
 from esque.check.mismatch import expect, mismatch
 from esque.check.operators import bounds, needs_dot
 from esque.check.outline import unwrap
-from esque.check.sizes import size_of
 from esque.check.solver import ANY, NUMERIC
 from esque.check.traits import is_aggregate
 from esque.check.types import ERROR, Tuple, Unknown, dims_of, element_of, tensor
@@ -79,8 +78,8 @@ def _target(cx: Context, node: ast.Expr, lets: list[tree.Statement], is_plain: b
     return found
 
 
-def loop_header(cx: Context, node: ast.For) -> tuple[tree.Expr, tree.Expr, bool]:
-    """Where a `for` starts and stops, and whether it runs backwards."""
+def loop_header(cx: Context, node: ast.For) -> tuple[tree.Expr, tree.Expr, bool, bool]:
+    """Where a `for` starts and stops, whether it runs backwards, and whether it takes its end."""
     over, is_reversed = unwrap(node.iterable), False
     match over:
         case ast.Call(callee=ast.Name(text="reverse") | ast.Field(name=ast.Name(text="reverse"))):
@@ -89,25 +88,11 @@ def loop_header(cx: Context, node: ast.For) -> tuple[tree.Expr, tree.Expr, bool]
                 over, is_reversed = unwrap(over.args[0].value), True
     if not isinstance(over, ast.Range):
         found = _not_a_range(cx, over)
-        return found, found, False
+        return found, found, False, False
     start, stop = bounds(cx, over)
     if start is None or stop is None:
-        return (invalid := tree.Invalid(over.span, ERROR)), invalid, False
-    if over.op.text == "..=":
-        one = tree.Step(stop.span, stop.type, "+", tree.Literal(stop.span, stop.type, 1))
-        stop = tree.Chain(stop.span, stop.type, stop, [one])
-    return _as_size(cx, start), _as_size(cx, stop), is_reversed
-
-
-def _as_size(cx: Context, bound: tree.Expr) -> tree.Expr:
-    """Arithmetic on sizes as one size, from which later stages can prove indices in range."""
-    is_plain = all(
-        isinstance(part, tree.SizeValue | tree.Literal | tree.Chain)
-        or (isinstance(part, tree.Step) and part.op in "+-*")
-        for part in ast.walk(bound)
-    )
-    size = size_of(cx, bound) if is_plain and isinstance(bound, tree.Chain) else None
-    return bound if size is None else tree.SizeValue(bound.span, bound.type, size)
+        return (invalid := tree.Invalid(over.span, ERROR)), invalid, False, False
+    return start, stop, is_reversed, over.op.text == "..="
 
 
 def _not_a_range(cx: Context, node: ast.Expr) -> tree.Expr:

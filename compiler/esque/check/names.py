@@ -8,9 +8,10 @@ from esque.check.builtins import BUILTINS
 from esque.check.facts import STD, Global, Item, Member, Module
 from esque.check.graphs import reachable
 from esque.check.outline import Head
-from esque.check.sources import PRELUDE, Sources, exists, heads, is_prelude
+from esque.check.sources import PRELUDE, Sources, exists, heads, is_prelude, parsed
 from esque.check.types import Ref
 from esque.query import query
+from esque_syntax.source import Span
 
 
 def import_path(importer: str, parts: tuple[str, ...]) -> str:
@@ -60,6 +61,12 @@ def _generated(db: Sources, path: str) -> dict[str, Ref]:
 def origin(db: Sources, ref: Ref) -> Ref:
     """The declaration that a name comes from: itself, unless stacked `@grad`s generate it."""
     return _generated(db, ref.module).get(ref.name, ref)
+
+
+def name_span(db: Sources, ref: Ref) -> Span:
+    """Where a declaration's name is, in it."""
+    node = parsed(db, origin(db, ref)).node
+    return node.name.span if node else Span(0, 0)
 
 
 @query

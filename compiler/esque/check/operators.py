@@ -10,7 +10,7 @@ from esque.check.broadcasting import Operation, admit, broadcast
 from esque.check.context import Context
 from esque.check.mismatch import clash, expect, mismatch, sizes_in, skeleton, transposing
 from esque.check.sizes import after, integer, known_value, pin, size_of
-from esque.check.solver import FLOAT, LOGICAL, NUMERIC, follow, narrow, prefer, sorts
+from esque.check.solver import FLOAT, LOGICAL, NUMERIC, SCALAR, follow, narrow, prefer, sorts
 from esque.check.traits import is_aggregate
 from esque.check.types import ERROR, Size, Tensor, Type, Unknown, dims_of, element_of, tensor
 from esque.dims import Dim
@@ -57,7 +57,7 @@ def binary(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) -> Type:
     if op.text == "@":
         return _matrix_product(cx, op, left, right)
     name = op.text.lstrip(".")
-    takes = NUMERIC | LOGICAL if name in ("==", "!=") else NUMERIC
+    takes = SCALAR if name in ("==", "!=") else NUMERIC
     operation = Operation(op.text, op.span, takes, name not in _COMPARISONS)
     type = broadcast(cx, operation, left, right)
     if name == op.text and (dims_of(type) or is_aggregate(type)):
@@ -175,7 +175,9 @@ def _matrix_product(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) 
 
 def bounds(cx: Context, node: ast.Range) -> tuple[tree.Expr | None, tree.Expr | None]:
     """The two ends of a range, which are of one integer type."""
-    start, end = (e and integer(cx, e, "the end of a range") for e in (node.start, node.end))
+    start, end = (
+        integer(cx, e, "the end of a range") if e else None for e in (node.start, node.end)
+    )
     if start and end:
         expect(cx, end, start.type, lambda: [Note("the range starts with that type", start.span)])
     return start, end
@@ -235,8 +237,8 @@ def cast(cx: Context, node: ast.Cast, _: Type | None) -> tree.Expr:
 def _choose_source(cx: Context, value: tree.Expr, source: Unknown, target: Type) -> None:
     """A literal must not lose anything on its way into a cast."""
     if "integer" in source.allowed and source.default is not None and source.default.is_integer:
-        numbers = [part.value for part in ast.walk(value) if isinstance(part, tree.Literal)]
-        numbers = [n for n in numbers if isinstance(n, int) and n not in I32.range]
+        written = [part.value for part in ast.walk(value) if isinstance(part, tree.Literal)]
+        numbers = [n for n in written if isinstance(n, int) and n not in I32.range]
         if numbers or isinstance(value, tree.SizeValue):
             prefer(source, U64 if any(n > I64.range[-1] for n in numbers) else I64)
         return

@@ -28,7 +28,8 @@ _KINDS: dict[type, Kind] = {
 }
 # A literal, which could hide a `#`; or a comment, with the space before it.
 _COMMENT = re.compile(
-    r""" "(?:\\.|[^"\\\r\n])*"? | '(?:\\.|[^'\\\r\n])*'? | (?<![ \t\r\n]) ([ \t\r\n]*+\#[^\r\n]*) """,
+    r""" "(?:\\.|[^"\\\r\n])*"? | '(?:\\.|[^'\\\r\n])*'?
+         | (?<![ \t\r\n]) ([ \t\r\n]*+ \#[^\r\n]*) """,
     re.VERBOSE,
 )
 _FUNCTION = re.compile(r"((?:\s*@\w+(?:\([^)]*\))?)*)\s*(?:fn|kernel) (\w+)")

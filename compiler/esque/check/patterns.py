@@ -92,11 +92,6 @@ class _Patterns:
                 return self._tuple(node, type)
             case ast.VariantPattern():
                 return self._variant(node, type)
-            case ast.StringLit():
-                cx.report(
-                    "E0315", "strings cannot be compared, so they are not patterns", node.span
-                )
-                return tree.Wildcard(node.span, type)
         expect(cx, found := literal(cx, node), type)
         return found
 

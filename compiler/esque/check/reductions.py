@@ -79,7 +79,7 @@ def _reduction(cx: Context, span: Span, op: ast.Op, name: str, value: tree.Expr)
 
 
 def fold(cx: Context, node: ast.Fold, _: Type | None) -> tree.Expr:
-    init = node.init and cx.infer(node.init)
+    init = cx.infer(node.init) if node.init else None
     value = cx.infer(node.operand)
     type = cx.type_of(value)
     if (name := _primitive(cx, unwrap(node.function), element_of(type))) is not None:
@@ -133,7 +133,7 @@ def _primitive(cx: Context, head: ast.Expr, element: Type) -> str | None:
 
 def _axis(cx: Context, op: ast.Op, type: Type) -> int | None:
     """By position, or by the size's name."""
-    dims, node = dims_of(type), op.options and op.options.axis
+    dims, node = dims_of(type), op.options.axis if op.options else None
     if node is None:
         return len(dims) - 1
     if not dims:

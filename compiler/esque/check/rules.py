@@ -9,7 +9,7 @@ from esque.check.facts import Item
 from esque.check.functions import signature
 from esque.check.outline import RULES
 from esque.check.solver import BOUNDS
-from esque.check.sources import Sources, heads, parsed
+from esque.check.sources import Sources, heads
 from esque.check.spelling import nearest
 from esque.check.traits import is_differentiable
 from esque.check.types import (
@@ -77,8 +77,7 @@ def _problem(
         help = "wrap it in a function of your own, and give that the rule"
         return Diagnostic("E0409", message, name.span, help=help)
     if (first := getattr(rules(db, target.ref), mode)) != ref:
-        other = parsed(db, first).node
-        note = Note("its first rule is here", other and other.name.span, first)
+        note = Note("its first rule is here", names.name_span(db, first), first)
         message = f"`{name.text}` has two `@custom_{mode}` rules"
         return Diagnostic("E0409", message, name.span, notes=(note,))
     function, rule = signature(db, target.ref), signature(db, ref)
@@ -92,8 +91,8 @@ def _problem(
         return None
     text = show_signature(wanted._replace(is_kernel=rule.is_kernel))
     takes = {
-        "vjp": "the parameters, the result and its cotangent; it returns the parameters' cotangents",
-        "jvp": "the parameters and their tangents; it returns the result's tangent",
+        "vjp": "the parameters, result and cotangent, and returns the parameters' cotangents",
+        "jvp": "the parameters and their tangents, and returns the result's tangent",
     }
     return Diagnostic(
         "E0408",

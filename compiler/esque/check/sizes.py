@@ -8,7 +8,7 @@ from esque.check import tree
 from esque.check.context import Context, Operand
 from esque.check.limits import MAX_SIZE, MAX_SIZE_WEIGHT, weight
 from esque.check.solver import INTEGER, follow, narrow, prefer, sorts
-from esque.check.types import ERROR, Size, Symbol, Tuple, Type, Unknown, symbols_in
+from esque.check.types import ERROR, Size, Symbol, Tuple, Type, Unknown, parts, symbols_in
 from esque.dims import Dim
 from esque.scalars import I32, I64
 from esque_syntax.diagnostics import Fix, Note
@@ -166,3 +166,28 @@ def contained(cx: Context, expr: tree.Expr, start: int, place: str) -> Type:
             cx.report("E0310", message, expr.span, label, help, [explain_symbol(cx, symbol)])
             return ERROR
     return type
+
+
+def decide_later(cx: Context, value: Type | Size, what: str, span: Span) -> None:
+    """A later use may decide a type or a size, but only with sizes that have values here."""
+    time, solver = cx.count, cx.solver
+    is_open = any(
+        (isinstance(part, Unknown) and "compound" in part.allowed)
+        or (isinstance(part, Dim) and not solver.open.isdisjoint(part.symbols()))
+        for part in parts(value)
+    )
+
+    def check() -> None:
+        found = solver.resolve_size(value) if isinstance(value, Dim) else solver.resolve(value)
+        for symbol in symbols_in(found):
+            if cx.has_errors:
+                return
+            if symbol in solver.open:
+                help = "give it in brackets, as in `f[3](x)`, or give the result a type with `let`"
+                cx.report("E0308", f"cannot infer {what}", span, help=help)
+            elif not symbol.order <= time < cx.ends.get(symbol, time + 1):
+                message = f"{what} would depend on `{symbol.name}`, which has no value here"
+                cx.report("E0310", message, span, notes=[explain_symbol(cx, symbol)])
+
+    if is_open:
+        cx.later.append(check)

@@ -24,7 +24,7 @@ def nearest(name: str, candidates: Iterable[str]) -> str | None:
 
 def distance(a: str, b: str) -> int:
     """How many letters must be added, dropped, changed or swapped."""
-    older, last = [], list(range(len(b) + 1))
+    older, last = list[int](), list(range(len(b) + 1))
     for i, x in enumerate(a):
         row = [i + 1]
         for j, y in enumerate(b):

@@ -31,7 +31,7 @@ def float_leaves(db: Sources, type: Type) -> set[Type]:
 def _declared_leaves(db: Sources, ref: Ref) -> frozenset[Type]:
     fields = [field for each in mentioned(db, [ref]) for field in field_types(definition(db, each))]
     found = (part for field in fields for part in parts(field))
-    return frozenset(p for p in found if (isinstance(p, Scalar) and p.is_float) or p is ERROR)  # type: ignore[misc]
+    return frozenset(p for p in found if (isinstance(p, Scalar) and p.is_float) or p is ERROR)
 
 
 def is_differentiable(db: Sources, type: Type) -> bool:

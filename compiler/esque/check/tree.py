@@ -266,7 +266,7 @@ class VariantPattern(Typed):
 
 
 class Let(Node):
-    """Binds, or with a `Wildcard` only evaluates. A pattern that does not fit is a run-time error."""
+    """Binds, or with a `Wildcard` only evaluates. A misfit is a run-time error."""
 
     pattern: Pattern
     value: Expr
@@ -293,6 +293,7 @@ class For(Node):
     stop: Expr
     reverse: bool
     body: Expr
+    inclusive: bool  # `start..=stop`
 
 
 class Body(Node):

@@ -1,0 +1,54 @@
+"""Large generated programs are accepted, and excess is refused."""
+
+import pytest
+
+from esque.check.limits import MAX_DIAGNOSTICS
+from support.checking import codes
+
+
+def each(count, text, between="\n"):
+    return between.join(text.format(i=i, next=i + 1) for i in range(count))
+
+
+LARGE = {
+    "terms": f"fn f(x: f32) -> f32 = {each(3000, '{i} * x', ' + ')}",
+    "branches": f"fn f(n: i32) -> i32 = {each(300, 'if n == {i} {{ 1 }}', ' else ')} else {{ 0 }}",
+    "arms": f"fn f(n: i32) -> i32 = match n {{ {each(2000, '{i} => 1', ', ')}, _ => 0 }}",
+    "lets": f"@grad(x0) fn f(x0: f32) -> f32 {{ {each(5000, 'let x{next} = x{i} + 1')}; x5000 }}",
+    "sizes": f"fn f(n0: i32) -> f32[n0+2000] {{ {each(2000, 'let n{next} = n{i} + 1')}; ones(n2000) }}",
+    "numbers": f"fn f() -> f64[20000] = [{each(20000, '{i}', ',')}]",
+    "stages": f"fn f(x: f32) -> f32 = x {each(2000, '|> tanh', ' ')}",
+    "nesting": f"fn f(x: f32) -> f32 = {'sin(' * 900}x{')' * 900}",
+    "calls": "@grad(x) fn d(x: f32) -> f32 = f0(x)\nfn f500(x: f32) -> f32 = x\n"
+    + each(500, "fn f{i}(x: f32) -> f32 = f{next}(x) * f{next}(x)"),
+    "constants": each(500, "const C{i} = C{next} + 1") + "\nconst C500 = 0\nfn f() -> f32[500] = ones(C0)",
+    "lambdas": "fn f(x: f32) -> f32 { let g0 = |v| sigmoid(v)\n"
+    + each(60, "let g{next} = |v| g{i}(g{i}(v))")
+    + "; grad(g60, x) }",
+    "squarings": f"fn f(n0: i32) -> f32 {{ {each(60, 'let n{next} = n{i} * n{i} + 1')}; sum(ones(n60)) }}",
+}  # fmt: skip
+
+EXCESSIVE = {
+    "type": f"fn f(t0: f32) -> i32 {{ {each(60, 'let t{next} = (t{i}, t{i})')}; 0 }}",
+    "rank": f"fn f(t0: f32) -> i32 {{ {each(60, 'let t{next} = [t{i}]')}; 0 }}",
+    "size": "fn square[N](x: f32[N]) -> f32[N * N] = ones(N * N)\n"
+    f"fn f[A, B](x: f32[A + B]) -> f32 = x {each(60, '|> square', ' ')} |> sum",
+    "copies": "fn f40(g: fn(f32) -> f32) -> f32 = g(1)\n"
+    + each(40, "fn f{i}(g: fn(f32) -> f32) -> f32 = f{next}(|x| g(x)) + f{next}(|x| -g(x))"),
+    "problems": f"fn f() -> f32 = {each(3000, 'x{i}', ' + ')}",
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_program_is_accepted(name):
+    assert codes(LARGE[name]) == []
+
+
+@pytest.mark.parametrize("name", EXCESSIVE)
+def test_excess_gets_one_diagnostic(name):
+    assert codes(EXCESSIVE[name]) == ["E0506"]
+
+
+def test_a_file_shows_only_so_many_problems():
+    found = codes(each(MAX_DIAGNOSTICS + 50, "fn f{i}() -> i32 = true"))
+    assert found == ["E0301"] * MAX_DIAGNOSTICS + ["E0506"]
