@@ -107,7 +107,7 @@ HEAD = "fn f[M, N](m: f32[M, N], v: f32[N], s: f32[N, N], n: i32) -> "
         ("f32[M, N] = m ./ +/m", "f32[M, N] = m ./ +/[keep] m"),
         ("f32[N, N] = s .- max/[axis=1] s", "f32[N, N] = s .- max/[axis=1, keep] s"),
         ("i32 { n;  # done\n}", "i32 { n  # done\n}"),
-        ("i32 = match n > 0 { true => 1 }", 'i32 = match n > 0 { true => 1, false => fail("not handled") }'),
+        ("i32 = match n { 0 => 1 }", 'i32 = match n { 0 => 1, _ => fail("not handled") }'),
     ],
 )  # fmt: skip
 def test_a_quick_fix_gives_a_program_that_checks(wrong, right):

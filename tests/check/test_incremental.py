@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from esque.check.files import File
 from esque.check.sources import is_prelude
 from esque.database import Database
 from esque.stack import with_big_stack
+from esque_syntax import split
 
 LAYERS = """\
 const WIDTH = 3
@@ -156,3 +158,32 @@ def test_random_edits_give_what_a_fresh_database_gives(tmp_path):
             found = project.diagnostics()
             if count % 20 == 19:
                 assert found == Project(tmp_path, **project.files).diagnostics()
+
+
+def test_splitting_near_an_edit_finds_what_splitting_the_file_finds():
+    chooser = random.Random(2)
+    pieces = [
+        "fn ",
+        "fn f",
+        "\n",
+        "@",
+        "@grad(w)\n",
+        "# ",
+        "/*",
+        "*/",
+        '"',
+        "{",
+        "}",
+        "(",
+        "pub ",
+        "",
+    ]
+    for _ in range(30):
+        text = (MODEL + LAYERS) * 3
+        file = File("<edited>", text, False)
+        for _ in range(12):
+            at = chooser.randrange(len(text))
+            text = text[:at] + chooser.choice(pieces) + text[at + chooser.choice([0, 0, 1, 30]) :]
+            file.update(text)
+            found = [file.declaration(ref) for ref, _ in file.heads]
+            assert [(d.span.start, d.span.of(text), d.doc) for d in found] == split(text)

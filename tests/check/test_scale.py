@@ -15,18 +15,23 @@ LARGE = {
     "branches": f"fn f(n: i32) -> i32 = {each(300, 'if n == {i} {{ 1 }}', ' else ')} else {{ 0 }}",
     "arms": f"fn f(n: i32) -> i32 = match n {{ {each(2000, '{i} => 1', ', ')}, _ => 0 }}",
     "lets": f"@grad(x0) fn f(x0: f32) -> f32 {{ {each(5000, 'let x{next} = x{i} + 1')}; x5000 }}",
-    "sizes": f"fn f(n0: i32) -> f32[n0+2000] {{ {each(2000, 'let n{next} = n{i} + 1')}; ones(n2000) }}",
+    "sizes": "fn f(n0: i32) -> f32[n0 + 2000] {"
+    + each(2000, "let n{next} = n{i} + 1")
+    + "; ones(n2000) }",
     "numbers": f"fn f() -> f64[20000] = [{each(20000, '{i}', ',')}]",
     "stages": f"fn f(x: f32) -> f32 = x {each(2000, '|> tanh', ' ')}",
     "nesting": f"fn f(x: f32) -> f32 = {'sin(' * 900}x{')' * 900}",
     "calls": "@grad(x) fn d(x: f32) -> f32 = f0(x)\nfn f500(x: f32) -> f32 = x\n"
     + each(500, "fn f{i}(x: f32) -> f32 = f{next}(x) * f{next}(x)"),
-    "constants": each(500, "const C{i} = C{next} + 1") + "\nconst C500 = 0\nfn f() -> f32[500] = ones(C0)",
+    "constants": each(500, "const C{i} = C{next} + 1")
+    + "\nconst C500 = 0\nfn f() -> f32[500] = ones(C0)",
     "lambdas": "fn f(x: f32) -> f32 { let g0 = |v| sigmoid(v)\n"
     + each(60, "let g{next} = |v| g{i}(g{i}(v))")
     + "; grad(g60, x) }",
-    "squarings": f"fn f(n0: i32) -> f32 {{ {each(60, 'let n{next} = n{i} * n{i} + 1')}; sum(ones(n60)) }}",
-}  # fmt: skip
+    "squarings": "fn f(n0: i32) -> f32 {"
+    + each(60, "let n{next} = n{i} * n{i} + 1")
+    + "; sum(ones(n60)) }",
+}
 
 EXCESSIVE = {
     "type": f"fn f(t0: f32) -> i32 {{ {each(60, 'let t{next} = (t{i}, t{i})')}; 0 }}",

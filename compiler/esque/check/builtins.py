@@ -8,6 +8,7 @@ Each reaches the typed tree as a `tree.Builtin` with the arguments written here,
 - those in `REWRITTEN` never appear, as the checker spells them with other things.
 """
 
+# ruff: noqa: E501
 from __future__ import annotations
 
 from typing import NamedTuple

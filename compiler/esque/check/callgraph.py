@@ -236,6 +236,7 @@ def too_specialised(db: Sources, path: str) -> Ref | None:
         return min(counts[ref], MAX_SPECIALISATIONS + 1)
 
     for ref, head in heads(db, path):
-        if head and head.kind == "function":
+        is_function = head is not None and head.kind == "function"
+        if is_function and any(edge.specialises is not None for edge in edges(db, ref)):
             count(ref)
     return excessive[0] if excessive else None

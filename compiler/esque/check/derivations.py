@@ -61,6 +61,7 @@ def _derivation(
     if len(attributes) > 1 and any(a.name.text != "grad" for a in attributes):
         help = "only `@grad` stacks; for a higher order, differentiate a call to this derivative"
         cx.report("E0403", "these derivatives cannot be combined", attributes[1].span, help=help)
+        return Derivation(kind, ())
     for param, given in zip(node.params, written.params):
         if given.by_ref or isinstance(given.type, Fn):
             what = "a `&mut`" if given.by_ref else "a function"

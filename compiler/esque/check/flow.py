@@ -91,10 +91,11 @@ class Flow:
                     found[node.symbol] = cut
                     pending += [(source, cut) for source in self.sources.get(node.symbol, ())]
             else:  # the cut that is nearest to the variable is the one to show
-                pending += [(operand, own or cut) for operand, own in self._operands(node)]
+                pending += [(operand, own or cut) for operand, own in self.operands(node)]
         return found
 
-    def _operands(self, node: ast.Node) -> Iterator[tuple[ast.Node, Cut | None]]:
+    def operands(self, node: ast.Node) -> Iterator[tuple[ast.Node, Cut | None]]:
+        """What a node's value is computed from, each with the cut that the node makes."""
         if isinstance(node, tree.Block):
             yield node.value, None
             return

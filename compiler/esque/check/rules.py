@@ -84,9 +84,9 @@ def _problem(
     if _is_invalid(function) or _is_invalid(rule):
         return None
     function, rule = _on_floats(function), _on_floats(rule)
-    if why := _why_no_rule(db, function, rule):
+    if why := why_no_rule(db, function, rule):
         return Diagnostic("E0409", f"`{name.text}` cannot have this rule: {why}", name.span)
-    wanted = _wanted(db, function, ref, mode)
+    wanted = wanted_signature(db, function, ref, mode)
     if _fits(rule, wanted):
         return None
     text = show_signature(wanted._replace(is_kernel=rule.is_kernel))
@@ -123,7 +123,7 @@ def _is_invalid(found: Signature) -> bool:
     return found.is_broken or any(part is ERROR for part in parts(_types(found)))
 
 
-def _why_no_rule(db: Sources, function: Signature, rule: Signature) -> str:
+def why_no_rule(db: Sources, function: Signature, rule: Signature) -> str:
     if any(param.by_ref or isinstance(param.type, Fn) for param in function.params):
         return "it has a function or `&mut` parameter"
     if "io" in function.attributes | rule.attributes:
@@ -133,7 +133,7 @@ def _why_no_rule(db: Sources, function: Signature, rule: Signature) -> str:
     return "" if is_differentiable(db, function.result) else "its result holds no floats"
 
 
-def _wanted(db: Sources, function: Signature, ref: Ref, mode: str) -> Signature:
+def wanted_signature(db: Sources, function: Signature, ref: Ref, mode: str) -> Signature:
     params = list(function.params)
     active = [param for param in params if is_differentiable(db, param.type)]
 

@@ -4,53 +4,22 @@ from __future__ import annotations
 
 import os
 import re
-from bisect import bisect_right
 
-import esque_syntax
-from esque.check.outline import Cuts, Head, Parsed, without_comments
+from esque.check.files import File
 from esque.check.outline import Declaration as Declaration
+from esque.check.outline import Head, Parsed
 from esque.check.types import Ref
 from esque.query import Engine, query
 from esque_syntax.limits import MAX_FILE_CHARACTERS
-from esque_syntax.source import Source, Span, decode
+from esque_syntax.source import Source, decode
 
 PRELUDE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "prelude")
 
 _IN_MEMORY = re.compile(r"<|[A-Za-z][\w+.-]+:")
-_NOTHING = Parsed("")
 
 
 def is_prelude(path: str) -> bool:
-    return os.path.dirname(path) == PRELUDE
-
-
-class _File:
-    """One version of a file. It shares the trees of unchanged declarations with the last."""
-
-    def __init__(self, path: str, text: str | None, last: _File | None = None) -> None:
-        self.source = None if text is None else Source(path, text)
-        self.by_name: dict[str, Declaration] = {}
-        self.by_text: dict[str, tuple[Parsed, Cuts]] = {}
-        known = last.by_text if last else {}
-        repeats: dict[str, int] = {}
-        for offset, written, doc in esque_syntax.split(text or ""):
-            if (found := known.get(written)) is None:
-                bare, cuts = without_comments(written)
-                found = known.get(bare) or (Parsed(bare, is_prelude(path)), ())
-                found = found[0], cuts
-            parsed, cuts = self.by_text[written] = found
-            if cuts:
-                self.by_text[parsed.text] = parsed, ()
-            name = parsed.head.name if parsed.head else ""
-            if not name or name in self.by_name:
-                repeats[name] = repeats.get(name, 1) + 1
-                name = f"{name}#{repeats[name]}"
-            span = Span(offset, offset + len(written))
-            self.by_name[name] = Declaration(Ref(path, name), span, doc, parsed, cuts)
-
-    def parsed(self, name: str) -> Parsed:
-        found = self.by_name.get(name)
-        return found.parsed if found else _NOTHING
+    return path.startswith(PRELUDE) and os.path.dirname(path) == PRELUDE
 
 
 class Sources(Engine):
@@ -59,7 +28,7 @@ class Sources(Engine):
     def __init__(self) -> None:
         super().__init__()
         self._overlays: dict[str, str] = {}
-        self._files: dict[str, _File] = {}
+        self._files: dict[str, File] = {}
 
     @staticmethod
     def normal(path: str) -> str:
@@ -78,22 +47,23 @@ class Sources(Engine):
     def reload(self, path: str) -> None:
         """Notice that a file may have been changed, created or deleted."""
         path = self.normal(path)
-        if (old := self._files.get(path)) is None:
+        if (file := self._files.get(path)) is None:
             return
-        text = self._read(path)
-        if text == (old.source and old.source.text):
+        text, old_heads = self._read(path), file.heads
+        if text == (file.source and file.source.text):
             return
-        new = self._files[path] = _File(path, text, old)
         with self.changing():
-            for ask in (source, exists, declarations, heads):
-                self.invalidate(ask, path)
-            for name in old.by_name | new.by_name:
-                if old.parsed(name) is not new.parsed(name):
-                    self.invalidate(parsed, Ref(path, name))
+            if text is None or file.source is None:
+                self.invalidate(exists, path)
+            for ref in file.update(text):
+                self.invalidate(parsed, ref)
+            if file.heads is not old_heads:
+                self.invalidate(heads, path)
+            self.invalidate(source, path)
 
-    def _file(self, path: str) -> _File:
+    def _file(self, path: str) -> File:
         if path not in self._files:
-            self._files[path] = _File(path, self._read(path))
+            self._files[path] = File(path, self._read(path), is_prelude(path))
         return self._files[path]
 
     def _read(self, path: str) -> str | None:
@@ -119,25 +89,25 @@ def exists(db: Sources, path: str) -> bool:
 
 @query
 def declarations(db: Sources, path: str) -> tuple[Declaration, ...]:
-    return tuple(db._file(path).by_name.values())
+    return tuple(declaration(db, ref) for ref, _ in heads(db, path))
 
 
 @query
 def heads(db: Sources, path: str) -> tuple[tuple[Ref, Head | None], ...]:
-    return tuple([(found.ref, found.parsed.head) for found in db._file(path).by_name.values()])
+    return db._file(path).heads
 
 
 @query
 def parsed(db: Sources, ref: Ref) -> Parsed:
-    return db._file(ref.module).parsed(ref.name)
+    return db._file(ref.module).parsed(ref)
 
 
 def declaration(db: Sources, ref: Ref) -> Declaration:
     source(db, ref.module)  # so that whoever asks is asked again when anything moves
-    return db._file(ref.module).by_name[ref.name]
+    return db._file(ref.module).declaration(ref)
 
 
 def declaration_at(db: Sources, path: str, offset: int) -> Declaration | None:
-    found = declarations(db, path)
-    count = bisect_right(found, offset, key=lambda each: each.span.start)
-    return found[count - 1] if count else None
+    source(db, path)
+    ref = db._file(path).ref_at(offset)
+    return ref and declaration(db, ref)
