@@ -118,7 +118,9 @@ def test_tree(derivative):
     _, m = derivative("tree", "saliency")
     match m.saliency(w, tree(m, *words), target):
         case m.Node(m.Node(m.Leaf(a), m.Leaf(b)), m.Leaf(c)):
-            assert_slope(lambda *words: model.loss(w, tree(model, *words), target), words, [a, b, c])
+            assert_slope(
+                lambda *words: model.loss(w, tree(model, *words), target), words, [a, b, c]
+            )
         case other:
             pytest.fail(f"{other} has another shape than the tree")
 

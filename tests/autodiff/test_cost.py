@@ -13,7 +13,8 @@ from support.programs import Program
 LINEAR = {
     "gather": "fn f[N](p: f64[N]) -> f64 = +/tabulate(N, |i| sin(p[i * 7 % N]) * p[i])",
     "gather in a branch": """
-        fn f[N](p: f64[N]) -> f64 = fold(0.0, |s, i| if i % 3 == 0 { s * p[i / 2] } else { s + 1.0 }, 0..N)
+        fn f[N](p: f64[N]) -> f64 =
+            fold(0.0, |s, i| if i % 3 == 0 { s * p[i / 2] } else { s + 1.0 }, 0..N)
     """,
     "gather through helpers": """
         fn read[N](p: f64[N], i: i32) -> f64 = p[i * 7 % N] * p[i]

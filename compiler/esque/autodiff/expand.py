@@ -13,7 +13,7 @@ from esque.autodiff.program import Program
 from esque.autodiff.reverse import ReverseMode
 from esque.autodiff.tidy import tidy
 from esque.ceir.builder import Copier
-from esque.ceir.control import Call, Derivative, Vjp
+from esque.ceir.control import Derivative, Vjp
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.values import Atom
 from esque.ceir.walk import callees, instrs_in, map_functions
@@ -48,50 +48,20 @@ class _Expansion:
 
     def derive(self, op: Derivative) -> Block:
         self.expand([op.function])
-        self.program.prepare(op.function)
-        root = self._opened(op.function)
-        self.program.prepare(root)
+        root = self.program.open(op.function)
         mode = self.reverse.vjp if isinstance(op, Vjp) else self.forward.jvp
         block = mode(root, op.wrt, op.of)
         while self.program.derived:
             helper = self.program.derived.pop()
-            helper.body = self._tidy(helper.body)
+            # It began with its source's variables, which inlining one in the other would confuse.
+            copier = Copier()
+            helper.body = self._tidy(copier.copy_block(helper.body))
+            helper.params = helper.body.params
+            helper.result_types = tuple(result.type for result in helper.body.results)
         return block
 
     def _tidy(self, body: Block) -> Block:
         return tidy(body, self.reverse.primals, self.program.effects)
-
-    def _opened(self, function: Function) -> Function:
-        """A function that calls `function`, with that call inlined while it is all there is.
-
-        So a loss and its gradient read as one piece, while a rule or a recursion stays a call.
-        """
-        root = Function(
-            function.name,
-            function.params,
-            function.result_types,
-            function.size_count,
-            function.origin,
-        )
-        b = Copier(function.origin)
-        root.body = b.block(root.params, lambda *args: b.call(function, args))
-        while len(root.body.instrs) == 1:
-            (call,) = root.body.instrs
-            if not isinstance(call.op, Call) or not self.program.can_inline(call.op.function):
-                break
-            root.name, root.body = call.op.function.name, _Opener(call).body(root.body)
-        return root
-
-
-class _Opener(Copier):
-    def __init__(self, call: Instr) -> None:
-        super().__init__()
-        self.target = call
-
-    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if instr is self.target and isinstance(instr.op, Call):
-            return self.splice(instr.op.function.body, args)
-        return self.copy(instr, instr.op, args)
 
 
 class _Expander(Copier):

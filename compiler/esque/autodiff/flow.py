@@ -12,8 +12,8 @@ from dataclasses import dataclass, field
 
 from esque.autodiff.partials import FLAT, SINGULAR
 from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.nodes import Function, Instr
-from esque.ceir.ops import Conform, Convert, Elementwise, Reshape, Update
+from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.ops import Conform, Convert, Elementwise, MatMul, Reduce, Reshape, Transpose, Update
 from esque.ceir.values import Atom, Const, Size, Tensor, Var, is_differentiable
 from esque.ceir.walk import call_groups, free_vars, instrs_in, is_recursive
 
@@ -199,8 +199,34 @@ class Buffers(_Analysis):
     """Links a tensor to those that may take over its storage. Marked as sinks: volatile tensors.
 
     A tensor is volatile if keeping it would cost more than the work done on it: it is about to
-    be updated in place, or a loop hands it from step to step without computing it anew.
+    be updated in place, or a loop hands it from step to step and only reads parts of it.
     """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._dense: dict[Function, set[int]] = {}
+
+    def is_dense(self, function: Function, position: int) -> bool:
+        """Whether every call works on all of the parameter, and so can afford a copy of it."""
+        if function not in self._dense:
+            self._dense[function] = set()  # what a recursive call sees
+            whole = self._used_whole(function.body)
+            self._dense[function] = {k for k, param in enumerate(function.params) if param in whole}
+        return position in self._dense[function]
+
+    def _used_whole(self, block: Block) -> set[Atom]:
+        whole: set[Atom] = set()
+        for instr in reversed(block.instrs):
+            if isinstance(instr.op, Conform | Reshape | Transpose) and instr.results[0] in whole:
+                whole.add(instr.args[0])
+            elif isinstance(instr.op, Loop | Until):
+                inner = self._used_whole(instr.blocks[0])
+                whole.update(first for first, state, *_ in loop_states(instr) if state in inner)
+            elif isinstance(instr.op, Call) and not (callee := instr.op.function).vjp_rule:
+                whole.update(arg for k, arg in enumerate(instr.args) if self.is_dense(callee, k))
+            elif isinstance(instr.op, Call | Elementwise | Reduce | MatMul):
+                whole.update(instr.args)
+        return whole
 
     def build(self, function: Function) -> Graph:
         graph = Graph(function)
@@ -221,7 +247,8 @@ class Buffers(_Analysis):
             takers[source].append(target)
         for instr in instrs_in(function.body.instrs):
             if isinstance(instr.op, Loop | Until):
-                graph.mark_sinks(_handed_on(instr, takers))
+                whole = self._used_whole(instr.blocks[0])
+                graph.mark_sinks(state for state in _handed_on(instr, takers) if state not in whole)
         return graph
 
 

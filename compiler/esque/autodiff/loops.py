@@ -13,6 +13,7 @@ from esque.autodiff.residuals import Plan, mentions, unpack
 from esque.ceir.builder import Builder, Copier
 from esque.ceir.control import Loop, Until
 from esque.ceir.nodes import Block, Instr
+from esque.ceir.ops import Elementwise
 from esque.ceir.values import (
     Atom,
     Enum,
@@ -24,9 +25,13 @@ from esque.ceir.values import (
     size,
     tensor,
 )
+from esque.ceir.walk import reads
+from esque.scalars import Scalar
 
 if TYPE_CHECKING:
     from esque.autodiff.sweep import Sweep
+
+_CANNOT_FAIL = ("add", "sub", "mul", "min", "max")
 
 
 def reverse_loop(sweep: Sweep, instr: Instr, adj: Adjoints) -> list[Instr]:
@@ -68,7 +73,7 @@ class _LoopSweep:
                 inner.add(after, d_after)
             for out, seed in seeds:
                 inner.add(out, self.b.at(seed, self._row(self.index)))
-            forward = sweep.block(self.step, inner)
+            forward = self._hoist_sizes(sweep.block(self.step, inner))
             results = [inner.result(state) for _, state, _, _ in carried]
             results += map(inner.result, outer)
         initial += map(adj.take, outer)
@@ -86,6 +91,19 @@ class _LoopSweep:
             adj.add(source, final)
         return self.ahead.instrs
 
+    def _hoist_sizes(self, forward: list[Instr]) -> list[Instr]:
+        """Moves out sizes that are the same at each step, so that tensors of them can stack."""
+        local, rest = set(self.step.params), []
+        for instr in forward:
+            exact = isinstance(instr.op, Elementwise) and instr.op.name in _CANNOT_FAIL
+            type = instr.results[0].type if exact else None
+            if isinstance(type, Scalar) and type.is_integer and local.isdisjoint(reads(instr)):
+                self.ahead.add(instr)
+            else:
+                local.update(instr.results)
+                rest.append(instr)
+        return rest
+
     def _row(self, index: Var) -> Atom:
         return size(dim_of(index) - dim_of(self.start), scalar_of(index.type))
 
@@ -99,8 +117,8 @@ class _LoopSweep:
             return is_dear(instr) and outputs.issuperset(instr.results)
 
         def is_worth_saving(instr: Instr) -> bool:
-            plain = not self.sweep.has_loops(instr) and _can_stack(instr.results, local)
-            return is_output(instr) or (is_dear(instr) and plain)
+            stacks = self.sweep.is_dear_step(instr) and _can_stack(instr.results, local)
+            return stacks or is_output(instr)
 
         plan = self.sweep.plan(states, forward, backward, is_output)
         if set(plan.saved).isdisjoint(states):

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Sequence
 
 from esque.autodiff.flow import MARK, Buffers
+from esque.autodiff.inlining import Inliner, RowMerger
 from esque.autodiff.spaces import Spaces
-from esque.ceir.builder import Copier
+from esque.ceir.builder import Builder
 from esque.ceir.control import Call
-from esque.ceir.nodes import Block, Function, Instr, Origin
-from esque.ceir.ops import Elementwise, Index, MatMul, Pick, Reduce
-from esque.ceir.values import Atom, Tensor, Var, is_differentiable, shape_of
-from esque.ceir.walk import Effects, call_groups, instrs_in, is_recursive
+from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.ops import Elementwise, MatMul, Reduce
+from esque.ceir.values import Atom, is_differentiable, shape_of
+from esque.ceir.walk import Effects, call_groups, instrs_in, is_recursive, reachable
 from esque.simplify import prune
 
 # In instructions. The second bounds the growth from inlining, which could be exponential.
@@ -29,28 +30,65 @@ class Program:
         self.derived: list[Function] = []  # made since they were last tidied
         self.groups: dict[Function, frozenset[Function]] = {}  # empty if not recursive
         self._heights: dict[Function, int] = {}
-        self._dense: dict[Function, set[Atom]] = {}
 
-    def prepare(self, root: Function) -> None:
-        """Readies all that `root` reaches, which must hold no `Vjp` or `Jvp`."""
+    def open(self, function: Function) -> Function:
+        """A copy to differentiate of a function that reaches no `Vjp` or `Jvp`.
+
+        What it calls from one place only is inlined, so that a loss and its gradient read as one
+        piece. A rule, a recursion or a shared helper stays a call.
+        """
+        self._prepare(function)
+        root = Function("", function.params, function.result_types, function.size_count)
+        root.origin, b = function.origin, Builder(function.origin)
+        root.body = b.block(root.params, lambda *args: b.call(function, args))
+        calls = (i.op for f in reachable(root) for i in instrs_in(f.body.instrs))
+        sites = Counter(op.function for op in calls if isinstance(op, Call))
+
+        def is_only_use(callee: Function, _: Sequence[Atom]) -> bool:
+            own = not callee.origin.in_library and callee.inline is not False
+            return self._can_inline(callee) and sites[callee] == 1 and own
+
+        root.body = Inliner(is_only_use).body(root.body)
+        self._prepare(root)
+        return root
+
+    def _prepare(self, root: Function) -> None:
         for group in call_groups([root]):
             if group[0] not in self.groups:
                 members = frozenset(group if is_recursive(group) else ())
                 self.groups.update(dict.fromkeys(group, members))
                 for function in group:
-                    function.body = _Inliner(self).body(function.body)
+                    function.body = self._inline_helpers(function.body)
                     function.body = prune(self._merge_rows(function), self.effects)
                     self.buffers.forget(group)
-                for function in group:
-                    self._dense[function] = self._used_whole(function)
                 heights = [self.height(i) for member in group for i in member.body.instrs]
                 self._heights.update(dict.fromkeys(group, max(heights, default=0)))
 
+    def _inline_helpers(self, body: Block) -> Block:
+        """Inlines where a separate derivative would read badly or cost too much."""
+
+        def wanted(callee: Function, args: Sequence[Atom]) -> bool:
+            floats = [(k, arg) for k, arg in enumerate(args) if is_differentiable(arg.type)]
+            if not floats or not self._can_inline(callee):
+                return False
+            instrs = list(instrs_in(callee.body.instrs))
+            if callee.origin.in_library and not any(instr.blocks for instr in instrs):
+                return len(instrs) <= _SMALL
+            # An accumulator cannot be passed twice, nor by the row: a read would cost a tensor.
+            sparse = [
+                a for k, a in floats if shape_of(a.type) and not self.buffers.is_dense(callee, k)
+            ]
+            shared = len(set(sparse)) < len(sparse) or not inliner.views.isdisjoint(sparse)
+            return len(instrs) <= _LARGE and bool(callee.inline or shared)
+
+        inliner = Inliner(wanted)
+        return inliner.body(body)
+
     def _merge_rows(self, function: Function) -> Block:
-        merger = _RowMerger(lambda tensor: bool(self.buffers[function].sinks[tensor] & MARK))
+        merger = RowMerger(lambda tensor: bool(self.buffers[function].sinks[tensor] & MARK))
         return merger.body(function.body)
 
-    def can_inline(self, function: Function) -> bool:
+    def _can_inline(self, function: Function) -> bool:
         special = function.vjp_rule or function.jvp_rule or function.checkpoint
         return not special and not self.groups[function]
 
@@ -61,91 +99,9 @@ class Program:
         inner = (self.height(i) for block in instr.blocks for i in block.instrs)
         return 1 + max(inner, default=0) if instr.blocks else 0
 
-    def is_dense(self, function: Function, position: int) -> bool:
-        """Whether every call works on all of the parameter, and so pays for a fresh adjoint."""
-        return function.params[position] in self._dense.get(function, ())
-
-    def _used_whole(self, function: Function) -> set[Atom]:
-        whole: set[Atom] = set()
-        for instr in function.body.instrs:
-            if isinstance(instr.op, Call) and not (callee := instr.op.function).vjp_rule:
-                whole.update(arg for k, arg in enumerate(instr.args) if self.is_dense(callee, k))
-            elif isinstance(instr.op, Call | Elementwise | Reduce | MatMul):
-                whole.update(instr.args)
-        return whole
-
 
 def is_dear(instr: Instr) -> bool:
     """Whether its results cost clearly more to compute again than to store."""
     if isinstance(instr.op, Elementwise):
         return instr.op.name in _TRANSCENDENTAL
     return bool(instr.blocks) or isinstance(instr.op, Call | MatMul | Reduce)
-
-
-class _Inliner(Copier):
-    """Inlines where a separate derivative would read badly or cost too much."""
-
-    def __init__(self, program: Program) -> None:
-        super().__init__()
-        self.program = program
-        self.views: set[Atom] = set()
-        self.call_site: Origin | None = None
-
-    def add(self, instr: Instr) -> None:
-        if self.call_site and instr.origin.in_library:
-            instr.origin = replace(self.call_site, derivative=instr.origin.derivative)
-        if isinstance(instr.op, Index):
-            self.views.update(instr.results)
-        super().add(instr)
-
-    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        op = instr.op
-        if self.call_site or not isinstance(op, Call) or not self._wanted(op.function, args):
-            return self.copy(instr, op, args)
-        self.call_site = instr.origin
-        results = self.splice(op.function.body, args)
-        self.call_site = None
-        if op.function.origin.in_library:
-            for result, named in zip(results, instr.results):
-                if isinstance(result, Var) and result not in args:
-                    result.name = named.name
-        return results
-
-    def _wanted(self, callee: Function, args: Sequence[Atom]) -> bool:
-        if not self.program.can_inline(callee):
-            return False
-        body = list(instrs_in(callee.body.instrs))
-        if callee.origin.in_library and len(body) <= _SMALL and not any(i.blocks for i in body):
-            return True
-        # One accumulator cannot be passed twice, nor a row of one: reads would cost a whole tensor.
-        sparse = [
-            arg
-            for k, arg in enumerate(args)
-            if isinstance(arg.type, Tensor)
-            and is_differentiable(arg.type)
-            and not self.program.is_dense(callee, k)
-        ]
-        shared = len(set(sparse)) < len(sparse) or not self.views.isdisjoint(sparse)
-        return len(body) <= _LARGE and bool(callee.inline or shared)
-
-
-class _RowMerger(Copier):
-    """Reads `m[i][j]` as `m[i, j]`, whose adjoint needs no row of zeros."""
-
-    def __init__(self, volatile: Callable[[Atom], bool]) -> None:
-        super().__init__()
-        self.volatile = volatile
-        self.rows: dict[Atom, tuple[Atom, Index, list[Atom]]] = {}
-
-    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        op = instr.op
-        if not isinstance(op, Index) or any(shape_of(arg.type) for arg in args[1:]):
-            return self.copy(instr, op, args)
-        whole = instr.args[0]
-        # Reading a volatile tensor later than the source does could keep it past its update.
-        if whole in self.rows and not self.volatile(self.rows[whole][0]):
-            whole, outer, operands = self.rows[whole]
-            op, args = Index(outer.picks + op.picks), operands + args[1:]
-        if set(op.picks) == {Pick.AT}:
-            self.rows[instr.results[0]] = whole, op, args
-        return self.copy(instr, op, args)

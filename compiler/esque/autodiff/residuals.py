@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from esque.ceir.builder import Builder, Copier
+from esque.ceir.control import Call
 from esque.ceir.layout import EnumDef, Variant
 from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Unpack
+from esque.ceir.ops import Elementwise, Index, MatMul, Reduce, Unpack
 from esque.ceir.values import Atom, Enum, Var, size, substitute_type, vars_in_type
 from esque.ceir.walk import free_vars, reads
 from esque.dims import Dim
@@ -76,11 +77,26 @@ def plan(
     for instr in reversed(forward):
         if instr not in replayable:
             save(instr.results)
+            for var in needed.intersection(instr.results):
+                var.name = var.name or _describe(instr)
         elif not needed.isdisjoint(instr.results):
             replayed.add(instr)
             needed.update(replayable[instr])
     save(inputs)
     return Plan(forward, backward, saved[::-1], replayed, needed)
+
+
+def _describe(instr: Instr) -> str:
+    """A name for a saved value that the source leaves unnamed, such as `tanh_h`."""
+    op = instr.op
+    operand = next((arg.name for arg in instr.args[-1:] if isinstance(arg, Var)), "")
+    if isinstance(op, Elementwise):
+        return f"{op.name}_{operand}" if operand else ""
+    if isinstance(op, Call):
+        return f"{op.function.name.removesuffix('_forward')}_value"
+    if isinstance(op, Index) and isinstance(whole := instr.args[0], Var) and whole.name:
+        return f"{whole.name}_read"
+    return {MatMul: "product", Reduce: "reduced"}.get(type(op), "")
 
 
 def mentions(values: Iterable[Var], variables: Collection[Var]) -> bool:

@@ -30,9 +30,10 @@ def apply_rule(
     if differentiates or not (rule.inline or guarded):
         results = b.call(rule, [*args, *seeds])
         return [results[k] for k in wanted]
-    body = Block(rule.params, rule.body.instrs, tuple(rule.body.results[k] for k in wanted))
+    body = Block((), rule.body.instrs, tuple(rule.body.results[k] for k in wanted))
     copier = _RuleCopier(b.origin, rule.params[len(args) :] if guarded else ())
-    values = copier.splice(prune(body), [*args, *seeds])
+    copier.copies.update(zip(rule.params, [*args, *seeds]))
+    values = copier.splice(prune(body), ())
     for instr in copier.instrs:
         b.add(instr)
     return values

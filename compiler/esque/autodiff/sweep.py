@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from esque.autodiff.adjoints import RULES, Adjoints
 from esque.autodiff.flow import MARK, Activity, Slopes, mask
 from esque.autodiff.loops import reverse_loop
-from esque.autodiff.program import Program
+from esque.autodiff.program import Program, is_dear
 from esque.autodiff.residuals import Boxes, Plan, plan, unpack
 from esque.autodiff.rules import apply_rule
 from esque.autodiff.spaces import blank
@@ -80,9 +80,9 @@ class Sweep:
         inner = instrs_in([instr]) if group else ()
         return any(isinstance(i.op, Call) and i.op.function in group for i in inner)
 
-    def has_loops(self, instr: Instr) -> bool:
-        """Of an instruction that `block` returned. Branches count too."""
-        return self._heights[instr] > 0
+    def is_dear_step(self, instr: Instr) -> bool:
+        """Whether an instruction that `block` returned is dear, with no loop or branch inside."""
+        return is_dear(instr) and not self._heights[instr]
 
     def plan(
         self,
@@ -165,7 +165,7 @@ class Sweep:
             # A tensor that the callee updates or returns gets its adjoint from the results'.
             handed_on = self.program.buffers[callee].sinks[callee.params[position]]
             return arg in adj or not handed_on
-        return arg in adj and not self.program.is_dense(callee, position)
+        return arg in adj and not self.program.buffers.is_dense(callee, position)
 
     def _branch(self, instr: Instr, adj: Adjoints) -> Instr:
         b, subject = self.b, instr.args[0]
@@ -194,7 +194,12 @@ class Sweep:
         for inner, forward, instrs in swept:
             with b.scope() as zeros:
                 results = tuple(map(inner.result, touched))
-            plans.append(self.plan((), forward, Block((), (*instrs, *zeros), results)))
+            backward = Block((), (*instrs, *zeros), results)
+            bare = self.plan((), forward, backward)
+            # Once an arm has to save something, saving what is dear costs little more.
+            plans.append(
+                self.plan((), forward, backward, self.is_dear_step) if bare.saved else bare
+            )
         names = [variant.name for variant in variants] or ["Then", "Else"]
         saving, arms = self._bridge_arms(instr, plans, names)
         for value, total in zip(touched, b.emit(instr.op, instr.args, arms)):

@@ -1,0 +1,71 @@
+"""The rewrites that make a function ready to be differentiated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from esque.ceir.builder import Copier
+from esque.ceir.control import Call
+from esque.ceir.nodes import Function, Instr
+from esque.ceir.ops import Conform, Index, Pick
+from esque.ceir.values import Atom, Var, shape_of
+
+
+class Inliner(Copier):
+    """Inlines the calls that are `wanted`. Library code takes the origin of the user's call."""
+
+    def __init__(self, wanted: Callable[[Function, Sequence[Atom]], bool]) -> None:
+        super().__init__()
+        self.wanted = wanted
+        self.views: set[Atom] = set()  # the copies that are parts of other tensors
+        self._site = self.origin
+
+    def add(self, instr: Instr) -> None:
+        if instr.origin.in_library and self._site.file:
+            instr.origin = replace(self._site, derivative=instr.origin.derivative)
+        if isinstance(instr.op, Index):
+            self.views.update(instr.results)
+        super().add(instr)
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        op = instr.op
+        if isinstance(op, Conform):  # inlining may have shown its sizes to be equal
+            return [self.conform(args[0], op.infer(args, ())[0])]
+        if not isinstance(op, Call) or not self.wanted(op.function, args):
+            return self.copy(instr, op, args)
+        body, outer = op.function.body, self._site
+        self._site = outer if instr.origin.in_library and outer.file else instr.origin
+        if op.function.origin.in_library:  # its parameters' names would mean nothing to the user
+            self.copies.update(zip(body.params, args))
+            results = self.splice(replace(body, params=()), ())
+        else:
+            results = self.splice(body, args)
+        self._site = outer
+        for result, named in zip(results, instr.results):
+            renamed = named.name or op.function.origin.in_library
+            if renamed and isinstance(result, Var) and result not in args:
+                result.name = named.name
+        return results
+
+
+class RowMerger(Copier):
+    """Reads `m[i][j]` as `m[i, j]`, whose adjoint needs no row of zeros."""
+
+    def __init__(self, volatile: Callable[[Atom], bool]) -> None:
+        super().__init__()
+        self.volatile = volatile
+        self.rows: dict[Atom, tuple[Atom, Index, list[Atom]]] = {}
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        op = instr.op
+        if not isinstance(op, Index) or any(shape_of(arg.type) for arg in args[1:]):
+            return self.copy(instr, op, args)
+        whole = instr.args[0]
+        # Reading a volatile tensor later than the source does could keep it past its update.
+        if whole in self.rows and not self.volatile(self.rows[whole][0]):
+            whole, outer, operands = self.rows[whole]
+            op, args = Index(outer.picks + op.picks), operands + args[1:]
+        if set(op.picks) == {Pick.AT}:
+            self.rows[instr.results[0]] = whole, op, args
+        return self.copy(instr, op, args)
