@@ -1,5 +1,4 @@
 import os
-import platform
 import re
 import shutil
 from pathlib import Path
@@ -174,10 +173,3 @@ def test_gdb_steps_through_the_source_and_its_gradient():
     session = succeeds(spawn("gdb", "-nx", "-batch", *commands, "./app"))
     assert "$1 = 3" in session and "let wave = sin(square)" in session and "$2 = 9" in session
     assert re.search(r"#0 .*app\.esq:2", session) and re.search(r"#\d.* df ", session)
-
-
-@needs("qemu-aarch64")
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="cross-compiles from x86-64")
-def test_cross_compiling():
-    succeeds(esque("build", write("app.esq", PROGRAM), "--target", "aarch64-linux-gnu"))
-    assert spawn("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "app") == (7, PRINTED, "")

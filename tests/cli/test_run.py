@@ -137,6 +137,6 @@ def test_a_signal_stops_a_running_program(stop):
             assert child.stdout.readline() == b"0\n"
             child.send_signal(stop)
             assert child.communicate(timeout=30)[1] == b""
-            assert child.returncode in (128 + stop, -stop)
+            assert child.returncode == 128 + stop
         finally:
             child.kill()

@@ -80,7 +80,8 @@ def test_valid_inputs_are_found_and_kinks_are_not_blamed():
             Branch(kids) => sin(+/map(kids, energy))
         }
         @grad(r) fn tree[D](r: Rose[D]) -> Rose[D] = energy(r)
-        @grad(p) fn record[I, O](p: Dense[I, O], x: f32[I]) -> Dense[I, O] = relu(x @ p.w .+ p.b)[p.k]
+        @grad(p) fn record[I, O](p: Dense[I, O], x: f32[I]) -> Dense[I, O] =
+            relu(x @ p.w .+ p.b)[p.k]
         @grad(x) fn positive[N](x: f32[N]) -> f32[N] = +/log(x .- 1.0)
         @grad(y) fn sizes[N, K](x: f32[N], k: f32[K], y: f32[N-K-9]) -> f32[N-K-9] = y[0] * x[0]
         @grad(x) fn gather[N, M](x: f32[N], at: i32[M]) -> f32[N] = +/(x[at] .* x[at])
@@ -96,7 +97,8 @@ def test_valid_inputs_are_found_and_kinks_are_not_blamed():
 def test_an_inexact_rule_is_allowed_and_not_held_against_its_callers():
     source = """
         fn snap(x: f32) -> f32 = round(x)
-        @allow(inexact_gradient) @custom_vjp(snap) fn through(x: f32, y: f32, dy: f32) -> f32 = dy
+        @custom_vjp(snap) @allow(inexact_gradient)
+        fn through(x: f32, y: f32, dy: f32) -> f32 = dy
         @grad(x) fn d(x: f32) -> f32 = x * snap(x)
     """
     assert statuses(source) == {"through": "skipped", "d": "passed"}

@@ -1,4 +1,4 @@
-"""Each way of installing gives a working product, with nothing of the checkout or of a toolchain."""
+"""Each way of installing gives a working product, without the checkout or a C toolchain."""
 
 import os
 import sys

@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _guarded(argv)
     _set_up_process()
     status = _guarded(sys.argv[1:])
-    if status in (Status.INTERRUPTED, Status.ERRORS):
+    if status in (Status.INTERRUPTED, Status.TERMINATED, Status.ERRORS):
         # Leave at once: a thread may still be compiling, and standard output may be unwritable.
         os._exit(status)
     gc.freeze()  # or Python would look through all of it once more, only to exit
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _set_up_process() -> None:
     # The compiler builds many small objects and frees few, so frequent collections only cost time.
     gc.set_threshold(100_000, 20, 20)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(Status.TERMINATED))  # so as to tidy up
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     for stream in (sys.stdout, sys.stderr):
@@ -47,7 +47,7 @@ def _guarded(argv: Sequence[str]) -> int:
             return int(importlib.import_module(f"esque.cli.{command}").main(options))
         finally:
             sys.stdout.flush()
-    except SystemExit as stop:  # from argparse
+    except SystemExit as stop:  # from argparse, or on SIGTERM
         return int(stop.code or 0)
     except KeyboardInterrupt:
         return Status.INTERRUPTED

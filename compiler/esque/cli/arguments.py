@@ -110,6 +110,8 @@ def parse(argv: Sequence[str]) -> tuple[str, Namespace]:
     add_flags, summary = COMMANDS[command]
     parser = ArgumentParser(f"esque {command}", description=summary, allow_abbrev=False)
     add_flags(parser)
+    # Scripts written for `esquec` may use Go's one-dash spelling.
+    rest = [f"-{word}" if word.startswith(("-emit", "-keep-obj")) else word for word in rest]
     return command, (parser.parse_args if "--" in rest else parser.parse_intermixed_args)(rest)
 
 

@@ -60,6 +60,8 @@ def main(options: Namespace) -> Status:
             text = program.ask(_text, program, kind, exports, options)
         files.write_text(options.output, text)
         return Status.OK
+    if not exports:
+        terminal.say("note: nothing is exported: C can pass only scalars, tensors and tuples")
     outputs = _outputs(kind, is_program, options)
     files.protect(program.texts(), filter(None, outputs))
     with terminal.progress(f"building {options.file}"):

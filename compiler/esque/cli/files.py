@@ -52,7 +52,7 @@ def protect(inputs: Iterable[str], outputs: Iterable[str]) -> None:
     """Refuse outputs that cannot be written, or that would overwrite an input."""
     sources = [path for path in inputs if os.path.exists(path)]
     for output in outputs:
-        if os.path.isdir(output):
+        if os.path.isdir(output) or not os.path.basename(output):
             raise UsageError(f"{output} is a folder: name the file to write with -o")
         if os.path.isfile(output) and any(os.path.samefile(output, path) for path in sources):
             raise UsageError(f"writing {output} would overwrite an input: choose another -o")

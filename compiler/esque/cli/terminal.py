@@ -23,6 +23,7 @@ class Status(IntEnum):
     FAULT = 70
     RUN_ERROR = 101
     INTERRUPTED = 130
+    TERMINATED = 143
 
 
 class Failure(Exception):

@@ -121,7 +121,7 @@ def _check_derivative(case: Case, subject: Ref, seed: int) -> tuple[Verdict, str
 def _derivative(db: Database, case: Case, subject: Ref) -> Derivative | None:
     """What to check, on a copy of the program in f64."""
     (function,) = pipeline.lowered(db, entry_at(db.signature(subject), F64))
-    function = widen(function, partial(_is_inexact, db))
+    function = widen(function, partial(_inexact_rules, db))
     if case.kind == "derivative":
         ops = (instr.op for instr in instrs_in(function.body.instrs))
         op = next((op for op in ops if isinstance(op, Derivative)), None)
@@ -134,9 +134,15 @@ def _derivative(db: Database, case: Case, subject: Ref) -> Derivative | None:
     return op if op and op.wrt and op.of else None
 
 
-def _is_inexact(db: Database, function: Function) -> bool:
+def _inexact_rules(db: Database, function: Function) -> tuple[bool, bool]:
+    """Whether its reverse and its forward rule are allowed to differ from finite differences."""
     origin = function.origin
-    if not origin.line or not (source := db.source(origin.file)):
-        return False
-    declaration = db.declaration_at(origin.file, source.offset(origin.line - 1, origin.column - 1))
-    return bool(declaration and _INEXACT in db.signature(declaration.ref).allows)
+    source = db.source(origin.file)
+    found = source and db.declaration_at(origin.file, source.offset(origin.line - 1, origin.column))
+    if not found:
+        return False, False
+    itself, *rules = (
+        bool(ref and _INEXACT in db.signature(ref).allows)
+        for ref in (found.ref, *db.rules(found.ref))
+    )
+    return itself or rules[0], itself or rules[1]

@@ -19,7 +19,7 @@ from esque.ceir.walk import reachable
 from esque.scalars import F32, F64, Scalar
 
 
-def widen(entry: Function, is_inexact: Callable[[Function], bool]) -> Function:
+def widen(entry: Function, inexact_rules: Callable[[Function], tuple[bool, bool]]) -> Function:
     functions: dict[Function, Function] = {}
     enums: dict[EnumDef, EnumDef] = {}
     copiers = {old: _Widener(functions, enums) for old in reachable(entry, rules=True)}
@@ -31,10 +31,11 @@ def widen(entry: Function, is_inexact: Callable[[Function], bool]) -> Function:
         new = functions[old]
         values = copier.splice(old.body, new.params)
         new.body = Block(new.params, tuple(copier.instrs), tuple(values))
-        new.vjp_rule, new.jvp_rule = (
-            functions[rule] if rule and not is_inexact(rule) and not is_inexact(old) else None
-            for rule in (old.vjp_rule, old.jvp_rule)
-        )
+        if old.vjp_rule or old.jvp_rule:
+            new.vjp_rule, new.jvp_rule = (
+                functions[rule] if rule and not is_inexact else None
+                for rule, is_inexact in zip((old.vjp_rule, old.jvp_rule), inexact_rules(old))
+            )
     return functions[entry]
 
 
