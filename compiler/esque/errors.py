@@ -31,6 +31,7 @@ DIVISION_BY_ZERO = ("integer division of ", " by zero")
 WRONG_VARIANT = ("expected variant ", ", found ", "")
 OUT_OF_MEMORY = ("out of memory: a tensor is too large to allocate",)
 STACK_OVERFLOW = ("stack overflow: the recursion is too deep",)
+ASSERTION_FAILED = "assertion failed: "  # and then the program's own words
 
 
 def worded(parts: tuple[str, ...], *values: object) -> str:

@@ -2,8 +2,8 @@
 
 `program` finds what to declare, and `prepare` rewrites each function into operations that have a
 spelling. `functions`, `control`, `calls` and `operations` write them, while `variables` decides
-what is folded, what is named and what is mutable. Their output is a `document`, which `names`
-and `comments` finish.
+what is folded, what is named and what is mutable, from the facts in `flow`. Their output is a
+`document`, which `names` and `comments` finish.
 """
 
 from __future__ import annotations

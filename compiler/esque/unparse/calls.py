@@ -9,6 +9,7 @@ from esque.ceir.control import Assert, Fail, Print
 from esque.ceir.layout import Layout, Records, Struct, Tuple, Variant
 from esque.ceir.nodes import Function, Instr
 from esque.ceir.values import Atom, Const, Var, dim_of, element_of
+from esque.errors import ASSERTION_FAILED
 from esque.scalars import F32, STRING, Scalar
 from esque.unparse import expressions as ex
 from esque.unparse.document import Doc, Local, Mark, bracketed, cat
@@ -146,7 +147,8 @@ def effect(v: Variables, instr: Instr, op: Assert | Fail | Print) -> None:
         v.state(ex.call(v.library(name), [v.take(value)]).doc, ";")
     else:
         condition = v.take(instr.args[0]) if isinstance(op, Assert) else Expr("false")
-        message = _message(v, op.message, instr.args[isinstance(op, Assert) :])
+        parts = (op.message[0].removeprefix(ASSERTION_FAILED), *op.message[1:])
+        message = _message(v, parts, instr.args[isinstance(op, Assert) :])
         v.state(ex.call(v.library("assert"), [condition, message]).doc)
     v.effect()
 

@@ -294,6 +294,7 @@ def _scan(v: Variables, instr: Instr, op: Scan) -> None:
         return ex.several([state, _state(v, body.results[count:])])
 
     with v.frame(body, repeats=True) as frame:
+        v.flow.hints[body.params[0]] = "i"
         pattern = Pattern(v, [*body.params[1:], body.params[0]])
         params = [pattern(flat(body.params[1:])), pattern(body.params[0].type)]
         written = write_body(v, frame, values=body.results, build=state_and_output)

@@ -75,7 +75,7 @@ def width(doc: Doc) -> int:
         return len(doc)
     if isinstance(doc, Box | Break | Mark):
         return doc.width
-    return len(doc.name) or 2 if isinstance(doc, Local) else 0
+    return len(doc.name or doc.hint) or 2 if isinstance(doc, Local) else 0
 
 
 def spans_lines(doc: Doc) -> bool:

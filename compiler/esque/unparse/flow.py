@@ -10,6 +10,7 @@ from esque.ceir import ops
 from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.values import Atom, Size, Var, vars_in, vars_in_type
+from esque.unparse.hints import hints
 from esque.unparse.prepare import name_of
 
 # For each function, the parameter that each of some results carries on.
@@ -78,7 +79,7 @@ class Flow:
                 free = (var for var in self.last_use[inner] if self.home[var] is not inner)
                 last_use.update(dict.fromkeys(free, position))
             self._define(instr.results, block)
-            self.hints.update(zip(instr.results, _hints(instr)))
+            self.hints.update(zip(instr.results, hints(instr)))
             for result, earlier, is_update in self._successions(instr):
                 if isinstance(earlier, Var) and earlier.type == result.type:
                     self.previous[result] = earlier
@@ -116,16 +117,6 @@ class Flow:
                 roots = ((var, self.branch_root(instr.blocks, k)) for k, var in enumerate(results))
                 return [(var, *root) for var, root in roots if root]
         return []
-
-
-def _hints(instr: Instr) -> list[str]:
-    names = [name_of(arg) for arg in instr.args]
-    match instr.op:
-        case ops.Index(picks) if set(picks) == {ops.Pick.AT} and all(names):
-            return [f"{names[0]}_{''.join(names[1:])}"]
-        case Call(function) if not function.library_name:
-            return [name_of(result) for result in function.body.results]
-    return []
 
 
 def _size_operands(instr: Instr) -> Sequence[Atom]:

@@ -40,6 +40,13 @@ class Numbering:
                 return name
 
 
+def _alternatives(name: str) -> list[str]:
+    """What to try first when a name is in use. An index is better called `j` than `i_2`."""
+    if name == "i":
+        return ["j", "k", "l"]
+    return [f"{name}_{k}" for k in range(2, 10)] if name else []
+
+
 def name_locals(function: Doc, *reserved: Container[str]) -> None:
     """Gives each variable its final name. One may shadow another that is not used afterwards."""
     last_use: dict[Local, int] = {}
@@ -61,11 +68,11 @@ def name_locals(function: Doc, *reserved: Container[str]) -> None:
             is_needed = rival is not None and last_use[rival] >= position
             return not (is_needed or any(name in names for names in (UNUSABLE, *reserved)))
 
+        is_stolen = not local.name and local.hint in wished
         local.name = local.name or local.hint
-        if not local.keeps_name and not (local.name and is_free(local.name)):
-            # An index is better called `j` than `i_2`.
-            letters = (n for n in "jkl" if local.name == "i" and n not in wished and is_free(n))
-            local.name = next(letters, "") or numbering.fresh(local.name, wished, *reserved)
+        if is_stolen or not (local.keeps_name or (local.name and is_free(local.name))):
+            spare = (n for n in _alternatives(local.name) if n not in wished and is_free(n))
+            local.name = next(spare, "") or numbering.fresh(local.name, wished, visible, *reserved)
         hidden.append((local.name, visible.get(local.name)))
         visible[local.name] = local
 

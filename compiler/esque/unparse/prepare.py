@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from esque.ceir import ops
@@ -13,6 +13,7 @@ from esque.ceir.ops import Args
 from esque.ceir.values import (
     Atom,
     Shape,
+    Size,
     Var,
     const,
     dim_of,
@@ -20,11 +21,10 @@ from esque.ceir.values import (
     scalar_of,
     shape_of,
     size,
-    sizes,
     substitute_type,
 )
 from esque.ceir.walk import Effects, count_uses
-from esque.dims import product
+from esque.dims import Dim, Quotient, product
 from esque.scalars import STRING, Scalar
 from esque.simplify import prune
 
@@ -65,6 +65,22 @@ def _has_zero(atom: Atom) -> bool:
     return isinstance(element, Scalar) and element != STRING
 
 
+def _as_value(atom: Atom) -> Atom:
+    """`(N-3)/2+1` as `(N-1)/2`, since outside a size `/` truncates where it should floor.
+
+    The quotient of the second is negative only if the whole size is.
+    """
+    if not isinstance(atom, Size) or atom.dim.divisor != 1:
+        return atom
+    for factors, coefficient in atom.dim.terms:
+        if coefficient == 1 and len(factors) == 1 and isinstance(quotient := factors[0], Quotient):
+            rest = atom.dim - Dim.of(quotient)
+            if (rest.as_int or 0) > 0:
+                whole = quotient.numerator + rest * quotient.denominator
+                return Size(Dim.of(Quotient(whole, quotient.denominator)), atom.type)
+    return atom
+
+
 class _Preparer(Copier):
     def __init__(self, body: Block, effects: Effects) -> None:
         super().__init__()
@@ -75,6 +91,9 @@ class _Preparer(Copier):
         self.reduced: dict[Atom, set[Shape]] = {}
 
     def add(self, instr: Instr) -> None:
+        has_no_outputs = isinstance(instr.op, Loop) and len(instr.results) == len(instr.args) - 2
+        if has_no_outputs or isinstance(instr.op, ops.Elementwise | ops.Convert | ops.Stack):
+            instr.args = tuple(map(_as_value, instr.args))
         self.definitions.update(dict.fromkeys(instr.results, instr))
         for result in instr.results:
             if type(instr.op) is ops.Reduce and instr.op.axis:
@@ -83,6 +102,9 @@ class _Preparer(Copier):
                 alike = (arg for arg in sources if shape_of(arg.type) == shape_of(result.type))
                 self.reduced[result] = {shape for arg in alike for shape in self.reduced[arg]}
         super().add(instr)
+
+    def splice(self, block: Block, args: Iterable[Atom]) -> list[Atom]:
+        return [_as_value(result) for result in super().splice(block, args)]
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op = instr.op
@@ -93,8 +115,6 @@ class _Preparer(Copier):
                 return self.counted_until(instr, args)
             case Print() if args == [const("\n", STRING)] and self.end_line():
                 return []
-            case ops.Update() if len(args) == 3 and len(shape_of(args[2].type)) > 1:
-                return self.copy(instr, op, self.flat_scatter(*args))
             case ops.Elementwise("mul") if vectors := self.outer_factors(*args):
                 return self.copy(instr, Named("outer"), vectors)
             case ops.Elementwise():
@@ -144,11 +164,6 @@ class _Preparer(Copier):
                 is_suspect = shape in self.reduced.get(arg, ())
                 spelled[k] = self.broadcast(arg, shape[:1]) if is_suspect else arg
         return spelled
-
-    def flat_scatter(self, base: Atom, values: Atom, indices: Atom) -> list[Atom]:
-        count, row = product(shape_of(indices.type)), shape_of(base.type)[1:]
-        flat_values = self.one(ops.Reshape(), values, *sizes([count, *row]))
-        return [base, flat_values, self.one(ops.Reshape(), indices, size(count))]
 
     def end_line(self) -> bool:
         last = self.instrs[-1] if self.instrs else None

@@ -91,7 +91,9 @@ class Program:
         self, function: Function, body: Block
     ) -> Iterator[Scalar | Definition | Function]:
         signature = self.signature(function)
-        layouts: list[Layout] = [*(layout for _, layout in signature.params), signature.result]
+        # The leaves come first, to put type parameters in the order of their first use.
+        layouts: list[Layout] = [param.type for param in function.params]
+        layouts += [*(layout for _, layout in signature.params), signature.result]
         for instr in instrs_in(body.instrs):
             layouts += [atom.type for atom in instr.args + instr.results]
             if isinstance(instr.op, Call) and self.is_printed(instr.op.function):

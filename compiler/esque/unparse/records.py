@@ -72,7 +72,10 @@ class Pattern:
         if drops_unused and not any(map(self.v.flow.is_used, variables)):
             return "_"
         if isinstance(layout, Tuple | Struct | Records):
-            local = Local(identifier(wish) or _common_stem(variables, layout))
+            hint = layout.definition.name.lower() if isinstance(layout, Struct) else ""
+            local = Local(
+                identifier(wish) or _common_stem(variables, layout), hint=identifier(hint)
+            )
             for var, path in zip(variables, _paths(layout)):
                 self.v.places[var] = Expr(cat(local, path))
                 self._sized_fields += [var] * (var in self.v.flow.sized)

@@ -13,23 +13,18 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from esque.ceir.nodes import NOWHERE, Block, Origin
-from esque.ceir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of
-from esque.scalars import I32, I64, Scalar
+from esque.ceir.values import Atom, Var
 from esque.unparse.document import Declare, Doc, Local, Mark, cat, walk, width
 from esque.unparse.expressions import (
     Expr,
-    Power,
-    adapting,
-    cast,
-    literal,
     several,
     variable,
 )
 from esque.unparse.flow import Flow
 from esque.unparse.names import identifier
+from esque.unparse.operands import Operands
 from esque.unparse.prepare import name_of
 from esque.unparse.program import Program
-from esque.unparse.types import Types, polynomial
 
 LONGEST_FOLD = 72
 _COMPOUND = frozenset(dot + operator for dot in ("", ".") for operator in "+-*/%")
@@ -84,17 +79,14 @@ class Frame:
         return next(reversed(self.steps), None)
 
 
-class Variables:
+class Variables(Operands):
     def __init__(self, program: Program, flow: Flow) -> None:
-        self.program, self.flow = program, flow
-        self.types = Types(program, lambda var: self.places[var].doc)
+        super().__init__(program)
+        self.flow = flow
         self.origin = NOWHERE
         self.frames: list[Frame] = []
-        self.places: dict[Var, Expr] = {}
-        self.shape_parameters: set[Var] = set()
         self.targets: dict[Var, Local] = {}  # where a value is due by the end of its block
         self.busy: set[Local] = set()  # changed by the expression that is being bound
-        self.used_names: set[str] = set()
         self.is_kernel = self.reassociates = False
         self._last_tuple: tuple[Step, tuple[Atom, ...], Expr] | None = None
         self._lets: dict[Var, Let] = {}
@@ -113,62 +105,7 @@ class Variables:
         for table, key, old in reversed(frame.undo):
             table[key] = old
 
-    def library(self, name: str, is_called: bool = True) -> str:
-        self.used_names.add(name)
-        return self.program.library(name, is_called)
-
-    # Reading
-
-    def read(self, atom: Atom, spaced: bool = True) -> Expr:
-        """An operand, without folding anything into it."""
-        if isinstance(atom, Const):
-            return literal(atom, lambda name: self.library(name, is_called=False))
-        if isinstance(atom, Var) and atom not in self.shape_parameters:
-            return self.places[atom]
-        return self.size(dim_of(atom), scalar_of(atom.type), spaced)
-
-    def is_shape_parameter(self, atom: Atom) -> bool:
-        return (atom.dim.as_symbol if isinstance(atom, Size) else atom) in self.shape_parameters
-
-    def size(self, dim: Extent, type: Scalar, spaced: bool = True) -> Expr:
-        """A size as a value of an integer type. Shape parameters adapt to it as literals do."""
-        if (value := dim.as_int) is not None:
-            return self.read(Const(value, type))
-        is_narrow = type.kind == "unsigned" or 0 < type.bits < 32
-        if is_narrow and dim.as_symbol is None:  # its terms might not fit, though it does
-            return cast(self.size(dim, I64).firm(), type.name)
-        symbols = dim.symbols()
-
-        def spelled(converted: Sequence[Var]) -> Expr:
-            def name(var: Var) -> Doc:
-                return (
-                    cast(self.places[var], type.name) if var in converted else self.places[var]
-                ).doc
-
-            if dim.as_symbol is not None:
-                return (
-                    cast(self.places[symbols[0]], type.name)
-                    if converted
-                    else self.places[symbols[0]]
-                )
-            is_sum = len(dim.terms) > 1 and dim.divisor == 1
-            return Expr(polynomial(dim, name, spaced), Power.SUM if is_sum else Power.PRODUCT)
-
-        typed = [var for var in symbols if var not in self.shape_parameters]
-        plain = spelled([var for var in typed if var.type != type])
-        return plain if typed else adapting(plain, spelled(symbols[:1]), type)
-
-    def sizes(self, dims: Sequence[Extent], spaced: bool = True) -> list[Expr]:
-        """Sizes or indices, for a place that takes any integer type."""
-        symbols = {var for dim in dims for var in dim.symbols()} - self.shape_parameters
-        kinds = {scalar_of(var.type) for var in symbols} or {I32}
-        is_small = all(c in I32.range for dim in dims for _, c in dim.terms)
-        is_bare = all(dim.as_symbol is not None for dim in dims)
-        type = (
-            kinds.pop() if len(kinds) == 1 and (is_bare or (kinds == {I32} and is_small)) else I64
-        )
-        written = [self.size(dim, type, spaced) for dim in dims]
-        return written if is_small else [size.firm() for size in written]
+    # Folding
 
     def foldable(self, atom: Atom) -> Let | None:
         """The `let` that `take` would undo."""

@@ -1,0 +1,76 @@
+"""How constants, sizes and variables are written as operands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from esque.ceir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of
+from esque.scalars import I32, I64, Scalar
+from esque.unparse.document import Doc
+from esque.unparse.expressions import Expr, Power, adapting, cast, literal
+from esque.unparse.program import Program
+from esque.unparse.types import Types, polynomial
+
+
+class Operands:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.types = Types(program, lambda var: self.places[var].doc)
+        self.places: dict[Var, Expr] = {}
+        self.shape_parameters: set[Var] = set()
+        self.used_names: set[str] = set()  # of the library, which no variable may then have
+
+    def library(self, name: str, is_called: bool = True) -> str:
+        self.used_names.add(name)
+        return self.program.library(name, is_called)
+
+    def read(self, atom: Atom, spaced: bool = True) -> Expr:
+        """An operand, without folding anything into it."""
+        if isinstance(atom, Const):
+            return literal(atom, lambda name: self.library(name, is_called=False))
+        if isinstance(atom, Var) and atom not in self.shape_parameters:
+            return self.places[atom]
+        return self.size(dim_of(atom), scalar_of(atom.type), spaced)
+
+    def is_shape_parameter(self, atom: Atom) -> bool:
+        return (atom.dim.as_symbol if isinstance(atom, Size) else atom) in self.shape_parameters
+
+    def size(self, dim: Extent, type: Scalar, spaced: bool = True) -> Expr:
+        """A size as a value of an integer type. Shape parameters adapt to it as literals do."""
+        if (value := dim.as_int) is not None:
+            return self.read(Const(value, type))
+        is_narrow = type.kind == "unsigned" or 0 < type.bits < 32
+        if is_narrow and dim.as_symbol is None:  # its terms might not fit, though it does
+            return cast(self.size(dim, I64).firm(), type.name)
+        symbols = dim.symbols()
+
+        def spelled(converted: Sequence[Var]) -> Expr:
+            def name(var: Var) -> Doc:
+                return (
+                    cast(self.places[var], type.name) if var in converted else self.places[var]
+                ).doc
+
+            if dim.as_symbol is not None:
+                return (
+                    cast(self.places[symbols[0]], type.name)
+                    if converted
+                    else self.places[symbols[0]]
+                )
+            is_sum = len(dim.terms) > 1 and dim.divisor == 1
+            return Expr(polynomial(dim, name, spaced), Power.SUM if is_sum else Power.PRODUCT)
+
+        typed = [var for var in symbols if var not in self.shape_parameters]
+        plain = spelled([var for var in typed if var.type != type])
+        return plain if typed else adapting(plain, spelled(symbols[:1]), type)
+
+    def sizes(self, dims: Sequence[Extent], spaced: bool = True) -> list[Expr]:
+        """Sizes or indices, for a place that takes any integer type."""
+        symbols = {var for dim in dims for var in dim.symbols()} - self.shape_parameters
+        kinds = {scalar_of(var.type) for var in symbols} or {I32}
+        is_small = all(c in I32.range for dim in dims for _, c in dim.terms)
+        is_bare = all(dim.as_symbol is not None for dim in dims)
+        type = (
+            kinds.pop() if len(kinds) == 1 and (is_bare or (kinds == {I32} and is_small)) else I64
+        )
+        written = [self.size(dim, type, spaced) for dim in dims]
+        return written if is_small else [size.firm() for size in written]
