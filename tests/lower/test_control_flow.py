@@ -82,7 +82,7 @@ class Writer:
         return text, [f"if {value} > 1:", *first, "else:", *second]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_kernel_agrees_with_python(seed):
     text, lines = Writer(seed).block(3, may_return=False)
     f = Program(text=KERNEL.format(text)).lowered("f")

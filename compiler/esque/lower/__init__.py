@@ -5,10 +5,8 @@ specialised away. `program` makes each instance once; a `frame.Frame` lowers one
 that the other modules here register, one for each kind of node.
 """
 
-from esque.lower import builtins, calls, derivatives, expressions, loops, patterns, statements
+# Importing these registers their rules. The other modules with rules come in through them.
+from esque.lower import builtins, expressions, statements  # noqa: F401
 from esque.lower.program import Entry, lower
 
 __all__ = ["Entry", "lower"]
-
-# Importing these registers their rules.
-del builtins, calls, derivatives, expressions, loops, patterns, statements

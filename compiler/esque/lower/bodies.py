@@ -50,9 +50,9 @@ def _attach_rules(instance: Instance, function: Function) -> None:
     if not any(map(is_differentiable, function.result_types)):
         return
     if rules.jvp:
-        function.jvp_rule = _jvp_rule(Instance(program, instance.origin), rules.jvp)
+        function.jvp_rule = _jvp_rule(Instance(program, instance.asked), rules.jvp)
     if rules.vjp and not _shares_floats(instance):
-        function.vjp_rule = _vjp_rule(Instance(program, instance.origin), rules.vjp)
+        function.vjp_rule = _vjp_rule(Instance(program, instance.asked), rules.vjp)
 
 
 def _shares_floats(instance: Instance) -> bool:

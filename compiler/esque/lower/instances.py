@@ -68,7 +68,7 @@ class Instance:
     """New parameters for a request, and a frame in which the signature's names are bound."""
 
     def __init__(self, program: Program, request: Request) -> None:
-        self.origin = request
+        self.asked = request
         self.frame = f = Frame(program, request.ref)
         self.declared = [p for p in f.signature.params if not isinstance(p.type, types.Fn)]
         self.params: list[Var] = []

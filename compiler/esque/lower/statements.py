@@ -52,7 +52,7 @@ def _store(f: Frame, target: tree.Expr, op: str | None, value: Value, type: type
 @lowers(tree.For)
 def for_(f: Frame, node: tree.For) -> Value:
     bounds, type = (position(f, node.start), position(f, node.stop)), f.scalar(node.variable.type)
-    if getattr(node, "inclusive", False):
+    if node.inclusive:
         bounds = counting(f, bounds[0], dim_of(bounds[1]) - dim_of(bounds[0]) + 1)
     inside = list(_own_nodes(node.body))
     slots = {
