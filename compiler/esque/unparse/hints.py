@@ -29,7 +29,7 @@ def hints(instr: Instr) -> list[str]:
     match instr.op:
         case Call(function) if not function.library_name:
             named = (name_of(result) for result in function.body.results)
-            verb = function.name.removesuffix("_forward")
+            verb = function.name.removesuffix("_forward").lstrip("_")
             return [name or _applied(verb, instr) for name in named]
         case If() | Match():
             columns = zip(*(arm.results for arm in instr.blocks))
@@ -46,7 +46,8 @@ def _plain(instr: Instr) -> str:
             return names[0].removeprefix("saved_")
         if set(op.picks) == {ops.Pick.AT} and all(names):
             return f"{names[0]}_{''.join(names[1:])}"
-        return f"{names[0] or 'picked'}_{'part' if shape_of(type) else 'item'}"
+        part = "item" if not shape_of(type) else "row" if op.picks == (ops.Pick.AT,) else "part"
+        return f"{names[0]}_{part}" if names[0] else part
     if isinstance(op, ops.Elementwise) and op.name in (*ops.COMPARISONS, "not"):
         return "mask" if shape_of(type) else "holds"
     if isinstance(type, Scalar) and type.is_integer:

@@ -65,7 +65,8 @@ def name_locals(function: Doc, *reserved: Container[str]) -> None:
     def declare(local: Local, position: int) -> None:
         def is_free(name: str) -> bool:
             rival = visible.get(name)
-            is_needed = rival is not None and last_use[rival] >= position
+            # Nested loops read better with indices of their own, needed or not.
+            is_needed = rival is not None and (last_use[rival] >= position or local.name == "i")
             return not (is_needed or any(name in names for names in (UNUSABLE, *reserved)))
 
         is_stolen = not local.name and local.hint in wished

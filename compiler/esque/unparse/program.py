@@ -136,7 +136,7 @@ class Program:
         self.names[entry] = identifier(entry.name) or "entry"
         self.taken |= {self.names[entry], "main", *(p.name for p in self.type_parameters[entry])}
         for item in [*self.definitions, *list(self.bodies)[1:]]:
-            name = identifier(item.name) or "helper"
+            name = identifier(item.name.lstrip("_")) or "helper"
             rivals = self.taken, self._library, UNUSABLE, self._parameters
             if any(name in names for names in rivals):
                 name = numbering.fresh(name, *rivals)

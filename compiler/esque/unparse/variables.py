@@ -308,7 +308,7 @@ class Variables(Operands):
             local = self.let(holder, self.take(atom, typed=True, whole=True))
             self.origin = origin
         local.is_mutable = self.is_kernel = True
-        local.name = local.name or identifier(heir.name)
+        local.name, local.hint = local.name or identifier(heir.name), local.hint or "running"
         self._record(self._occupants, local, heir)
         return local
 
