@@ -25,6 +25,8 @@ fn energy[D](t: Tree[D]) -> f32 = match t {
 }
 @grad(t) fn d_energy[D](t: Tree[D]) -> Tree[D] = energy(t)
 fn forest[D, N](trees: Tree[D][N]) -> Tree[D][N] = reverse(trees)
+enum Box { Boxed[K](Tree[K]) }
+fn width(b: Box) -> i32 = match b { Boxed[K](_) => K as i32 }
 fn rose[D](r: Rose[D]) -> Rose[D] = r
 fn length[D](l: List[D]) -> i32 = match l { Nil => 0, Cons(_, rest) => 1 + length(rest) }
 """
@@ -83,6 +85,20 @@ def test_a_deep_tree(m):
     assert len(repr(tree)) < 1000
 
 
+def test_shared_nodes_stay_shared(m):
+    tree = m.Leaf([1])
+    for _ in range(100):
+        tree = m.Node(tree, tree)
+    ((left, right),) = m.forest([tree])
+    assert left is right
+
+
+def test_a_size_that_only_a_nested_enum_shows(m):
+    assert m.width(m.Boxed(m.Node(m.Leaf([1, 2]), m.Leaf([3, 4])))) == 2
+    with pytest.raises(ValueError, match="Leaf"):
+        m.width(m.Boxed(m.Node(m.Leaf([1, 2]), m.Leaf([3]))))
+
+
 def test_generic_over_whole_values(m):
     assert m.spread(m.Pair((np.float32(1), 4), 0)).dtype == np.float32
     assert m.spread(m.Pair((0.1, 0.3), 0)) == 0.3 - 0.1
@@ -93,6 +109,7 @@ def test_generic_over_whole_values(m):
 
 def test_a_value_outlives_its_module(m):
     assert esque.compile(SOURCE).length(m.Cons([1], m.Nil())) == 1
+    assert pickle.loads(pickle.dumps([m.Dense, m.Tree, m.Leaf])) == [m.Dense, m.Tree, m.Leaf]
 
 
 @pytest.mark.parametrize(

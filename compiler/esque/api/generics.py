@@ -22,6 +22,7 @@ from esque.dims import Dim
 from esque.scalars import F32, F64, I32, I64, SCALARS, STRING, Scalar
 
 _NUMBERS = ("Numeric", "Integer", "Float")
+_PLAIN, _SCALAR, _ARRAY = range(3)  # how much a value's dtype counts
 
 
 def default_type(param: TypeParam) -> Scalar:
@@ -51,7 +52,7 @@ def _within(param: TypeParam, scalar: Scalar) -> Scalar:
 class Inference:
     def __init__(self, definitions: Definitions) -> None:
         self.definitions = definitions
-        self.dtypes: dict[TypeParam, dict[int, set[np.dtype[Any]]]] = {}  # by how sure they are
+        self.dtypes: dict[TypeParam, dict[int, set[np.dtype[Any]]]] = {}  # by weight
         self.wholes: dict[TypeParam, Type] = {}
 
     def solved(self, param: TypeParam) -> Type:
@@ -72,7 +73,8 @@ class Inference:
             return
         element, rank = types.element_of(type), len(types.dims_of(type))
         if isinstance(element, TypeParam):
-            if element.bound in _NUMBERS or (rank and not _holds_records(value)):
+            is_number = element.bound in _NUMBERS or isinstance(value, int | float | np.number)
+            if is_number or (rank and not _holds_records(value)):
                 self._numbers(element, rank, value, label)
             elif rank:
                 self.look(element, pack.grid(value, rank, label)[1][0], label)
@@ -90,7 +92,7 @@ class Inference:
         if param.bound not in _NUMBERS and array.ndim > rank:
             self.wholes.setdefault(param, self._type_of(array[(0,) * rank], param.bound, label))
         elif array.dtype.kind in "iufbU" and (array.size or not is_plain):
-            weight = 0 if is_plain else 2 if array.ndim else 1
+            weight = _PLAIN if is_plain else _ARRAY if array.ndim else _SCALAR
             self.dtypes.setdefault(param, {}).setdefault(weight, set()).add(array.dtype)
 
     def _parts(self, type: Type, value: Any, label: str) -> Iterable[tuple[Type, Any]]:
@@ -101,6 +103,9 @@ class Inference:
         if isinstance(definition, types.Struct):
             cls = self.definitions.struct_class(type.ref)
             return zip(definition.fields_of(type), pack.struct_fields(value, cls, label))
+        params = (part for part in types.parts(type) if isinstance(part, TypeParam))
+        if all(_ARRAY in self.dtypes.get(param, ()) for param in params):
+            return ()  # a tree may be large, and one array is enough
         value = pack.as_variant(value, self.definitions.enum_class(type.ref), label)
         own = tuple(map(Dim.of, definition.variants[value._tag].sizes))
         return zip(definition.fields_of(type, value._tag, own), value)
@@ -134,6 +139,7 @@ class Inference:
         chosen = {g: inner.solved(g) for g in generics if isinstance(g, TypeParam)}
         typed, packing = types.substitute(open_type, chosen), pack.Packing({})
         pack.packer(self.definitions, typed, label)(value, [], packing)
+        packing.finish()
         sizes = solve(packing.facts, {}).values
         return Named(
             ref,

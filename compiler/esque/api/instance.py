@@ -29,7 +29,7 @@ R = TypeVar("R")
 
 
 def at_any_depth(convert: Callable[..., R], *args: Any) -> R:
-    """Conversions recurse over trees. Most are shallow, and need no thread with a large stack."""
+    """Inference may recurse over a tree. Most are shallow, and need no large stack."""
     try:
         return convert(*args)
     except RecursionError:
@@ -62,7 +62,7 @@ class Instance:
         made = [s for t in types.parts(self.result) if isinstance(t, Tensor) for s in t.dims]
         self._optional = set(sizes) - {symbol for dim in made for symbol in dim.symbols()}
         self._solve = lru_cache(64)(self._solve_afresh)
-        self._unpack = unpacker(definitions, self.result)
+        self.unpack = unpacker(definitions, self.result)
 
     @cached_property
     def native(self) -> Native:
@@ -88,9 +88,6 @@ class Instance:
             flat, _ = at_any_depth(self._pack, values, sizes)
         return [sizes[symbol] for symbol in self.shape_params] + flat
 
-    def unpack(self, results: Sequence[Any]) -> Any:
-        return at_any_depth(lambda: self._unpack(iter(results)))
-
     def call_watching_nans(self, flat: list[Any]) -> Any:
         """If a result is not finite, raise a RunError at the expression where that began."""
         results = self.native.call(flat)
@@ -115,6 +112,7 @@ class Instance:
             pack(value, flat, packing)
             if slot:
                 packing.facts[slot, (int(flat[-1]),)] = None
+        packing.finish()
         return flat, packing
 
     def _solve_afresh(

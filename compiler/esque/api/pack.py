@@ -25,14 +25,26 @@ from esque.scalars import Scalar
 
 
 class Packing:
-    """What one call has learnt of its arguments' shapes."""
+    """One call's work in progress, and what it has learnt of its arguments' shapes."""
 
-    __slots__ = ("facts", "guessed", "sizes")
+    __slots__ = ("facts", "guessed", "nodes", "sizes", "unfilled")
 
     def __init__(self, sizes: Mapping[Symbol, int]) -> None:
         self.facts: dict[Fact, None] = {}
         self.sizes = sizes
         self.guessed = False  # an empty list needed sizes: pack again once they are known
+        # Variants are filled from a list, so depth costs no stack, and a shared one is packed once.
+        self.unfilled: list[tuple[EnumValue, Packer, records.Variant]] = []
+        self.nodes: dict[tuple[int, object], tuple[EnumValue, object]] = {}
+
+    def fill(self, node: EnumValue, pack_fields: Packer, variant: records.Variant) -> None:
+        contents: list[Any] = []
+        pack_fields(variant._values, contents, self)
+        node.contents = tuple(contents)
+
+    def finish(self) -> None:
+        while self.unfilled:
+            self.fill(*self.unfilled.pop())
 
     def empty(self, element: Type, dims: Sequence[Size], shape: tuple[int, ...]) -> Array:
         """An array with no elements, whose leading axes are `shape`."""
@@ -46,7 +58,8 @@ class Packing:
 
 Packer: TypeAlias = Callable[[Any, list[Any], Packing], None]
 
-_orders = itertools.count(1 << 40)  # clear of the checker's, which count from 0
+_FIRST_ORDER = 1 << 40  # of the symbols made here: clear of the checker's, which count from 0
+_orders = itertools.count(_FIRST_ORDER)
 
 
 def packer(definitions: Definitions, type: Type, label: str) -> Packer:
@@ -57,7 +70,7 @@ class _Packers:
     def __init__(self, definitions: Definitions, parameter: str) -> None:
         self.definitions = definitions
         self.parameter = parameter
-        self.variant = cache(self._variant)
+        self.variants: dict[Named, Callable[[int], Packer]] = {}
 
     def of(self, type: Type, label: str) -> Packer:
         if isinstance(type, Tuple):
@@ -79,14 +92,21 @@ class _Packers:
         return self._stack(type, label)
 
     def _enum(self, type: Named, label: str) -> Packer:
-        cls, variant = self.definitions.enum_class(type.ref), self.variant
+        cls = self.definitions.enum_class(type.ref)
+        fields = self.variants.setdefault(type, cache(lambda tag: self._variant(type, tag)))
+        # A node whose sizes are bound by a variant around it must tell that variant at once.
+        can_wait = all(symbol.order < _FIRST_ORDER for symbol in types.symbols_in(type))
 
         def pack(value: Any, flat: list[Any], packing: Packing) -> None:
-            if not isinstance(value, cls):
-                value = as_variant(value, cls, label)
-            contents: list[Any] = []
-            variant(type, value._tag)(value._values, contents, packing)
-            flat.append(EnumValue(value._tag, contents))
+            if can_wait and (known := packing.nodes.get((id(value), fields))):
+                return flat.append(known[0])
+            variant = value if isinstance(value, cls) else as_variant(value, cls, label)
+            flat.append(node := EnumValue(variant._tag))
+            if can_wait:
+                packing.nodes[id(value), fields] = node, value
+                packing.unfilled.append((node, fields(variant._tag), variant))
+            else:
+                packing.fill(node, fields(variant._tag), variant)
 
         return pack
 

@@ -6,6 +6,7 @@ one, and is pickled without any source. Trees may be very deep, so nothing here 
 
 from __future__ import annotations
 
+import copyreg
 import inspect
 import keyword
 from collections.abc import Iterator
@@ -117,7 +118,7 @@ def struct_class(name: str, fields: tuple[str, ...]) -> type[Struct]:
 @cache
 def enum_class(name: str, variants: tuple[tuple[str, int], ...]) -> type[Variant]:
     """`variants` gives each one's name and how many fields it has."""
-    enum: type[Variant] = _new_class(name, Variant, [])
+    enum: type[Variant] = _new_class(name, Variant, [], _recipe=(enum_class, name, variants))
     enum._variants = tuple(
         _new_class(
             variant,
@@ -138,6 +139,13 @@ def _variant_class(name: str, variants: tuple[tuple[str, int], ...], tag: int) -
     return enum_class(name, variants)._variants[tag]
 
 
+class _MadeClass(type):
+    """Pickle cannot find a class made at run time by its name, so it is given the recipe."""
+
+
+copyreg.pickle(_MadeClass, lambda cls: (cls._recipe[0], cls._recipe[1:]))  # type: ignore[attr-defined]
+
+
 def _new_class(name: str, base: type, fields: list[str], /, **members: object) -> Any:
     def getter(index: int) -> property:
         return property(lambda record: record._values[index])
@@ -145,7 +153,7 @@ def _new_class(name: str, base: type, fields: list[str], /, **members: object) -
     # A field named like the machinery is still there by position.
     getters = {n: getter(k) for k, n in enumerate(fields) if not hasattr(base, n)}
     header = {"__slots__": (), "__module__": "esque", "__match_args__": tuple(fields)}
-    return type(name, (base,), getters | header | members)
+    return _MadeClass(name, (base,), getters | header | members)
 
 
 def _flatten(root: object) -> list[tuple[Any, Any]]:
