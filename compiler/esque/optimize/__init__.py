@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from esque.autodiff import checkpoint_loops
-from esque.ceir.control import Loop
 from esque.ceir.nodes import Function
-from esque.ceir.walk import Effects, instrs_in, reachable
+from esque.ceir.walk import Effects, call_groups, is_recursive, reachable
 from esque.optimize.arithmetic import Arithmetic
 from esque.optimize.bounds import HoistChecks
 from esque.optimize.expand import Expand
 from esque.optimize.fuse import Fuse
+from esque.optimize.gather import Gather
 from esque.optimize.hoist import Hoist
 from esque.optimize.inline import inline_calls
 from esque.optimize.interchange import Interchange
@@ -21,6 +21,7 @@ from esque.optimize.products import Products
 from esque.optimize.recompute import Recompute, RecomputeViews
 from esque.optimize.schedule import schedule
 from esque.optimize.share import share
+from esque.optimize.transposes import Transposes
 from esque.optimize.unroll import Registers, Unroll
 from esque.optimize.views import Views
 from esque.simplify import prune
@@ -36,12 +37,14 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Recompute.run,
     Products.run,
     share,
+    Gather.run,
     Localize.run,
     Interchange.run,
     Recompute.run,
     Views.run,
     Fuse.run,
     Hoist.run,
+    Transposes.run,
 )
 
 
@@ -56,10 +59,10 @@ def optimize(entries: Sequence[Function], options: Options | None = None) -> lis
     for function in reachable(*copies):
         function.body = checkpoint_loops(function.body, (options or Options()).checkpoint_budget)
     effects = Effects()
-    for function in reachable(*copies):
-        for improve in PASSES:
-            improve(function, effects)
-            if not any(isinstance(instr.op, Loop) for instr in instrs_in(function.body.instrs)):
-                break
-        function.body = schedule(prune(Arithmetic(effects).body(function.body), effects))
+    for group in call_groups(copies):
+        for function in group:
+            for improve in PASSES:
+                improve(function, effects)
+            body = prune(Arithmetic(effects).body(function.body), effects)
+            function.body = schedule(body, is_recursive(group))
     return copies

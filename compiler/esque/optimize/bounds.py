@@ -22,6 +22,7 @@ from esque.optimize.rewriter import TRUE, ZERO, Rewriter
 from esque.optimize.traits import (
     Summaries,
     fails_itself,
+    holds,
     index_of,
     is_arithmetic,
     may_divide_by_zero,
@@ -54,6 +55,10 @@ class HoistChecks(Rewriter):
         self.summaries = Summaries()
         self.levels: list[_Level] = []
         self.branches = 0
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return isinstance(instr.op, Loop) and holds(instr, Assert)
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if isinstance(instr.op, Assert) and self._hoist(args[0]):
@@ -136,9 +141,9 @@ class HoistChecks(Rewriter):
         slow.splice(checks, ())
         if any(isinstance(instr.op, Loop) for instr in instrs_in(slow.instrs)):
             tests = (self.compute("le", ZERO, size(margin)) for margin in margins)
-            holds = reduce(lambda a, b: self.compute("bit_and", a, b), tests)
-            if holds != TRUE:
-                self.emit(If(), [holds], [Block((), (), ()), Block((), tuple(slow.instrs), ())])
+            passes = reduce(lambda a, b: self.compute("bit_and", a, b), tests)
+            if passes != TRUE:
+                self.emit(If(), [passes], [Block((), (), ()), Block((), tuple(slow.instrs), ())])
         else:
             self.instrs += slow.instrs
 

@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from esque import errors
 from esque.ceir.control import Assert
 from esque.ceir.nodes import Function
-from esque.ceir.ops import Convert
-from esque.ceir.values import Atom, Extent, Size, Var, dim_of, size, substitute
+from esque.ceir.ops import Convert, Elementwise
+from esque.ceir.values import Atom, Const, Extent, Size, Var, dim_of, size, substitute
 from esque.ceir.walk import Effects
 from esque.dims import Dim
 from esque.optimize.integers import Integers
-from esque.optimize.rewriter import TRUE
+from esque.optimize.traits import is_signed
 from esque.scalars import I32, I64, U64
 
 _NOTHING: Extent = Dim.constant(0)
@@ -21,14 +21,12 @@ _NOTHING: Extent = Dim.constant(0)
 class Checks(Integers):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
-        self.loop_indices: set[Var] = set()
+        self.loop_indices: list[Var] = []  # of the open loops
 
     def check(self, low: Extent, high: Extent, message: tuple[str, ...], *shown: Atom) -> None:
         """Fails unless `low <= high`."""
         if not self.facts.proves(high - low):
-            holds = self.compute("le", size(low), size(high))
-            if holds != TRUE:
-                self.emit(Assert(message), [holds, *shown])
+            self.emit(Assert(message), [self.apply("le", size(low), size(high)), *shown])
 
     def check_sizes(self, dims: Iterable[Extent]) -> None:
         for dim in dims:
@@ -36,6 +34,8 @@ class Checks(Integers):
 
     def checked_index(self, index: Atom, length: Extent) -> Extent:
         place = self._place(index, length)
+        if self._either_side_fits(index, length):
+            return place
         for low, high in ((_NOTHING, place), (place, length - 1)):
             self.check(low, high, errors.BAD_INDEX, index, size(length))
         return place
@@ -48,20 +48,34 @@ class Checks(Integers):
             self.check(low, high, errors.BAD_SLICE, size(start), size(stop), size(length))
         return start
 
+    def _either_side_fits(self, index: Atom, length: Extent) -> bool:
+        made = self.definition(index)
+        if not made or made.op != Elementwise("select") or not is_signed(index.type):
+            return False
+        for truth, side in zip((True, False), made.args[1:]):
+            with self.facts.scope():
+                self.assume(made.args[0], truth)
+                if not self.facts.in_bounds([dim_of(side)], [length]):
+                    return False
+        return True
+
     def _place(self, index: Atom, length: Extent) -> Extent:
         """An index that moves with a loop is taken at its value without wrapping."""
         if index.type == U64 and isinstance(index, Var):
             return dim_of(self.make(Convert(I64), index))
         actual, ideal = dim_of(index), self.ideal(index)
-        if ideal == actual or self.loop_indices.isdisjoint(ideal.symbols()):
+        if isinstance(index, Const) and self.loop_indices:
+            # `if i == 0 { a[0] } else { a[i] }` reads `a[i]` either way.
+            step = Dim.of(self.loop_indices[-1])
+            return step if self.facts.proves(actual - step, step - actual) else actual
+        if ideal == actual or {*self.loop_indices}.isdisjoint(ideal.symbols()):
             return actual
         if self.facts.proves(actual, length - 1 - actual):
             # A test has found it in bounds, and this near zero it cannot have wrapped into them.
             near = self.facts.proves(ideal - I32.range[0], -ideal + 2 * I32.range[-1])
             if not near or index in self.doubtful:
                 return actual
-            self.facts.assume(ideal)
-            self.facts.assume(length - 1 - ideal)
+            self.facts.assume(ideal, length - 1 - ideal)
         return ideal
 
     def atoms(self, atoms: Iterable[Atom]) -> list[Atom]:

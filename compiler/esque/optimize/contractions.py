@@ -17,7 +17,7 @@ from esque.ceir.nodes import Instr
 from esque.ceir.ops import Elementwise
 from esque.ceir.values import Atom, Var, const, scalar_of, vars_in
 from esque.optimize.states import roles_of, threads_of
-from esque.optimize.traits import Summaries, count_of, index_of, is_number
+from esque.optimize.traits import Summaries, count_of, index_of, inner_loops, is_number
 
 _SHORTEST_SIDE, _LEAST_WORK = 4, 4096
 
@@ -80,9 +80,8 @@ def contractions_in(loop: Instr, known: Dependences) -> Iterator[Contraction]:
 
 def _paths(path: tuple[Instr, ...]) -> Iterator[tuple[Instr, ...]]:
     yield path
-    for instr in path[-1].blocks[0].instrs:
-        if isinstance(instr.op, Loop):
-            yield from _paths((*path, instr))
+    for inner in inner_loops(path[-1]):
+        yield from _paths((*path, inner))
 
 
 def contraction_at(path: tuple[Instr, ...], sink: Instr, known: Dependences) -> Contraction | None:

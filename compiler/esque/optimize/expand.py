@@ -37,6 +37,10 @@ class Expand(Checks):
         # The factors of those products that may as well be made transposed.
         self.products: dict[Atom, list[Atom]] = {}
 
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return True
+
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op = instr.op
         if op == Elementwise("stop_gradient"):
@@ -75,10 +79,12 @@ class Expand(Checks):
             self.check_sizes(shape_of(self.type_of(output)))
 
         def index(step: Extent) -> Atom:
-            self.loop_indices.update(step.symbols())
+            self.loop_indices += step.symbols()
             return size(start + step, type)
 
-        return self.copy_loop(instr, op, stop - start, args[2:], index)
+        results = self.copy_loop(instr, op, stop - start, args[2:], index)
+        self.loop_indices.pop()
+        return results
 
     def _element(self, op: Op, args: list[Atom], shape: Shape) -> Element | None:
         """How to compute one element of the result, unless loop form has the operation as it is."""

@@ -7,7 +7,7 @@ variable, so it bounds that variable by older ones, and a proof removes the newe
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from esque.ceir.values import Extent, Var
@@ -28,7 +28,8 @@ def slope(dim: Extent, var: Var) -> Extent | None:
             terms.append((tuple(f for f in factors if f is not var), coefficient))
             if factors.count(var) > 1:
                 return with_value(dim, var, Dim.of(var) + 1) - dim if _plain(dim, var) else None
-    return Dim(tuple(terms), dim.divisor) + 0
+    step = Dim(tuple(terms), dim.divisor)
+    return step if len(terms) < 2 and dim.divisor == 1 else step + 0
 
 
 def stride(dim: Extent, var: Var) -> int | None:
@@ -60,43 +61,75 @@ def _newest(dim: Extent) -> Var:
     return max(dim.symbols(), key=lambda var: var.order)
 
 
+def _form(dim: Extent) -> object:
+    """What a dimension is apart from its constant term."""
+    return tuple(term for term in dim.terms if term[0]), dim.divisor
+
+
 class Facts:
     def __init__(self) -> None:
-        # For each variable, the strongest fact of each form, where a form omits the constant.
+        # For each variable, the strongest fact of each form.
         self._about: defaultdict[Var, dict[object, Extent]] = defaultdict(dict)
         self._replaced: list[tuple[Var, object, Extent | None]] = []
+        # Most facts are never needed, so each is worked out and filed only when a proof begins.
+        self._sources: list[Callable[[], Iterable[Extent]]] = []
+        self._filed: list[int] = []  # for each source filed so far, where it begins in `_replaced`
+        self._is_filing = False
         self._steps = 0
 
     @contextmanager
     def scope(self) -> Iterator[None]:
         """What is assumed inside is forgotten afterwards."""
-        mark = len(self._replaced)
+        count = len(self._sources)
         yield
-        while len(self._replaced) > mark:
+        del self._sources[count:]
+        while len(self._filed) > count and len(self._replaced) > self._filed[count]:
             var, form, old = self._replaced.pop()
             if old is None:
                 del self._about[var][form]
             else:
                 self._about[var][form] = old
+        del self._filed[count:]
 
-    def assume(self, margin: Extent) -> None:
+    def assume(self, *margins: Extent) -> None:
+        self._sources.append(lambda: margins)
+
+    def assume_later(self, margins: Callable[[], Iterable[Extent]]) -> None:
+        self._sources.append(margins)
+
+    def _file_all(self) -> None:
+        if self._is_filing:
+            return
+        self._is_filing = True
+        for source in self._sources[len(self._filed) :]:
+            self._filed.append(len(self._replaced))
+            for margin in source():
+                self._file(margin)
+        self._is_filing = False
+
+    def _file(self, margin: Extent) -> None:
         if not margin.symbols():
             return
-        var, form = _newest(margin), (tuple(t for t in margin.terms if t[0]), margin.divisor)
+        var, form = _newest(margin), _form(margin)
         old = self._about[var].get(form)
         if old is None or (old - margin).is_nonnegative(lambda _: False):
             self._replaced.append((var, form, old))
             self._about[var][form] = margin
 
     def knows(self, var: Var) -> bool:
+        self._file_all()
         return bool(self._about.get(var))
 
     def proves(self, *margins: Extent) -> bool:
+        self._file_all()
         for margin in margins:
             self._steps = _STEPS
             if not self._holds(margin):
                 return False
         return True
+
+    def in_bounds(self, place: Iterable[Extent], shape: Iterable[Extent]) -> bool:
+        return all(self.proves(i, length - 1 - i) for i, length in zip(place, shape))
 
     def least(self, margin: Extent, var: Var, low: Extent, high: Extent) -> list[Extent] | None:
         """Values, one of which is the least that `margin` takes as `var` goes from low to high."""
@@ -121,6 +154,8 @@ class Facts:
         if self._steps < 0 or not margin.symbols():
             return False
         var = _newest(margin)
+        if self._about[var].get(_form(margin)) == margin:
+            return True
         step = slope(margin, var)
         sign = 0 if step is None else 1 if self._holds(step) else -1 if self._holds(-step) else 0
         for fact in self._facts(var):
@@ -132,8 +167,10 @@ class Facts:
                 )
                 if monotone and self._holds(with_value(margin, var, bound)):
                     return True
-            elif var not in (rest := margin - fact).symbols() and self._holds(rest):
-                return True
+            elif direction not in (1, -1) or not sign:
+                rest = margin - fact
+                if var not in rest.symbols() and self._holds(rest):
+                    return True
         return step is None and self._holds_with_quotients(margin)
 
     def _facts(self, var: Var) -> Iterator[Extent]:
@@ -141,8 +178,8 @@ class Facts:
         for _, fact in zip(range(_FACTS_TRIED), reversed(known.values())):
             yield fact
         assert isinstance(var.type, Scalar)
-        yield Dim.of(var) - var.type.range[0]
-        yield -Dim.of(var) + var.type.range[-1]
+        yield Dim((((var,), 1), ((), -var.type.range[0]))) if var.type.range[0] else Dim.of(var)
+        yield Dim((((var,), -1), ((), var.type.range[-1])))
 
     def _holds_with_quotients(self, margin: Extent) -> bool:
         """`n // c` lies between `(n - c + 1) / c` and `n / c`."""

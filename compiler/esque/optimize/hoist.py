@@ -65,8 +65,7 @@ class Hoist(Rewriter):
 
     def _is_harmless(self, instr: Instr) -> bool:
         if is_scalar_load(instr):
-            pairs = zip(place_of(instr), shape_of(instr.args[0].type))
-            return all(self.facts.proves(index, length - 1 - index) for index, length in pairs)
+            return self.facts.in_bounds(place_of(instr), shape_of(instr.args[0].type))
         return is_safe(instr)
 
     def _has_stand_in(self, result: Var) -> bool:

@@ -19,6 +19,8 @@ _MOST_TERMS, _MOST_FACTORS, _LARGEST_COEFFICIENT = 8, 3, 1 << 24
 class Integers(Rewriter):
     """Replaces arithmetic that provably does not wrap by its `Size`."""
 
+    decides = True
+
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
         # For the rest: what its value would be if nothing wrapped.
@@ -54,8 +56,9 @@ class Integers(Rewriter):
             if ideal is not None:
                 self.unwrapped[result] = ideal
                 self.doubtful.update([result] * doubtful)
-            for margin in self._bounds(op.name, dim_of(result), [*map(dim_of, args)]):
-                self.facts.assume(margin)
+            self.facts.assume_later(
+                lambda: self._bounds(op.name, dim_of(result), [*map(dim_of, args)])
+            )
         return [result]
 
     def _polynomial(self, name: str, args: list[Atom]) -> Extent | None:

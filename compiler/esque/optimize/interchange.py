@@ -18,7 +18,15 @@ from esque.optimize.facts import stride
 from esque.optimize.rewriter import Rewriter
 from esque.optimize.slices import formula_of, is_formula
 from esque.optimize.states import roles_of
-from esque.optimize.traits import Summaries, count_of, index_of, is_number, offset_of, place_of
+from esque.optimize.traits import (
+    Summaries,
+    count_of,
+    index_of,
+    inner_loops,
+    is_number,
+    offset_of,
+    place_of,
+)
 
 _LONGEST_PROLOGUE = 6
 
@@ -31,6 +39,10 @@ class Interchange(Rewriter):
         # and the vectors of last states.
         self.done: dict[Instr, tuple[Var, Sequence[Atom]]] = {}
 
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return any(_goes_across(instr, inner) for inner in inner_loops(instr))
+
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if instr not in self.done:
             return super().rewrite(instr, args)
@@ -40,21 +52,19 @@ class Interchange(Rewriter):
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         summary, count = self.summaries[instr], dim_of(args[1])
         if summary.has_loops and not summary.fails and self.facts.proves(count):
-            for inner in instr.blocks[0].instrs:
+            for inner in inner_loops(instr):
                 if (prologue := self._prologue(instr, inner)) is not None:
                     self.done[inner] = index_of(instr), self._swap(instr, inner, prologue, count)
         return super().rewrite_loop(instr, op, args)
 
     def _prologue(self, outer: Instr, inner: Instr) -> Block | None:
         """If `inner` is a fold that should go outside: the code for what it reads from `outer`."""
-        if not isinstance(inner.op, Loop) or not all(is_number(r.type) for r in inner.results):
+        if not _goes_across(outer, inner):
             return None
         instrs, outside = inner.blocks[0].instrs, self.summaries[outer].reads
         if not all(map(is_formula, instrs)) or any(
             v not in outside for v in count_of(inner).symbols()
         ):
-            return None
-        if strided_loads(instrs, index_of(inner)) <= strided_loads(instrs, index_of(outer)):
             return None
         formula = formula_of(
             self.summaries[inner].reads,
@@ -106,6 +116,14 @@ class Interchange(Rewriter):
             return term
         earlier = self._term(before, chain)
         return earlier and self.compute("add", earlier, term)
+
+
+def _goes_across(outer: Instr, inner: Instr) -> bool:
+    """Whether `inner` folds scalars, and jumps through memory more than `outer` would."""
+    if inner_loops(inner) or not all(is_number(result.type) for result in inner.results):
+        return False
+    instrs = inner.blocks[0].instrs
+    return strided_loads(instrs, index_of(inner)) > strided_loads(instrs, index_of(outer))
 
 
 def strided_loads(instrs: Sequence[Instr], index: Var) -> int:

@@ -8,6 +8,7 @@ hit different cells, or all add to one. What an inner loop stacks is private to 
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 
 from esque.ceir.control import If, Loop
 from esque.ceir.low import Load, Store
@@ -15,7 +16,6 @@ from esque.ceir.nodes import Block, Instr
 from esque.ceir.values import Atom, Extent, Var, shape_of, vars_in
 from esque.optimize.facts import stride
 from esque.optimize.traits import (
-    Summaries,
     cost,
     count_of,
     element_is_number,
@@ -38,21 +38,24 @@ def steps_of(loop: Instr) -> int:
     return _USUAL_STEPS if count is None else max(count, 0)
 
 
-def vector_cost(loop: Instr, summaries: Summaries) -> float:
-    """Of a whole loop with no carried state. Infinite if it cannot run in lanes."""
+def vector_cost(loop: Instr, transposed: Collection[Instr] = ()) -> float:
+    """Of a whole loop with no carried state. Infinite if it cannot run in lanes.
+
+    The `transposed` loads are taken to run along memory.
+    """
     (body,), states = loop.blocks, len(loop.args) - 2
     if not all(is_number(output.type) for output in body.results[states:]):
         return math.inf
     if not all(element_is_number(state.type) for state in body.params):
         return math.inf
     sums = sum(is_number(state.type) for state in body.params[1:])
-    step = _Lanes(loop, summaries).block(body) + len(body.results) - states
+    step = _Lanes(loop, transposed).block(body) + len(body.results) - states
     return max(math.ceil(steps_of(loop) / LANES), 1) * step + 2 * _ACROSS_LANES * sums
 
 
 class _Lanes:
-    def __init__(self, loop: Instr, summaries: Summaries) -> None:
-        self.index, self.summaries = index_of(loop), summaries
+    def __init__(self, loop: Instr, transposed: Collection[Instr]) -> None:
+        self.index, self.transposed = index_of(loop), transposed
         params = loop.blocks[0].params
         self.varying: set[Var] = {param for param in params if not shape_of(param.type)}
         self.shared: set[Atom] = {param for param in params if shape_of(param.type)}  # the states
@@ -95,7 +98,7 @@ class _Lanes:
         assert isinstance(instr.op, Load)
         if instr.args[0] in self.private:
             return math.inf if any(map(self.varies, instr.args[1:])) else 1
-        return 1 if self.step_of(instr) in (-1, 0, 1) else _GATHER
+        return 1 if instr in self.transposed or self.step_of(instr) in (-1, 0, 1) else _GATHER
 
     def store(self, instr: Instr) -> float:
         moves = [self.moves_by(dim) for dim in place_of(instr)]

@@ -23,13 +23,14 @@ from esque.ceir.values import (
     size,
     substitute_dim,
 )
-from esque.ceir.walk import Effects, instrs_in
+from esque.ceir.walk import Effects
 from esque.dims import Dim
 from esque.optimize.rewriter import TRUE, ZERO, Rewriter
 from esque.optimize.states import Thread, is_invariant, threads_of
 from esque.optimize.traits import (
     Summaries,
     element_is_number,
+    holds,
     index_of,
     may_divide_by_zero,
     place_of,
@@ -42,6 +43,10 @@ class Localize(Rewriter):
         self.summaries = Summaries()
         # For each access, how many of its leading indices the narrowed state has no axis for.
         self.dropped: dict[Instr, int] = {}
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return isinstance(instr.op, Loop) and any(shape_of(a.type) for a in instr.args[2:])
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if instr not in self.dropped:
@@ -83,7 +88,7 @@ class Localize(Rewriter):
     def _candidates(self, loop: Instr, initial: Sequence[Atom]) -> list[tuple[int, Thread]]:
         if not any(shape_of(state.type) for state in initial):
             return []
-        if any(isinstance(instr.op, Match) for instr in instrs_in([loop])):
+        if holds(loop, Match):
             return []
         return [
             (k, thread)

@@ -40,6 +40,7 @@ from esque.optimize.traits import (
     Summaries,
     count_of,
     index_of,
+    inner_loops,
     offset_of,
     place_of,
     strides_of,
@@ -66,6 +67,10 @@ class Products(Rewriter):
         super().__init__(function, effects)
         self.summaries = Summaries()
         self.budget = _MOST_REWRITES  # each copies its nest
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return any(inner_loops(inner) for inner in inner_loops(instr))
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         if self.budget and self.summaries[instr].has_loops:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from esque.ceir.control import If, Loop, Match
 from esque.ceir.low import Load
 from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Broadcast
+from esque.ceir.ops import Broadcast, Elementwise
 from esque.ceir.values import Atom, Shape, Tensor, Var, element_of, shape_of
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
@@ -53,6 +53,10 @@ class Recompute(Rewriter):
         self.taken_at: dict[Atom, int] = {}
         self.clock = 0
 
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return isinstance(instr.op, Loop) and len(instr.results) > len(instr.args) - 2
+
     def add(self, instr: Instr) -> None:
         super().add(instr)
         self._take(list(taken_by(instr)))
@@ -69,7 +73,10 @@ class Recompute(Rewriter):
             and len(recipe.element.params) == len(args) - 1
             and all(self.taken_at.get(source, 0) <= recipe.made_at for source in recipe.sources)
         ):
-            return self.splice(recipe.element, args[1:])
+            self.decides = True
+            results = self.splice(recipe.element, args[1:])
+            self.decides = False
+            return results
         if instr.blocks and not isinstance(instr.op, If | Match):
             self._take(args)
         return super().rewrite(instr, args)
@@ -124,7 +131,10 @@ class Recompute(Rewriter):
         if self.only_views or not all(read and read.once for read in reads):
             return False
         if len(reads) > 1:
-            return work <= _CHEAP and streams <= 1 and len(reads) <= _MOST_READERS
+            # A product may be fused with a sum in one copy and not in another, and copies that
+            # differ would mislead the comparison by which the gradient of `max` finds its winner.
+            exact = (work == 1 and not streams) or all(i.op != Elementwise("mul") for i in instrs)
+            return exact and work <= _CHEAP and streams <= 1 and len(reads) <= _MOST_READERS
         return work <= _CHEAP or not (reads[0] and reads[0].in_step)
 
 

@@ -29,7 +29,7 @@ from esque.ceir.values import (
     sizes,
     substitute_type,
 )
-from esque.ceir.walk import Effects
+from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
 from esque.optimize.facts import Facts
 from esque.optimize.traits import REDUCTIONS, identity, is_plain, is_signed, is_speculable
@@ -44,20 +44,26 @@ _MOST_SPECULATED = 8
 
 
 class Rewriter(Simplifier):
+    # Whether to try to decide the comparisons that are copied. Those that are new always are.
+    decides = False
+
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(effects)
         self.function = function
         self.facts = Facts()
-        for param in function.params[: function.size_count]:
-            self.facts.assume(Dim.of(param))
-        for param in function.params:
-            for dim in shape_of(param.type):
-                self.facts.assume(dim)
+        self.facts.assume(*map(Dim.of, function.params[: function.size_count]))
+        self.facts.assume(*(dim for param in function.params for dim in shape_of(param.type)))
 
     @classmethod
     def run(cls, function: Function, effects: Effects) -> None:
         """Replaces a function's body by its rewritten copy."""
-        function.body = prune(cls(function, effects).body(function.body), effects)
+        if any(map(cls.concerns, instrs_in(function.body.instrs))):
+            function.body = prune(cls(function, effects).body(function.body), effects)
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        """A quick test, without which on some instruction the pass has nothing to do."""
+        return isinstance(instr.op, Loop)
 
     @contextmanager
     def scope(self) -> Iterator[list[Instr]]:
@@ -74,7 +80,8 @@ class Rewriter(Simplifier):
     # Building
 
     def compute(self, primitive: str, *args: Atom) -> Atom:
-        return self.make(Elementwise(primitive), *args)
+        decided = self._decide(primitive, args)
+        return decided or self.make(Elementwise(primitive), *args)
 
     def load(self, whole: Atom, indices: Sequence[Extent]) -> Atom:
         return self.make(Load(), whole, *sizes(indices)) if indices else whole
@@ -88,9 +95,9 @@ class Rewriter(Simplifier):
         """A loop whose block is `step(index, *states)`, given the index as a dimension."""
 
         def body(index: Var, *states: Var) -> Iterable[Atom]:
-            for margin in (count - 1, Dim.of(index), count - 1 - Dim.of(index)):
-                self.facts.assume(margin)
-            return step(Dim.of(index), *states)
+            i = Dim.of(index)
+            self.facts.assume_later(lambda: (count - 1, i, count - 1 - i))
+            return step(i, *states)
 
         params = [Var("i", I64), *(Var("", state.type) for state in initial)]
         return self.emit(op, [ZERO, size(count), *initial], [self.block(params, body)])
@@ -144,8 +151,7 @@ class Rewriter(Simplifier):
     # Conditions
 
     def assume(self, condition: Atom, truth: bool) -> None:
-        for margin in self.margins(condition, truth):
-            self.facts.assume(margin)
+        self.facts.assume_later(lambda: self.margins(condition, truth))
 
     def margins(self, condition: Atom, truth: bool, depth: int = 4) -> list[Extent]:
         """What is at least zero when a condition has the given truth."""
@@ -217,8 +223,8 @@ class Rewriter(Simplifier):
                 for a, b in (args, args[::-1]):
                     if isinstance(a, Const):
                         return b if a == neutral else a
-            case Elementwise(name) if name in _OPPOSITE and all(is_signed(a.type) for a in args):
-                return self._fold_comparison(name, dim_of(args[1]) - dim_of(args[0]))
+            case Elementwise(name) if self.decides and (decided := self._decide(name, args)):
+                return decided
         return super().fold(op, args, type)
 
     def _fold_load(self, whole: Atom, indices: Sequence[Atom], type: Type) -> Atom | None:
@@ -249,7 +255,10 @@ class Rewriter(Simplifier):
                     return self.compute(name, kept, self.one(Elementwise("select"), test, *sides))
         return None
 
-    def _fold_comparison(self, name: str, gap: Extent) -> Atom | None:
+    def _decide(self, name: str, args: Sequence[Atom]) -> Atom | None:
+        if name not in _OPPOSITE or not all(is_signed(arg.type) for arg in args):
+            return None
+        gap = dim_of(args[1]) - dim_of(args[0])
         if not all(map(self.facts.knows, gap.symbols())):
             return None
         for claim, truth in ((name, TRUE), (_OPPOSITE[name], FALSE)):

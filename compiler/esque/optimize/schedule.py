@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 from esque.ceir.control import Loop
 from esque.ceir.low import Role, Sweep
@@ -22,13 +23,21 @@ _LATENCY = 4  # of a step that has to wait for the one before
 _WORTH_THREADS = 50_000
 
 
-def schedule(body: Block) -> Block:
-    scheduler = _Scheduler()
+class _Around(NamedTuple):
+    """What encloses an instruction."""
+
+    loop: bool
+    vector: bool = False
+    threads: bool = False
+
+
+def schedule(body: Block, recursive: bool) -> Block:
+    scheduler = Scheduler()
     scheduler.estimate(body)
-    return scheduler.block(body, in_vector=False, in_threads=False)
+    return scheduler.block(body, _Around(loop=recursive))
 
 
-class _Scheduler:
+class Scheduler:
     def __init__(self) -> None:
         self.summaries = Summaries()
         self.roles: dict[Instr, list[Role]] = {}
@@ -48,18 +57,18 @@ class _Scheduler:
         self.roles[loop] = roles_of(loop, self.summaries)
         waits = any(not shape_of(state.type) for state in loop.args[2:])
         scalar = steps_of(loop) * (step + 1 + _LATENCY * waits)
-        vector = vector_cost(loop, self.summaries) if self._is_parallel(loop) else math.inf
+        vector = vector_cost(loop) if self.is_parallel(loop) else math.inf
         if vector < scalar:
             self.vectors.add(loop)
         self.costs[loop] = min(vector, scalar)
         return self.costs[loop]
 
-    def _is_parallel(self, loop: Instr) -> bool:
+    def is_parallel(self, loop: Instr) -> bool:
         return "carried" not in self.roles[loop] and not self.summaries[loop].fails
 
     def _suits_threads(self, loop: Instr) -> bool:
         """Threads must not share what is counted: enums, and tensors that a step would copy."""
-        if not self._is_parallel(loop) or (count_of(loop).as_int or 2) < 2:
+        if not self.is_parallel(loop) or (count_of(loop).as_int or 2) < 2:
             return False
         nested = list(instrs_in([loop]))
         counts = [count_of(instr).as_int for instr in nested if isinstance(instr.op, Loop)]
@@ -70,18 +79,19 @@ class _Scheduler:
         inner = loop.blocks[0].instrs
         return numbers and all(outside.isdisjoint(self.summaries[i].takes) for i in inner)
 
-    def block(self, block: Block, in_vector: bool, in_threads: bool) -> Block:
-        instrs = [self.instr(instr, in_vector, in_threads) for instr in block.instrs]
-        return replace(block, instrs=tuple(instrs))
+    def block(self, block: Block, around: _Around) -> Block:
+        return replace(block, instrs=tuple([self.instr(instr, around) for instr in block.instrs]))
 
-    def instr(self, instr: Instr, in_vector: bool, in_threads: bool) -> Instr:
+    def instr(self, instr: Instr, around: _Around) -> Instr:
         if not instr.blocks:
             return instr
         op = instr.op
         if isinstance(op, Loop):
-            vector = not in_vector and instr in self.vectors
-            threads = not in_vector and not in_threads and self._suits_threads(instr)
+            vector = not around.vector and instr in self.vectors
+            # A flat loop that runs again and again is too rarely long to be worth the code.
+            long = not around.loop or self.summaries[instr].has_loops
+            threads = long and not (around.vector or around.threads) and self._suits_threads(instr)
             op = Sweep(op.reverse, op.reassociate, tuple(self.roles[instr]), vector, threads)
-            in_vector, in_threads = in_vector or vector, in_threads or threads
-        blocks = tuple([self.block(block, in_vector, in_threads) for block in instr.blocks])
+            around = _Around(True, around.vector or vector, around.threads or threads)
+        blocks = tuple([self.block(block, around) for block in instr.blocks])
         return Instr(op, instr.args, instr.results, blocks, instr.origin)

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 
 from esque.ceir.builder import Copier
 from esque.ceir.control import Call, Fail, If, Loop
-from esque.ceir.low import Allocate, Load
+from esque.ceir.low import Allocate, Gemm, Load
 from esque.ceir.nodes import Function, Instr
 from esque.ceir.ops import Broadcast, Unpack
 from esque.ceir.values import Atom, Const, Var, shape_of
-from esque.ceir.walk import Effects
+from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
 from esque.simplify import prune
 
@@ -31,7 +31,8 @@ class _Number:
 
 
 def share(function: Function, effects: Effects) -> None:
-    function.body = prune(Sharer().body(function.body), effects)
+    if sum(isinstance(instr.op, Loop | Gemm) for instr in instrs_in(function.body.instrs)) > 1:
+        function.body = prune(Sharer().body(function.body), effects)
 
 
 class Sharer(Copier):

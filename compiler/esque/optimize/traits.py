@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from esque.ceir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
 from esque.ceir.low import Gemm, Load, Store
-from esque.ceir.nodes import Block, Instr
+from esque.ceir.nodes import Block, Instr, Op
 from esque.ceir.ops import Conform, Construct, Convert, Elementwise, Reshape, Unpack
 from esque.ceir.values import (
     Atom,
@@ -25,6 +25,7 @@ from esque.ceir.values import (
     vars_in,
     vars_in_type,
 )
+from esque.ceir.walk import instrs_in
 from esque.dims import Dim
 from esque.optimize.facts import quotients
 from esque.scalars import Scalar
@@ -106,6 +107,16 @@ def is_speculable(instr: Instr) -> bool:
 def is_map(instr: Instr) -> bool:
     """Whether this is a loop with no states."""
     return isinstance(instr.op, Loop) and len(instr.args) == 2
+
+
+def inner_loops(instr: Instr) -> list[Instr]:
+    """If this is a loop, those directly inside it."""
+    inside = instr.blocks[0].instrs if isinstance(instr.op, Loop) else ()
+    return [inner for inner in inside if isinstance(inner.op, Loop)]
+
+
+def holds(instr: Instr, kind: type[Op]) -> bool:
+    return any(isinstance(inner.op, kind) for inner in instrs_in([instr]))
 
 
 def index_of(loop: Instr) -> Var:

@@ -36,6 +36,8 @@ def _unrolled_size(instr: Instr) -> float:
 
 
 class Unroll(Rewriter):
+    concerns = staticmethod(is_unrollable)
+
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         if not is_unrollable(instr):
             return super().rewrite_loop(instr, op, args)
@@ -55,6 +57,10 @@ class Registers(Rewriter):
         for instr in instrs_in(function.body.instrs):
             if isinstance(instr.op, Load | Store) and not _has_constant_place(instr.op, instr.args):
                 self.indexed.update([instr.args[0], *instr.results])
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return isinstance(instr.op, Loop | Store) and any(is_tiny(r.type) for r in instr.results)
 
     def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
         made = self.definition(args[0]) if isinstance(op, Store) and is_tiny(type) else None

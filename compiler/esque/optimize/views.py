@@ -24,6 +24,10 @@ class Views(Rewriter):
             self.taken.update(taken_by(instr))
             self.kept.update(() if isinstance(instr.op, Call) else taken_by(instr))
 
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return _copied(instr) is not None
+
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         if found := _copied(instr):
             source, row = found
@@ -32,8 +36,7 @@ class Views(Rewriter):
                     self.atoms([source]),
                     [substitute_dim(i, self.copies) for i in row],
                 )
-                pairs = zip(place, shape_of(whole.type))
-                if all(self.facts.proves(i, length - 1 - i) for i, length in pairs):
+                if self.facts.in_bounds(place, shape_of(whole.type)):
                     return [self.load(whole, place)]
         return super().rewrite_loop(instr, op, args)
 
