@@ -57,10 +57,15 @@ class _Checkpointer(Copier):
         self.segments: dict[Instr, _Segments] = {}
         self.shifts: dict[Atom, Extent] = {}  # the first row that a segment's saved tensor holds
         uses = count_uses(block)
-        nested = (inner for instr in instrs_in(block.instrs) for inner in instr.blocks)
-        for inner in (block, *nested):
+        blocks, in_loops = [block], set[Block]()
+        for inner in blocks:
+            for instr in inner.instrs:
+                blocks += instr.blocks
+                if inner in in_loops or isinstance(instr.op, Loop | Until):
+                    in_loops.update(instr.blocks)
             for pair in _pairs(inner, uses):
-                if _may_exceed(pair, budget) and (inner is block or _inputs_last(pair, inner)):
+                within = inner in in_loops
+                if _may_exceed(pair, budget, within) and (not within or _inputs_last(pair, inner)):
                     self.pairs.setdefault(pair.saving, pair)
                     self.pairs.setdefault(pair.reverse, pair)
 
@@ -117,13 +122,19 @@ def _bytes(values: Sequence[Atom], skipped_axes: int = 0) -> Extent:
     return total
 
 
-def _may_exceed(pair: _Pair, budget: int) -> bool:
-    """A few scalars for each row of a tensor that the loop reads are in proportion to it."""
+def _may_exceed(pair: _Pair, budget: int, nested: bool) -> bool:
+    """Checkpoints cost compile time and keep an outer loop from being vectorised.
+
+    So they are left out where two of these hold, which makes them unlikely to be needed: the loop
+    is an inner one, it saves only scalars, and it takes a step for each row of a tensor.
+    """
     total, count = _bytes(pair.private).as_int, shape_of(pair.private[0].type)[0]
     if total is not None:
         return total > budget
     scalars = all(len(shape_of(var.type)) == 1 for var in pair.private)
-    return not (scalars and any(count in shape_of(var.type) for var in reads(pair.saving)))
+    tensors = {*reads(pair.saving), *reads(pair.reverse), *pair.reverse.results}
+    by_rows = any(count in shape_of(var.type) for var in tensors.difference(pair.private))
+    return nested + scalars + by_rows < 2
 
 
 def _inputs_last(pair: _Pair, block: Block) -> bool:

@@ -13,8 +13,18 @@ from dataclasses import dataclass, field
 from esque.autodiff.partials import FLAT, SINGULAR
 from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Conform, Convert, Elementwise, MatMul, Reduce, Reshape, Transpose, Update
-from esque.ceir.values import Atom, Const, Size, Tensor, Var, is_differentiable
+from esque.ceir.ops import (
+    COMPARISONS,
+    Conform,
+    Convert,
+    Elementwise,
+    MatMul,
+    Reduce,
+    Reshape,
+    Transpose,
+    Update,
+)
+from esque.ceir.values import Atom, Const, Size, Tensor, Var, is_differentiable, scalar_of
 from esque.ceir.walk import call_groups, free_vars, instrs_in, is_recursive
 
 # Sets of parameters or results are bit masks. The lowest bit stands for the marked values.
@@ -36,6 +46,7 @@ class Graph:
     sources: defaultdict[Atom, int] = field(default_factory=lambda: defaultdict(int))
     sinks: defaultdict[Atom, int] = field(default_factory=lambda: defaultdict(int))
     singular: set[Instr] = field(default_factory=set)
+    integer_tests: set[Atom] = field(default_factory=set)
 
     def solve(self) -> None:
         for k, param in enumerate(self.function.params):
@@ -150,6 +161,8 @@ class Slopes(_Analysis):
                 isinstance(instr.args[0], Size | Const) or instr.args[0] in sizes
             ):
                 counts.add(instr.results[0])
+            if _compares_integers(instr):
+                graph.integer_tests.update(instr.results)
             if _is_singular(instr, counts):
                 graph.singular.add(instr)
                 graph.sources[instr.results[0]] |= MARK
@@ -174,7 +187,7 @@ class Slopes(_Analysis):
                 yield from zip(instr.blocks[0].results[count:], instr.results[count:])
             if isinstance(op, Match) and entering:
                 yield from ((instr.args[0], p) for arm in instr.blocks for p in arm.params)
-            if isinstance(op, If | Match) and entering:
+            if isinstance(op, If) and entering and instr.args[0] not in graph.integer_tests:
                 used = [set(free_vars(arm)) for arm in instr.blocks]
                 graph.mark_sinks(set.union(*used) - set.intersection(*used))
         elif isinstance(op, Call) and not getattr(op.function, self._rule):
@@ -183,6 +196,11 @@ class Slopes(_Analysis):
             if isinstance(op, Elementwise) and op.name in ("select", "mul_zero"):
                 graph.mark_sinks(instr.args)
             yield from ((arg, result) for arg in instr.args for result in instr.results)
+
+
+def _compares_integers(instr: Instr) -> bool:
+    compares = isinstance(instr.op, Elementwise) and instr.op.name in COMPARISONS
+    return compares and scalar_of(instr.args[0].type).is_integer
 
 
 def _is_singular(instr: Instr, counts: set[Atom]) -> bool:

@@ -118,7 +118,8 @@ def through_reduction(s: Site, op: Reduce) -> Atom:
     def along_axis(reduced: Atom) -> Atom:
         return s.builder.broadcast(reduced, [shape_of(s.a.type)[op.axis]], op.axis)
 
-    chosen = s("eq", s.a, along_axis(s.y))
+    # Not `s.y`: if that was saved and the operand replayed, they may differ in the last bit.
+    chosen = s("eq", s.a, along_axis(s.builder.one(op, s.a)))
     ties = s.builder.sum_axes(s.builder.one(Convert(scalar_of(s.a.type)), chosen), 1, op.axis)
     return s("select", chosen, s("mul", s.d, along_axis(s("div", 1, ties))), 0)
 

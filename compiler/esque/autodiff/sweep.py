@@ -16,9 +16,9 @@ from esque.ceir.builder import Builder, Copier
 from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Unpack
-from esque.ceir.values import Atom, Enum, Tensor, Var, is_differentiable, scalar_of
+from esque.ceir.values import Atom, Enum, Tensor, Var, const, is_differentiable, scalar_of
 from esque.ceir.walk import instrs_in, reads
-from esque.scalars import Scalar
+from esque.scalars import BOOL, Scalar
 
 # Each level of nesting replays the levels inside it. Past this many, results are saved instead,
 # so that a gradient costs a bounded multiple of its function.
@@ -202,7 +202,10 @@ class Sweep:
             )
         names = [variant.name for variant in variants] or ["Then", "Else"]
         saving, arms = self._bridge_arms(instr, plans, names)
-        for value, total in zip(touched, b.emit(instr.op, instr.args, arms)):
+        exact = variants or subject in self.active.graph.integer_tests
+        if not exact and any(arm.saved for arm in plans):
+            saving, subject = _with_arm_taken(saving)
+        for value, total in zip(touched, b.emit(instr.op, [subject], arms)):
             adj.add(value, total)
         return saving
 
@@ -234,3 +237,13 @@ class Sweep:
             backward_arms.append(Block(params, tuple(back.instrs), tuple(results)))
         saving = replace(instr, results=(*instr.results, *extra), blocks=tuple(forward_arms))
         return saving, backward_arms
+
+
+def _with_arm_taken(branch: Instr) -> tuple[Instr, Var]:
+    """An `If` that also says which arm ran. Replaying a float comparison might say otherwise."""
+    taken = Var("taken", BOOL)
+    arms = (
+        replace(arm, results=(*arm.results, const(number == 0, BOOL)))
+        for number, arm in enumerate(branch.blocks)
+    )
+    return replace(branch, results=(*branch.results, taken), blocks=tuple(arms)), taken

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from esque.ceir.control import Assert, Fail, If, Loop, Match
 from esque.ceir.nodes import Instr, Op
 from esque.ceir.ops import Broadcast, Construct, Unpack
-from esque.ceir.values import Atom, Const, Enum, Var, dim_of, substitute_type
+from esque.ceir.values import Atom, Const, Enum, Var, const, dim_of, substitute_type
 from esque.ceir.walk import Effects
+from esque.scalars import BOOL
 from esque.simplify.algebra import Algebra
 
 Key = tuple[Op, tuple[Atom, ...]]
@@ -68,14 +69,14 @@ class Simplifier(Algebra):
         return self.available.get((op, tuple(args))) or self.copy(instr, op, args)
 
     def _branch(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        """A result that is the same in every arm comes from outside them."""
-        results = self.copy(instr, instr.op, args)
-        arms = self.instrs[-1].blocks
-        columns = zip(*(arm.results for arm in arms))
-        return [
-            column[0] if len(arms) > 1 and len(set(column)) == 1 else result
-            for result, column in zip(results, columns)
-        ]
+        """A result that is the same in every arm, or is the condition, comes from outside."""
+        results: list[Atom] = [*self.copy(instr, instr.op, args)]
+        for k, column in enumerate(zip(*(arm.results for arm in self.instrs[-1].blocks))):
+            if len(column) > 1 and len(set(column)) == 1:
+                results[k] = column[0]
+            elif isinstance(instr.op, If) and column == (const(True, BOOL), const(False, BOOL)):
+                results[k] = args[0]
+        return results
 
     def _loop(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         """A state that no step changes is its initial value."""
