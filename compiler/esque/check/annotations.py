@@ -149,6 +149,16 @@ def stored_function(cx: Context, span: Span) -> tree.Expr:
     return cx.report("E0312", "a function cannot be returned or stored", span, help=help)
 
 
+def names_type(cx: Context, node: ast.Expr) -> bool:
+    """Whether something in a callee's brackets is a type, and not a size."""
+    if isinstance(node, ast.Index):
+        return names_type(cx, node.base)
+    if isinstance(node, ast.Name) and (local := cx.local(node.text)):
+        return local.kind == "type"
+    is_scalar = isinstance(node, ast.Name) and node.text in SCALARS
+    return is_scalar or isinstance(node, ast.Tuple) or _is_declared(cx, node)
+
+
 def _is_declared(cx: Context, node: ast.Expr) -> bool:
     found = peek(cx, node)
     return isinstance(found, Item) and found.kind in ("struct", "enum")
@@ -203,7 +213,7 @@ def generic_argument(cx: Context, generic: Generic, node: ast.Expr) -> Type | Si
 
 def dimension(cx: Context, node: ast.Expr) -> Size | None:
     size = written_size(cx, node)
-    if size is not None and (size.as_int or 0) < 0:
+    if size is not None and (size.as_int or 0) < 0 and not cx.has_folded_size:
         cx.report("E0309", f"a size cannot be negative, and this is {size}", node.span)
         return None
     return size
@@ -261,11 +271,10 @@ def _size_named(cx: Context, node: ast.Expr) -> Size | None:
             return None
     target = lookup(cx, node)
     if isinstance(target, Binding) and target.kind != "type":
-        if target.type is ERROR:
-            return None
-        if not target.mutable and narrow(target.type, INTEGER):
-            return size_of_variable(cx, target.symbol)
-        why = "it is mutable" if target.mutable else f"it is `{cx.show(target.type)}`"
+        is_pending = target.kind == "parameter" and not target.annotated  # so it is no scalar
+        if not target.mutable and not is_pending and narrow(target.type, INTEGER):
+            return None if target.type is ERROR else size_of_variable(cx, target.symbol)
+        why = "it is mutable" if target.mutable else "it is not an integer"
     elif isinstance(target, Item) and target.kind == "dim":
         symbol = constants.named_size(cx.db, target.ref)
         return symbol and Dim.of(symbol)

@@ -114,7 +114,7 @@ class _Application:
         ordered = [instance.conformed(args[i], param.type) for i, param in enumerate(params)]
         refuse_aliases(cx, ordered)
         result = cx.limit(tensor(instance.of(self.signature.result), self.batch))
-        if not self.sizes and not instance.is_invalid:
+        if not (self.sizes or instance.is_invalid or cx.has_folded_size):
             result = self._nonnegative(result)
         if instance.is_invalid and self.signature.generics:
             result = ERROR

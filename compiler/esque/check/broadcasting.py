@@ -108,13 +108,11 @@ def _leafwise(cx: Context, operation: Operation, left: tree.Expr, right: tree.Ex
         message = f"`{operation.name}` cannot combine `{shown}` with `{cx.show(other.type)}`"
         help = f"the other side must be a `{shown}` too, or one float"
         return cx.report("E0301", message, operation.span, help=help).type
-    if isinstance(other.type, Unknown):
-        # It is converted to each leaf's type, so a literal keeps its digits where they may differ.
-        leaves = float_leaves(cx.db, whole.type)
-        if len(leaves) == 1 and "compound" not in sorts(leaf := leaves.pop()):
-            expect(cx, other, leaf)
-        else:
-            prefer(other.type, F64)
+    leaves = float_leaves(cx.db, whole.type)
+    if len(leaves) == 1 and "compound" not in sorts(leaf := leaves.pop()):
+        expect(cx, other, leaf)
+    else:  # it is converted to each leaf's type, so a literal keeps all its digits
+        prefer(other.type, F64)
     return whole.type
 
 

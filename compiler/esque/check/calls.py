@@ -13,6 +13,7 @@ from esque.check.invocation import Invocation, abandon, miscounted
 from esque.check.lambdas import function, result_of, use_function
 from esque.check.lookup import describe, is_path, lookup
 from esque.check.mismatch import expect
+from esque.check.names import member_of
 from esque.check.outline import unwrap
 from esque.check.primitives import MANY, RULES
 from esque.check.spelling import counted
@@ -23,7 +24,7 @@ from esque_syntax.source import Span
 
 
 def call(cx: Context, node: ast.Call, expected: Type | None) -> tree.Expr:
-    if isinstance(node.callee, ast.Field) and not is_path(cx, node.callee):
+    if isinstance(node.callee, ast.Field) and not is_path(cx, node.callee, is_called=True):
         return method_habit(cx, node, node.callee)
     args: list[Operand] = [arg.value for arg in node.args]
     labels = [arg.label for arg in node.args]
@@ -52,7 +53,7 @@ def invoke(
     expected: Type | None,
 ) -> tree.Expr:
     path = unwrap(callee)
-    given = path if isinstance(path, ast.Index) and is_path(cx, path.base) else None
+    given = path if isinstance(path, ast.Index) and is_path(cx, path.base, is_called=True) else None
     path = given.base if given else path
     name = path.name if isinstance(path, ast.Field) else path
     text = name.text if isinstance(name, ast.Name) else "this function"
@@ -60,11 +61,13 @@ def invoke(
     call = Invocation(text, span, name.span, args, expected)
     if isinstance(path, ast.Lambda):
         return _apply(cx, call, path)
-    if not is_path(cx, path):
+    if not is_path(cx, path, is_called=True):
         if (type := cx.infer(path).type) is not ERROR:
             _not_callable(cx, path, f"`{cx.show(type)}`")
         return abandon(cx, call)
     target = lookup(cx, path, "function")
+    if isinstance(target, Item) and target.kind == "enum":  # as in `enum Id { Id(i32) }`
+        target = member_of(cx.db, target, target.ref.name) or target
     if isinstance(target, Item) and target.kind == "struct":
         return make_struct(cx, call, target.ref, given, labels)
     if target is not None and (label := next(filter(None, labels), None)):
@@ -108,7 +111,7 @@ def _apply(cx: Context, call: Invocation, callee: Binding | ast.Lambda) -> tree.
         found = function(cx, callee, types)
     else:
         found = use_function(cx, callee, call.callee, types)
-        note = Note(f"`{callee.name}` has one type for all its calls", callee.span)
+        note = Note(f"`{callee.name}` is bound here", callee.span)
         for arg, param in zip(args, found.type.params if isinstance(found.type, Fn) else ()):
             expect(cx, arg, param, lambda: [note])
     return tree.Apply(call.span, result_of(cx, found), found, args)

@@ -32,8 +32,8 @@ from esque_syntax.source import Span
 
 # Something to check, or something that has been: the left side of `|>` arrives as an argument.
 Operand: TypeAlias = ast.Expr | tree.Expr
-# Told of each use of a local function, with the types of its arguments; None if it has no use.
-OnUse: TypeAlias = Callable[[tuple[Type, ...] | None], None]
+# Gives the expression for one use of a local function, from its place and its arguments' types.
+OnUse: TypeAlias = Callable[[Span, tuple[Type, ...]], tree.Expr]
 
 
 class Local(NamedTuple):
@@ -55,9 +55,15 @@ class Context:
         self.bindings: dict[Symbol, Binding] = {}
         self.values: dict[Symbol, tree.Expr] = {}  # of immutable `let`s and opaque sizes
         self.sizes: dict[Symbol, Size] = {}  # those values as sizes, once they are needed
+        # Set once a size is a constant only by way of a variable. What is wrong with such a size
+        # is a run-time error, since a test on the variable may keep it from being reached.
+        self.has_folded_size = False
         self.whole: set[Symbol] = set()  # variables that hold arithmetic on integer literals
-        self.closures: dict[Symbol, OnUse] = {}  # for each local function
-        self.unused: dict[Symbol, OnUse] = {}  # those of them that have not been checked yet
+        self.functions: dict[Symbol, OnUse] = {}  # the local ones
+        self.unused: dict[Symbol, Callable[[], None]] = {}  # how to check each if it stays so
+        self.copies = 0  # of lambdas that are used with more than one type
+        # The `let`s of local functions, and where in which block they go once all are known.
+        self.hoisted: list[tuple[list[tree.Statement], int, list[tree.Statement]]] = []
         self.keep_fixes: dict[tree.Expr, Fix] = {}  # for each reduction that drops its axis
         self.checked_early: dict[ast.Expr, tree.Expr] = {}
         self.sites: list[Site] = []

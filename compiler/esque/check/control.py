@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from esque.check import tree
 from esque.check.annotations import parameter_type, stored_function
+from esque.check.closures import Closure
 from esque.check.context import Context
 from esque.check.coverage import check_coverage
 from esque.check.kernels import require_kernel
-from esque.check.lambdas import bind_function, names_function
+from esque.check.lambdas import names_function
 from esque.check.mismatch import check, discard, evaluate, expect, tail
 from esque.check.mutation import assign, loop_header
-from esque.check.operators import condition, is_whole_arithmetic
+from esque.check.operators import condition
 from esque.check.patterns import pattern
-from esque.check.sizes import contained
+from esque.check.sizes import contained, is_whole_arithmetic
 from esque.check.types import ERROR, UNIT, Fn, Type
 from esque.scalars import STRING
 from esque_syntax import ast
@@ -38,7 +39,7 @@ def block(cx: Context, node: ast.Block, expected: Type | None) -> tree.Expr:
     statements: list[tree.Statement] = []
     with cx.scoped(node.span):
         for statement in node.statements:
-            statements += _statement(cx, statement)
+            _statement(cx, statement, statements)
         if node.value is not None:
             value = cx.infer(node.value, expected)
         elif any(_is_exit(statement) for statement in statements):
@@ -53,16 +54,16 @@ def _is_exit(statement: tree.Statement) -> bool:
     return isinstance(statement, tree.Let) and diverges(statement.value)
 
 
-def _statement(cx: Context, node: ast.Statement) -> list[tree.Statement]:
+def _statement(cx: Context, node: ast.Statement, block: list[tree.Statement]) -> None:
     if isinstance(node, ast.Let):
-        return [_let(cx, node)]
-    if isinstance(node, ast.Assign):
-        return assign(cx, node)
-    if isinstance(node, ast.For):
-        return [_for(cx, node)]
-    if node.semicolon:
-        return [evaluate(cx.infer(node.value, UNIT))]
-    return [evaluate(_dropped(cx, node.value))]
+        _let(cx, node, block)
+    elif isinstance(node, ast.Assign):
+        block += assign(cx, node)
+    elif isinstance(node, ast.For):
+        block.append(_for(cx, node))
+    else:
+        value = cx.infer(node.value, UNIT) if node.semicolon else _dropped(cx, node.value)
+        block.append(evaluate(value))
 
 
 def _dropped(cx: Context, node: ast.Expr) -> tree.Expr:
@@ -85,13 +86,14 @@ def _dropped(cx: Context, node: ast.Expr) -> tree.Expr:
     return discard(cx, value)
 
 
-def _let(cx: Context, node: ast.Let) -> tree.Let:
+def _let(cx: Context, node: ast.Let, block: list[tree.Statement]) -> None:
     if node.mutable:
         require_kernel(cx, "`let mut`", node.span._replace(end=node.mutable.end))
     declared = node.type and parameter_type(cx, node.type)
     if isinstance(declared, Fn) or (declared is None and names_function(cx, node.value)):
         if isinstance(node.pattern, ast.Name) and not node.mutable:
-            return bind_function(cx, node, node.pattern, declared)
+            Closure(cx, node, node.pattern, declared, block)
+            return
         value, declared = stored_function(cx, node.value.span), ERROR
     elif declared and (written := node.type):
         value = check(
@@ -105,7 +107,7 @@ def _let(cx: Context, node: ast.Let) -> tree.Let:
     )  # fmt: skip
     if not node.mutable:
         _remember(cx, bound, value)
-    return tree.Let(node.span, bound, value, node.mutable is not None)
+    block.append(tree.Let(node.span, bound, value, node.mutable is not None))
 
 
 def _remember(cx: Context, bound: tree.Pattern, value: tree.Expr) -> None:

@@ -15,7 +15,9 @@ from esque_syntax import ast
 def conclude(cx: Context) -> None:
     """Run the checks that had to wait until nothing more can be inferred."""
     while cx.unused:
-        next(reversed(cx.unused.values()))(None)
+        next(reversed(cx.unused.values()))()
+    for block, position, lets in reversed(cx.hoisted):
+        block[position:position] = lets
     cx.solver.settle()
     for check in cx.later:
         check()

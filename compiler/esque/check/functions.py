@@ -97,7 +97,7 @@ def _function(cx: Context, node: ast.Function) -> tree.Expr:
     written = signatures[cx.ref.name]
     for position, param in enumerate(written.params):
         if isinstance(param.type, Fn):
-            cx.closures[param.symbol] = partial(_use_parameter, cx, position, written)
+            cx.functions[param.symbol] = partial(_use_parameter, cx, position, written)
     for attribute in node.attributes:
         for arg in attribute.args or [] if attribute.name.text in RULES else []:
             if found := names.resolve_dotted(cx.db, cx.ref.module, arg.name.text):
@@ -121,9 +121,12 @@ def _function(cx: Context, node: ast.Function) -> tree.Expr:
     return value
 
 
-def _use_parameter(cx: Context, position: int, written: Signature, _: object) -> None:
-    cx.sites.append(Site(position, Span(0, 0)))
+def _use_parameter(
+    cx: Context, position: int, written: Signature, span: Span, _: object
+) -> tree.Expr:
+    cx.sites.append(Site(position, span))
     cx.effects += "io" in written.attributes
+    return tree.Use(span, written.params[position].type, written.params[position].symbol)
 
 
 def _without_result(cx: Context, node: ast.Function) -> tree.Expr:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from esque.check import tree
-from esque.check.annotations import generic_argument
+from esque.check.annotations import generic_argument, names_type
 from esque.check.broadcasting import holds_floats
 from esque.check.context import Context
 from esque.check.facts import Instantiation
@@ -55,7 +55,8 @@ class Instance:
         if node is None:
             return
         cx, sizes = self.cx, [g for g in generics if isinstance(g, Symbol)]
-        chosen = sizes if len(node.args) == len(sizes) else generics
+        is_sizes = len(node.args) == len(sizes) and not any(names_type(cx, a) for a in node.args)
+        chosen = sizes if is_sizes else generics
         if len(node.args) > len(chosen):
             takes = counted(len(generics), "generic argument")
             message = f"`{self.call.name}` takes {takes}, but is given {len(node.args)}"
@@ -159,6 +160,7 @@ class Instance:
         if any(isinstance(generic, TypeParam) for generic in self.generics):
             self._finish_types({part for type in declared for part in parts(type)})
         found = {generic: self._resolved(self.arguments[generic]) for generic in self.generics}
+        signed = signed or cx.has_folded_size
         for generic, value in found.items():
             if isinstance(value, Dim) and not signed and (value.as_int or 0) < 0:
                 message = f"`{self.call.name}` would need `{generic.name} = {value}`"

@@ -40,12 +40,12 @@ def _params(cx: Context, node: ast.Function) -> tuple[Param, ...]:
     for param in node.params:
         refuse_repeat(cx, param.name)
         binding = cx.bind("parameter", param.name, ERROR, node.name.span.end)
-        binding.annotated, binding.mutable = True, param.by_ref
+        binding.mutable = param.by_ref
         bindings.append(binding)
     # Plain names first, since an integer parameter may be a size of one that comes before it.
     pairs = sorted(zip(node.params, bindings), key=lambda p: not isinstance(p[0].type, ast.Name))
     for param, binding in pairs:
-        binding.type = parameter_type(cx, param.type)
+        binding.type, binding.annotated = parameter_type(cx, param.type), True
         if param.by_ref and not node.is_kernel:
             require_kernel(cx, "a `&mut` parameter", param.span)
         elif param.by_ref and isinstance(binding.type, Fn):

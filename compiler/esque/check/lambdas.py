@@ -1,4 +1,4 @@
-"""Functions as arguments: lambdas, names that stand for them, and those that `let` binds."""
+"""Functions as arguments: lambdas, and the names that stand for them."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from esque.check import tree
 from esque.check.annotations import value_type
-from esque.check.context import Context, Local, Operand
-from esque.check.facts import Binding, Site
+from esque.check.context import Context, Operand
+from esque.check.facts import Binding
 from esque.check.lookup import describe, is_path, local_function, peek
 from esque.check.mismatch import discard, expect
 from esque.check.outline import unwrap
@@ -65,7 +65,7 @@ def result_of(cx: Context, function: tree.Expr) -> Type:
 
 def _can_be_called(cx: Context, node: ast.Expr) -> bool:
     node = node.base if isinstance(node, ast.Index) else node
-    if not is_path(cx, node):
+    if not is_path(cx, node, is_called=True):
         return False
     found = peek(cx, node)
     if found is None:
@@ -75,8 +75,7 @@ def _can_be_called(cx: Context, node: ast.Expr) -> bool:
 
 def use_function(cx: Context, local: Binding, span: Span, params: tuple[Type, ...]) -> tree.Expr:
     cx.use(local, span)
-    cx.closures[local.symbol](params)
-    return tree.Use(span, local.type, local.symbol)
+    return cx.functions[local.symbol](span, params)
 
 
 def built(
@@ -147,56 +146,3 @@ def _param(cx: Context, node: ast.LambdaParam, type: Type, start: int) -> tree.P
         cx.solver.require(type, written, blame)
         type = written
     return pattern(cx, node.pattern, type, "lambda", start, annotated=node.type is not None)
-
-
-def bind_function(cx: Context, node: ast.Let, name: ast.Name, declared: Type | None) -> tree.Let:
-    """`let f = |x| ...`. It is checked at its first use, which says what its parameters are."""
-    scope, kept = cx.scope.copy(), (cx.result, cx.lambda_start)
-    binding = cx.bind("let", name, Fn((), ERROR), node.span.end)
-    binding.annotated = declared is not None
-    let = tree.Let(node.span, tree.Bind(name.span, UNIT, binding.symbol), _nothing(name), False)
-    sites: list[Site] = []
-
-    def check_once(params: tuple[Type, ...] | None) -> None:
-        cx.closures[binding.symbol] = repeat
-        cx.unused.pop(binding.symbol)
-        if params is None:
-            _check_unused(cx, scope, node.value)
-            return
-        here, cx.scope, before = (cx.scope, cx.result, cx.lambda_start), scope, len(cx.sites)
-        cx.result, cx.lambda_start = kept
-        result = declared.result if isinstance(declared, Fn) else None
-        let.value = function(cx, node.value, params, result)
-        cx.scope, cx.result, cx.lambda_start = here
-        sites.extend(dict.fromkeys(cx.sites[before:]))
-        let.pattern.type = let.value.type
-        binding.type = let.value.type if let.value.type is not ERROR else _broken(params)
-
-    def repeat(_: tuple[Type, ...] | None) -> None:
-        cx.sites += sites
-        cx.effects += any(site.is_io for site in sites)
-
-    cx.closures[binding.symbol] = cx.unused[binding.symbol] = check_once
-    value = unwrap(node.value)
-    if isinstance(declared, Fn):
-        check_once(declared.params)
-    elif isinstance(value, ast.Lambda) and all(param.type for param in value.params):
-        check_once(tuple(Unknown(ANY) for _ in value.params))
-    return let
-
-
-def _nothing(name: ast.Name) -> tree.Expr:
-    return tree.MakeTuple(name.span, UNIT, [])
-
-
-def _broken(params: tuple[Type, ...]) -> Fn:
-    return Fn((ERROR,) * len(params), ERROR)
-
-
-def _check_unused(cx: Context, scope: dict[str, Local], node: ast.Expr) -> None:
-    """Nothing says what its parameters are, so only what does not depend on them is checked."""
-    if isinstance(node := unwrap(node), ast.Lambda):
-        here, cx.scope, sites = cx.scope, scope, len(cx.sites)
-        _lambda(cx, node, (ERROR,) * len(node.params), None)
-        cx.scope = here
-        del cx.sites[sites:]

@@ -11,6 +11,7 @@ MAX_SIZE_WEIGHT = 500  # terms and factors in one size
 MAX_SIZE = 2**63 - 1
 MAX_TYPE_PARTS = 5_000
 MAX_RANK = 32
+MAX_CLOSURE_COPIES = 500  # of `let` lambdas in one function, for uses at other types
 MAX_SPECIALISATIONS = 10_000  # copies of generic functions that one function needs
 
 

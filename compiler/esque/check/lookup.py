@@ -7,7 +7,7 @@ from esque.check.builtins import Builtin
 from esque.check.context import Context
 from esque.check.facts import STD, Binding, Global, Item, Member, Module, Target
 from esque.check.sources import exists, parsed
-from esque.check.types import Fn
+from esque.check.types import Fn, Named, element_of
 from esque.scalars import SCALARS
 from esque_syntax import ast
 from esque_syntax.diagnostics import Fix
@@ -42,7 +42,7 @@ ADVICE = {
 }
 
 
-def is_path(cx: Context, node: ast.Expr) -> bool:
+def is_path(cx: Context, node: ast.Expr, is_called: bool = False) -> bool:
     """Whether this is a name, or a dotted name that leads through modules and enums."""
     if isinstance(node, ast.Name):
         return True
@@ -51,8 +51,13 @@ def is_path(cx: Context, node: ast.Expr) -> bool:
     root = node.base
     while isinstance(root, ast.Field):
         root = root.base
-    if not isinstance(root, ast.Name) or root.text in cx.scope:
+    if not isinstance(root, ast.Name):
         return False
+    if local := cx.local(
+        root.text
+    ):  # a variable `std` hides the module only where it could be meant
+        has_fields = isinstance(element_of(cx.solver.resolve(local.type)), Named)
+        return peek(cx, node) is not None and (is_called or not has_fields)
     owner = peek(cx, node.base)
     if owner is None:
         return root is node.base

@@ -9,7 +9,7 @@ from esque.check.annotations import value_type
 from esque.check.broadcasting import Operation, admit, broadcast
 from esque.check.context import Context
 from esque.check.mismatch import clash, expect, mismatch, sizes_in, skeleton, transposing
-from esque.check.sizes import after, integer, known_value, pin, size_of
+from esque.check.sizes import after, integer, is_whole_arithmetic, known_value, pin, size_of
 from esque.check.solver import FLOAT, LOGICAL, NUMERIC, SCALAR, follow, narrow, prefer, sorts
 from esque.check.traits import is_aggregate
 from esque.check.types import ERROR, Size, Tensor, Type, Unknown, dims_of, element_of, tensor
@@ -96,20 +96,6 @@ def condition(cx: Context, node: ast.Expr, role: str) -> tree.Expr:
     function = {"&&": "bit_and(a, b)", "||": "bit_or(a, b)"}.get(role, "select(c, a, b)")
     message = f"`{role}` needs one `bool`, but this is `{cx.show(type)}`"
     return cx.report("E0301", message, expr.span, help=f"element by element, use `{function}`")
-
-
-def is_whole_arithmetic(cx: Context, expr: tree.Expr) -> bool:
-    """Whether this is made of integer literals and sizes, and could yet turn out to be a float."""
-    if not isinstance(type := follow(expr.type), Unknown) or type.allowed != NUMERIC:
-        return False
-    if isinstance(expr, tree.Chain):
-        operands = (expr.first, *(step.operand for step in expr.steps))
-        return all(is_whole_arithmetic(cx, operand) for operand in operands)
-    if isinstance(expr, tree.Unary):
-        return is_whole_arithmetic(cx, expr.operand)
-    if isinstance(expr, tree.Use):
-        return expr.symbol in cx.whole
-    return isinstance(expr, tree.Literal | tree.SizeValue)
 
 
 def _ambiguous_division(cx: Context, left: tree.Expr, right: tree.Expr) -> None:
@@ -263,6 +249,8 @@ def _resize(cx: Context, node: ast.Cast, value: tree.Expr, target: Type) -> tree
     for have, need in zip(sizes_in(found), sizes_in(target)):
         if have.as_symbol in cx.solver.open:
             cx.solver.require(have, need, lambda: None)
+        elif cx.has_folded_size:
+            continue
         elif None not in (pair := (known_value(have), known_value(need))) and pair[0] != pair[1]:
             cx.report("E0316", message, node.span, f"{pair[0]} is not {pair[1]}")
             break

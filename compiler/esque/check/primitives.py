@@ -192,7 +192,8 @@ def _reshape(cx: Context, call: Invocation) -> tree.Expr:
     if type is None:
         return invalid(call)
     result = Tensor(type.element, dims)
-    if all(len(size.terms) < 2 for size in (*dims, *type.dims)):  # or the products could be huge
+    is_small = all(len(size.terms) < 2 for size in (*dims, *type.dims))
+    if is_small and not cx.has_folded_size:
         have, need = product(type.dims), product(dims)
         for arg in (arg for arg, size in zip(args, dims) if size.as_int == -1):
             help = f"write `{cx.show(have // -need)}`"

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from esque.check import tree
 from esque.check.context import Context, Operand
 from esque.check.limits import MAX_SIZE, MAX_SIZE_WEIGHT, weight
-from esque.check.solver import INTEGER, follow, narrow, prefer, sorts
+from esque.check.solver import INTEGER, NUMERIC, follow, narrow, prefer, sorts
 from esque.check.types import ERROR, Size, Symbol, Tuple, Type, Unknown, parts, symbols_in
 from esque.dims import Dim
 from esque.scalars import I32, I64
@@ -44,7 +44,7 @@ def size_of(cx: Context, expr: tree.Expr, atom: Atom = lambda _: None) -> Size |
         case tree.Unary(op="-"):
             found = size_of(cx, expr.operand, atom)
             return None if found is None else -found
-        case tree.Cast() if _keeps_size(expr):
+        case tree.Cast() if _keeps_size(cx, expr):
             return size_of(cx, expr.value, atom)
         case tree.Chain():
             total = size_of(cx, expr.first, atom)
@@ -55,14 +55,28 @@ def size_of(cx: Context, expr: tree.Expr, atom: Atom = lambda _: None) -> Size |
     return atom(expr)
 
 
-def _keeps_size(cast: tree.Cast) -> bool:
+def _keeps_size(cx: Context, cast: tree.Cast) -> bool:
     """A cast between integers does, except that a literal is free to wrap: `300 as u8` is 44."""
     source = follow(cast.value.type)
     if isinstance(source, Unknown):
-        is_integer = "integer" in source.allowed and source.default in (I32, I64)
+        is_integer = source.allowed == INTEGER or is_whole_arithmetic(cx, cast.value)
     else:
         is_integer = sorts(source) == INTEGER
     return is_integer and (_is_wide(cast.type) or not isinstance(cast.value, tree.Literal))
+
+
+def is_whole_arithmetic(cx: Context, expr: tree.Expr) -> bool:
+    """Whether this is made of integer literals and sizes, and could yet turn out to be a float."""
+    if not isinstance(type := follow(expr.type), Unknown) or type.allowed != NUMERIC:
+        return False
+    if isinstance(expr, tree.Chain):
+        operands = (expr.first, *(step.operand for step in expr.steps))
+        return all(is_whole_arithmetic(cx, operand) for operand in operands)
+    if isinstance(expr, tree.Unary):
+        return is_whole_arithmetic(cx, expr.operand)
+    if isinstance(expr, tree.Use):
+        return expr.symbol in cx.whole
+    return isinstance(expr, tree.Literal | tree.SizeValue)
 
 
 def _is_wide(type: Type) -> bool:
@@ -76,6 +90,7 @@ def size_of_variable(cx: Context, symbol: Symbol) -> Size:
         is_plain = isinstance(value, tree.Literal | tree.SizeValue | tree.Use)
         found = size_of(cx, value) if value and (is_plain or _is_wide(value.type)) else None
         cx.sizes[symbol] = found or Dim.of(symbol)
+        cx.has_folded_size |= cx.sizes[symbol].as_int is not None
     return cx.sizes[symbol]
 
 

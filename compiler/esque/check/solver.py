@@ -101,6 +101,7 @@ class Solver:
     def __init__(self) -> None:
         self.open: set[Symbol] = set()  # the sizes being inferred that have no solution yet
         self.pending: list[_Equation] = []  # those that cannot be solved yet
+        self.is_dry = False  # while checking code that will be thrown away
         self._solved: dict[Symbol, Size] = {}
         self._blame: Blame = lambda: None
 
@@ -111,6 +112,28 @@ class Solver:
             return True
         blame()
         return False
+
+    def may_unify(self, a: Type | Size, b: Type | Size) -> bool:
+        """Whether two types differ only in what is still to be inferred. Nothing is decided."""
+        if isinstance(a, Dim) or isinstance(b, Dim):
+            sizes = [self.resolve_size(side) for side in (a, b) if isinstance(side, Dim)]
+            is_open = any(self.open.intersection(size.symbols()) for size in sizes)
+            return is_open or sizes[0] == sizes[-1]
+        a, b = self.resolve(a), self.resolve(b)
+        if a is ERROR or b is ERROR:
+            return True
+        if isinstance(a, Unknown) or isinstance(b, Unknown):
+            return bool(sorts(a) & sorts(b))
+        pairs: tuple[tuple[Type | Size, ...], tuple[Type | Size, ...]]
+        if isinstance(a, Tensor) and isinstance(b, Tensor):
+            pairs = (a.element, *a.dims), (b.element, *b.dims)
+        elif isinstance(a, Tuple) and isinstance(b, Tuple):
+            pairs = a.items, b.items
+        elif isinstance(a, Named) and isinstance(b, Named) and a.ref == b.ref:
+            pairs = a.args, b.args
+        else:
+            return a == b
+        return len(pairs[0]) == len(pairs[1]) and all(map(self.may_unify, *pairs))
 
     def resolve(self, type: Type) -> Type:
         """A type with all that is known so far filled in."""
@@ -183,7 +206,8 @@ class Solver:
         if a is b:
             return True
         if a is ERROR or b is ERROR:
-            self._poison(b if a is ERROR else a)
+            if not self.is_dry:
+                self._poison(b if a is ERROR else a)
             return True
         if isinstance(a, Unknown):
             return self._bind(a, b)
