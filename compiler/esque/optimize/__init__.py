@@ -17,10 +17,12 @@ from esque.optimize.hoist import Hoist
 from esque.optimize.inline import inline_calls
 from esque.optimize.interchange import Interchange
 from esque.optimize.localize import Localize
+from esque.optimize.peel import Peel
 from esque.optimize.products import Products
 from esque.optimize.recompute import Recompute, RecomputeViews
 from esque.optimize.schedule import schedule
 from esque.optimize.share import share
+from esque.optimize.sparse import Sparse
 from esque.optimize.transposes import Transposes
 from esque.optimize.unroll import Registers, Unroll
 from esque.optimize.views import Views
@@ -44,7 +46,9 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Views.run,
     Fuse.run,
     Hoist.run,
+    Sparse.run,
     Transposes.run,
+    Peel.run,
 )
 
 

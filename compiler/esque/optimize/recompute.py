@@ -14,7 +14,7 @@ from esque.ceir.control import If, Loop, Match
 from esque.ceir.low import Load
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Broadcast, Elementwise
-from esque.ceir.values import Atom, Shape, Tensor, Var, element_of, shape_of
+from esque.ceir.values import Atom, Shape, Tensor, Var, element_of, scalar_of, shape_of
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
 from esque.optimize.facts import stride
@@ -48,6 +48,11 @@ class Recompute(Rewriter):
         super().__init__(function, effects)
         self.summaries = Summaries()
         self.reads = _reads(function.body)
+        extremes = [Elementwise(name) for name in ("min", "max", "eq")]
+        self.has_extremes = any(
+            instr.op in extremes and scalar_of(instr.args[0].type).is_float
+            for instr in instrs_in(function.body.instrs)
+        )
         self.recipes: dict[Atom, _Recipe] = {}
         # When each tensor was last handed to something that may update it in place.
         self.taken_at: dict[Atom, int] = {}
@@ -131,9 +136,9 @@ class Recompute(Rewriter):
         if self.only_views or not all(read and read.once for read in reads):
             return False
         if len(reads) > 1:
-            # A product may be fused with a sum in one copy and not in another, and copies that
-            # differ would mislead the comparison by which the gradient of `max` finds its winner.
-            exact = (work == 1 and not streams) or all(i.op != Elementwise("mul") for i in instrs)
+            # A product may be fused with a sum in one copy and not in another. Copies that differ
+            # would mislead code that looks for the greatest element, or subtracts it.
+            exact = not self.has_extremes or (work == 1 and not streams)
             return exact and work <= _CHEAP and streams <= 1 and len(reads) <= _MOST_READERS
         return work <= _CHEAP or not (reads[0] and reads[0].in_step)
 
