@@ -28,7 +28,7 @@ Steps = Callable[[Value, Value, Sequence[State]], list[State]]
 
 # How many terms a sum takes in one block.
 _BLOCK = 1024
-_VECTOR_BLOCK = 8192
+_VECTOR_BLOCK = 16384
 _STEPS_TO_SPILL_A_CELL = 8
 # A loop of at most this many steps is too short to count towards a check for interrupts.
 _BRIEF = 64

@@ -11,7 +11,7 @@ from esque.ceir.nodes import Function
 from esque.ceir.values import Type, scalar_of, shape_of
 from esque.llvm import runtime, scalars
 from esque.llvm.code import Code, Value, commas, i64, ptr
-from esque.llvm.module import Module, support_file
+from esque.llvm.module import Module
 from esque.llvm.program import Program
 from esque.llvm.storage import is_plain, register_type
 from esque.scalars import I32, Scalar
@@ -214,4 +214,4 @@ def _whole(module: Module) -> str:
             "@llvm.compiler.used = appending global [1 x ptr] [ptr @at_exit], "
             'section "llvm.metadata"\n'
         )
-    return module.text(runtime.embedded(module.target), support_file("c"), at_exit)
+    return module.text(runtime.embedded(module.target), at_exit)

@@ -62,6 +62,7 @@ def start_function(program: Program, function: Function) -> Emitter:
 
 def define_function(e: Emitter, function: Function, recursive: bool) -> None:
     code, body = e.code, function.body
+    e.depth = 2 if recursive else 0
     params = [CONTEXT_PARAMETER, *([str(CALLER)] if e.has_caller else [])]
 
     def parameter(type: str) -> Value:

@@ -275,7 +275,13 @@ class Code:
         return self._merge([(initial, before), (final, last)])
 
     def loop(
-        self, start: Value, stop: Value, initial: Sequence[Value], step: Step, by: Value | int = 1
+        self,
+        start: Value,
+        stop: Value,
+        initial: Sequence[Value],
+        step: Step,
+        by: Value | int = 1,
+        is_entered: bool = False,
     ) -> list[Value]:
         """`step(index, values)` for each index from `start` up to `stop`, `by` apart."""
 
@@ -285,7 +291,8 @@ class Code:
             index = self.binary("add nuw", index, by)
             return [index, *following], self.compare("ult", index, stop)
 
-        return self.repeat(self.compare("slt", start, stop), [start, *initial], counted)[1:]
+        enter = TRUE if is_entered else self.compare("slt", start, stop)
+        return self.repeat(enter, [start, *initial], counted)[1:]
 
     def each(self, count: Value, action: Callable[[Value], None]) -> None:
         def step(index: Value, _: list[Value]) -> list[Value]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from esque.ceir.nodes import Origin
 from esque.llvm.code import quoted
 from esque.scalars import Scalar
@@ -15,12 +17,13 @@ def _text(text: str) -> str:
 
 
 class DebugInfo:
-    def __init__(self) -> None:
+    def __init__(self, root: str, file_name: Callable[[Origin], str]) -> None:
+        self._root, self._file_name = root, file_name
         self._nodes: dict[str, str] = {}
         self._unit = ""
 
     def function(self, name: str, symbol: str, origin: Origin) -> str:
-        file = self._file(origin.file)
+        file = self._file(origin)
         self._unit = self._unit or self._node(
             f'distinct !DICompileUnit(language: DW_LANG_C11, file: {file}, producer: "esque", '
             "emissionKind: FullDebug)"
@@ -33,8 +36,7 @@ class DebugInfo:
 
     def location(self, function: str, origin: Origin) -> str:
         scope = self._node(
-            f"!DILexicalBlockFile(scope: {function}, file: {self._file(origin.file)}, "
-            "discriminator: 0)"
+            f"!DILexicalBlockFile(scope: {function}, file: {self._file(origin)}, discriminator: 0)"
         )
         column = origin.column if origin.column < 1 << 16 else 0
         return self._node(f"!DILocation(line: {origin.line}, column: {column}, scope: {scope})")
@@ -56,8 +58,9 @@ class DebugInfo:
         lines.append(f"!llvm.module.flags = !{{{', '.join(flags)}}}")
         return "\n".join(lines) + "\n"
 
-    def _file(self, path: str) -> str:
-        return self._node(f'!DIFile(filename: {_text(path or "<source>")}, directory: ".")')
+    def _file(self, origin: Origin) -> str:
+        name, folder = self._file_name(origin) or "<source>", self._root or "."
+        return self._node(f"!DIFile(filename: {_text(name)}, directory: {_text(folder)})")
 
     def _node(self, node: str) -> str:
         return self._nodes.setdefault(node, f"!{_FIRST_NUMBER + len(self._nodes)}")

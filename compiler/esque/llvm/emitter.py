@@ -51,6 +51,7 @@ class Emitter:
         self.module = program.module
         self.symbol = program.module.symbol(name)
         self.has_caller = has_caller
+        self.depth = 0  # how many loops are around the instruction at hand; recursion counts as two
         self.is_shared_out = False  # whether this is already one thread's part of a loop
         self.code = Code()
         self.values: dict[Var, Value] = {}

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from esque.llvm import scalars
-from esque.llvm.code import TRUE, Code, Value, commas, i64, known, lanes_of, vector_of
+from esque.llvm.code import TRUE, Code, Value, commas, i64, known, lane_type, lanes_of, vector_of
 from esque.llvm.sizes import Sizes
 from esque.llvm.storage import element_bytes, memory_type
 from esque.scalars import Scalar
+
+# Up to this stride, moving whole vectors and shuffling them beats a gather or a scatter.
+_CLOSE = 4
 
 
 def counting(width: int, type: str = "i64") -> Value:
@@ -17,9 +21,33 @@ def counting(width: int, type: str = "i64") -> Value:
 
 
 def leading_lanes(code: Code, count: Value, width: int) -> Value:
-    """A mask of the first `count` lanes, or of them all."""
-    narrow = code.cast("trunc", code.extreme("smin", count, i64(width)), "i32")
-    return code.compare("slt", counting(width, "i32"), code.splat(narrow, width))
+    """A mask of the first `count` lanes. The count fits in an `i32`."""
+    narrow = code.splat(code.cast("trunc", count, "i32"), width)
+    return code.compare("slt", counting(width, "i32"), narrow)
+
+
+def shuffle(code: Code, vector: Value, picks: Sequence[int]) -> Value:
+    """The lanes with these numbers. Past the last lane come zeros."""
+    if list(picks) == list(range(lanes_of(vector.type))):
+        return vector
+    numbers = f"<{len(picks)} x i32> <{commas(f'i32 {pick}' for pick in picks)}>"
+    type = vector_of(lane_type(vector.type), len(picks))
+    return code.pure(type, f"shufflevector {vector}, {vector.type} zeroinitializer, {numbers}")
+
+
+def stream(
+    code: Code, count: Value, width: int, action: Callable[[Value, Value | None], None]
+) -> None:
+    """Calls `action(first, mask)` for groups of lanes that together cover `count` elements."""
+
+    def whole(index: Value, _: list[Value]) -> list[Value]:
+        action(index, None)
+        return []
+
+    middle = code.binary("and", count, -width)
+    code.loop(i64(0), middle, [], whole, by=width)
+    with code.when(code.compare("ne", middle, count)):
+        action(middle, leading_lanes(code, code.binary("sub", count, middle), width))
 
 
 def identity(role: str, scalar: Scalar, width: int = 1) -> Value:
@@ -70,48 +98,65 @@ class Cells:
     stride: Value | None
 
     def load(self) -> Value:
-        code, stride = self.code, self.stride and known(self.stride)
-        type = vector_of(memory_type(self.scalar), self.width)
-        if stride == 0:
+        code = self.code
+        if self.stride == i64(0):
             return scalars.load(code, self.scalar, self.address)
-        idle = Value(type, "zeroinitializer")
-        if stride not in (1, -1):
-            raw = self._gather(idle)
-        elif self.mask is None:
-            raw = self._turned(code.let(type, f"load {type}, {self._lowest()}, {self._aligned}"))
+        type = vector_of(memory_type(self.scalar), self.width)
+        if (places := self._places()) is None:
+            operands = f"{self._aligned(self._each())}, {self._active()}, {type} zeroinitializer"
+            raw = code.let(type, f"call {type} @llvm.masked.gather({operands})")
         else:
-            operands = f"{self._annotated(self._lowest())}, {self._turned(self.mask)}, {idle}"
-            raw = self._turned(code.let(type, f"call {type} @llvm.masked.load({operands})"))
+            whole = vector_of(memory_type(self.scalar), max(places) + 1)
+            start, mask = self._span(places)
+            if mask is None:
+                span = code.let(whole, f"load {whole}, {start}, {self._alignment}")
+            else:
+                operands = f"{self._aligned(start)}, {mask}, {whole} zeroinitializer"
+                span = code.let(whole, f"call {whole} @llvm.masked.load({operands})")
+            raw = shuffle(code, span, places)
         return scalars.from_memory(code, raw, self.scalar)
 
     def store(self, value: Value) -> None:
         code = self.code
         raw = scalars.to_memory(code, code.splat(value, self.width), self.scalar)
-        if (self.stride and known(self.stride)) not in (1, -1):
-            self._scatter(raw)
-        elif self.mask is None:
-            code.do(f"store {self._turned(raw)}, {self._lowest()}, {self._aligned}")
+        if (places := self._places()) is None:
+            operands = f"{raw}, {self._aligned(self._each())}, {self._active()}"
+            code.do(f"call void @llvm.masked.scatter({operands})")
+            return
+        start, mask = self._span(places, has_gaps=max(places) >= self.width)
+        span = self._spread(raw, places)
+        if mask is None:
+            code.do(f"store {span}, {start}, {self._alignment}")
         else:
-            place = self._annotated(self._lowest())
-            operands = f"{self._turned(raw)}, {place}, {self._turned(self.mask)}"
-            code.do(f"call void @llvm.masked.store({operands})")
+            code.do(f"call void @llvm.masked.store({span}, {self._aligned(start)}, {mask})")
 
-    def _gather(self, idle: Value) -> Value:
-        operands = f"{self._annotated(self._each())}, {self._lanes()}, {idle}"
-        return self.code.let(idle.type, f"call {idle.type} @llvm.masked.gather({operands})")
+    def _places(self) -> list[int] | None:
+        """If the elements are close together, where each is in the span from first to last."""
+        stride = self.stride and known(self.stride)
+        if not stride or abs(stride) > _CLOSE:
+            return None
+        places = [lane * abs(stride) for lane in range(self.width)]
+        return places if stride > 0 else places[::-1]
 
-    def _scatter(self, raw: Value) -> None:
-        operands = f"{raw}, {self._annotated(self._each())}, {self._lanes()}"
-        self.code.do(f"call void @llvm.masked.scatter({operands})")
+    def _span(self, places: Sequence[int], has_gaps: bool = False) -> tuple[Value, Value | None]:
+        """Its start, and which of its elements to touch if not all."""
+        start = self.code.offset(self.address, -places[0], memory_type(self.scalar))
+        return start, self._spread(self._active(), places) if self.mask or has_gaps else None
+
+    def _spread(self, vector: Value, places: Sequence[int]) -> Value:
+        lanes = {place: lane for lane, place in enumerate(places)}
+        return shuffle(
+            self.code, vector, [lanes.get(k, self.width) for k in range(max(places) + 1)]
+        )
 
     @property
-    def _aligned(self) -> str:
+    def _alignment(self) -> str:
         return f"align {element_bytes(self.scalar)}"
 
-    def _annotated(self, address: Value) -> str:
-        return f"{address.type} {self._aligned} {address.name}"
+    def _aligned(self, address: Value) -> str:
+        return f"{address.type} {self._alignment} {address.name}"
 
-    def _lanes(self) -> Value:
+    def _active(self) -> Value:
         return self.mask or self.code.splat(TRUE, self.width)
 
     def _each(self) -> Value:
@@ -120,10 +165,3 @@ class Cells:
         code = self.code
         offsets = code.binary("mul", counting(self.width), code.splat(self.stride, self.width))
         return code.offset(self.address, offsets, memory_type(self.scalar))
-
-    def _lowest(self) -> Value:
-        back = 0 if self.stride == i64(1) else 1 - self.width
-        return self.code.offset(self.address, back, memory_type(self.scalar))
-
-    def _turned(self, vector: Value) -> Value:
-        return vector if self.stride == i64(1) else self.code.intrinsic("vector.reverse", vector)

@@ -16,8 +16,10 @@ from esque.llvm.code import Value, i64, known, literal
 from esque.llvm.emitter import Emitter, flatten, regroup, rule
 from esque.llvm.states import State, enter, lend, step
 from esque.llvm.tensors import cell
-from esque.llvm.vectors import vector_steps
+from esque.llvm.vectors import VectorLoop
 from esque.scalars import I64
+
+_SHORT = 16  # steps
 
 
 @rule(Sweep)
@@ -47,8 +49,9 @@ def _run(
 ) -> list[State]:
     # A debugger steps through one lane at a time.
     is_wide = op.vector and not e.module.debug and known(stop) != 1
-    is_wide = is_wide and e.owners.usage.stores_in_place(instr.blocks[0])
-    steps = partial(vector_steps if is_wide else _scalar_steps, e, op, instr, outputs)
+    if is_wide and e.owners.usage.stores_in_place(instr.blocks[0]):
+        return VectorLoop(e, op, instr, states, outputs).run(start, stop)
+    steps = partial(_scalar_steps, e, op, instr, outputs)
     return run_in_blocks(e, op, instr, start, stop, states, steps)
 
 
@@ -62,6 +65,7 @@ def _scalar_steps(
     states: Sequence[State],
 ) -> list[State]:
     (body,), code, stacked = instr.blocks, e.code, instr.results[len(states) :]
+    e.module.has_short_loops |= (known(stop) or _SHORT + 1) <= _SHORT
     last = code.binary("sub", e.index(instr.args[1]), 1) if op.reverse else None
 
     def one(done: Value, parts: list[Value]) -> list[Value]:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Literal
 
 from esque.ceir.nodes import Origin
 from esque.llvm import gemm, mathlib
@@ -14,6 +15,11 @@ from esque.llvm.debug import DebugInfo
 from esque.llvm.storage import HEADER_TYPE
 from esque.llvm.target import Target
 from esque.scalars import Scalar
+
+# How much of LLVM's optimiser a module needs.
+Effort = Literal["none", "by hand", "light", "thorough"]
+# Past this many characters, the thorough passes take seconds.
+_MOST_THOROUGH_TEXT = 400_000
 
 # Endless recursion must overflow the stack, not become an endless loop.
 ATTRIBUTES = 'nounwind "disable-tail-calls"="true"'
@@ -34,15 +40,23 @@ class Module:
     ) -> None:
         self.target = target
         self.root = root  # files are named relative to it, if it is given
-        self.debug = DebugInfo() if debug else None
+        self.debug = DebugInfo(root, self._file_name) if debug else None
         # Whether long computations stop now and then to ask if they should go on.
         self.interruptible = interruptible
         self.definitions: list[str] = []
         self.products: dict[Scalar, None] = {}  # the types whose matrix product is called
+        self.has_short_loops = False  # scalar ones of a known length, which are worth unrolling
         self.frame_bytes = 0  # of all functions together
         self._constants: dict[str, Value] = {}
         self._math: set[tuple[str, Scalar, int]] = set()
         self._symbols = 0
+
+    @property
+    def effort(self) -> Effort:
+        if self.debug:
+            return "none"
+        is_modest = sum(map(len, self.definitions)) < _MOST_THOROUGH_TEXT
+        return "thorough" if self.has_short_loops and is_modest else "light"
 
     def symbol(self, hint: str) -> str:
         """A new name for an internal function."""
@@ -77,9 +91,8 @@ class Module:
         return self.constant(f"[{len(items)} x {items[0].type}] [{commas(items)}]")
 
     def uncounted_block(self, size: int = 0, tag: int = 0, count: int = -1) -> Value:
-        return self.constant(
-            f"{HEADER_TYPE} {{ i64 {count}, i64 {size}, i64 0, i32 0, i32 {tag} }}"
-        )
+        fields = f"i64 {count}, i64 {size}, i64 0, i32 0, i32 {tag}"
+        return self.constant(f"{HEADER_TYPE} {{ {fields} }}")
 
     def math(self, name: str, scalar: Scalar, lanes: int) -> str:
         self._math.add((name, scalar, lanes))

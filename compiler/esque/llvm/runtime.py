@@ -1,4 +1,7 @@
-"""The run-time library in `support/`, as text for a module of its own or to paste into one."""
+"""The run-time library in `support/`, as modules of its own or as text to paste into one.
+
+A cold start pays for compiling it, so only the functions marked `hot` are optimised.
+"""
 
 from __future__ import annotations
 
@@ -10,48 +13,74 @@ from esque.llvm.code import quoted
 from esque.llvm.module import support_file
 from esque.llvm.target import Target
 
-_CORE = ("memory", "sums", "text", "calls")
 _EXPORTED = re.compile(r"^define (?!internal)(.*) \{$", re.MULTILINE)
+_NOT_HOT = re.compile(r"^(define (?!.*\) .*(?:hot|alwaysinline)).*) \{$", re.MULTILINE)
 
 
-def _core() -> str:
+def _files(*names: str) -> str:
+    return "".join(f"{support_file(name)}\n" for name in names)
+
+
+def _core(target: Target) -> str:
+    """What every call needs."""
     messages = {"out_of_memory": errors.OUT_OF_MEMORY, "stack_overflow": errors.STACK_OVERFLOW}
     templates = {name: text.encode() + b"\0\0" for name, (text,) in messages.items()}
     constants = (
         f"@{name} = private constant [{len(data)} x i8] c{quoted(data)}\n"
         for name, data in templates.items()
     )
-    return "\n".join([*map(support_file, _CORE), "".join(constants)])
+    system = "macos" if target.is_apple else "linux"
+    return _files("memory", "text", "calls", "threads", system) + "".join(constants)
 
 
-def _threads(target: Target) -> str:
-    return support_file("threads") + support_file("macos" if target.is_apple else "linux")
+def _heap() -> str:
+    """What only code that allocates needs."""
+    return _files("blocks", "sums")
+
+
+def _python(target: Target) -> str:
+    object_bytes = f"@object_bytes = private constant i64 {object.__basicsize__}\n"
+    return _core(target) + _files("python") + object_bytes
+
+
+def _finished(text: str) -> str:
+    return _NOT_HOT.sub(r"\1 noinline optnone {", text)
+
+
+def _declared(text: str) -> str:
+    return "".join(f"declare {header}\n" for header in _EXPORTED.findall(text))
 
 
 def embedded(target: Target) -> str:
     """The library for a module that exports none of it."""
-    return _EXPORTED.sub(r"define internal \1 {", _core() + _threads(target))
+    text = _core(target) + _heap() + _files("c")
+    return _finished(_EXPORTED.sub(r"define internal \1 {", text))
 
 
-def for_python(target: Target) -> str:
-    """The module that all code compiled in memory shares."""
-    object_bytes = f"@object_bytes = private constant i64 {object.__basicsize__}\n"
-    files = map(support_file, ("context", "inline", "python"))
-    return "\n".join([*files, _core(), _threads(target), object_bytes])
+def core_module(target: Target) -> str:
+    """This module and the next are shared by all code that is compiled in memory."""
+    return _finished(_files("context", "inline") + _python(target) + _declared(_heap()))
+
+
+def heap_module(target: Target) -> str:
+    return _finished(_files("context", "inline") + _heap() + _declared(_python(target)))
 
 
 @cache
 def declarations(target: Target) -> str:
-    """Declares what `for_python` defines."""
-    headers = _EXPORTED.findall(for_python(target))
-    return "".join(f"declare {header}\n" for header in headers)
+    return _declared(_python(target) + _heap())
 
 
-def exports(target: Target) -> list[str]:
-    return re.findall(r"@(\w+)\(", declarations(target))
+def uses_heap(code: str) -> bool:
+    # `esque.unshare` calls into it too.
+    return any(f"@{name}(" in code for name in (*exports(_heap()), "esque.unshare"))
+
+
+def exports(module: str) -> list[str]:
+    return re.findall(r"@(\w+)\(", _declared(module))
 
 
 def names() -> list[str]:
     """Every global name that the library defines or uses, on any system."""
-    files = (*_CORE, "threads", "linux", "macos", "c")
-    return re.findall(r"@(\w+)", "".join(map(support_file, files)))
+    files = _files("memory", "text", "calls", "threads", "linux", "macos", "c") + _heap()
+    return re.findall(r"@(\w+)", files)

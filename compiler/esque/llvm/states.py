@@ -39,9 +39,11 @@ def step(e: Emitter, body: Block, states: Sequence[State], rows: Sequence[Value]
     params = body.params[len(body.params) - len(states) :]
     given = [_own_copy(e, state, param) for state, param in zip(states, params)]
     outputs = zip(body.results[len(states) :], rows)
+    e.depth += 1
     with e.block(body, lambda: e.hold(params, given), outputs=outputs):
         following = [_next(e, atom, state) for atom, state in zip(body.results, states)]
         _move_home(e, body.results, states)
+    e.depth -= 1
     return following
 
 

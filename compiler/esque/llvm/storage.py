@@ -9,6 +9,7 @@ the address of its `i64` length, which its bytes follow; strings are never freed
 
 from __future__ import annotations
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -90,15 +91,18 @@ class Box:
 def box_of(variant: Variant) -> Box:
     types = [*(I64 for _ in variant.sizes), *leaves(Tuple(variant.fields))]
     references = sum(not isinstance(type, Scalar) and not is_small(type) for type in types)
-    reference_places = iter(range(HEADER_BYTES, HEADER_BYTES + 8 * references, 8))
+    # The owners of tensors come first, then the enums, then everything else in order.
+    owners = references - sum(isinstance(type, Enum) for type in types)
+    owner_places = itertools.count(HEADER_BYTES, 8)
+    enum_places = itertools.count(HEADER_BYTES + 8 * owners, 8)
     end = HEADER_BYTES + 8 * references
     fields = []
     for type in types:
         if isinstance(type, Enum):
-            fields.append(Field(type, next(reference_places)))
+            fields.append(Field(type, next(enum_places)))
             continue
         inline = small_bytes(type)
         is_reference = isinstance(type, Tensor) and inline is None
-        fields.append(Field(type, end, next(reference_places) if is_reference else None))
+        fields.append(Field(type, end, next(owner_places) if is_reference else None))
         end += 8 if inline is None else -(-inline // 8) * 8
     return Box(tuple(fields), references, end - HEADER_BYTES)

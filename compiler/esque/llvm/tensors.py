@@ -10,12 +10,13 @@ from esque.ceir.nodes import Instr
 from esque.ceir.ops import Broadcast, Conform, Convert, Elementwise, Reshape, Stack
 from esque.ceir.values import Const, Enum, Var, dims_in, scalar_of, shape_of
 from esque.llvm import gemm, scalars
-from esque.llvm.code import Value, i64, ptr
+from esque.llvm.code import Value, i64, known, ptr
 from esque.llvm.emitter import Emitter, rule, variable
 from esque.llvm.failures import CONTEXT
 from esque.llvm.heap import Ref
+from esque.llvm.lanes import Cells, stream
 from esque.llvm.storage import holds_enums, is_small
-from esque.scalars import I64, Scalar
+from esque.scalars import I64, STRING, Scalar
 
 # A thread's least share of a matrix product, in multiply-adds of 512 bits.
 _PART_WORK = 1 << 17
@@ -97,9 +98,24 @@ def _broadcast(e: Emitter, op: Broadcast, instr: Instr) -> None:
 
     if isinstance(item, Const) and repr(item.value) in ("0", "0.0", "False"):
         code.clear(ref.data, e.heap.bytes_of(result.type))
+    elif isinstance(item.type, Scalar) and item.type != STRING:
+        _fill(e, ref.data, e.sizes.count(new_axes), e.scalar(item), item.type)
     else:
         code.each(e.sizes.count(new_axes), write)
     e.owners.hold(result, ref)
+
+
+def _fill(e: Emitter, data: Value, count: Value, value: Value, scalar: Scalar) -> None:
+    width = e.module.target.vector_bits // max(scalar.bits, 32)
+
+    def group(index: Value, mask: Value | None) -> None:
+        Cells(e.code, scalar, width, mask, e.heap.element(data, scalar, index), i64(1)).store(value)
+
+    if 1 < (known(count) or 0) <= 4 * width:
+        width = known(count) or width
+        group(i64(0), None)
+    else:
+        stream(e.code, count, width, group)
 
 
 @rule(Stack)

@@ -10,10 +10,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from esque.ceir.low import Sweep
+from esque.ceir.control import Call
+from esque.ceir.low import Gemm, Sweep
 from esque.ceir.nodes import Instr
 from esque.ceir.values import Type, Var, scalar_of, shape_of, vars_in, vars_in_type
-from esque.ceir.walk import free_vars
+from esque.ceir.walk import free_vars, instrs_in
 from esque.llvm import scalars
 from esque.llvm.calls import CONTEXT_PARAMETER
 from esque.llvm.code import NULL, Code, Value, i64, known, ptr
@@ -21,7 +22,7 @@ from esque.llvm.costs import Estimates
 from esque.llvm.emitter import CALLER, Emitter
 from esque.llvm.failures import CONTEXT
 from esque.llvm.heap import Ref
-from esque.llvm.lanes import Cells, identity, leading_lanes
+from esque.llvm.lanes import Cells, identity, stream
 from esque.llvm.states import State
 from esque.llvm.storage import HEADER_BYTES, holds_enums
 from esque.scalars import Scalar
@@ -39,6 +40,11 @@ _CACHE_LINE = 64
 
 def is_worth_sharing(e: Emitter, op: Sweep, instr: Instr) -> bool:
     if not op.threads or e.is_shared_out or e.module.debug:
+        return False
+    # So deep in other loops, a loop with none inside is far too short.
+    if e.depth >= 2 and not any(
+        isinstance(i.op, Sweep | Gemm | Call) for i in instrs_in(instr.blocks[0].instrs)
+    ):
         return False
     # Threads would race on the reference counts of enums.
     if any(holds_enums(var.type) for var in (*free_vars(instr.blocks[0]), *instr.results)):
@@ -210,16 +216,14 @@ def _add_into(e: Emitter, to: Value, terms: Value, type: Type) -> None:
     scalar, width = scalar_of(type), e.module.target.vector_bits // scalar_of(type).bits
     count = e.sizes.count(shape_of(type))
 
-    def group(index: Value, _: list[Value]) -> list[Value]:
-        mask = leading_lanes(e.code, e.code.binary("sub", count, index), width)
+    def group(index: Value, mask: Value | None) -> None:
         sums, more = (
             Cells(e.code, scalar, width, mask, e.heap.element(data, type, index), i64(1))
             for data in (to, terms)
         )
         sums.store(scalars.apply(e.module, e.code, "add", scalar, [sums.load(), more.load()]))
-        return []
 
-    e.code.loop(i64(0), count, [], group, by=width)
+    stream(e.code, count, width, group)
 
 
 def _combine(

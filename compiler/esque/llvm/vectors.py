@@ -1,277 +1,116 @@
-"""Vector loops: consecutive steps of a `Sweep` run side by side, whatever loops are inside them.
-
-An unmasked loop does most of the steps and a masked one the rest. Both arms of a branch run, each
-masked to its own lanes. Tensors are only read or stored into in place, so nothing is counted.
-"""
+"""Vector loops. An unmasked loop does most of the steps, and masked groups do the rest."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
-from esque.ceir.control import If
-from esque.ceir.low import Load, Store, Sweep
-from esque.ceir.nodes import Block, Instr, MalformedIR
-from esque.ceir.ops import Convert, Elementwise
-from esque.ceir.values import Atom, Extent, Size, Var, dim_of, scalar_of, shape_of, substitute_dim
-from esque.dims import Dim
+from esque.ceir.low import Sweep
+from esque.ceir.nodes import Instr
+from esque.ceir.values import scalar_of
 from esque.llvm import scalars
 from esque.llvm.blocking import run_in_blocks
 from esque.llvm.code import Value, i64, known, lanes_of
-from esque.llvm.costs import size_of
-from esque.llvm.emitter import Emitter, flatten, is_users, regroup, stand_in, variable
-from esque.llvm.heap import Ref
-from esque.llvm.lanes import Cells, LaneSizes, alike, counting, fold, identity, leading_lanes
-from esque.llvm.sizes import Sizes
+from esque.llvm.emitter import Emitter, flatten
+from esque.llvm.groups import Group
+from esque.llvm.lanes import fold, identity, leading_lanes, shuffle
 from esque.llvm.states import State
-from esque.llvm.storage import element_bytes, memory_type
 from esque.llvm.widening import varying_in, widths_for
-from esque.scalars import I64, Scalar
-
-# An arm of more instructions than this is skipped when no lane takes it.
-_CHEAP_ARM = 12
 
 
-def vector_steps(
-    e: Emitter,
-    op: Sweep,
-    instr: Instr,
-    outputs: Sequence[Value],
-    start: Value,
-    stop: Value,
-    states: Sequence[State],
-) -> list[State]:
-    (body,), code = instr.blocks, e.code
-    varying = varying_in(body)
-    widths = widths_for(body, varying, e.module.target)
-    roles = {k: role for k, role in enumerate(op.roles) if isinstance(states[k], Value)}
-    types = {k: scalar_of(body.params[1 + k].type) for k in roles}
+class VectorLoop:
+    """Its scalar states are reductions, which each lane has a partial result of."""
 
-    def run(first: Value, end: Value, width: int, masked: bool, totals: list[Value]) -> list[Value]:
-        def group(index: Value, partial: list[Value]) -> list[Value]:
-            mask = leading_lanes(code, code.binary("sub", end, index), width) if masked else None
-            lanes = _Lanes(e, varying, body.params[0], index, width, mask)
-            given = dict(zip(roles, partial))
-            results = lanes.step(body, [given.get(k, s) for k, s in enumerate(states)], outputs)
-            following = flatten(results[k] for k in roles)
-            return [
-                code.select(mask, *pair) if mask else pair[0] for pair in zip(following, partial)
-            ]
+    def __init__(
+        self, e: Emitter, op: Sweep, instr: Instr, states: Sequence[State], outputs: Sequence[Value]
+    ) -> None:
+        self.e, self.op, self.instr, self.states, self.outputs = e, op, instr, states, outputs
+        (self.body,) = instr.blocks
+        self.varying = varying_in(self.body)
+        self.widths = widths_for(self.body, self.varying, e.module.target)
+        self.places = [k for k, state in enumerate(states) if isinstance(state, Value)]
+        self.kinds = [(op.roles[k], scalar_of(self.body.params[1 + k].type)) for k in self.places]
+
+    def run(self, start: Value, stop: Value) -> list[State]:
+        code, (register, main) = self.e.code, self.widths
+        count = code.extreme("smax", code.binary("sub", stop, start), i64(0))
+        totals = flatten(self.states[k] for k in self.places)
+        if (steps := known(count)) is not None:
+            main = main or register
+            middle = code.binary("sub", stop, steps % main)
+            if steps >= main:
+                totals = self.folded(totals, self.blocks(start, middle, main, masked=False))
+            # One vector of just the remaining size needs no mask, so it can stay in registers.
+            if rest := steps % main:
+                mask = leading_lanes(code, i64(1), 2) if rest == 1 else None
+                width = max(rest, 2)
+                totals = self.folded(totals, self.group(middle, width, mask, self.fresh(width)))
+        elif not main:
+            totals = self.folded(totals, self.blocks(start, stop, register, masked=True))
+        else:
+            middle = code.binary("add", start, code.binary("and", count, -main))
+            partial = self.blocks(start, middle, main, masked=False)
+            totals = self.folded(totals, self.rest(middle, stop, partial))
+        return self.with_scalars(totals)
+
+    def blocks(self, start: Value, stop: Value, width: int, masked: bool) -> list[Value]:
+        """Runs groups of `width` steps, and gives partial results one register wide."""
+        code, register = self.e.code, self.widths.register
+
+        def steps(first: Value, end: Value, states: Sequence[State]) -> list[State]:
+            def one(index: Value, partial: list[Value]) -> list[Value]:
+                left = code.extreme("smin", code.binary("sub", end, index), i64(width))
+                mask = leading_lanes(code, left, width) if masked else None
+                return self.group(index, width, mask, partial)
+
+            wide = code.loop(first, end, self.fresh(width), one, by=width, is_entered=True)
+            partial = flatten(states[k] for k in self.places)
+            for at in range(0, width, register):
+                lanes = range(at, at + register)
+                partial = self.combined(partial, [shuffle(code, v, lanes) for v in wide])
+            return self.with_scalars(partial)
 
         def some() -> list[Value]:
-            initial = [identity(role, types[k], width) for k, role in roles.items()]
-            partial = code.loop(first, end, initial, group, by=width)
-            folded = (fold(code, roles[k], types[k], part) for k, part in zip(roles, partial))
-            return [
-                scalars.apply(e.module, code, roles[k], types[k], pair)
-                for k, *pair in zip(roles, totals, folded)
-            ]
+            initial = self.with_scalars(self.fresh(register))
+            finals = run_in_blocks(self.e, self.op, self.instr, start, stop, initial, steps)
+            return flatten(finals[k] for k in self.places)
 
-        if (any_steps := code.compare("slt", first, end)).name == "false":
-            return totals
-        return code.choose(any_steps, [some, lambda: totals])
+        return code.choose(code.compare("slt", start, stop), [some, lambda: self.fresh(register)])
 
-    totals = flatten(states[k] for k in roles)
-    count = code.extreme("smax", code.binary("sub", stop, start), i64(0))
-    main = widths.main or (widths.register if known(count) is not None else 0)
-    if main:
-        middle = code.binary("add", start, code.binary("and", count, -main))
-        totals, start = run(start, middle, main, False, totals), middle
-    # A known remainder is one vector of just that size, which can stay in registers.
-    rest = known(code.binary("sub", stop, start))
-    width = widths.register if rest is None else max(rest, 2)
-    finals = dict(zip(roles, run(start, stop, width, width != rest, totals)))
-    return [finals.get(k, state) for k, state in enumerate(states)]
+    def rest(self, start: Value, stop: Value, partial: list[Value]) -> list[Value]:
+        code, (register, main) = self.e.code, self.widths
 
+        def one(index: Value, partial: list[Value]) -> list[Value]:
+            mask = leading_lanes(code, code.binary("sub", stop, index), register)
+            return self.group(index, register, mask, partial)
 
-@dataclass(frozen=True, slots=True)
-class _Lanes:
-    """Compiles the body for one group of steps. A value that does not vary stays a scalar."""
+        if main > register:
+            return code.loop(start, stop, partial, one, by=register)
+        is_left = code.compare("slt", start, stop)
+        return code.choose(is_left, [lambda: one(start, partial), lambda: partial])
 
-    e: Emitter
-    varying: set[Var]
-    index: Var
-    first: Value  # the index in the first lane
-    width: int
-    mask: Value | None
+    def group(
+        self, first: Value, width: int, mask: Value | None, partial: list[Value]
+    ) -> list[Value]:
+        group = Group(self.e, self.varying, self.body.params[0], first, width, mask)
+        results = group.step(self.body, self.with_scalars(partial), self.outputs)
+        following = flatten(results[k] for k in self.places)
+        return [self.e.code.select(mask, a, b) if mask else a for a, b in zip(following, partial)]
 
-    def step(self, body: Block, states: Sequence[State], outputs: Sequence[Value]) -> list[State]:
-        code = self.e.code
-        index = code.binary("add nsw", code.splat(self.first, self.width), counting(self.width))
-        results = self.block(body, [index, *states])
-        for atom, value, data in zip(body.results[len(states) :], results[len(states) :], outputs):
-            assert isinstance(value, Value)
-            scalar = scalar_of(atom.type)
-            self.cells(scalar, code.offset(data, self.first, memory_type(scalar)), i64(1)).store(
-                value
-            )
-        return self.fitted(body.params[1:], results)
+    def fresh(self, width: int) -> list[Value]:
+        return [identity(role, scalar, width) for role, scalar in self.kinds]
 
-    def block(self, block: Block, args: Sequence[State]) -> list[State]:
-        e, around = self.e, self.e.origin
-        self.bind(block.params, args)
-        for instr in block.instrs:
-            e.move_to(instr.origin if is_users(instr.origin) else around)
-            self.bind(instr.results, self.instr(instr))
-        e.move_to(around)
-        for instr in block.instrs:
-            for var in instr.results[len(instr.op.roles) :] if isinstance(instr.op, Sweep) else ():
-                e.heap.release(e.ref(var))
-        return [self.value(atom) for atom in block.results]
+    def with_scalars(self, values: Sequence[Value]) -> list[State]:
+        given = dict(zip(self.places, values))
+        return [given.get(k, state) for k, state in enumerate(self.states)]
 
-    def bind(self, variables: Sequence[Var], values: Sequence[State]) -> None:
-        for var, value in zip(variables, self.fitted(variables, values)):
-            if isinstance(value, Ref):
-                self.e.owners.borrow(var, value)
-            else:
-                self.e.define(var, value)
-
-    def fitted(self, variables: Sequence[Var], values: Sequence[State]) -> list[State]:
-        """The values as vectors, where the variables that they are for vary."""
+    def combined(self, old: Sequence[Value], new: Sequence[Value]) -> list[Value]:
         return [
-            self.e.code.splat(v, self.width) if isinstance(v, Value) and var in self.varying else v
-            for var, v in zip(variables, values)
+            b
+            if a == identity(role, scalar, lanes_of(a.type))
+            else scalars.apply(self.e.module, self.e.code, role, scalar, [a, b])
+            for (role, scalar), a, b in zip(self.kinds, old, new)
         ]
 
-    def value(self, atom: Atom) -> State:
-        return self.scalar(atom) if isinstance(atom.type, Scalar) else self.e.ref(atom)
-
-    def scalar(self, atom: Atom) -> Value:
-        if isinstance(atom, Size) and self.varies(atom.dim):
-            return scalars.convert(self.e.code, self.evaluate(atom.dim), I64, atom.type)
-        return self.e.scalar(atom)
-
-    def varies(self, dim: Extent) -> bool:
-        return not self.varying.isdisjoint(dim.symbols())
-
-    def evaluate(self, dim: Extent) -> Value:
-        return LaneSizes(self.e.code, self.e.values.__getitem__)(dim)
-
-    def instr(self, instr: Instr) -> Sequence[State]:
-        e, code, args = self.e, self.e.code, instr.args
-        match instr.op:
-            case Elementwise(name):
-                operands, scalar = alike(code, *map(self.scalar, args)), scalar_of(args[-1].type)
-                if name in ("div", "rem") and scalar.is_integer:  # an idle lane may hold zero
-                    operands[1] = scalars.nonzero(code, operands[1])
-                return [scalars.apply(e.module, code, name, scalar, operands)]
-            case Convert(to):
-                return [scalars.convert(code, self.scalar(args[0]), scalar_of(args[0].type), to)]
-            case Load():
-                return [self.locate(variable(args[0]), args[1:]).load()]
-            case Store(add):
-                cells, value = self.locate(variable(args[0]), args[2:]), self.scalar(args[1])
-                if add:
-                    self.add(cells, code.splat(value, self.width))
-                else:
-                    cells.store(value)
-                return [e.ref(args[0])]
-            case If():
-                return self.branch(instr)
-            case Sweep() as op:
-                return self.loop(op, instr)
-        raise MalformedIR(f"{instr.op} cannot run in the lanes of a vector")
-
-    def cells(self, scalar: Scalar, address: Value, stride: Value | None) -> Cells:
-        return Cells(self.e.code, scalar, self.width, self.mask, address, stride)
-
-    def locate(self, whole: Var, indices: Sequence[Atom]) -> Cells:
-        e, code, scalar = self.e, self.e.code, scalar_of(whole.type)
-        flat: Extent = Dim.constant(0)
-        for index, length in zip(indices, shape_of(whole.type), strict=True):
-            flat = flat * length + dim_of(index)
-        if whole in self.varying:  # each cell is a vector, with an element for each lane
-            flat = flat * self.width
-            stride: Extent | None = None if self.varies(flat) else Dim.constant(1)
-        else:
-            stride = substitute_dim(flat, {self.index: Size(Dim.of(self.index) + 1, I64)}) - flat
-            others = self.varying.intersection(flat.symbols()) - {self.index}
-            stride = None if others or self.varies(stride) else stride
-        if stride is None:
-            offset = self.evaluate(flat)
-            if whole in self.varying:
-                offset = code.binary("add", offset, counting(self.width))
-        else:
-            at_first = Sizes(code, lambda var: self.first if var is self.index else e.values[var])
-            offset = at_first(flat)
-        address = e.heap.element(e.ref(whole).data, whole.type, offset)
-        return self.cells(scalar, address, None if stride is None else e.sizes(stride))
-
-    def add(self, cells: Cells, value: Value) -> None:
-        e, code, scalar = self.e, self.e.code, cells.scalar
-        if cells.stride != i64(0):
-            cells.store(scalars.apply(e.module, code, "add", scalar, [cells.load(), value]))
-            return
-        if self.mask:
-            value = code.select(self.mask, value, identity("add", scalar, self.width))
-        operands = [cells.load(), fold(code, "add", scalar, value)]
-        code.store(scalars.apply(e.module, code, "add", scalar, operands), cells.address)
-
-    def branch(self, instr: Instr) -> list[State]:
-        code, test = self.e.code, self.scalar(instr.args[0])
-        tensors: list[list[Ref]] = []
-
-        def arm(lanes: _Lanes, block: Block) -> list[Value]:
-            results = self.fitted(instr.results, lanes.block(block, ()))
-            tensors.append([result for result in results if isinstance(result, Ref)])
-            return [result for result in results if isinstance(result, Value)]
-
-        def masked(block: Block, taken: Value) -> list[Value]:
-            mask = code.binary("and", self.mask, taken) if self.mask else taken
-            lanes = replace(self, mask=mask)
-            if self.is_cheap(block):
-                return arm(lanes, block)
-            scalar_results = [var for var in instr.results if isinstance(var.type, Scalar)]
-            unused = self.fitted(scalar_results, [stand_in(self.e, v.type) for v in scalar_results])
-            idle = [Value(value.type, "zeroinitializer") for value in flatten(unused)]
-            any_lane = code.intrinsic("vector.reduce.or", mask, returns="i1")
-            return code.choose(any_lane, [lambda: arm(lanes, block), lambda: idle])
-
-        then, other = instr.blocks
-        if lanes_of(test.type) == 1:
-            merged = code.choose(test, [lambda: arm(self, then), lambda: arm(self, other)])
-        else:
-            sides = masked(then, test), masked(other, code.binary("xor", test, 1))
-            merged = [code.select(test, a, b) for a, b in zip(*sides)]
-        if any(a.data != b.data for a, b in zip(*tensors)):
-            raise MalformedIR("a branch in a vector loop chooses between tensors")
-        values, refs = iter(merged), iter(tensors[0])
-        return [next(values) if isinstance(v.type, Scalar) else next(refs) for v in instr.results]
-
-    def is_cheap(self, block: Block) -> bool:
-        """Whether it is safe, and no great waste, to run an arm that no lane takes."""
-        return size_of(block) <= _CHEAP_ARM and all(
-            not any(isinstance(arg, Size) for arg in instr.args)
-            if isinstance(instr.op, Elementwise | Convert)
-            else isinstance(instr.op, Load) and self.is_masked(instr)
-            for instr in block.instrs
-        )
-
-    def is_masked(self, load: Instr) -> bool:
-        last = dim_of(load.args[-1])
-        dims = [dim_of(arg) for arg in load.args[1:]]
-        is_plain = all(isinstance(f, Var) for dim in dims for fs, _ in dim.terms for f in fs)
-        return is_plain and self.varies(last) and not any(map(self.varies, dims[:-1]))
-
-    def loop(self, op: Sweep, instr: Instr) -> list[State]:
-        e, code, (body,) = self.e, self.e.code, instr.blocks
-        count, params = e.scalar(instr.args[1]), body.params[1:]
-        stacked = instr.results[len(params) :]
-        cell_count = e.sizes.product([code.extreme("smax", count, i64(0)), i64(self.width)])
-        outputs = [e.heap.scratch(cell_count, element_bytes(var.type)) for var in stacked]
-
-        def steps(start: Value, stop: Value, states: Sequence[State]) -> list[State]:
-            def one(done: Value, parts: list[Value]) -> list[Value]:
-                index = (
-                    code.binary("sub", code.binary("sub", count, 1), done) if op.reverse else done
-                )
-                results = self.block(body, [index, *regroup(states, parts)])
-                for var, ref, value in zip(stacked, outputs, flatten(results[len(params) :])):
-                    at = e.heap.element(ref.data, var.type, code.binary("mul", index, self.width))
-                    replace(self, mask=None).cells(scalar_of(var.type), at, i64(1)).store(value)
-                return flatten(self.fitted(params, results))
-
-            return regroup(states, code.loop(start, stop, flatten(states), one))
-
-        initial = self.fitted(params, [self.value(atom) for atom in instr.args[2:]])
-        return [*run_in_blocks(e, op, instr, i64(0), count, initial, steps), *outputs]
+    def folded(self, totals: Sequence[Value], partial: Sequence[Value]) -> list[Value]:
+        folds = [fold(self.e.code, *kind, vector) for kind, vector in zip(self.kinds, partial)]
+        return self.combined(totals, folds)

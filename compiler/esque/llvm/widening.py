@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from esque.ceir.control import If
 from esque.ceir.low import Load, Store, Sweep
@@ -47,8 +47,7 @@ def varying_in(body: Block) -> set[Var]:
     return found
 
 
-@dataclass(frozen=True, slots=True)
-class Widths:
+class Widths(NamedTuple):
     register: int  # the lanes of one vector register
     main: int  # of the unmasked loop; 0 if the masked one does all the steps
 
@@ -62,7 +61,7 @@ def widths_for(body: Block, varying: set[Var], target: Target) -> Widths:
     # Independent vectors hide the latency of a chain of steps, while there are registers for them.
     loops = [body, *(instr.blocks[0] for instr in instrs if _is_loop(instr))]
     chains = max(sum(not shape_of(p.type) for p in loop.params[1:]) for loop in loops)
-    together = 4 if size <= _LIGHT and chains else 2 if size <= _MEDIUM else 1
+    together = 1 if size > _MEDIUM or not chains else 4 if size <= _LIGHT else 2
     while together > 1 and chains * together > target.vector_registers // 2:
         together //= 2
     return Widths(register, register * together)

@@ -53,12 +53,8 @@ class Build:
     def _target(self) -> Target:
         return targets.choose(self.target, self.cpu)
 
-    @property
-    def _level(self) -> int:
-        return 0 if self.debug else 2
-
     def _machine(self) -> Any:
-        return machine.machine_for(self._target, self._level)
+        return machine.machine_for(self._target, 0 if self.debug else 2)
 
     def _optimized(self) -> Any:
         target = self._target
@@ -67,11 +63,13 @@ class Build:
             text = with_big_stack(program_text, module, *self.entries.values())
         else:
             text = with_big_stack(Library(self.entries, self.stem).text, module)
-        whole = machine.optimize(machine.parse(text, target), target, self._level)
+        whole = machine.optimize(machine.parse(text, target), target, module.effort)
         for scalar in module.products:
             name = gemm.symbol(scalar)[1:]
             if any(function.name == name for function in whole.functions):
                 product = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
-                whole.link_in(machine.tidy(machine.parse(product, target, whole), target))
+                whole.link_in(
+                    machine.optimize(machine.parse(product, target, whole), target, "by hand")
+                )
                 whole.get_function(name).linkage = "internal"
         return whole

@@ -55,7 +55,7 @@ class Native:
         self.entry = entry
         text, module = with_big_stack(python_module, entry, machine.host())
         exports = ["call", "direct"] if is_direct(entry) else ["call"]
-        self._library = loader.load(text, exports, module.products)
+        self._library = loader.load(text, exports, module)
         self._call = _Call.from_address(self._library["call"])
 
     def call(self, args: Sequence[Value]) -> list[Value]:
@@ -103,7 +103,7 @@ class Native:
             results = self._results(bytes(frame)[8 * len(slots) :], buffers, sizes)
             for k, type in enumerate(entry.result_types):
                 if holds_enums(type):
-                    routines.release(context, frame[len(slots) + 2 * k + 1])
+                    _release(context, frame[len(slots) + 2 * k + 1])
             return results, Usage(*(c_int64 * 3).from_address(context + _COUNTERS_OFFSET))
         finally:
             routines.close(context)
@@ -134,16 +134,19 @@ class Native:
         return results
 
 
+def _release(context: int, block: int) -> None:
+    ctypes.PYFUNCTYPE(None, c_void_p, c_void_p)(loader.heap()["esque_release"])(context, block)
+
+
 @cache
 def _routines() -> SimpleNamespace:
     """These keep the GIL, and raise the exception that native code has set."""
-    library, function = loader.support(), ctypes.PYFUNCTYPE
+    library, function = loader.core(), ctypes.PYFUNCTYPE
     run = function(c_bool, c_void_p, c_void_p, c_void_p, c_int64, c_void_p)
     new_function = function(py_object, c_void_p, py_object, c_void_p)
     return SimpleNamespace(
         open=function(c_void_p)(library["esque_open"]),
         close=function(None, c_void_p)(library["esque_close"]),
-        release=function(None, c_void_p, c_void_p)(library["esque_release"]),
         run=run(library["esque_python_run"]),
         new_function=new_function(("PyCFunction_NewEx", ctypes.pythonapi)),
     )

@@ -17,6 +17,7 @@ import numpy as np
 from esque.ceir.data import dtype_of
 from esque.errors import RunError
 from esque.llvm import gemm, runtime
+from esque.llvm.module import Effort, Module
 from esque.llvm.python_interface import NUMERIC
 from esque.runtime import machine
 from esque.runtime.cache import cached
@@ -28,31 +29,39 @@ _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94}
 _library_numbers = itertools.count()
 
 
-def load(text: str, exports: Iterable[str], products: Iterable[Scalar]) -> Any:
+def load(text: str, exports: Iterable[str], module: Module) -> Any:
     """Compiles a module. The result maps `exports` to addresses, and unloads them when dropped."""
     with machine.LOCK:
-        return _link(text, exports, [support(), *map(_product, products)])
+        needs = [core(), *map(_product, module.products)]
+        needs += [heap()] if runtime.uses_heap("".join(module.definitions)) else []
+        return _link(text, exports, needs, module.effort)
 
 
 @cache
-def support() -> Any:
-    target = machine.host()
+def core() -> Any:
+    text = runtime.core_module(machine.host())
+    return _link(text, runtime.exports(text), [], "none")
+
+
+@cache
+def heap() -> Any:
+    text = runtime.heap_module(machine.host())
     with machine.LOCK:
-        return _link(runtime.for_python(target), runtime.exports(target), [], is_final=True)
+        return _link(text, runtime.exports(text), [core()], "by hand")
 
 
 @cache
 def _product(scalar: Scalar) -> Any:
     target = machine.host()
     text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
-    return _link(text, [gemm.symbol(scalar)[1:]], [], is_final=True)
+    return _link(text, [gemm.symbol(scalar)[1:]], [], effort="by hand")
 
 
-def _link(text: str, exports: Iterable[str], needs: Iterable[Any], is_final: bool = False) -> Any:
+def _link(text: str, exports: Iterable[str], needs: Iterable[Any], effort: Effort) -> Any:
     target = machine.host()
-    key = f"{_compiler()} {target} {is_final}\n{text}"
+    key = f"{_compiler()} {target} {effort}\n{text}"
     builder = llvm.JITLibraryBuilder()
-    builder.add_object_img(cached(key, lambda: machine.compile_object(text, target, is_final)))
+    builder.add_object_img(cached(key, lambda: machine.compile_object(text, target, effort)))
     for library in needs:
         builder.add_jit_library(library.name)
     builder.add_current_process()

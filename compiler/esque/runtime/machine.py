@@ -8,10 +8,19 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from esque.llvm.module import Effort
 from esque.llvm.target import Target
 
 # LLVM's objects are not safe to share, and a compilation is many calls.
 LOCK = threading.RLock()
+
+# Most code comes out of `esque.llvm` in its final shape. LLVM's whole pipeline doubles its compile
+# time and makes it no faster.
+_PASSES = {
+    "none": (),
+    "by hand": ("sroa", "simplify_cfg", "loop_rotate"),
+    "light": ("sroa", "sccp", "instruction_combine", "simplify_cfg"),
+}
 
 
 @cache
@@ -43,27 +52,22 @@ def parse(text: str, target: Target, beside: Any = None) -> Any:
     return module
 
 
-def optimize(module: Any, target: Target, level: int = 2) -> Any:
-    options = llvm.create_pipeline_tuning_options(speed_level=level)
+def optimize(module: Any, target: Target, effort: Effort) -> Any:
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.loop_interleaving = False  # `llvm.vectors` has done that
     options.slp_vectorization = True
     builder = llvm.create_pass_builder(machine_for(target), options)
-    builder.getModulePassManager().run(module, builder)
+    if effort == "thorough":
+        passes = builder.getModulePassManager()
+    else:
+        passes = llvm.create_new_module_pass_manager()
+        for name in ("always_inliner", "global_dead_code_eliminate", *_PASSES[effort]):
+            getattr(passes, f"add_{name}_pass")()
+    passes.run(module, builder)
     return module
 
 
-def tidy(module: Any, target: Target) -> Any:
-    """The few passes that code needs if it was written in its final shape."""
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_loop_rotate_pass()
-    options = llvm.create_pipeline_tuning_options()
-    passes.run(module, llvm.create_pass_builder(machine_for(target), options))
-    return module
-
-
-def compile_object(text: str, target: Target, is_final: bool = False, level: int = 2) -> bytes:
+def compile_object(text: str, target: Target, effort: Effort) -> bytes:
     with LOCK:
-        module = (tidy if is_final else optimize)(parse(text, target), target)
-        return bytes(machine_for(target, level).emit_object(module))
+        module = optimize(parse(text, target), target, effort)
+        return bytes(machine_for(target, 0 if effort == "none" else 2).emit_object(module))

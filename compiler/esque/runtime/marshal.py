@@ -5,23 +5,35 @@ from __future__ import annotations
 import ctypes
 import math
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from esque.ceir.data import EnumValue, Value, dtype_of
-from esque.ceir.layout import EnumDef
+from esque.ceir.layout import EnumDef, Variant
 from esque.ceir.values import Enum, Shape, Tensor, Type, Var, element_of
 from esque.llvm.module import encode
-from esque.llvm.storage import HEADER_BYTES, HEADER_FORMAT, TAG_OFFSET, Box, box_of, is_small
+from esque.llvm.storage import (
+    HEADER_BYTES,
+    HEADER_FORMAT,
+    TAG_OFFSET,
+    Box,
+    box_of,
+    is_small,
+    small_bytes,
+)
 from esque.scalars import STRING, Scalar
 
 _ADDRESS = struct.Struct("<Q")
-_HEADER = struct.Struct(HEADER_FORMAT)
+_LASTING = ctypes.create_string_buffer(struct.pack(HEADER_FORMAT, -1, 0, 0, 0, 0))
+_QUICKER_TO_COPY = 4096  # bytes; asking NumPy for an array's address is slow
 _CHUNK_BYTES = 1 << 16
 
 Sizes = Mapping[Var, Any]
+# How to pack a variant: its layout, its tensors' owners, and its contents in the layout's order.
+_Form = tuple[struct.Struct, list[int], list[tuple[int, Callable[[Value], Any]]]]
 
 
 def lengths(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
@@ -39,71 +51,97 @@ class Writer:
     def __init__(self) -> None:
         self._kept: list[object] = []
         self._chunk = memoryview(b"")
-        self._address = 0
-        self._boxes = _Boxes()
+        self._address = self._used = 0
+        self._forms: dict[EnumDef, list[_Form]] = {}
         self._placed: dict[tuple[EnumValue, EnumDef], int] = {}
-        self._unwritten: list[tuple[EnumValue, Box, memoryview]] = []
+        self._unwritten: list[tuple[EnumValue, _Form, memoryview, int]] = []
 
     def slot(self, value: Value, type: Type) -> bytes:
         """The eight bytes that stand for a value."""
-        if isinstance(type, Tensor):
-            array = self._elements(value, type)
-            self._kept.append(array)
-            return _ADDRESS.pack(array.ctypes.data)
-        if isinstance(type, Enum):
-            return _ADDRESS.pack(self._enum(value, type.definition))
-        if type == STRING:
-            return _ADDRESS.pack(self._string(value))
-        return bytes(dtype_of(type).type(value).tobytes()).ljust(8, b"\0")
+        code, convert = self._converter(type)
+        return struct.pack(f"<{code}", convert(value)).ljust(8, b"\0")
 
     def finish(self) -> None:
         """Fills in the enums. Each had its address from when it was met, so none recurses."""
-        owner = _ADDRESS.pack(self._store(_HEADER.pack(-1, 0, 0, 0, 0))) if self._unwritten else b""
         while self._unwritten:
-            node, box, memory = self._unwritten.pop()
-            _HEADER.pack_into(memory, 0, -1, 0, 0, 0, node.tag)
-            for field, value in zip(box.fields, node.contents, strict=True):
-                if isinstance(field.type, Tensor) and field.owner_at is None:
-                    data = self._elements(value, field.type).tobytes()
-                else:
-                    data = self.slot(value, field.type)
-                memory[field.at : field.at + len(data)] = data
-                if field.owner_at is not None:
-                    memory[field.owner_at : field.owner_at + 8] = owner
+            node, (layout, owners, fields), chunk, at = self._unwritten.pop()
+            contents = node.contents
+            items = [convert(contents[k]) for k, convert in fields]
+            layout.pack_into(chunk, at, -1, 0, 0, 0, node.tag, *owners, *items)
 
-    def _elements(self, value: Value, type: Tensor) -> np.ndarray[Any, Any]:
+    def _converter(self, type: Type) -> tuple[str, Callable[[Value], Any]]:
+        """A `struct` code, and what makes a value fit it."""
+        if isinstance(type, Tensor):
+            return "Q", partial(self._tensor, type, dtype_of(type))
+        if isinstance(type, Enum):
+            return "Q", partial(self._enum, type.definition)
+        if type == STRING:
+            return "Q", self._string
         dtype = dtype_of(type)
+        return "8s", lambda value: np.array(value, dtype).tobytes()
+
+    def _form(self, variant: Variant) -> _Form:
+        box, codes, fields = box_of(variant), [], []
+        for k, field in sorted(enumerate(box.fields), key=lambda item: item[1].at):
+            code, convert = self._converter(field.type)
+            if isinstance(field.type, Tensor) and (size := small_bytes(field.type)) is not None:
+                elements = partial(self._elements, field.type, dtype_of(field.type))
+                code, convert = f"{_padded(size)}s", partial(_as_bytes, elements)
+            codes.append(code)
+            fields.append((k, convert))
+        owners = [ctypes.addressof(_LASTING) for field in box.fields if field.owner_at is not None]
+        return struct.Struct(HEADER_FORMAT + "Q" * len(owners) + "".join(codes)), owners, fields
+
+    def _elements(self, type: Tensor, dtype: np.dtype[Any], value: Value) -> Value:
         if not dtype.hasobject:
-            array = np.ascontiguousarray(value, dtype)
-            return array if array.flags.aligned else array.copy()
-        slots = b"".join(self.slot(item, type.element) for item in np.asarray(value, object).flat)
-        return np.frombuffer(slots, np.uint64)
+            return np.ascontiguousarray(value, dtype)
+        _, convert = self._converter(type.element)
+        return np.fromiter(map(convert, np.asarray(value, object).flat), np.uint64)
+
+    def _tensor(self, type: Tensor, dtype: np.dtype[Any], value: Value) -> int:
+        array = self._elements(type, dtype, value)
+        if array.nbytes <= _QUICKER_TO_COPY or not array.flags.aligned:
+            return self._store(array.tobytes())
+        self._kept.append(array)
+        return int(array.ctypes.data)
 
     def _string(self, text: str) -> int:
         data = encode(text)
         return self._store(_ADDRESS.pack(len(data)) + data)
 
-    def _enum(self, node: EnumValue, enum: EnumDef) -> int:
-        if (node, enum) not in self._placed:
-            box = self._boxes[enum][node.tag]
-            self._placed[node, enum], memory = self._reserve(HEADER_BYTES + box.size)
-            self._unwritten.append((node, box, memory))
-        return self._placed[node, enum]
-
-    def _store(self, data: bytes) -> int:
-        address, memory = self._reserve(len(data))
-        memory[: len(data)] = data
+    def _enum(self, enum: EnumDef, node: EnumValue) -> int:
+        address = self._placed.get((node, enum))
+        if address is None:
+            if enum not in self._forms:
+                self._forms[enum] = [self._form(variant) for variant in enum.variants]
+            form = self._forms[enum][node.tag]
+            at = self._reserve(form[0].size)
+            address = self._placed[node, enum] = self._address + at
+            self._unwritten.append((node, form, self._chunk, at))
         return address
 
-    def _reserve(self, size: int) -> tuple[int, memoryview]:
-        size = -(-size // 8) * 8
-        if size > len(self._chunk):
-            chunk = np.empty(max(size, _CHUNK_BYTES), np.uint8)
+    def _store(self, data: bytes) -> int:
+        at = self._reserve(len(data))
+        self._chunk[at : at + len(data)] = data
+        return self._address + at
+
+    def _reserve(self, size: int) -> int:
+        """A place in the current chunk."""
+        at = self._used
+        if at + size >= len(self._chunk):
+            chunk = np.empty(max(size + 1, _CHUNK_BYTES), np.uint8)
             self._kept.append(chunk)
-            self._chunk, self._address = chunk.data, chunk.ctypes.data
-        address, memory = self._address, self._chunk[:size]
-        self._address, self._chunk = address + size, self._chunk[size:]
-        return address, memory
+            self._chunk, self._address, at = chunk.data, chunk.ctypes.data, 0
+        self._used = at + _padded(size)
+        return at
+
+
+def _padded(size: int) -> int:
+    return (size + 7) & -8
+
+
+def _as_bytes(elements: Callable[[Value], Value], value: Value) -> bytes:
+    return bytes(elements(value).tobytes())
 
 
 class Reader:

@@ -13,7 +13,7 @@ define internal ptr @last_error() nounwind {
 }
 
 ; `esque_run` in a context of its own. The status is 1 after an error, whose text is kept.
-define internal i32 @call_from_c(ptr %entry, ptr %frame, i64 %margin, ptr %place) nounwind noinline {
+define internal i32 @call_from_c(ptr %entry, ptr %frame, i64 %margin, ptr %place) nounwind {
   %context = call ptr @esque_open()
   %is_missing = icmp eq ptr %context, null
   br i1 %is_missing, label %missing, label %run
@@ -35,7 +35,7 @@ done:
   ret i32 %status
 }
 
-define internal void @keep_error(ptr %place, ptr %message) nounwind noinline cold {
+define internal void @keep_error(ptr %place, ptr %message) nounwind cold {
   %text = call ptr @last_error()
   %line = load i32, ptr %place
   %column_at = getelementptr i8, ptr %place, i64 4

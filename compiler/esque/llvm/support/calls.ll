@@ -62,7 +62,7 @@ done:
   ret void
 }
 
-define void @esque_destroy(ptr %context) nounwind noinline {
+define void @esque_destroy(ptr %context) nounwind {
   call void @esque_free_idle(ptr %context)
   %scratch_at = getelementptr %Context, ptr %context, i32 0, i32 9
   %scratch = load ptr, ptr %scratch_at
@@ -98,7 +98,7 @@ done:
 
 ; Calls `entry(context, frame)`, and says whether it finished. Unless `margin` is zero, it runs on
 ; a large stack, with that many bytes to spare below the limit that recursive functions test.
-define i1 @esque_run(ptr %context, ptr %entry, ptr %frame, i64 %margin, ptr %place) nounwind noinline {
+define i1 @esque_run(ptr %context, ptr %entry, ptr %frame, i64 %margin, ptr %place) nounwind {
 start:
   store i64 u0x100000, ptr %context
   %margin_at = getelementptr %Context, ptr %context, i32 0, i32 22
@@ -129,7 +129,7 @@ end:
   ret i1 %finished
 }
 
-define internal void @tidy(ptr %context) nounwind noinline {
+define internal void @tidy(ptr %context) nounwind {
 start:
   %printed_at = getelementptr %Context, ptr %context, i32 0, i32 16
   %printed = load i64, ptr %printed_at
@@ -157,7 +157,7 @@ done:
 }
 
 ; The top of a stack of 512 MiB, whose pages the system supplies only as they are touched.
-define internal ptr @prepare_stack(ptr %context, i64 %margin, ptr %place) nounwind noinline {
+define internal ptr @prepare_stack(ptr %context, i64 %margin, ptr %place) nounwind {
 start:
   %stack_at = getelementptr %Context, ptr %context, i32 0, i32 10
   %kept = load ptr, ptr %stack_at
@@ -186,7 +186,7 @@ ready:
 
 ; Calls `function(a, b)` with the stack pointer at `top`, having noted the old one in `old`.
 ; The variable-sized `alloca` makes the function address its frame by the frame pointer alone.
-define internal void @on_stack(ptr %top, ptr %old, ptr %function, ptr %a, ptr %b) nounwind noinline optnone "frame-pointer"="all" {
+define internal void @on_stack(ptr %top, ptr %old, ptr %function, ptr %a, ptr %b) nounwind "frame-pointer"="all" {
   %is_null = icmp eq ptr %top, null
   %size = select i1 %is_null, i64 512, i64 256
   %gap = alloca i8, i64 %size, align 16
@@ -200,7 +200,7 @@ define internal void @on_stack(ptr %top, ptr %old, ptr %function, ptr %a, ptr %b
 }
 
 ; Called when the stack has passed its limit.
-define void @esque_deeper(ptr %context, ptr %place) nounwind noinline cold {
+define void @esque_deeper(ptr %context, ptr %place) nounwind cold {
   %further_at = getelementptr %Context, ptr %context, i32 0, i32 11
   %further = load ptr, ptr %further_at
   %is_final = icmp eq ptr %further, null
@@ -215,12 +215,12 @@ overflow:
   unreachable
 }
 
-define void @esque_out_of_memory(ptr %context, ptr %place) nounwind noinline noreturn cold {
+define void @esque_out_of_memory(ptr %context, ptr %place) nounwind noreturn cold {
   call void @esque_fail(ptr %context, ptr %place, ptr @out_of_memory, ptr null)
   unreachable
 }
 
-define void @esque_leave(ptr %context, ptr %place) nounwind noinline noreturn cold {
+define void @esque_leave(ptr %context, ptr %place) nounwind noreturn cold {
   %place_at = getelementptr %Context, ptr %context, i32 0, i32 17
   store ptr %place, ptr %place_at
   %exit = getelementptr %Context, ptr %context, i32 0, i32 20
@@ -241,7 +241,7 @@ define i64 @esque_now() nounwind {
 
 ; Called when the steps are spent. Ten times a second it calls `ask(context, &stop)`, on the
 ; caller's own stack.
-define void @esque_pause(ptr %context) nounwind noinline cold {
+define void @esque_pause(ptr %context) nounwind cold {
 start:
   %stop = alloca i1
   %unused = alloca ptr

@@ -60,7 +60,7 @@ read:
   ret i64 %cpus
 }
 
-define internal void @read_numbers(ptr %path, ptr %first, ptr %second) nounwind noinline {
+define internal void @read_numbers(ptr %path, ptr %first, ptr %second) nounwind {
   %file = call ptr @fopen(ptr %path, ptr @reading)
   %is_missing = icmp eq ptr %file, null
   br i1 %is_missing, label %done, label %read

@@ -1,7 +1,7 @@
 ; The second level of a tensor of sums: a block of `f64`, allocated when it is first needed.
 
 ; Adds the sums to the second level, which may be null, zeroes them, and returns that level.
-define ptr @esque_spill(ptr %context, ptr %old, ptr %sums, i64 %count, i64 %bits, ptr %place) nounwind noinline {
+define ptr @esque_spill(ptr %context, ptr %old, ptr %sums, i64 %count, i64 %bits, ptr %place) nounwind {
 start:
   %is_first = icmp eq ptr %old, null
   br i1 %is_first, label %first, label %add
@@ -18,13 +18,13 @@ add:
 }
 
 ; Adds the second level back to the sums, frees it, and returns null.
-define ptr @esque_merge(ptr %context, ptr %level, ptr %sums, i64 %count, i64 %bits, ptr %place) nounwind noinline {
+define ptr @esque_merge(ptr %context, ptr %level, ptr %sums, i64 %count, i64 %bits, ptr %place) nounwind {
   call void @add_levels(ptr %level, ptr %sums, i64 %count, i64 %bits, i1 true)
   call void @esque_release(ptr %context, ptr %level)
   ret ptr null
 }
 
-define internal void @add_levels(ptr %level, ptr %sums, i64 %count, i64 %bits, i1 %keeps) nounwind noinline {
+define internal void @add_levels(ptr %level, ptr %sums, i64 %count, i64 %bits, i1 %keeps) nounwind noinline hot {
 start:
   %totals = getelementptr i8, ptr %level, i64 32
   %is_single = icmp eq i64 %bits, 32

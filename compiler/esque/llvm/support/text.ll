@@ -32,7 +32,7 @@ define internal double @unsigned_nan(double %x) nounwind {
   ret double %shown
 }
 
-define internal void @printed(ptr %context, i32 %status, ptr %place) nounwind noinline {
+define internal void @printed(ptr %context, i32 %status, ptr %place) nounwind {
   %printed_at = getelementptr %Context, ptr %context, i32 0, i32 16
   store i64 1, ptr %printed_at
   %has_failed = icmp slt i32 %status, 0
@@ -57,7 +57,7 @@ define void @esque_print_float(ptr %context, ptr %form, double %value, ptr %plac
   ret void
 }
 
-define void @esque_print_text(ptr %context, ptr %text, ptr %place) nounwind noinline {
+define void @esque_print_text(ptr %context, ptr %text, ptr %place) nounwind {
 start:
   %length = load i64, ptr %text
   %bytes = getelementptr i8, ptr %text, i64 8
@@ -79,7 +79,7 @@ done:
 }
 
 ; Adds to the error's message, as far as there is room.
-define internal void @say(ptr %context, ptr %bytes, i64 %count) nounwind noinline {
+define internal void @say(ptr %context, ptr %bytes, i64 %count) nounwind {
   %length_at = getelementptr %Context, ptr %context, i32 0, i32 18
   %length = load i64, ptr %length_at
   %room = sub i64 4095, %length
@@ -95,7 +95,7 @@ define internal void @say(ptr %context, ptr %bytes, i64 %count) nounwind noinlin
 
 ; Ends the call with an error. The template is C strings, each followed by a byte for the next of
 ; the eight-byte `values`: `i` (i64), `u` (u64), `f` (f64), `s` (string), or zero at the end.
-define void @esque_fail(ptr %context, ptr %place, ptr %template, ptr %values) nounwind noinline noreturn cold {
+define void @esque_fail(ptr %context, ptr %place, ptr %template, ptr %values) nounwind noreturn cold {
 start:
   %digits = alloca [32 x i8]
   %length_at = getelementptr %Context, ptr %context, i32 0, i32 18

@@ -43,7 +43,7 @@ declare i32 @pthread_cond_broadcast(ptr)
 @looking = internal global i64 0 ; workers that may be using @job
 
 ; How many threads a job may use, the caller's included.
-define i64 @esque_thread_count() nounwind noinline {
+define i64 @esque_thread_count() nounwind {
 start:
   %cpus = call i64 @usable_cpus()
   %most = call i64 @llvm.smin(i64 %cpus, i64 32)
@@ -61,7 +61,7 @@ set:
 }
 
 ; Calls `function(a context, environment, k)` for each `k` below `chunks`.
-define void @esque_share_out(ptr %context, ptr %function, ptr %environment, i64 %chunks) nounwind noinline {
+define void @esque_share_out(ptr %context, ptr %function, ptr %environment, i64 %chunks) nounwind {
 start:
   %job = alloca %Job
   %allowed = call i64 @esque_thread_count()
@@ -169,7 +169,7 @@ define internal void @announce(i64 %round) nounwind {
 
 ; The caller's part: it takes chunks too, and then waits only for the workers that have begun.
 ; An error must not leave the call before they have finished, so its way out is changed meanwhile.
-define internal void @lead(ptr %context, ptr %job) nounwind noinline {
+define internal void @lead(ptr %context, ptr %job) nounwind {
 start:
   %frame = alloca [2 x i64]
   %usual_exit = alloca [128 x i64]
@@ -191,7 +191,7 @@ wait:
   ret void
 }
 
-define internal void @await_workers(ptr %context) nounwind noinline {
+define internal void @await_workers(ptr %context) nounwind {
 start:
   store atomic ptr null, ptr @job seq_cst, align 8
   br label %test
@@ -216,7 +216,7 @@ done:
 }
 
 ; The frame is the job and the chunk at hand.
-define internal void @take_chunks(ptr %context, ptr %frame) nounwind noinline {
+define internal void @take_chunks(ptr %context, ptr %frame) nounwind {
 start:
   %job = load ptr, ptr %frame
   %chunk_at = getelementptr i64, ptr %frame, i64 1
@@ -240,7 +240,7 @@ done:
 }
 
 ; Hands a context's error to the job, unless an earlier chunk has failed.
-define internal void @report(ptr %context, ptr %frame) nounwind noinline cold {
+define internal void @report(ptr %context, ptr %frame) nounwind cold {
 start:
   %job = load ptr, ptr %frame
   %chunk_at = getelementptr i64, ptr %frame, i64 1
@@ -394,7 +394,7 @@ done:
 ; place to blame, and the number of parts.
 %Product = type { ptr, i64, i64, i64, ptr, i64, i64, ptr, i64, i64, ptr, i64, i64, i64, ptr, i64 }
 
-define internal void @multiply_part(ptr %context, ptr %environment, i64 %part) nounwind noinline {
+define internal void @multiply_part(ptr %context, ptr %environment, i64 %part) nounwind {
   %product = load %Product, ptr %environment
   %routine = extractvalue %Product %product, 0
   %m = extractvalue %Product %product, 1
@@ -419,7 +419,7 @@ define internal void @multiply_part(ptr %context, ptr %environment, i64 %part) n
 }
 
 ; Fills in the number of parts, which changes no bit of the result, and runs them.
-define void @esque_multiply(ptr %context, ptr %product, i64 %most_parts) nounwind noinline {
+define void @esque_multiply(ptr %context, ptr %product, i64 %most_parts) nounwind {
   %parts_at = getelementptr %Product, ptr %product, i32 0, i32 15
   %is_large = icmp sgt i64 %most_parts, 1
   br i1 %is_large, label %large, label %small
