@@ -1,16 +1,19 @@
+import io
 import json
 import os
 import pty
 import signal
 import subprocess
 import sys
+import time
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import pytest
 
 from esque import __version__
 from esque.api.problems import Place
-from esque.cli import formats
+from esque.cli import formats, terminal
 from support.command import ESQUE, EXAMPLE, ROOT, esque, spawn, succeeds, write
 
 BAD = EXAMPLE.replace("@grad(w)", "@grad(q)")
@@ -150,6 +153,26 @@ def test_a_compiler_fault_is_a_few_lines(monkeypatch):
     status, _, err = esque("check", "model.esq")
     assert status == 70 and "IndexError" in err and "Traceback" not in err
     assert err.count("\n") <= 5
+
+
+def test_progress_is_for_a_terminal_and_wipes_itself(monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(terminal, "_QUIET_SECONDS", 0)
+    with redirect_stderr(Terminal()) as shown, terminal.progress("building"):
+        while not shown.getvalue():
+            time.sleep(0.01)
+    assert "building" in shown.getvalue() and shown.getvalue().endswith("\r\x1b[K")
+    with redirect_stderr(io.StringIO()) as log, terminal.progress("building"):
+        time.sleep(0.05)
+    assert log.getvalue() == ""
+
+
+def test_no_standard_output_at_all():
+    assert spawn(*ESQUE, "check", "model.esq", preexec_fn=lambda: os.close(1)) == (0, "", "")
 
 
 def test_a_closed_pipe_ends_quietly():

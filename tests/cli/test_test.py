@@ -112,6 +112,14 @@ def test_no_valid_input_is_said():
     assert "no valid input" in printed and "only 42" in printed and printed.endswith("1 skipped\n")
 
 
+def test_an_input_on_which_the_function_never_ends_is_dropped(monkeypatch):
+    monkeypatch.setattr("esque.testing.differences._CALL_SECONDS", 0.1)
+    source = """@grad(x) fn d(x: f64) -> f64 =
+        iterate_until(1.0, |r| (r + x / r) / 2.0, |r| abs(r * r - x) < 1e-9, 1_000_000_000_000_i64)
+    """
+    assert statuses(source) == {"d": "passed"}
+
+
 TESTS = """\
 @test fn holds() -> bool = 1 + 1 == 2
 @test fn wrong() -> bool = 1 + 1 == 3

@@ -29,7 +29,7 @@ R = TypeVar("R")
 
 
 def at_any_depth(convert: Callable[..., R], *args: Any) -> R:
-    """Inference may recurse over a tree. Most are shallow, and need no large stack."""
+    """For work that recurses over a tree. Most are shallow, and need no large stack."""
     try:
         return convert(*args)
     except RecursionError:

@@ -91,9 +91,7 @@ def _split(text: str) -> tuple[str, list[Row]]:
 
 
 def _is_text(line: str) -> bool:
-    return bool(
-        re.search(r"[^\W\d_]{2}|[^\W\d_eE]", re.sub("(?i)nan|infinity|inf|true|false", "", line))
-    )
+    return any(map(str.isalpha, re.sub(r"(?i)(?<=[0-9.])e|nan|infinity|inf|true|false", "", line)))
 
 
 def _separates(separator: str, line: str) -> bool:

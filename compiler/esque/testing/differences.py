@@ -8,9 +8,12 @@ other, and so do the slopes to the left and to the right. That leaves out kinks,
 from __future__ import annotations
 
 import itertools
+import signal
+import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -37,6 +40,7 @@ _ENOUGH_INPUTS = 22
 _MOST_ATTEMPTS = 400
 _ENOUGH_SECONDS = 5.0  # a slow function is checked on fewer inputs
 _MOST_SECONDS = 60.0
+_CALL_SECONDS = 3.0
 
 
 class NoValidInput(Exception):
@@ -49,6 +53,25 @@ class Mismatch(NamedTuple):
     output: int
     claimed: float
     measured: float
+
+
+@contextmanager
+def _time_limit() -> Iterator[None]:
+    """A random input may be one on which the function never ends. Native code heeds signals."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def give_up(*_: object) -> None:
+        raise Unsuitable(f"the function runs for more than {_CALL_SECONDS:g} seconds")
+
+    usual = signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, _CALL_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, usual)
 
 
 class Checker:
@@ -118,8 +141,10 @@ class _Point:
 
     def _call(self, x: Array) -> list[Value]:
         moved = dict(zip(self.op.wrt, unravel(x, self.varied)))
+        arguments = [moved.get(k, argument) for k, argument in enumerate(self.arguments)]
         try:
-            results = self.checker.function([moved.get(k, a) for k, a in enumerate(self.arguments)])
+            with _time_limit():
+                results = self.checker.function(arguments)
         except RunError as error:
             raise Unsuitable(describe_run_error(error)) from None
         return [results[k] for k in self.op.of]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from esque.api.arrays import Array
+from esque.api.instance import at_any_depth
 from esque.ceir.data import EnumValue, Value, flatten
 from esque.ceir.values import Enum, Type, const, element_of
 from esque.scalars import I64
@@ -23,6 +24,10 @@ def ravel(values: Sequence[Value]) -> Array:
 
 def unravel(vector: Array, like: Sequence[Value]) -> list[Value]:
     """`like`, with its floats taken from `vector`."""
+    return at_any_depth(_unravel, vector, like)
+
+
+def _unravel(vector: Array, like: Sequence[Value]) -> list[Value]:
     taken = 0
 
     def fill(value: Value) -> Value:
