@@ -5,12 +5,14 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_STACK_BYTES = 1 << 30  # address space only: pages are touched as they are needed
+# Address space only, since pages are touched as they are needed. A sandbox may cap even that.
+_STACK_BYTES = (256 << 20, 64 << 20, 16 << 20)
 _FRAMES = 1_000_000
 
 _here = threading.local()
@@ -52,11 +54,17 @@ def start_big_thread(work: Callable[[], Any], name: str = "esque") -> threading.
             with _lock:
                 sys.setrecursionlimit(_usual_limits.pop())
 
-    with _lock:
-        usual = threading.stack_size(_STACK_BYTES)
-        try:
-            thread = threading.Thread(target=run, name=name, daemon=True)
-            thread.start()
-        finally:
-            threading.stack_size(usual)
-    return thread
+    def start(stack_bytes: int) -> threading.Thread:
+        with _lock:
+            usual = threading.stack_size(stack_bytes)
+            try:
+                thread = threading.Thread(target=run, name=name, daemon=True)
+                thread.start()
+            finally:
+                threading.stack_size(usual)
+        return thread
+
+    for stack_bytes in _STACK_BYTES[:-1]:
+        with suppress(RuntimeError):
+            return start(stack_bytes)
+    return start(_STACK_BYTES[-1])

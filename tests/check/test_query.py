@@ -1,8 +1,11 @@
 """The memoising engine, on its own."""
 
+import sys
+
 import pytest
 
 from esque.query import Cancelled, Engine, query
+from esque.stack import with_big_stack
 
 
 class Sheet(Engine):
@@ -92,3 +95,14 @@ def test_what_is_no_longer_used_is_forgotten():
 def test_a_query_that_needs_itself_is_a_fault():
     with pytest.raises(RuntimeError, match="needs itself"):
         circular(Sheet())
+
+
+def test_a_big_stack_gives_room_and_leaves_the_limit_as_it_was():
+    def depth(count):
+        return count and 1 + depth(count - 1)
+
+    limit = sys.getrecursionlimit()
+    assert with_big_stack(depth, 50_000) == 50_000
+    with pytest.raises(TypeError):
+        with_big_stack(depth, "deep")
+    assert sys.getrecursionlimit() == limit

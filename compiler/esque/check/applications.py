@@ -111,8 +111,9 @@ class _Application:
             if isinstance(param.type, Fn):
                 args[position] = self._function(position, param.type)
         generics = instance.finish(param.type for param in params)
-        ordered = [instance.conformed(args[i], param.type) for i, param in enumerate(params)]
+        ordered = [args[position] for position in range(len(params))]
         refuse_aliases(cx, ordered)
+        ordered = instance.conformed(ordered, [param.type for param in params])
         result = cx.limit(tensor(instance.of(self.signature.result), self.batch))
         if not (self.sizes or instance.is_invalid or cx.has_folded_size):
             result = self._nonnegative(result)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from esque.check import names, tree
-from esque.check.facts import Site
+from esque.check.facts import Item, Site
 from esque.check.functions import checked, signature
 from esque.check.graphs import cycles, path_to, reachable
 from esque.check.limits import MAX_SPECIALISATIONS
@@ -77,7 +77,7 @@ def _groups(db: Sources, path: str) -> Groups:
     roots = [ref for ref, head in heads(db, path) if head and head.kind in ("function", "const")]
 
     def calls(ref: Ref) -> list[Ref]:
-        return [callee for callee in callees(db, ref) if callee.module == path]
+        return [names.origin(db, c) for c in callees(db, ref) if c.module == path]
 
     plain = cycles(roots, calls)
     if not (by_name := rules_in(db, path)):
@@ -90,7 +90,7 @@ def _groups(db: Sources, path: str) -> Groups:
 @query
 def group(db: Sources, ref: Ref) -> tuple[Ref | None, Ref | None]:
     """The representatives of a function's recursive group, without and with rules."""
-    found = _groups(db, ref.module)
+    found, ref = _groups(db, ref.module), names.origin(db, ref)
     return found.calls.get(ref), found.with_rules.get(ref)
 
 
@@ -128,7 +128,10 @@ def call_problems(db: Sources, ref: Ref) -> Iterator[Diagnostic]:
             label = "each level would need a higher derivative"
             yield Diagnostic("E0410", message, site.span, label)
         for mode in sorted({_MODES.get(transform, "vjp") for transform in transforms}):
-            yield from _bypassed(db, ref, site, mode, warned)
+            for target in _one_sided(db, ref.module, mode).get(site.callee, ()):
+                if target not in warned:
+                    warned.add(target)
+                    yield _bypassed(db, site, mode, target)
 
 
 def _together(db: Sources, caller: Ref, callee: Ref, which: int) -> bool:
@@ -174,35 +177,36 @@ def _io_chain(db: Sources, start: Ref | str | int) -> list[str]:
 
 
 @query
-def _has_one_sided_rules(db: Sources, path: str) -> bool:
+def _one_sided(db: Sources, path: str, mode: str) -> dict[Ref, list[Ref]]:
+    """For each function, those that `mode` reaches from it and that lack a rule for it."""
     modules = names.modules(db, path)
-    return any(None in found for module in modules for found in rules_in(db, module).values())
+    ruled = {Ref(m, name): found for m in modules for name, found in rules_in(db, m).items()}
+    targets = [ref for ref, found in ruled.items() if getattr(found, mode) is None]
+    callers: dict[Ref, list[Ref]] = {}
+    for item in (i for m in modules for i in names.declared(db, m).values()) if targets else ():
+        if not isinstance(item, Item) or item.kind != "function":
+            continue
+        if getattr(ruled.get(item.ref), mode, None) is None:
+            for callee in callees(db, item.ref):
+                callers.setdefault(callee, []).append(item.ref)
+    reached: dict[Ref, list[Ref]] = {}
+    for target in targets:
+        for ref in reachable([target], lambda callee: callers.get(callee, ())):
+            reached.setdefault(ref, []).append(target)
+    return reached
 
 
-def _bypassed(
-    db: Sources, ref: Ref, site: Site, mode: str, warned: set[Ref]
-) -> Iterator[Diagnostic]:
-    if not _has_one_sided_rules(db, ref.module) or not isinstance(site.callee, Ref):
-        return
+def _bypassed(db: Sources, site: Site, mode: str, target: Ref) -> Diagnostic:
     other, words = ("vjp", "forward") if mode == "jvp" else ("jvp", "reverse")
-
-    def successors(callee: Ref) -> list[Ref]:
-        return [] if getattr(rules(db, callee), mode) else callees(db, callee)
-
-    for callee in reachable([site.callee], successors):
-        found = rules(db, callee)
-        if getattr(found, other) and not getattr(found, mode) and callee not in warned:
-            warned.add(callee)
-            rule = getattr(found, other)
-            note = Note(f"this `@custom_{other}` is not used", names.name_span(db, rule), rule)
-            yield Diagnostic(
-                "W0402",
-                f"{words} mode differentiates the body of `{callee.name}`, bypassing its rule",
-                site.span,
-                help=f"give `{callee.name}` a `@custom_{mode}` rule too",
-                notes=(note,),
-                severity="warning",
-            )
+    rule = getattr(rules(db, target), other)
+    return Diagnostic(
+        "W0402",
+        f"{words} mode differentiates the body of `{target.name}`, bypassing its rule",
+        site.span,
+        help=f"give `{target.name}` a `@custom_{mode}` rule too",
+        notes=(Note(f"this `@custom_{other}` is not used", names.name_span(db, rule), rule),),
+        severity="warning",
+    )
 
 
 @query

@@ -43,7 +43,8 @@ def _mentions(db: Sources, ref: Ref) -> tuple[Ref, ...]:
     node = parsed(db, ref).node
     assert isinstance(node, ast.Const | ast.DimDecl)
     inside = list(ast.walk(node))
-    members = {part.name for part in inside if isinstance(part, ast.Field)} | {node.name}
+    members = {node.name, *(part.name for part in inside if isinstance(part, ast.Field))}
+    members.update(part.label for part in inside if isinstance(part, ast.Arg) and part.label)
     found = (global_at(db, ref.module, part) for part in inside if part not in members)
     return tuple(f.ref for f in found if isinstance(f, Item) and f.kind in ("const", "dim"))
 

@@ -106,5 +106,5 @@ def _fill(
         items.append(cx.infer(arg, cx.solver.resolve(substitute(field, hints))))
         instance.pass_argument(items[-1], field, [Note(note)])
     arguments = instance.finish(fields, signed=isinstance(definition(cx.db, ref), Enum))
-    items = list(map(instance.conformed, items, fields))
+    items = instance.conformed(items, fields)
     return ERROR if instance.is_invalid else cx.limit(Named(ref, arguments[: len(generics)])), items

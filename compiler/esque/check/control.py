@@ -71,19 +71,19 @@ def _dropped(cx: Context, node: ast.Expr) -> tree.Expr:
     effects = cx.effects
     value = cx.infer(node, UNIT)
     if cx.effects == effects or diverges(value):
-        last = tail(value)
-        help = "bind it with `let`, or end it with `;` to drop it"
-        rest = cx.text[last.span.end :].lstrip()
-        if rest[:1] in ("-", "(", "["):
-            help = f"the next line starts with `{rest[0]}`, so it does not continue this one"
-        fix = cx.wrap("Drop it with `;`", last.span, "", ";")
-        message = f"this `{cx.show(value.type)}` is computed and then dropped"
-
-        def blame() -> None:
-            cx.report("E0313", message, last.span, help=help, fixes=[fix])
-
-        cx.solver.require(value.type, UNIT, (lambda: None) if cx.has_syntax_errors else blame)
+        cx.solver.require(value.type, UNIT, lambda: _report_dropped(cx, tail(value)))
     return discard(cx, value)
+
+
+def _report_dropped(cx: Context, value: tree.Expr) -> None:
+    if cx.has_syntax_errors:
+        return
+    help = "bind it with `let`, or end it with `;` to drop it"
+    if (following := cx.text[value.span.end :].lstrip()[:1]) in ("-", "(", "["):
+        help = f"the next line starts with `{following}`, so it does not continue this one"
+    message = f"this `{cx.show(value.type)}` is computed and then dropped"
+    fix = cx.wrap("Drop it with `;`", value.span, "", ";")
+    cx.report("E0313", message, value.span, help=help, fixes=[fix])
 
 
 def _let(cx: Context, node: ast.Let, block: list[tree.Statement]) -> None:

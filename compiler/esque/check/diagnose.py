@@ -32,7 +32,7 @@ def diagnostics(db: Sources, path: str) -> tuple[Diagnostic, ...]:
     if len(placed) > MAX_DIAGNOSTICS:
         kept = sorted(placed, key=lambda found: not found.is_error)
         rest = kept[MAX_DIAGNOSTICS:]
-        message = f"{len(rest)} more problems are not shown"
+        message = f"only the first {MAX_DIAGNOSTICS} problems are shown"
         last = Diagnostic("E0506", message, rest[0].span, severity=rest[0].severity, file=path)
         placed = [*sorted(kept[:MAX_DIAGNOSTICS], key=lambda found: found.span), last]
     return tuple(placed)
@@ -57,9 +57,16 @@ def _placed(db: Sources, home: Declaration, found: Diagnostic) -> Diagnostic:
 
 @query
 def _unplaced(db: Sources, path: str) -> tuple[tuple[Ref, Diagnostic], ...]:
-    found = [(ref, each) for ref, _ in heads(db, path) for each in problems(db, ref)]
-    found += _repeats(db, path)
-    if ref := too_specialised(db, path):
+    found = list(_repeats(db, path))
+    errors = len(found)
+    for ref, _ in heads(db, path):
+        for each in problems(db, ref):
+            found.append((ref, each))
+            errors += each.is_error
+        if errors > MAX_DIAGNOSTICS:
+            return tuple(found)
+    if (culprit := too_specialised(db, path)) is not None:
+        ref = culprit
         message = f"`{ref.name}` needs more than {MAX_SPECIALISATIONS:,} copies of other functions"
         help = "each new function or type argument makes a copy; pass values instead"
         found.append((ref, Diagnostic("E0506", message, names.name_span(db, ref), help=help)))

@@ -10,19 +10,23 @@ from esque.check.broadcasting import holds_floats
 from esque.check.context import Context
 from esque.check.facts import Instantiation
 from esque.check.invocation import Invocation
-from esque.check.mismatch import mismatch, origin, sizes_in
+from esque.check.mismatch import evaluate, mismatch, origin, sizes_in
 from esque.check.patterns import unknown_for
 from esque.check.sizes import decide_later, pin, require_integer
 from esque.check.solver import NUMERIC, prefer, sorts
 from esque.check.spelling import counted
 from esque.check.types import (
     ERROR,
+    UNIT,
+    Fn,
     Generic,
     Size,
     Symbol,
+    Tensor,
     Type,
     TypeParam,
     Unknown,
+    dims_of,
     element_of,
     parts,
     show_generics,
@@ -30,7 +34,7 @@ from esque.check.types import (
     symbols_in,
 )
 from esque.dims import Dim
-from esque.scalars import F32
+from esque.scalars import BOOL, F32, I64, STRING
 from esque_syntax import ast
 from esque_syntax.diagnostics import Note
 
@@ -85,7 +89,7 @@ class Instance:
         self, arg: tree.Expr, declared: Type, why: Iterable[Note] = (), as_type: Type | None = None
     ) -> None:
         """Match an argument, or `as_type` in its place, with its parameter."""
-        cx, earlier = self.cx, list(self._passed) if len(self._passed) < 50 else []
+        cx, count = self.cx, len(self._passed)
         wanted = substitute(declared, self.arguments)
         self._passed.append((arg, declared))
         self.is_invalid = self.is_invalid or arg.type is ERROR or declared is ERROR
@@ -95,7 +99,12 @@ class Instance:
             found = cx.solver.resolve(as_type or arg.type)
             if not self._out_of_bounds(arg, found, declared):
                 shown = arg if as_type is None else tree.Invalid(arg.span, as_type)
-                mismatch(cx, shown, wanted, [*self._decided_by(earlier, declared, found), *why])
+                mismatch(
+                    cx,
+                    shown,
+                    wanted,
+                    [*self._decided_by(self._passed[:count], declared, found), *why],
+                )
 
         cx.solver.require(as_type or arg.type, wanted, blame)
 
@@ -109,7 +118,8 @@ class Instance:
         if isinstance(given, Unknown) and given.allowed & sorts(generic):
             return False
         needs = f"`{self.call.name}` needs `{generic.name}` to be {generic.bound}"
-        help = "convert it with `as f32`" if sorts(element_of(given)) <= NUMERIC else ""
+        scalar = "i32" if generic.bound == "Integer" else "f32"
+        help = f"convert it with `as {scalar}`" if sorts(element_of(given)) <= NUMERIC else ""
         if "compound" in sorts(given) and not isinstance(given, TypeParam):
             help = f"{generic.bound} is for scalars; apply it along a tensor with `map`"
         self.cx.report(
@@ -135,21 +145,47 @@ class Instance:
             notes.append(Note(message, source.span))
             if isinstance(value, Dim) and len(notes) == 1:
                 notes += origin(cx, source, [value])
+                axes = dims_of(cx.type_of(source))
+                if len(axes) == 2 and axes[0] != axes[1] and set(axes) & set(dims_of(found)):
+                    notes.append(Note(f"is `{cx.quote(source.span)}` transposed?"))
         return notes
 
     def settle(self) -> None:
         self._guessed |= self.cx.solver.settle(self._pending, guess=True)
 
-    def conformed(self, arg: tree.Expr, declared: Type) -> tree.Expr:
-        """An argument, checked at run time if its size had to be assumed to divide."""
-        if self._guessed and sizes_in(wanted := self.of(declared)) != sizes_in(
-            self.cx.type_of(arg)
-        ):
-            if isinstance(arg, tree.MutRef | tree.Lambda) or "function" in sorts(arg.type):
+    def conformed(self, args: list[tree.Expr], declared: Sequence[Type]) -> list[tree.Expr]:
+        """The arguments, checked at run time where a size had to be assumed to divide."""
+        if not self._guessed or self.is_invalid:
+            return args
+        # They are computed first, since a size may come from any of them.
+        args = [arg if _is_pinned(arg) else self._saved(arg) for arg in args]
+        for position, (arg, type) in enumerate(zip(args, declared)):
+            found, wanted = self.cx.type_of(arg), self.of(type)
+            if isinstance(found, Tensor) and isinstance(wanted, Tensor):  # it may be batched
+                wanted = Tensor(wanted.element, found.dims[: -len(wanted.dims)] + wanted.dims)
+            if not (
+                differing := [p for p in zip(sizes_in(found), sizes_in(wanted)) if p[0] != p[1]]
+            ):
+                continue
+            if _is_pinned(arg):
                 mismatch(self.cx, arg, wanted)
-            elif len(sizes_in(wanted)) == len(sizes_in(arg.type)):
-                return tree.Resize(arg.span, wanted, arg)
-        return arg
+                continue
+            args[position] = self._saved(tree.Resize(arg.span, wanted, arg))
+            self.lets += (self._assertion(arg, *pair) for pair in differing)
+        return args
+
+    def _saved(self, value: tree.Expr) -> tree.Expr:
+        bind = tree.Bind(value.span, value.type, self.cx.symbol("argument"))
+        self.lets.append(tree.Let(value.span, bind, value, False))
+        return tree.Use(value.span, value.type, bind.symbol)
+
+    def _assertion(self, arg: tree.Expr, found: Size, wanted: Size) -> tree.Statement:
+        """The callee may use only the size, so the check must outlive an unused argument."""
+        span = arg.span
+        equal = tree.Step(span, BOOL, "==", tree.SizeValue(span, I64, wanted))
+        holds = tree.Chain(span, BOOL, tree.SizeValue(span, I64, found), [equal])
+        why = tree.Literal(span, STRING, f"`{self.call.name}` needs `{found}` to be `{wanted}`")
+        return evaluate(tree.Builtin(span, UNIT, "assert", [holds, why]))
 
     def finish(self, declared: Iterable[Type], *, signed: bool = False) -> tuple[Type | Size, ...]:
         """The generic arguments, given the parameters' types. `signed` sizes may be negative."""
@@ -187,6 +223,11 @@ class Instance:
     def _resolved(self, value: Type | Size) -> Type | Size:
         solver = self.cx.solver
         return solver.resolve_size(value) if isinstance(value, Dim) else solver.resolve(value)
+
+
+def _is_pinned(arg: tree.Expr) -> bool:
+    """Whether an argument must stay in its call."""
+    return isinstance(arg, tree.MutRef | tree.SizeValue) or isinstance(arg.type, Fn)
 
 
 def _generics_in(type: Type) -> list[Generic]:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from esque.check import names, tree
 from esque.check.context import Context
-from esque.check.facts import STD
-from esque.check.lookup import ADVICE, RENAMED, local_function, peek
+from esque.check.lookup import ADVICE, RENAMED, describe, local_function, peek
 from esque.check.types import ERROR, Tensor, Type, dims_of
 from esque.dims import product
 from esque_syntax import ast
@@ -78,6 +77,8 @@ def method_habit(cx: Context, node: ast.Call, method: ast.Field) -> tree.Expr:
         return tree.Invalid(node.span, ERROR)
     name, value = RENAMED.get(method.name.text, method.name.text), method.base.span.of(cx.text)
     args = [arg.value.span.of(cx.text) for arg in node.args]
+    if any(isinstance(arg.value, ast.Error) for arg in node.args):
+        return tree.Invalid(node.span, ERROR)
     message = f"esque has no methods, so `.{method.name.text}()` cannot be called"
     dims = dims_of(type)
     if name in _FOLDS and dims and (args or name != "sum") and len(args) < 2:
@@ -94,7 +95,7 @@ def method_habit(cx: Context, node: ast.Call, method: ast.Field) -> tree.Expr:
         text = f"reshape({value}, {cx.show(product(dims))})"
     elif name in ("copy", "clone", "item"):
         text = value
-    elif names.resolve(cx.db, cx.ref.module, name) or names.member(cx.db, STD, name):
+    elif (found := names.resolve(cx.db, cx.ref.module, name)) and describe(found) == "a function":
         text = f"{name}({', '.join([value, *args])})"
     else:
         help = ADVICE.get(name, "call a function as `f(x)`, or pipe into it with `x |> f`")

@@ -14,6 +14,18 @@ from esque_syntax import ast
 from esque_syntax.diagnostics import Note
 from esque_syntax.source import Span
 
+_ALONG_LAST_AXIS = (
+    "softmax",
+    "log_softmax",
+    "logsumexp",
+    "argmax",
+    "argmin",
+    "cumsum",
+    "sort",
+    "argsort",
+    "norm",
+)
+
 
 class Invocation(NamedTuple):
     name: str
@@ -46,6 +58,12 @@ def miscounted(cx: Context, call: Invocation, wanted: str | int, signature: str)
     if call.name in ("max", "min") and len(call.args) == 1:
         help = f"for the {call.name}imum along a tensor's last axis, write `{call.name}/v`"
     elif call.name in ("sum", "mean") and len(call.args) == 2:
-        help = "to sum along one axis, write `+/[axis=0] x`"
+        help = "to sum along one axis, write `+/[axis=0] x`" + ", and divide" * (
+            call.name == "mean"
+        )
+    elif call.name in ("concat", "reshape"):
+        help = "give the arguments one by one, not in a list or a tuple"
+    elif call.name in _ALONG_LAST_AXIS:
+        help = "it works along the last axis; `transpose` brings another one there"
     cx.report("E0305", message, call.span, help=help, notes=[Note(f"it is `{signature}`")])
     return abandon(cx, call)

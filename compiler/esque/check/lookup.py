@@ -31,8 +31,14 @@ ADVICE = {
     "tensor": "write a tensor as `[1.0, 2.0]`",
     "matmul": "write a matrix product as `a @ b`",
     "prod": "`*/x` multiplies along the last axis",
+    "std": "write `sqrt(mean(pow(x .- mean(x), 2)))`",
+    "var": "write `mean(pow(x .- mean(x), 2))`",
+    "any": "write `sum(mask as i32) > 0`",
+    "all": "write `sum(!mask as i32) == 0`",
+    "stack": "write `[a, b]`",
+    "full": "write `x .* ones(n)`",
     "square": "write `x .* x`",
-    "None": "esque has no null: declare an enum with a variant for the missing case",
+    "None": "add an axis with `reshape` or `broadcast`; for a missing value, declare an enum",
     "while": "loop with `iterate_until(init, step, done, max)`, or with `for` in a kernel",
     "break": "loops have no `break`: use `return`, or `iterate_until`",
     "continue": "loops have no `continue`: put the rest of the body in an `if`",
@@ -48,10 +54,7 @@ def is_path(cx: Context, node: ast.Expr, is_called: bool = False) -> bool:
         return True
     if not isinstance(node, ast.Field):
         return False
-    root = node.base
-    while isinstance(root, ast.Field):
-        root = root.base
-    if not isinstance(root, ast.Name):
+    if not isinstance(root := _root(node), ast.Name):
         return False
     if local := cx.local(
         root.text
@@ -60,8 +63,14 @@ def is_path(cx: Context, node: ast.Expr, is_called: bool = False) -> bool:
         return peek(cx, node) is not None and (is_called or not has_fields)
     owner = peek(cx, node.base)
     if owner is None:
-        return root is node.base
+        return peek(cx, root) is None
     return isinstance(owner, Module) or (isinstance(owner, Item) and owner.kind == "enum")
+
+
+def _root(node: ast.Expr) -> ast.Expr:
+    while isinstance(node, ast.Field):
+        node = node.base
+    return node
 
 
 def peek(cx: Context, node: ast.Expr) -> Global | None:
@@ -103,7 +112,8 @@ def lookup(cx: Context, node: ast.Expr, wanted: str = "value") -> Target | None:
 
 def _member(cx: Context, node: ast.Field) -> Target | None:
     base, name = node.base, node.name
-    if isinstance(base, ast.Name) and base.text in _LIBRARIES and not peek(cx, base):
+    root = _root(node)
+    if isinstance(root, ast.Name) and root.text in _LIBRARIES and not peek(cx, root):
         _foreign(cx, node)
         return None
     if not isinstance(base, ast.Name | ast.Field):

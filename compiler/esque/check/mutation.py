@@ -7,7 +7,7 @@ from esque.check.broadcasting import Operation, broadcast, common_dims
 from esque.check.context import Context
 from esque.check.indexing import field, indexed, project
 from esque.check.kernels import require_kernel, require_mutable
-from esque.check.lookup import lookup, peek
+from esque.check.lookup import describe, lookup, peek
 from esque.check.mismatch import expect, mismatch
 from esque.check.operators import bounds, needs_dot
 from esque.check.outline import unwrap
@@ -48,7 +48,7 @@ def _target(cx: Context, node: ast.Expr, lets: list[tree.Statement], is_plain: b
     match node := unwrap(node):
         case ast.Name(text="_") if is_plain:
             found = tree.Wildcard(node.span, Unknown(ANY))
-        case ast.Name() if node.text and not cx.local(node.text) and not peek(cx, node):
+        case ast.Name() if node.text and not cx.local(node.text) and _is_free(cx, node):
             fix = cx.wrap("Declare it with `let`", node.span, "let ", "")
             help = "a new variable is declared with `let`, or with `let mut` if it changes later"
             found = cx.report(
@@ -76,6 +76,12 @@ def _target(cx: Context, node: ast.Expr, lets: list[tree.Statement], is_plain: b
                 found = cx.report("E0503", message, node.span)
     cx.facts.types[node.span] = found.type
     return found
+
+
+def _is_free(cx: Context, name: ast.Name) -> bool:
+    """Whether assigning this name must have been meant to declare it."""
+    found = peek(cx, name)
+    return found is None or describe(found) == "a function"
 
 
 def loop_header(cx: Context, node: ast.For) -> tuple[tree.Expr, tree.Expr, bool, bool]:

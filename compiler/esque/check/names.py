@@ -70,9 +70,17 @@ def name_span(db: Sources, ref: Ref) -> Span:
 
 
 @query
+def _enums_by_variant(db: Sources, path: str) -> dict[str, tuple[Ref, ...]]:
+    found: dict[str, tuple[Ref, ...]] = {}
+    for ref, head in _named_heads(db, path):
+        for variant in dict.fromkeys(head.members) if head.kind == "enum" else ():
+            found[variant] = (*found.get(variant, ()), ref)
+    return found
+
+
+@query
 def enums_with(db: Sources, path: str, variant: str) -> tuple[Ref, ...]:
-    named = _named_heads(db, path)
-    return tuple(ref for ref, head in named if head.kind == "enum" and variant in head.members)
+    return _enums_by_variant(db, path).get(variant, ())
 
 
 @query

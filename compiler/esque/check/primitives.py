@@ -239,7 +239,12 @@ def _scatter_add(cx: Context, call: Invocation) -> tree.Expr:
     if type is None or ERROR in (numbers, places):
         return invalid(call)
     note = Note("there is a row of values for each of these indices", indices.span)
-    expect(cx, values, tensor(type.element, dims_of(places) + type.dims[1:]), lambda: [note])
+    wanted = tensor(type.element, dims_of(places) + type.dims[1:])
+    if dims_of(wanted) and sorts(cx.type_of(values)) <= NUMERIC:
+        repeats = [tree.SizeValue(values.span, I64, size) for size in dims_of(wanted)]
+        args = [expect(cx, values, type.element), tree.Literal(values.span, I32, 0), *repeats]
+        values = tree.Builtin(values.span, wanted, "broadcast", args)
+    expect(cx, values, wanted, lambda: [note])
     return builtin(call, type, base, indices, values)
 
 

@@ -8,10 +8,9 @@ from esque.check import names
 from esque.check.facts import Item
 from esque.check.functions import signature
 from esque.check.outline import RULES
-from esque.check.solver import BOUNDS
 from esque.check.sources import Sources, heads
 from esque.check.spelling import nearest
-from esque.check.traits import is_differentiable
+from esque.check.traits import float_leaves, is_differentiable
 from esque.check.types import (
     ERROR,
     Fn,
@@ -83,7 +82,6 @@ def _problem(
     function, rule = signature(db, target.ref), signature(db, ref)
     if _is_invalid(function) or _is_invalid(rule):
         return None
-    function, rule = _on_floats(function), _on_floats(rule)
     if why := why_no_rule(db, function, rule):
         return Diagnostic("E0409", f"`{name.text}` cannot have this rule: {why}", name.span)
     wanted = wanted_signature(db, function, ref, mode)
@@ -128,12 +126,18 @@ def why_no_rule(db: Sources, function: Signature, rule: Signature) -> str:
         return "it has a function or `&mut` parameter"
     if "io" in function.attributes | rule.attributes:
         return "`@io` cannot be differentiated"
+    numeric = [g for g in function.generics if isinstance(g, TypeParam) and g.bound == "Numeric"]
+    function = _on_floats(function)
+    for generic in numeric:  # with integers the result must have no derivative, and need no rule
+        if float_leaves(db, function.result) != {TypeParam(generic.name, "Float")}:
+            return f"`{generic.name}` may or may not be a float; bound it by `Float` or `Integer`"
     if not any(is_differentiable(db, param.type) for param in function.params):
         return "none of its parameters holds floats"
     return "" if is_differentiable(db, function.result) else "its result holds no floats"
 
 
 def wanted_signature(db: Sources, function: Signature, ref: Ref, mode: str) -> Signature:
+    function = _on_floats(function)
     params = list(function.params)
     active = [param for param in params if is_differentiable(db, param.type)]
 
@@ -161,7 +165,7 @@ def _fits(rule: Signature, wanted: Signature) -> bool:
         if isinstance(own, Symbol) and isinstance(other, Symbol):
             renamed[own] = Dim.of(other)
         elif isinstance(own, TypeParam) and isinstance(other, TypeParam):
-            if not BOUNDS[other.bound] <= BOUNDS[own.bound]:
+            if own.bound != other.bound:
                 return False
             renamed[own] = other
         else:
