@@ -9,7 +9,7 @@ import pytest
 
 from esque.ceir.data import EnumValue, flatten
 from esque.errors import RunError
-from esque.runtime import cache
+from esque.runtime import cache, jit
 from support.native import compiled
 
 SOURCE = """
@@ -142,3 +142,11 @@ def test_the_cache_is_bounded(folder, monkeypatch):
     for k in range(300):
         cache.cached(str(k), lambda: bytes(10_000))
     assert 0 < sum(file.stat().st_size for file in folder.glob("*/*")) <= 1 << 19
+
+
+def test_a_known_key_needs_no_entry(folder):
+    entry = compiled(SOURCE, "wrap").entry
+    jit.load_cached("wrap", lambda: entry)
+    native = jit.load_cached("wrap", pytest.fail)
+    (fork,) = native.call([2, EnumValue(1, [0, []]), X])
+    assert fork.contents[1][1].contents[0] == 0.5

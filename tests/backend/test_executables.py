@@ -87,3 +87,13 @@ def test_an_object_for_macos():
     entries = {"main": loop_form(BUSY.replace("ENDING", "1.0"), "main")}
     code = aot.Build(entries, "obj", "", target="arm64-apple-darwin").object()
     assert code.startswith(bytes.fromhex("cffaedfe"))
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="it needs a full device")
+def test_little_address_space_and_a_full_disk(tmp_path):
+    source = """
+    fn depth(n: i32) -> i32 = if n == 0 { 0 } else { depth(n - 1) + 1 }
+    @io fn main() -> i32 = print_i32(depth(100000)) - 99993"""
+    program = executable(source, tmp_path / "deep")
+    assert subprocess.run(["sh", "-c", 'ulimit -v 100000; "$0"', program]).returncode == 7
+    assert subprocess.run(["sh", "-c", '"$0" > /dev/full', program]).returncode == 101

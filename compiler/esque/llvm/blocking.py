@@ -30,8 +30,8 @@ Steps = Callable[[Value, Value, Sequence[State]], list[State]]
 _BLOCK = 1024
 _VECTOR_BLOCK = 16384
 _STEPS_TO_SPILL_A_CELL = 8
-# A loop of at most this many steps is too short to count towards a check for interrupts.
-_BRIEF = 64
+# A loop of at most this much work is too short to count towards a check for interrupts.
+_BRIEF = 1 << 16
 
 
 def run_in_blocks(
@@ -62,7 +62,7 @@ def run_in_blocks(
     is_long = count is None or count > (known(length) or 1)
     is_endless = e.module.interruptible and not _walks_a_tensor(instr)
     if not (is_long and (sums or is_endless)):
-        if count is None or count > _BRIEF:
+        if count is None or not _is_brief(e, body, count):
             e.spend(code.intrinsic("smax", code.binary("sub", stop, start), i64(0)))
         return steps(start, stop, states)
 
@@ -99,6 +99,11 @@ def run_in_blocks(
         with code.when(code.compare("ne", spill, NULL)):
             _exchange(e, "@esque_merge", spill, finals[k], params[k])
     return finals
+
+
+def _is_brief(e: Emitter, body: Block, count: int) -> bool:
+    work = known(Estimates(e.sizes, body).work(body, in_lanes=False))
+    return work is not None and count * work <= _BRIEF
 
 
 def _scalar(state: State) -> Value:

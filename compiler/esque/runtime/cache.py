@@ -28,7 +28,7 @@ def directory() -> Path:
 
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
-    name = hashlib.sha256(key.encode()).hexdigest()
+    name = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
     path = directory() / name[0] / (name + _SUFFIX)
     with suppress(OSError):
         stored = path.read_bytes()

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import ctypes
+import os
+import pickle
+import sys
 from collections.abc import Callable, Sequence
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p, py_object
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+import esque
+import esque_syntax
 from esque import errors
 from esque.ceir.data import Value, dtype_of
 from esque.ceir.nodes import Function
@@ -20,6 +25,7 @@ from esque.llvm.calls import has_buffer
 from esque.llvm.python_interface import is_direct, python_module
 from esque.llvm.storage import holds_enums
 from esque.runtime import loader, machine
+from esque.runtime.cache import cached
 from esque.runtime.marshal import Reader, Sizes, Writer, lengths
 from esque.scalars import STRING
 from esque.stack import with_big_stack
@@ -47,15 +53,47 @@ class _MethodDef(ctypes.Structure):
 
 def load(entry: Function) -> Native:
     """Machine code for an entry in loop form."""
-    return Native(entry)
+    return Native(entry, _compile(entry))
+
+
+def load_cached(key: str, make_entry: Callable[[], Function]) -> Native:
+    """Like `load`, but if this compiler has met `key` before, the entry is not even made.
+
+    The key must settle the entry: its sources, its types and its options. The result's `entry` is
+    a copy with no body.
+    """
+
+    def make() -> bytes:
+        entry = make_entry()
+        header = replace(entry, vjp_rule=None, jvp_rule=None)
+        return with_big_stack(pickle.dumps, (header, _compile(entry)))
+
+    stored = cached(f"{_compiler()} {loader.toolchain()} {key}", make)
+    return Native(*pickle.loads(stored))
+
+
+def _compile(entry: Function) -> loader.Unit:
+    text, module = with_big_stack(python_module, entry, machine.host())
+    return loader.compile_unit(text, ["call", "direct"] if is_direct(entry) else ["call"], module)
+
+
+@cache
+def _compiler() -> str:
+    """Tells this compiler from any other, by its files' names, sizes and times."""
+    found = [sys.version]
+    for package in (esque, esque_syntax):
+        for folder, folders, names in os.walk(package.__path__[0]):
+            folders[:] = sorted(set(folders) - {"__pycache__"})
+            for path in (os.path.join(folder, name) for name in sorted(names)):
+                status = os.stat(path)
+                found.append(f"{path} {status.st_size} {status.st_mtime_ns}")
+    return "\n".join(found)
 
 
 class Native:
-    def __init__(self, entry: Function) -> None:
+    def __init__(self, entry: Function, unit: loader.Unit) -> None:
         self.entry = entry
-        text, module = with_big_stack(python_module, entry, machine.host())
-        exports = ["call", "direct"] if is_direct(entry) else ["call"]
-        self._library = loader.load(text, exports, module)
+        self._library = loader.load(unit)
         self._call = _Call.from_address(self._library["call"])
 
     def call(self, args: Sequence[Value]) -> list[Value]:
@@ -100,7 +138,7 @@ class Native:
             raise MemoryError
         try:
             routines.run(context, self._call.entry, frame, self._call.margin, self._call.place)
-            results = self._results(bytes(frame)[8 * len(slots) :], buffers, sizes)
+            results = self._results(ctypes.addressof(frame) + 8 * len(slots), buffers, sizes)
             for k, type in enumerate(entry.result_types):
                 if holds_enums(type):
                     _release(context, frame[len(slots) + 2 * k + 1])
@@ -122,12 +160,12 @@ class Native:
             at, message = self.entry.origin, errors.worded(errors.OUT_OF_MEMORY)
             raise errors.RunError(message, at.file, at.line, at.column) from None
 
-    def _results(self, slots: bytes, buffers: dict[int, Value], sizes: Sizes) -> list[Value]:
+    def _results(self, slots: int, buffers: dict[int, Value], sizes: Sizes) -> list[Value]:
         reader = Reader()
         results = [
             buffers[k]
             if k in buffers and not dtype_of(type).hasobject
-            else reader.slot(slots, 16 * k, type, sizes)
+            else reader.reader(type, sizes)(slots + 16 * k)
             for k, type in enumerate(self.entry.result_types)
         ]
         reader.finish()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import itertools
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -29,39 +30,59 @@ _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94}
 _library_numbers = itertools.count()
 
 
-def load(text: str, exports: Iterable[str], module: Module) -> Any:
-    """Compiles a module. The result maps `exports` to addresses, and unloads them when dropped."""
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """Object code, and which of the shared libraries it needs besides the core."""
+
+    code: bytes
+    exports: tuple[str, ...]
+    products: tuple[Scalar, ...]
+    uses_heap: bool
+
+
+def compile_unit(text: str, exports: Iterable[str], module: Module) -> Unit:
+    uses_heap = runtime.uses_heap("".join(module.definitions))
+    return Unit(_compile(text, module.effort), tuple(exports), tuple(module.products), uses_heap)
+
+
+def load(unit: Unit) -> Any:
+    """The result maps the exports to their addresses, and unloads them when it is dropped."""
     with machine.LOCK:
-        needs = [core(), *map(_product, module.products)]
-        needs += [heap()] if runtime.uses_heap("".join(module.definitions)) else []
-        return _link(text, exports, needs, module.effort)
+        needs = [core(), *map(_product, unit.products), *([heap()] if unit.uses_heap else [])]
+        return _link(unit.code, unit.exports, needs)
 
 
 @cache
 def core() -> Any:
     text = runtime.core_module(machine.host())
-    return _link(text, runtime.exports(text), [], "none")
+    return _link(_compile(text, "none"), runtime.exports(text), [])
 
 
 @cache
 def heap() -> Any:
     text = runtime.heap_module(machine.host())
-    with machine.LOCK:
-        return _link(text, runtime.exports(text), [core()], "by hand")
+    return _link(_compile(text, "by hand"), runtime.exports(text), [core()])
 
 
 @cache
 def _product(scalar: Scalar) -> Any:
     target = machine.host()
     text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
-    return _link(text, [gemm.symbol(scalar)[1:]], [], effort="by hand")
+    return _link(_compile(text, "by hand"), [gemm.symbol(scalar)[1:]], [])
 
 
-def _link(text: str, exports: Iterable[str], needs: Iterable[Any], effort: Effort) -> Any:
+def _compile(text: str, effort: Effort) -> bytes:
     target = machine.host()
-    key = f"{_compiler()} {target} {effort}\n{text}"
-    builder = llvm.JITLibraryBuilder()
-    builder.add_object_img(cached(key, lambda: machine.compile_object(text, target, effort)))
+    key = f"{toolchain()} {effort} {Path(machine.__file__).read_text('utf-8')} {text}"
+    return cached(key, lambda: machine.compile_object(text, target, effort))
+
+
+def toolchain() -> str:
+    return f"{llvmlite.__version__} {llvm.llvm_version_info} {machine.host()}"
+
+
+def _link(code: bytes, exports: Iterable[str], needs: Iterable[Any]) -> Any:
+    builder = llvm.JITLibraryBuilder().add_object_img(code)
     for library in needs:
         builder.add_jit_library(library.name)
     builder.add_current_process()
@@ -69,13 +90,8 @@ def _link(text: str, exports: Iterable[str], needs: Iterable[Any], effort: Effor
         builder.import_symbol(name, address)
     for name in exports:
         builder.export_symbol(name)
-    return builder.link(_engine(), f"esque{next(_library_numbers)}")
-
-
-@cache
-def _compiler() -> str:
-    """What turns a module's text into code, besides the target."""
-    return f"{llvmlite.__version__} {llvm.llvm_version_info} {Path(machine.__file__).read_text()}"
+    with machine.LOCK:
+        return builder.link(_engine(), f"esque{next(_library_numbers)}")
 
 
 @cache

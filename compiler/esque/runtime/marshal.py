@@ -13,36 +13,32 @@ import numpy as np
 
 from esque.ceir.data import EnumValue, Value, dtype_of
 from esque.ceir.layout import EnumDef, Variant
-from esque.ceir.values import Enum, Shape, Tensor, Type, Var, element_of
+from esque.ceir.values import Enum, Shape, Tensor, Type, Var
 from esque.llvm.module import encode
 from esque.llvm.storage import (
-    HEADER_BYTES,
     HEADER_FORMAT,
     TAG_OFFSET,
-    Box,
     box_of,
     is_small,
     small_bytes,
 )
-from esque.scalars import STRING, Scalar
+from esque.scalars import STRING
 
 _ADDRESS = struct.Struct("<Q")
 _LASTING = ctypes.create_string_buffer(struct.pack(HEADER_FORMAT, -1, 0, 0, 0, 0))
 _QUICKER_TO_COPY = 4096  # bytes; asking NumPy for an array's address is slow
+_word, _tag = ctypes.c_uint64.from_address, ctypes.c_int32.from_address
 _CHUNK_BYTES = 1 << 16
 
 Sizes = Mapping[Var, Any]
+_Read = Callable[[int], Value]
+_Instance = tuple[EnumDef, tuple[int, ...]]  # an enum with its sizes
 # How to pack a variant: its layout, its tensors' owners, and its contents in the layout's order.
 _Form = tuple[struct.Struct, list[int], list[tuple[int, Callable[[Value], Any]]]]
 
 
 def lengths(shape: Shape, sizes: Sizes) -> tuple[int, ...]:
     return tuple(dim.evaluate(sizes) for dim in shape)
-
-
-class _Boxes(dict[EnumDef, list[Box]]):
-    def __missing__(self, enum: EnumDef) -> list[Box]:
-        return self.setdefault(enum, [box_of(variant) for variant in enum.variants])
 
 
 class Writer:
@@ -148,54 +144,69 @@ class Reader:
     """Copies results out of native memory."""
 
     def __init__(self) -> None:
-        self._boxes = _Boxes()
         self._met: dict[tuple[int, EnumDef], EnumValue] = {}
-        self._unread: list[tuple[EnumValue, int, EnumDef, tuple[int, ...]]] = []
+        self._unread: list[tuple[EnumValue, int, _Instance]] = []
+        # How to read a variant's contents, given its enum's sizes and its own.
+        self._plans: dict[tuple[_Instance, int, tuple[int, ...]], list[tuple[int, _Read]]] = {}
 
-    def slot(self, data: bytes, at: int, type: Type, sizes: Sizes) -> Value:
-        """The value that the eight bytes from `at` stand for."""
-        if isinstance(type, Scalar) and type != STRING:
-            return np.frombuffer(data, dtype_of(type), 1, at)[0]
-        (address,) = _ADDRESS.unpack_from(data, at)
+    def reader(self, type: Type, sizes: Sizes) -> _Read:
+        """Reads the value that the eight bytes at an address stand for."""
         if isinstance(type, Tensor):
-            return self.tensor(address, type, sizes)
+            elements = self._elements(type, sizes)
+            return lambda at: elements(_word(at).value)
         if isinstance(type, Enum):
-            return self._enum(address, type, sizes)
-        (length,) = _ADDRESS.unpack(ctypes.string_at(address, 8))
-        return ctypes.string_at(address + 8, length).decode("utf-8", "surrogateescape")
-
-    def tensor(self, address: int, type: Tensor, sizes: Sizes) -> Value:
-        shape, dtype = lengths(type.shape, sizes), dtype_of(type)
-        count = math.prod(shape)
-        data = memoryview((ctypes.c_char * (count * dtype.itemsize)).from_address(address))
-        if not dtype.hasobject:
-            return np.frombuffer(data, dtype).reshape(shape).copy()
-        slots = bytes(data)
-        items = (self.slot(slots, 8 * k, element_of(type), sizes) for k in range(count))
-        return np.fromiter(items, object, count).reshape(shape)
+            return partial(self._enum, (type.definition, lengths(type.sizes, sizes)))
+        if type == STRING:
+            return _string
+        cell, scalar = np.ctypeslib.as_ctypes_type(dtype_of(type)), dtype_of(type).type
+        return lambda at: scalar(cell.from_address(at).value)
 
     def finish(self) -> None:
         """Fills in the enums. Each existed from when it was met, so none recurses."""
         while self._unread:
-            node, address, enum, arguments = self._unread.pop()
-            box, own = self._boxes[enum][node.tag], enum.variants[node.tag].sizes
-            data = ctypes.string_at(address, HEADER_BYTES + box.size)
-            sizes: dict[Var, Any] = dict(zip(enum.sizes, arguments))
-            contents = []
-            for k, field in enumerate(box.fields):
-                if isinstance(field.type, Tensor) and is_small(field.type):
-                    contents.append(self.tensor(address + field.at, field.type, sizes))
-                else:
-                    contents.append(self.slot(data, field.at, field.type, sizes))
-                if k < len(own):
-                    sizes[own[k]] = contents[k]
-            node.contents = tuple(contents)
+            node, address, instance = self._unread.pop()
+            variant = instance[0].variants[node.tag]
+            own: tuple[int, ...] = ()
+            if variant.sizes:
+                start = address + box_of(variant).fields[0].at
+                own = tuple((ctypes.c_int64 * len(variant.sizes)).from_address(start))
+            key = instance, node.tag, own
+            if key not in self._plans:
+                self._plans[key] = self._plan(variant, instance[1] + own)
+            node.contents = tuple([read(address + at) for at, read in self._plans[key]])
 
-    def _enum(self, address: int, type: Enum, sizes: Sizes) -> EnumValue:
-        key = address, type.definition
-        if key not in self._met:
-            node = self._met[key] = EnumValue(
-                ctypes.c_int32.from_address(address + TAG_OFFSET).value
-            )
-            self._unread.append((node, address, type.definition, lengths(type.sizes, sizes)))
-        return self._met[key]
+    def _plan(self, variant: Variant, arguments: tuple[int, ...]) -> list[tuple[int, _Read]]:
+        sizes = dict(zip(variant.enum.sizes + variant.sizes, arguments))
+        return [
+            (field.at, self._elements(field.type, sizes))
+            if isinstance(field.type, Tensor) and is_small(field.type)
+            else (field.at, self.reader(field.type, sizes))
+            for field in box_of(variant).fields
+        ]
+
+    def _elements(self, type: Tensor, sizes: Sizes) -> _Read:
+        shape, dtype = lengths(type.shape, sizes), dtype_of(type)
+        count = math.prod(shape)
+        if not dtype.hasobject:
+            memory: Any = ctypes.c_char * (count * dtype.itemsize)
+            return lambda at: np.ndarray(shape, dtype, memory.from_address(at)).copy()
+        item = self.reader(type.element, sizes)
+
+        def objects(at: int) -> Value:
+            items = map(item, range(at, at + 8 * count, 8))
+            return np.fromiter(items, object, count).reshape(shape)
+
+        return objects
+
+    def _enum(self, instance: _Instance, at: int) -> EnumValue:
+        address = _word(at).value
+        node = self._met.get((address, instance[0]))
+        if node is None:
+            node = self._met[address, instance[0]] = EnumValue(_tag(address + TAG_OFFSET).value)
+            self._unread.append((node, address, instance))
+        return node
+
+
+def _string(at: int) -> str:
+    start = _word(at).value
+    return ctypes.string_at(start + 8, _word(start).value).decode("utf-8", "surrogateescape")

@@ -1,5 +1,5 @@
 ; Reference-counted blocks, from free lists with four size classes to each doubling. Those of up to
-; 16 KiB, the classes below 32, are cut from chunks of class 43.
+; 16 KiB, the classes below 32, are cut from chunks of 128 KiB, or 16 MiB once much is in use.
 
 define ptr @esque_allocate(ptr %context, i64 %bytes, i64 %references, ptr %place) nounwind noinline hot {
 start:
@@ -86,11 +86,16 @@ small:
   %fits = icmp ule i64 %wanted, %end
   br i1 %fits, label %cut, label %full
 full:
-  %chunk = call ptr @esque_large_block(ptr %context, i64 43, ptr %place)
+  %used_at = getelementptr %Context, ptr %context, i32 0, i32 3
+  %used = load i64, ptr %used_at
+  %is_hungry = icmp ugt i64 %used, u0x2000000
+  %chunk_class = select i1 %is_hungry, i64 71, i64 43
+  %chunk = call ptr @esque_large_block(ptr %context, i64 %chunk_class, ptr %place)
   %class_at = getelementptr %Header, ptr %chunk, i32 0, i32 3
-  store i32 43, ptr %class_at
+  %short_class = trunc i64 %chunk_class to i32
+  store i32 %short_class, ptr %class_at
   %chunk_start = ptrtoint ptr %chunk to i64
-  %chunk_bytes = call i64 @esque.capacity(i64 43)
+  %chunk_bytes = call i64 @esque.capacity(i64 %chunk_class)
   %chunk_end = add i64 %chunk_start, %chunk_bytes
   store i64 %chunk_end, ptr %end_at
   %past_header = add i64 %chunk_start, 64

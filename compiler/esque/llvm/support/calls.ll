@@ -4,7 +4,6 @@
 
 declare ptr @calloc(i64, i64)
 declare ptr @malloc(i64)
-declare i32 @fflush(ptr)
 declare i32 @clock_gettime(i32, ptr)
 declare i32 @_setjmp(ptr) returns_twice
 declare void @_longjmp(ptr, i32) noreturn
@@ -112,43 +111,36 @@ start:
   %exit = getelementptr %Context, ptr %context, i32 0, i32 20
   %jumped = call i32 @_setjmp(ptr %exit) returns_twice
   %is_first = icmp eq i32 %jumped, 0
-  br i1 %is_first, label %enter, label %end
+  br i1 %is_first, label %enter, label %stopped
 enter:
   %is_modest = icmp eq i64 %margin, 0
   br i1 %is_modest, label %modest, label %deep
 modest:
   call void %entry(ptr %context, ptr %frame)
-  br label %end
+  br label %finished
 deep:
   %top = call ptr @prepare_stack(ptr %context, i64 %margin, ptr %place)
   call void @on_stack(ptr %top, ptr %home_at, ptr %entry, ptr %context, ptr %frame)
-  br label %end
-end:
-  %finished = phi i1 [false, %start], [true, %modest], [true, %deep]
-  call void @tidy(ptr %context)
-  ret i1 %finished
+  call void @trim_stack(ptr %context)
+  br label %finished
+finished:
+  call void @flush_output(ptr %context, ptr %place)
+  ret i1 true
+stopped:
+  call void @trim_stack(ptr %context)
+  call i32 @fflush(ptr null)
+  ret i1 false
 }
 
-define internal void @tidy(ptr %context) nounwind {
-start:
-  %printed_at = getelementptr %Context, ptr %context, i32 0, i32 16
-  %printed = load i64, ptr %printed_at
-  %has_printed = icmp ne i64 %printed, 0
-  br i1 %has_printed, label %flush, label %flushed
-flush:
-  call i32 @fflush(ptr null)
-  br label %flushed
-flushed:
-  ; A stack that went past its nearer limit holds too many pages to keep.
-  %stack_at = getelementptr %Context, ptr %context, i32 0, i32 10
-  %stack = load ptr, ptr %stack_at
+; A stack that went past its nearer limit holds too many pages to keep.
+define internal void @trim_stack(ptr %context) nounwind {
   %further_at = getelementptr %Context, ptr %context, i32 0, i32 11
   %further = load ptr, ptr %further_at
-  %has_stack = icmp ne ptr %stack, null
   %went_far = icmp eq ptr %further, null
-  %is_heavy = and i1 %has_stack, %went_far
-  br i1 %is_heavy, label %drop, label %done
+  br i1 %went_far, label %drop, label %done
 drop:
+  %stack_at = getelementptr %Context, ptr %context, i32 0, i32 10
+  %stack = load ptr, ptr %stack_at
   call void @free(ptr %stack)
   store ptr null, ptr %stack_at
   br label %done
@@ -156,31 +148,45 @@ done:
   ret void
 }
 
-; The top of a stack of 512 MiB, whose pages the system supplies only as they are touched.
+; The top of a stack whose pages the system supplies only as they are touched. It is 512 MiB, or
+; less if the address space is limited.
 define internal ptr @prepare_stack(ptr %context, i64 %margin, ptr %place) nounwind {
 start:
   %stack_at = getelementptr %Context, ptr %context, i32 0, i32 10
+  %size_at = getelementptr %Context, ptr %context, i32 0, i32 23
   %kept = load ptr, ptr %stack_at
   %is_missing = icmp eq ptr %kept, null
   br i1 %is_missing, label %ask, label %ready
 ask:
-  %new = call ptr @malloc(i64 u0x20000000)
+  %wanted = phi i64 [u0x20000000, %start], [%less, %refused]
+  %new = call ptr @malloc(i64 %wanted)
   store ptr %new, ptr %stack_at
+  store i64 %wanted, ptr %size_at
   %is_refused = icmp eq ptr %new, null
   br i1 %is_refused, label %refused, label %ready
 refused:
-  call void @esque_out_of_memory(ptr %context, ptr %place)
+  %less = lshr i64 %wanted, 2
+  %is_enough = icmp ugt i64 %less, %margin
+  br i1 %is_enough, label %ask, label %give_up
+give_up:
+  call void @esque_fail(ptr %context, ptr %place, ptr @stack_overflow, ptr null)
   unreachable
 ready:
-  %stack = phi ptr [%kept, %start], [%new, %ask]
-  %spare = call i64 @llvm.umin(i64 %margin, i64 u0x10000000)
-  %true_limit = getelementptr i8, ptr %stack, i64 %spare
-  %near_limit = getelementptr i8, ptr %stack, i64 u0x1E000000
+  %stack = load ptr, ptr %stack_at
+  %size = load i64, ptr %size_at
+  %has_room = icmp ugt i64 %size, %margin
+  br i1 %has_room, label %limit, label %give_up
+limit:
+  %light = sub i64 %size, u0x2000000
+  %near = call i64 @llvm.smax(i64 %light, i64 %margin)
+  %near_limit = getelementptr i8, ptr %stack, i64 %near
+  %true_limit = getelementptr i8, ptr %stack, i64 %margin
   %limit_at = getelementptr %Context, ptr %context, i32 0, i32 1
   %further_at = getelementptr %Context, ptr %context, i32 0, i32 11
   store ptr %near_limit, ptr %limit_at
   store ptr %true_limit, ptr %further_at
-  %top = getelementptr i8, ptr %stack, i64 u0x1FFFF000
+  %height = sub i64 %size, 4096
+  %top = getelementptr i8, ptr %stack, i64 %height
   ret ptr %top
 }
 

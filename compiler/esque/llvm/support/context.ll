@@ -28,5 +28,6 @@
   [176 x ptr],  ; 19 the free blocks of each size class
   [128 x i64],  ; 20 the jump buffer that errors leave by
   [4096 x i8],  ; 21 the error's message
-  i64           ; 22 the margin that `esque_run` was given
+  i64,          ; 22 the margin that `esque_run` was given
+  i64           ; 23 the size of the large stack
 }

@@ -1,6 +1,7 @@
-; How many CPUs the process may use: those it may run on, within its control group's quota.
+; What differs from system to system, for Linux.
 
 declare i32 @sched_getaffinity(i32, i64, ptr)
+declare i32 @madvise(ptr, i64, i32)
 declare ptr @fopen(ptr, ptr)
 declare i32 @fscanf(ptr, ptr, ...)
 declare i32 @fclose(ptr)
@@ -12,6 +13,21 @@ declare i32 @fclose(ptr)
 @old_period_file = private constant [37 x i8] c"/sys/fs/cgroup/cpu/cpu.cfs_period_us\00"
 @quota_cpus = internal global i64 0 ; 0 until it has been read
 
+; Huge pages take far fewer faults to fill.
+define internal void @prefer_huge_pages(ptr %memory, i64 %bytes) nounwind {
+  %is_large = icmp uge i64 %bytes, u0x400000
+  br i1 %is_large, label %advise, label %done
+advise:
+  %past = getelementptr i8, ptr %memory, i64 65535
+  %page = call ptr @llvm.ptrmask(ptr %past, i64 -65536)
+  %length = sub i64 %bytes, 131072
+  call i32 @madvise(ptr %page, i64 %length, i32 14) ; MADV_HUGEPAGE
+  br label %done
+done:
+  ret void
+}
+
+; Those that the process may run on, within its control group's quota.
 define internal i64 @usable_cpus() nounwind {
 start:
   %set = alloca [16 x i64]

@@ -1,6 +1,10 @@
-; How many CPUs the process may use.
+; What differs from system to system, for macOS.
 
 declare i64 @sysconf(i32)
+
+define internal void @prefer_huge_pages(ptr %memory, i64 %bytes) nounwind {
+  ret void
+}
 
 define internal i64 @usable_cpus() nounwind {
   %online = call i64 @sysconf(i32 58) ; _SC_NPROCESSORS_ONLN

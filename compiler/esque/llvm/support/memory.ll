@@ -40,6 +40,7 @@ refused:
   unreachable
 granted:
   %new = load ptr, ptr %out
+  call void @prefer_huge_pages(ptr %new, i64 %with_links)
   br label %link
 link:
   ; The first link is the address of the pointer that points here.

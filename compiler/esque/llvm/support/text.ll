@@ -1,5 +1,6 @@
 ; Strings, printing, and the messages of run-time errors.
 
+declare i32 @fflush(ptr)
 declare i32 @memcmp(ptr, ptr, i64)
 declare i32 @printf(ptr, ...)
 declare i32 @putchar(i32)
@@ -40,6 +41,20 @@ define internal void @printed(ptr %context, i32 %status, ptr %place) nounwind {
 failed:
   call void @esque_fail(ptr %context, ptr %place, ptr @no_output, ptr null)
   unreachable
+done:
+  ret void
+}
+
+; Output that was only buffered may still fail.
+define internal void @flush_output(ptr %context, ptr %place) nounwind {
+  %printed_at = getelementptr %Context, ptr %context, i32 0, i32 16
+  %printed = load i64, ptr %printed_at
+  %has_printed = icmp ne i64 %printed, 0
+  br i1 %has_printed, label %flush, label %done
+flush:
+  %status = call i32 @fflush(ptr null)
+  call void @printed(ptr %context, i32 %status, ptr %place)
+  br label %done
 done:
   ret void
 }

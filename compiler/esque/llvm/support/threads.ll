@@ -3,7 +3,6 @@
 ; One job at a time has the pool; any other runs on its caller's thread. Chunks are claimed in
 ; order, so the error that is reported, the lowest chunk's, is the one that one thread would meet.
 ; The pool notes its process, and starts afresh after `fork`.
-; `runtime.py` adds @usable_cpus, which differs from system to system.
 
 declare i32 @getpid()
 declare ptr @getenv(ptr)
