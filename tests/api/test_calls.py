@@ -15,6 +15,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import esque
+from esque import pipeline
 from support.command import EXAMPLE, ROOT, spawn, succeeds
 
 SOURCE = f"""{EXAMPLE}
@@ -111,12 +112,27 @@ def test_results_are_independent_of_arguments(m):
 def test_only_called_functions_are_compiled(monkeypatch):
     from esque.runtime import jit
 
-    loaded, load = [], jit.load
-    monkeypatch.setattr(jit, "load", lambda entry: loaded.append(entry.name) or load(entry))
+    loaded, load = [], jit.load_cached
+    monkeypatch.setattr(jit, "load_cached", lambda *args: loaded.append(load(*args)) or loaded[-1])
     m = esque.compile(EXAMPLE)
     assert repr(m.dloss_dw) and loaded == []
     assert m.loss(W, X, 1) == m.loss([1, 2], X, y=1) == 100
-    assert loaded == ["loss"]
+    assert [native.entry.name for native in loaded] == ["loss"]
+
+
+def test_the_cache_skips_compiling_until_an_import_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv("ESQUE_CACHE_DIR", str(tmp_path / "cache"))
+    runs, optimized = [], pipeline.optimized
+    monkeypatch.setattr(pipeline, "optimized", lambda *args: runs.append(1) or optimized(*args))
+    (tmp_path / "top.esq").write_text(
+        "import scale\nenum E { V(f32) }\nfn f(x: f32) -> E = V(scale.K * x)"
+    )
+
+    def result(k):
+        (tmp_path / "scale.esq").write_text(f"const K = {k}")
+        return esque.load(tmp_path / "top.esq").f(1)[0], len(runs)
+
+    assert [result(2), result(2), result(3)] == [(2, 1), (2, 1), (3, 2)]
 
 
 def test_keywords_and_introspection(m):

@@ -120,8 +120,11 @@ class Program:
         """With `flat`, its direct entry point takes leaves and returns a tuple of them."""
         from esque.runtime import jit
 
-        (function,) = self.ask(pipeline.optimized, self.options, entry)
-        return jit.load(_with_flat_signature(function) if flat else function)
+        def optimized() -> nodes.Function:
+            (function,) = self.ask(pipeline.optimized, self.options, entry)
+            return _with_flat_signature(function) if flat else function
+
+        return jit.load_cached(ascii((self.texts(), entry, self.budget, flat)), optimized)
 
     def native(self, function: nodes.Function) -> Native:
         """Like `compile`, for a lowered function that no declaration stands for."""

@@ -166,6 +166,8 @@ def _decimal_mark(rows: list[Row], columns: list[int], separator: str) -> str:
     for row in rows:
         for k in columns:
             cell = row.cells[k]
+            if "." in sure and "," not in cell and cell.count(".") < 2:
+                continue  # the usual case, with nothing to learn
             marks = [c for c in cell if c in ".,"] if _is_number(cell) else []
             has_integers |= not marks
             if marks and len(marks) == marks.count(marks[-1]) > 1:
@@ -191,6 +193,8 @@ def _number(row: Row, column: int, mark: str, element: Scalar | None) -> Any:
     cell = row.cells[column]
     if not cell:
         raise ValueError(f"{row.place(column)} is empty: write a number, or `nan`")
+    if mark == "." and element and element.is_float and _PLAIN.fullmatch(cell):
+        return float(cell)
     whole, point, fraction = _WORDS.get(cell, cell).partition(mark)
     if grouped := _GROUPED.fullmatch(whole):
         whole = whole.replace(grouped[1], "")
