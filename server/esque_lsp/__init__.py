@@ -1,0 +1,35 @@
+"""esque's language server.
+
+`features` answers questions about a database, in paths and offsets. `shell` speaks LSP.
+"""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import sys
+
+from esque import __version__
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="esque-lsp", description="The esque language server.")
+    parser.add_argument(
+        "--stdio", action="store_true", help="use standard input and output, as always"
+    )
+    parser.add_argument("--log", metavar="FILE", help="log to this file, with each request's time")
+    parser.add_argument("--version", action="version", version=f"esque-lsp {__version__}")
+    parser.add_argument(
+        "--clientProcessId", type=int, metavar="PID", help="exit when this process does"
+    )
+    options = parser.parse_args()
+    try:
+        logging.basicConfig(filename=options.log, format="%(asctime)s %(levelname)s %(message)s")
+    except OSError as error:
+        parser.error(f"cannot write {options.log}: {error.strerror}")
+    if options.log:
+        logging.getLogger(__name__).setLevel(logging.DEBUG)
+
+    from esque_lsp.shell import serve
+
+    sys.exit(serve(options.clientProcessId))

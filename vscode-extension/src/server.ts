@@ -90,7 +90,7 @@ export class Server implements vscode.Disposable {
           { scheme: VIEW_SCHEME },
         ],
         outputChannel: this.log,
-        initializationOptions: { trusted: isTrusted, showsOutput: true },
+        initializationOptions: { trusted: isTrusted, showsOutput: true, hasGrammar: true },
         synchronize: { configurationSection: "esque" },
         middleware: viewMiddleware,
       },

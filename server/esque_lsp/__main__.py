@@ -1,0 +1,3 @@
+from esque_lsp import main
+
+main()

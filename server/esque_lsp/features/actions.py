@@ -1,0 +1,228 @@
+"""Refactorings that write derivative declarations, so that nobody retypes a signature."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from esque.check.diagnose import problems
+from esque.check.facts import Item, Module
+from esque.check.outline import RULES
+from esque.check.sources import Declaration
+from esque.check.types import (
+    ERROR,
+    Fn,
+    Ref,
+    Signature,
+    Symbol,
+    Tuple,
+    Type,
+    TypeParam,
+    parts,
+)
+from esque.database import Database
+from esque.dims import Dim
+from esque.scalars import Scalar
+from esque_lsp.features.cursor import contains, cursor_at, text_of
+from esque_lsp.features.derivatives import derivative_attributes
+from esque_lsp.features.references import incoming_calls
+from esque_syntax import ast
+from esque_syntax.diagnostics import Edit, Fix, apply_edits
+from esque_syntax.source import Span
+
+_MOST_OFFERS = 6
+_LINE_WIDTH = 100
+
+
+class _Header(NamedTuple):
+    """A function's signature as written, since that spells its types as its file knows them."""
+
+    signature: Signature
+    generics: str
+    params: dict[str, str]  # each one's type, by name
+    result: str
+    differentiable: list[str]
+
+    @property
+    def param_list(self) -> list[str]:
+        return [f"{name}: {type}" for name, type in self.params.items()]
+
+    def call(self, callee: str) -> str:
+        """Generics that no parameter gives away are passed on."""
+        generics = self.signature.generics
+        given = set(parts(Tuple(tuple(param.type for param in self.signature.params))))
+        is_inferred = all((Dim.of(g) if isinstance(g, Symbol) else g) in given for g in generics)
+        explicit = "" if is_inferred else f"[{', '.join(generic.name for generic in generics)}]"
+        return f"{callee}{explicit}({', '.join(self.params)})"
+
+    def types(self, names: list[str], *first: str) -> str:
+        types = [*first, *(self.params[name] for name in names)]
+        return types[0] if len(types) == 1 else f"({', '.join(types)})"
+
+
+def refactorings(db: Database, path: str, offset: int) -> list[Fix]:
+    cursor = cursor_at(db, path, offset)
+    if cursor is None or not isinstance(node := cursor.node, ast.Function):
+        return []
+    declaration = cursor.declaration
+    if derivative_attributes(node):
+        return list(_update(db, declaration))
+    header = _header(db, declaration)
+    if header is None or cursor.offset > node.signature.end:
+        return []
+    found = [
+        fix
+        for caller in incoming_calls(db, cursor.ref, [path])
+        for fix in _update(db, db.declaration(caller))
+    ]
+    if header.differentiable and _is_float(header.signature.result):
+        pointed = [param.name.text for param in node.params if param.span.touches(cursor.offset)]
+        chosen = [name for name in pointed if name in header.differentiable]
+        offers = [[name] for name in chosen or header.differentiable][:_MOST_OFFERS]
+        offers += [header.differentiable] * (len(header.differentiable) > 1)
+        found += [_gradient(db, declaration, header, wrt) for wrt in offers]
+    is_rule = any(attribute.name.text in RULES for attribute in node.attributes)
+    has_rule = is_rule or db.rules(cursor.ref).vjp
+    if header.differentiable and db.is_differentiable(header.signature.result) and not has_rule:
+        found.append(_rule(db, declaration, header))
+    return found
+
+
+def fresh(name: str, taken: Collection[str]) -> str:
+    numbered = (f"{name}_{n}" if n > 1 else name for n in range(1, len(taken) + 2))
+    return next(each for each in numbered if each not in taken)
+
+
+def _is_float(type: Type) -> bool:
+    return (
+        type.is_float
+        if isinstance(type, Scalar)
+        else type == TypeParam(getattr(type, "name", ""), "Float")
+    )
+
+
+def _header(db: Database, declaration: Declaration, module: str = "") -> _Header | None:
+    """None unless the function can be differentiated. `module` qualifies the names in its types."""
+    node, text = declaration.parsed.node, declaration.parsed.text
+    if not isinstance(node, ast.Function) or node.result is None or not node.name.text:
+        return None
+    signature = db.signature(declaration.ref)
+    types = Tuple((signature.result, *(param.type for param in signature.params)))
+    if signature.is_broken or "io" in signature.attributes:
+        return None
+    if any(p.by_ref for p in signature.params) or any(
+        t is ERROR or isinstance(t, Fn) for t in parts(types)
+    ):
+        return None
+    references = db.checked(declaration.ref).references.items()
+    own = [s for s, t in references if isinstance(t, Item | Module) and text[s.start - 1] != "."]
+
+    def written(part: ast.Node) -> str:
+        inside = (s.start - part.span.start for s in own if contains(part.span, s))
+        return apply_edits(part.span.of(text), (Edit(Span(at, at), module) for at in inside))
+
+    generics = ", ".join(map(written, node.generics))
+    return _Header(
+        signature,
+        f"[{generics}]" if generics else "",
+        {param.name.text: written(param.type) for param in node.params},
+        written(node.result),
+        [param.name for param in signature.params if db.is_differentiable(param.type)],
+    )
+
+
+def _function(attribute: str, head: str, params: list[str], result: str, body: str) -> str:
+    line = f"fn {head}({', '.join(params)}) -> {result} ="
+    if len(line) > _LINE_WIDTH:
+        line = "".join([f"fn {head}(\n", *(f"    {p},\n" for p in params), f") -> {result} ="])
+    fits = len(line.rpartition("\n")[2]) + len(body) < _LINE_WIDTH
+    return attribute + "\n" + line + (" " if fits else "\n    ") + body
+
+
+def _after(db: Database, declaration: Declaration, title: str, text: str) -> Fix:
+    """Past any comment that ends the declaration's last line."""
+    end, file = declaration.span.end, text_of(db, declaration.ref.module)
+    rest = file[end : end + 1000].replace("\r", "\n").partition("\n")[0]
+    end += len(rest) if rest.lstrip().startswith("#") else 0
+    return Fix.replace(title, Span(end, end), f"\n\n{text}")
+
+
+def _gradient(db: Database, declaration: Declaration, header: _Header, wrt: list[str]) -> Fix:
+    loss, names = declaration.ref.name, ", ".join(wrt)
+    name = "_".join(f"d{each}" for each in [loss, *wrt]) if len(wrt) < 3 else f"d{loss}"
+    head = fresh(name, db.names(declaration.ref.module)) + header.generics
+    text = _function(
+        f"@grad({names})", head, header.param_list, header.types(wrt), header.call(loss)
+    )
+    return _after(db, declaration, f"Write the gradient of `{loss}` for `{names}`", text)
+
+
+def _rule(db: Database, declaration: Declaration, header: _Header) -> Fix:
+    name = declaration.ref.name
+    head = fresh(f"{name}_back", db.names(declaration.ref.module)) + header.generics
+    result = fresh("y" if "y" not in header.params else "result", header.params)
+    extra = [f"{each}: {header.result}" for each in (result, fresh(f"d{result}", header.params))]
+    text = _function(
+        f"@custom_vjp({name})",
+        head,
+        [*header.param_list, *extra],
+        header.types(header.differentiable),
+        f'fail("the rule for {name} is not written yet")',
+    )
+    return _after(db, declaration, f"Write a `@custom_vjp` skeleton for `{name}`", text)
+
+
+def _update(db: Database, declaration: Declaration) -> Iterator[Fix]:
+    """Brings a gradient that only calls its loss back into line with the loss's signature."""
+    node, text = declaration.parsed.node, declaration.parsed.text
+    attributes = derivative_attributes(node)
+    if not isinstance(node, ast.Function) or not attributes or attributes[0].name.text == "jvp":
+        return
+    if not any(found.is_error for found in problems(db, declaration.ref)):
+        return
+    if (forwarded := _forwarded(db, declaration.ref, node, text)) is None:
+        return
+    call, callee, loss = forwarded
+    module = callee.removesuffix(loss.name)
+    if (header := _header(db, db.declaration(loss), module)) is None or not header.differentiable:
+        return
+    passed = [arg.value.span.of(text) for arg in call.args]
+    renamed = dict(zip(passed, header.params)) if len(passed) == len(header.params) else {}
+    args = [arg.name for attribute in attributes for arg in attribute.args or []]
+    wrt = [arg.text if arg.text in header.params else renamed.get(arg.text, "") for arg in args]
+    if not wrt or not set(wrt) <= set(header.differentiable):
+        return
+    shares = len(attributes) > 1 and not (
+        declaration.parsed.head and declaration.parsed.head.is_callable
+    )
+    if shares and len({header.params[name] for name in wrt}) == 1:
+        result = header.params[wrt[0]]
+    else:
+        result = header.types(wrt, *[header.result] * (attributes[0].name.text != "grad"))
+    signature = f"{header.generics}({', '.join(header.param_list)}) -> {result}"
+    edits = [Edit(arg.span, name) for arg, name in zip(args, wrt)]
+    edits.append(Edit(Span(node.name.span.end, node.signature.end), signature))
+    edits.append(Edit(call.span, header.call(callee)))
+    changes = tuple(Edit(declaration.place(s), new) for s, new in edits if s.of(text) != new)
+    if changes:
+        yield Fix(f"Update `{node.name.text}` to match `{callee}`", changes)
+
+
+def _forwarded(
+    db: Database, ref: Ref, node: ast.Function, text: str
+) -> tuple[ast.Call, str, Ref] | None:
+    """The body, if it is a call that passes on nothing but names; the callee's name; the callee."""
+    call: ast.Expr | None = node.body
+    if isinstance(call, ast.Block) and not call.statements:
+        call = call.value
+    if not isinstance(call, ast.Call) or not all(isinstance(a.value, ast.Name) for a in call.args):
+        return None
+    callee = (call.callee.base if isinstance(call.callee, ast.Index) else call.callee).span.of(text)
+    found = db.resolve(ref.module, callee)
+    if not isinstance(found, Item) or found.kind != "function" or found.ref == ref:
+        return None
+    return (
+        None
+        if derivative_attributes(db.declaration(found.ref).parsed.node)
+        else (call, callee, found.ref)
+    )

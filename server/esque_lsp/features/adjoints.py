@@ -1,0 +1,169 @@
+"""From a variable or an expression to the lines of a gradient that differentiate it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from esque.check.facts import Binding
+from esque.check.flow import Flow
+from esque.check.spelling import listed
+from esque.check.traits import is_aggregate
+from esque.check.types import Fn, Ref, show
+from esque.database import Database
+from esque_lsp.features import views
+from esque_lsp.features.activity import Visit, activity, holds_floats, visits
+from esque_lsp.features.cursor import Cursor, contains, enclosing, width
+from esque_lsp.features.prose import Code, Link, Part
+from esque_lsp.features.views import View
+from esque_syntax import ast
+from esque_syntax.source import Span
+
+_MOST_DERIVATIVES = 2
+_MOST_LINES = 8
+_ASSIGNED = re.compile(r"\s*(?:let (?:mut )?)?(\([^()]*\)|\w+)[^=#{]*?=(?![=>])")
+
+
+class Reveal(NamedTuple):
+    view: View
+    lines: range
+
+
+def explain(db: Database, paths: tuple[str, ...], cursor: Cursor, binding: Binding) -> list[Part]:
+    """How a variable's adjoint is computed, or why it has none."""
+    found = visits(db, paths).get(cursor.ref, [])
+    if not found or binding.kind in ("shape", "type") or isinstance(binding.type, Fn):
+        return []
+    carrying = (root for visit, root in found if binding.symbol in activity(db, visit).carries)
+    if not (shown := list(dict.fromkeys(carrying))[:_MOST_DERIVATIVES]):
+        return [f"No gradient flows through `{binding.name}`: {_why_not(db, found, binding)}."]
+    return [part for root in shown for part in _computation(db, root, cursor, binding)]
+
+
+def roots(db: Database, paths: tuple[str, ...], ref: Ref) -> list[Ref]:
+    """Derivatives in these files that go through a declaration."""
+    return list(dict.fromkeys(root for _, root in visits(db, paths).get(ref, [])))
+
+
+def reveal(db: Database, paths: tuple[str, ...], cursor: Cursor) -> Reveal | None:
+    """The derivative lines of the variable that is declared here, or of the expression."""
+    span, target = cursor.name() or (None, None)
+    for root in roots(db, paths, cursor.ref):
+        if views.obstacle(db, root):
+            continue
+        gradient = _Gradient(db, root, cursor)
+        if isinstance(target, Binding) and span == target.span:
+            lines = gradient.of_variable(target)[1]
+        else:
+            lines = gradient.around(Span(cursor.offset, cursor.offset)) or gradient.of_statement()
+        if lines:
+            shift = views.render(db, View(root)).notice.count("\n")
+            run = next((n for n, line in enumerate(lines) if line != lines[0] + n), len(lines))
+            return Reveal(View(root), range(lines[0] + shift, lines[0] + shift + run))
+    return None
+
+
+def _why_not(db: Database, found: list[tuple[Visit, Ref]], binding: Binding) -> str:
+    if not holds_floats(db, binding.type):
+        return f"`{show(binding.type)}` holds no floats"
+    ref = found[0][0].ref
+    if any(binding.symbol in activity(db, visit).varies for visit, _ in found):
+        value = db.body(ref).value
+        cut = Flow(db, ref, value).reaching([value]).get(binding.symbol)
+        return cut.why if cut else "the result does not depend on it"
+    params = db.signature(ref).params
+    wrt = [params[k] for k in sorted({k for visit, _ in found for k in visit.wrt})]
+    names = listed((param.name for param in wrt), "or") or "what is differentiated"
+    if binding.kind == "parameter":
+        return f"only {names} is differentiated here" if wrt else "it is not differentiated"
+    flow = Flow(db, ref, db.body(ref).value)
+    flow.returned, flow.tests = [], []
+    reached = flow.reaching(flow.sources.get(binding.symbol, []))
+    cut = next(filter(None, (reached.get(param.symbol) for param in wrt)), None)
+    return cut.why if cut else f"it does not depend on {names}"
+
+
+def _computation(db: Database, root: Ref, cursor: Cursor, binding: Binding) -> Iterator[Part]:
+    if views.obstacle(db, root):
+        yield f"`{binding.name}` carries a gradient in `{root.name}`."
+        return
+    gradient = _Gradient(db, root, cursor)
+    owner, lines = gradient.of_variable(binding)
+    derivation = db.signature(root).derivation
+    noun = "tangent" if derivation and derivation.kind == "jvp" else "adjoint"
+    if not lines:
+        yield f"In `{root.name}`, the {noun} of `{binding.name}` needs no step of its own."
+    else:
+        through = "" if owner is binding else f" comes from that of `{owner.name}`"
+        yield f"In `{root.name}`, the {noun} of `{binding.name}`{through}:"
+        shown = [gradient.lines[line].strip() for line in lines]
+        yield Code("\n".join(shown[:_MOST_LINES] + ["# …"] * (len(shown) > _MOST_LINES)))
+    yield Link(f"Open `{root.name}`", View(root))
+
+
+class _Gradient:
+    """The lines of a printed gradient that differentiate parts of one declaration."""
+
+    def __init__(self, db: Database, root: Ref, cursor: Cursor) -> None:
+        printed, declaration = views.gradient(db, root), cursor.declaration
+        self.cursor = cursor
+        self.lines = printed.text.split("\n")
+        self.spans: list[tuple[int, Span]] = []  # a line, and an expression that it is for
+        for line, origins in enumerate(printed.origins):
+            for origin in origins:
+                is_ours = origin.derivative and origin.file == cursor.ref.module
+                place = views.place_of(db, origin) if is_ours else None
+                if place and contains(declaration.span, place.span):
+                    self.spans.append((line, Span(*map(declaration.relative, place.span))))
+
+    def of_variable(self, binding: Binding) -> tuple[Binding, list[int]]:
+        """An adjoint that is passed on unchanged has no line, so this follows it to its source."""
+        pending, seen = [binding], {binding}
+        for each in pending:
+            uses = self._uses(each)
+            lines = self._assigning(each, uses) or [n for use in uses for n in self.around(use)]
+            if lines:
+                return each, sorted(set(lines))
+            users = [user for use in uses for user in self._defined_from(use) if user not in seen]
+            seen.update(users)
+            pending += users
+        return binding, []
+
+    def around(self, span: Span) -> list[int]:
+        """The lines for the innermost expression around `span` that has any."""
+        found = (each for _, each in self.spans if contains(each, span))
+        innermost = min(found, key=width, default=None)
+        return sorted({line for line, each in self.spans if each == innermost})
+
+    def of_statement(self) -> list[int]:
+        """The lines for the `let` at the cursor, or else for all of the declaration."""
+        if let := self._let_around(self.cursor.offset):
+            inside = sorted({line for line, each in self.spans if contains(let.span, each)})
+            named = (self.of_variable(each)[1] for each in self._defined_from(let.value.span))
+            return inside or next(filter(None, named), [])
+        return sorted({line for line, _ in self.spans})
+
+    def _uses(self, binding: Binding) -> list[Span]:
+        references = self.cursor.facts.references.items()
+        return [span for span, target in references if target is binding and span != binding.span]
+
+    def _assigning(self, binding: Binding, uses: list[Span]) -> list[int]:
+        """The lines that set `d_NAME`. A struct's or a tuple's adjoint has a name for each leaf."""
+        suffix = r"\w+" if is_aggregate(binding.type) else r"\d+"
+        name = re.compile(rf"\bd_{re.escape(binding.name)}(_{suffix})?\b")
+        is_unique = sum(each.name == binding.name for each in self.cursor.facts.bindings) == 1
+        return [
+            line
+            for line, span in self.spans
+            if (assigned := _ASSIGNED.match(self.lines[line])) and name.search(assigned[1])
+            if is_unique or any(contains(span, use) for use in uses)
+        ]
+
+    def _defined_from(self, use: Span) -> list[Binding]:
+        let = self._let_around(use.start)
+        return [b for b in self.cursor.facts.bindings if let and contains(let.pattern.span, b.span)]
+
+    def _let_around(self, offset: int) -> ast.Let | None:
+        nodes = enclosing(self.cursor.node, offset) if self.cursor.node else []
+        return next((node for node in reversed(nodes) if isinstance(node, ast.Let)), None)

@@ -1,0 +1,106 @@
+"""Semantic tokens: what each name is, and which values carry a gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from esque.check.builtins import Builtin
+from esque.check.facts import Binding, Item, Target
+from esque.check.sources import Declaration, is_prelude
+from esque.check.types import Symbol
+from esque.database import Database
+from esque.query import Cancelled
+from esque.scalars import SCALARS
+from esque_lsp.features.activity import carriers
+from esque_lsp.features.cursor import declarations_in, text_of
+from esque_lsp.features.describe import Kind, kind_of
+from esque_syntax.lexer import tokenize
+from esque_syntax.source import Span
+from esque_syntax.tokens import DECLARATION_WORDS, RESERVED
+
+_OF_NAME: dict[Kind, str] = {
+    "function": "function", "struct": "struct", "enum": "enum", "const": "variable", "dim": "type",
+    "field": "property", "variant": "enumMember", "module": "namespace", "shape": "typeParameter",
+    "type": "typeParameter", "parameter": "parameter", "variable": "variable",
+}  # fmt: skip
+_OF_TOKEN = {
+    **dict.fromkeys(RESERVED, "keyword"),
+    **dict.fromkeys(["INT", "FLOAT"], "number"),
+    **dict.fromkeys(["STRING", "CHAR"], "string"),
+    **dict.fromkeys(["INFIX", "RANGE", "REDUCE", "UPDATE", "-", "/", "@", "!"], "operator"),
+}
+# These are keywords and types wherever the checker has not found them to be names.
+_OF_WORD = {
+    **dict.fromkeys([*DECLARATION_WORDS, "for"], "keyword"),
+    **dict.fromkeys([*SCALARS, "unit", "nat"], "type"),
+}
+
+TYPES = list(dict.fromkeys([*_OF_NAME.values(), *_OF_TOKEN.values(), "decorator", "comment"]))
+MODIFIERS = ["declaration", "readonly", "defaultLibrary", "mutable", "gradient"]
+_DECLARATION, _READONLY, _LIBRARY, _MUTABLE, _GRADIENT = (1 << n for n in range(len(MODIFIERS)))
+
+
+class Token(NamedTuple):
+    span: Span
+    type: str
+    modifiers: int = 0  # a bit for each of `MODIFIERS`
+
+
+def colours(
+    db: Database, path: str, span: Span, users: tuple[str, ...], lexical: bool
+) -> list[Token]:
+    """In order. `lexical` adds keywords, literals and comments, for editors with no grammar."""
+    text, found = text_of(db, path), list[Token]()
+    declarations = declarations_in(db, path, span)
+    before = db.declaration_at(
+        path, (declarations[0].span.start if declarations else span.start) - 1
+    )
+    done = before.span.end if before else 0
+    for declaration in declarations:
+        if db.should_cancel and db.should_cancel():
+            raise Cancelled
+        names = list(_names(db, declaration, carriers(db, users, declaration.ref)))
+        words = _words(text, Span(done, declaration.span.end)) if lexical else ()
+        found += _without_overlaps([*names, *words])
+        done = declaration.span.end
+    if lexical and done < span.end:
+        found += sorted(_words(text, Span(done, span.end)))
+    return found
+
+
+def _without_overlaps(tokens: list[Token]) -> Iterator[Token]:
+    """Of two that start together, the earlier in the list wins."""
+    done = 0
+    for token in sorted(tokens, key=lambda token: token.span.start):
+        if done <= token.span.start < token.span.end:
+            done = token.span.end
+            yield token
+
+
+def _names(db: Database, declaration: Declaration, active: set[Symbol]) -> Iterator[Token]:
+    if (node := declaration.parsed.node) is None:
+        return
+    for attribute in node.attributes:
+        yield Token(declaration.place(attribute.span.to(attribute.name.span)), "decorator")
+    for span, target in db.checked(declaration.ref).references.items():
+        kind = kind_of(target)
+        modifiers = _READONLY * (kind == "const") | _LIBRARY * _is_library(target)
+        if isinstance(target, Binding):
+            modifiers |= _DECLARATION * (span == target.span) | _MUTABLE * target.mutable
+            modifiers |= _GRADIENT * (target.symbol in active and kind != "function")
+        else:
+            modifiers |= _DECLARATION * (span == node.name.span)
+        yield Token(declaration.place(span), _OF_NAME[kind], modifiers)
+
+
+def _is_library(target: Target) -> bool:
+    return is_prelude(target.ref.module) if isinstance(target, Item) else type(target) is Builtin
+
+
+def _words(text: str, span: Span) -> Iterator[Token]:
+    tokens, comments, _ = tokenize(span.of(text))
+    yield from (Token(comment.shifted(span.start), "comment") for comment in comments)
+    for token in tokens:
+        if type := _OF_WORD.get(token.text) if token.kind == "NAME" else _OF_TOKEN.get(token.kind):
+            yield Token(token.span.shifted(span.start), type)

@@ -1,0 +1,68 @@
+"""The checker's diagnostics, and hints about names that nothing uses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from esque.check.diagnose import problems
+from esque.check.facts import Binding, Module
+from esque.check.functions import checked
+from esque.check.outline import RULES
+from esque.check.sources import heads, parsed
+from esque.check.types import Ref
+from esque.database import Database
+from esque.query import query
+from esque_syntax import ast
+from esque_syntax.diagnostics import Diagnostic, Fix
+from esque_syntax.source import Span
+
+UNUSED = "unused"
+_MOST_HINTS = 500
+
+
+def diagnostics(db: Database, path: str, with_unused: bool = True) -> list[Diagnostic]:
+    found = list(db.diagnostics(path))
+    for ref, span, name in _unused_names(db, path)[:_MOST_HINTS] if with_unused else ():
+        placed = db.place(ref, span)
+        if isinstance(db.declaration(ref).parsed.node, ast.Import):
+            fix = Fix.replace("Remove the import", db.declaration(ref).span, "")
+        else:
+            fix = Fix.replace(f"Change to `_{name}`", Span(placed.start, placed.start), "_")
+        message = f"`{name}` is never used"
+        found.append(Diagnostic(UNUSED, message, placed, fixes=(fix,), severity="hint", file=path))
+    return found
+
+
+@query
+def _unused_names(db: Database, path: str) -> list[tuple[Ref, Span, str]]:
+    found, modules = [], set[str]()
+    for ref, _ in heads(db, path):
+        unused, used = _usage(db, ref)
+        found += [(ref, span, name) for span, name in unused]
+        modules |= used
+    for ref, head in heads(db, path):
+        if head and head.kind == "import" and head.name not in modules and not problems(db, ref):
+            node = parsed(db, ref).node
+            found += [(ref, node.name.span, head.name)] if node else []
+    return found
+
+
+@query
+def _usage(db: Database, ref: Ref) -> tuple[tuple[tuple[Span, str], ...], frozenset[str]]:
+    """A declaration's unused variables, and the names of the modules that it uses."""
+    source, facts = parsed(db, ref), checked(db, ref)
+    if source.node is None or isinstance(source.node, ast.Import):
+        return (), frozenset()
+    if source.diagnostics or facts.has_errors:  # a use may be in the part that is broken
+        words = (node.text for node in ast.walk(source.node) if isinstance(node, ast.Name))
+        return (), frozenset(words)
+    references = facts.references.items()
+    modules = frozenset(s.of(source.text) for s, target in references if isinstance(target, Module))
+    return tuple((b.span, b.name) for b in _unused(source.node, facts.bindings)), modules
+
+
+def _unused(node: ast.Decl, bindings: list[Binding]) -> Iterator[Binding]:
+    # A rule's parameters are not its author's choice.
+    is_rule = any(attribute.name.text in RULES for attribute in node.attributes)
+    exempt = ("shape", "type", "parameter") if is_rule else ("shape", "type")
+    return (b for b in bindings if not b.used and b.kind not in exempt and b.name[0] != "_")

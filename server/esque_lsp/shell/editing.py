@@ -1,0 +1,177 @@
+"""The requests that offer to change a program, or to do something with it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from lsprotocol import types as lsp
+
+from esque_lsp.features import actions, completion, problems, references, rename
+from esque_lsp.features.cursor import overlap
+from esque_lsp.features.derivatives import derivative_at, function_at, functions_of
+from esque_lsp.features.runnables import Runnable, runnable, runnables
+from esque_lsp.features.views import STAGES
+from esque_lsp.shell.commands import command
+from esque_lsp.shell.following import to_lsp
+from esque_lsp.shell.server import Routes
+from esque_lsp.shell.session import Session
+from esque_syntax.diagnostics import Edit
+from esque_syntax.formatter import format_source
+from esque_syntax.source import Span
+
+routes = Routes()
+
+_Kind = lsp.CompletionItemKind
+_COMPLETION_KINDS = {
+    "function": _Kind.Function, "struct": _Kind.Struct, "enum": _Kind.Enum, "const": _Kind.Constant,
+    "dim": _Kind.Constant, "field": _Kind.Field, "variant": _Kind.EnumMember,
+    "shape": _Kind.TypeParameter, "type": _Kind.TypeParameter, "parameter": _Kind.Variable,
+    "module": _Kind.Module,
+    "variable": _Kind.Variable, "keyword": _Kind.Keyword, "attribute": _Kind.Property,
+}  # fmt: skip
+_FIX, _REWRITE = lsp.CodeActionKind.QuickFix.value, lsp.CodeActionKind.RefactorRewrite.value
+_SOURCE = "source.esque"  # editors keep these out of the light bulb
+_RUN_TITLES = {
+    "derivative": "Check gradient",
+    "rule": "Check rule",
+    "test": "Run test",
+    "main": "Run main",
+}
+
+
+@routes.question(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions([".", "@"]))
+def on_completion(session: Session, params: lsp.CompletionParams) -> lsp.CompletionList:
+    found = completion.complete(
+        session.db, *session.locate(params.text_document.uri, params.position)
+    )
+    formats = "text_document.completion.completion_item.documentation_format"
+    items = [
+        lsp.CompletionItem(
+            each.label,
+            kind=_COMPLETION_KINDS[each.kind],
+            detail=each.detail or None,
+            documentation=session.markup([each.documentation], formats)
+            if each.documentation
+            else None,
+            sort_text=f"{rank:03}",
+        )
+        for rank, each in enumerate(found.items)
+    ]
+    return lsp.CompletionList(found.is_partial, items)
+
+
+def _renamable(session: Session, uri: str, position: lsp.Position) -> references.Subject | None:
+    path, offset = session.locate(uri, position)
+    if session.shelf.view_at(path):
+        raise rename.Refused("a view is read-only: rename this in its source")
+    if subject := references.subject_at(session.db, path, offset):
+        rename.require_renamable(session.db, subject)
+    return subject
+
+
+@routes.question(lsp.TEXT_DOCUMENT_PREPARE_RENAME)
+def on_prepare_rename(session: Session, params: lsp.PrepareRenameParams) -> lsp.Range | None:
+    subject = _renamable(session, params.text_document.uri, params.position)
+    return session.location(subject.mention.place).range if subject else None
+
+
+@routes.question(lsp.TEXT_DOCUMENT_RENAME)
+def on_rename(session: Session, params: lsp.RenameParams) -> lsp.WorkspaceEdit | None:
+    if (subject := _renamable(session, params.text_document.uri, params.position)) is None:
+        return None
+    files = session.workspace(subject.home.module)
+    return session.edit(rename.rename(session.db, subject, params.new_name, files))
+
+
+@routes.question(lsp.TEXT_DOCUMENT_FORMATTING)
+def on_format(session: Session, params: lsp.DocumentFormattingParams) -> list[lsp.TextEdit]:
+    positions = session.positions(path := session.path(params.text_document.uri))
+    old = positions.source.text
+    new = old if session.shelf.view_at(path) else format_source(old)
+    return positions.edits([Edit(Span(0, len(old)), new)] * (new != old))
+
+
+@routes.question(lsp.TEXT_DOCUMENT_CODE_LENS)
+def on_lenses(session: Session, params: lsp.CodeLensParams) -> list[lsp.CodeLens]:
+    positions = session.positions(path := session.path(params.text_document.uri))
+    if session.shelf.view_at(path) or not session.client.setting("codeLens.enabled", True):
+        return []
+    return [
+        lsp.CodeLens(positions.range(Span(each.declaration.span.start, each.span.end)), offered)
+        for each in runnables(session.db, path)
+        for offered in _commands(session, each)
+    ]
+
+
+def _commands(session: Session, each: Runnable) -> Iterator[lsp.Command]:
+    uri = session.uri(each.declaration.ref.module)
+    functions = functions_of(each.declaration) if each.kind == "derivative" else []
+    for ref in functions:
+        title = f"Show {ref.name}" if functions[1:] else "Show gradient"
+        yield command(title, "showView", uri, ref.name, "gradient")
+    if session.client.is_trusted:
+        yield command(
+            _RUN_TITLES[each.kind], "run" if each.kind == "main" else "test", uri, each.name
+        )
+
+
+@routes.question(lsp.TEXT_DOCUMENT_CODE_ACTION, lsp.CodeActionOptions([_FIX, _REWRITE, _SOURCE]))
+def on_actions(
+    session: Session, params: lsp.CodeActionParams
+) -> list[lsp.CodeAction | lsp.Command]:
+    path = session.path(params.text_document.uri)
+    span, only = session.positions(path).span(params.range), params.context.only
+    found: list[lsp.CodeAction] = []
+    for kind, offer in ((_FIX, _fixes), (_REWRITE, _rewrites), (_SOURCE, _views)):
+        is_wanted = not only or any(f"{kind}.".startswith(f"{each}.") for each in map(_text, only))
+        if is_wanted and not session.shelf.view_at(path):
+            found += offer(session, path, span)
+    if session.client.can("text_document.code_action.code_action_literal_support"):
+        return [*found]
+    return [each.command or command(each.title, "applyEdit", each.edit) for each in found]
+
+
+def _text(kind: lsp.CodeActionKind | str) -> str:
+    return kind.value if isinstance(kind, lsp.CodeActionKind) else kind
+
+
+def _fixes(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:
+    with_unused = session.client.setting("diagnostics.unusedNames", True)
+    for problem in problems.diagnostics(session.db, path, with_unused):
+        for fix in problem.fixes if overlap(problem.span, span) else ():
+            yield lsp.CodeAction(
+                fix.title,
+                _FIX,
+                [to_lsp(session, problem)],
+                is_preferred=fix is problem.fixes[0] and problem.is_error,
+                edit=session.edit({path: fix.edits}),
+            )
+
+
+def _rewrites(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:
+    for fix in actions.refactorings(session.db, path, span.start):
+        yield lsp.CodeAction(fix.title, _REWRITE, edit=session.edit({path: fix.edits}))
+    if ref := derivative_at(session.db, path, span.start):
+        # A command, since this is asked at every move of the cursor and must not differentiate.
+        title = f"Replace `{session.db.declaration(ref).ref.name}` with its source"
+        yield lsp.CodeAction(
+            title, _REWRITE, command=command(title, "expand", session.uri(path), ref.name)
+        )
+
+
+def _views(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:
+    """All that lenses and palette commands do, for editors that have neither."""
+    if (ref := function_at(session.db, path, span.start)) is None:
+        return
+    uri, each = session.uri(path), runnable(session.db.declaration(ref))
+    offered = list(_commands(session, each)) if each else []
+    offered.append(
+        command(
+            "Reveal adjoint", "revealAdjoint", uri, session.positions(path).position(span.start)
+        )
+    )
+    for name, stage in STAGES.items():
+        offered += [command(f"Show {stage.title}", "showView", uri, ref.name, name)] * (
+            name != "gradient"
+        )
+    yield from (lsp.CodeAction(found.title, _SOURCE, command=found) for found in offered)

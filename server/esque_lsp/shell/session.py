@@ -1,0 +1,176 @@
+"""The database, and the editor's documents as it should see them. Only the worker touches this."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from lsprotocol import types as lsp
+
+from esque.check.facts import Module
+from esque.check.sources import is_prelude
+from esque.database import Database
+from esque_lsp.features import prose
+from esque_lsp.features.cursor import Place
+from esque_lsp.shell.client import Client
+from esque_lsp.shell.positions import BOM, Positions
+from esque_lsp.shell.shelf import Shelf
+from esque_lsp.shell.uris import path_of, uri_of
+from esque_syntax.diagnostics import Edit
+from esque_syntax.source import Source
+
+_NOT_SOURCES = ("node_modules", "__pycache__")
+
+
+@dataclass
+class Document:
+    uri: str  # as the editor spells it
+    version: int
+    text: str
+
+
+class Session:
+    def __init__(self) -> None:
+        self.db = Database()
+        self.client = Client()
+        self.shelf = Shelf(self.db)
+        self.folders: list[str] = []
+        self.documents: dict[str, Document] = {}  # by path, the last to change last
+        self._changed: set[str] = set()  # the database hears of these only when it is needed
+
+    # What the editor tells us
+
+    def open(self, item: lsp.TextDocumentItem) -> None:
+        path = path_of(item.uri)
+        self.documents[path] = Document(item.uri, item.version, item.text)
+        self._changed.add(path)
+
+    def change(self, params: lsp.DidChangeTextDocumentParams) -> None:
+        path = path_of(params.text_document.uri)
+        if (document := self.documents.pop(path, None)) is None:
+            return
+        self.documents[path] = document
+        for change in params.content_changes:
+            text, new = document.text, change.text
+            if isinstance(change, lsp.TextDocumentContentChangePartial):
+                span = Positions(Source(path, text), self.client.encoding).span(change.range)
+                new = text[: span.start] + new + text[span.end :]
+            document.text = new
+        document.version = params.text_document.version
+        self._changed.add(path)
+
+    def close(self, uri: str) -> None:
+        path = path_of(uri)
+        self.documents.pop(path, None)
+        self.shelf.forget(path)
+        self._changed.add(path)
+
+    def catch_up(self) -> None:
+        """Call this before any question, so that a run of keystrokes costs one update."""
+        while self._changed:
+            document = self.documents.get(path := self._changed.pop())
+            self.db.set_text(path, document.text if document else None)
+
+    def reload_imports(self) -> bool:
+        """Notices changes on disk that no watcher reports. Returns whether there were any."""
+        before = self.db.revision
+        for module in self.modules():
+            for found in self.db.names(module).values():
+                if isinstance(found, Module) and found.path not in self.documents:
+                    self.db.reload(found.path)
+        return self.db.revision != before
+
+    # Sets of files
+
+    def sources(self) -> list[str]:
+        """The open files, the last to change first."""
+        return [path for path in reversed(self.documents) if not self.shelf.view_at(path)]
+
+    def modules(self) -> list[str]:
+        """The open files and all that they import."""
+        found = (module for path in self.sources() for module in self.db.modules(path))
+        return list(dict.fromkeys([*self.sources(), *found]))
+
+    def users(self, path: str) -> tuple[str, ...]:
+        """A file and the open ones that import it. Their derivatives may go through it."""
+        if is_prelude(path) or self.shelf.view_at(path):
+            return ()
+        others = (other for other in self.sources() if path in self.db.modules(other)[1:])
+        return (path, *sorted(others))
+
+    def workspace(self, path: str = "") -> list[str]:
+        """Every file that could mention a name from `path`. Those on disk are read afresh."""
+        if self.shelf.view_at(path):
+            return [path]
+        found = [file for folder in self.folders for file in _sources_in(folder)]
+        if os.path.isabs(path) and path not in found and not is_prelude(path):
+            found += _sources_in(os.path.dirname(path), deep=False)
+        for file in found:
+            self.db.reload(file)
+        return list(dict.fromkeys([*filter(None, [path]), *self.modules(), *found]))
+
+    # Conversions
+
+    def path(self, uri: str) -> str:
+        """Of the document that a request is about."""
+        path = path_of(uri)
+        if path not in self.documents:
+            if view := self.shelf.view_at(path):
+                self.db.set_text(path, self.shelf.text(view))
+            self.db.reload(path)
+        return path
+
+    def locate(self, uri: str, position: lsp.Position) -> tuple[str, int]:
+        path = self.path(uri)
+        return path, self.positions(path).offset(position)
+
+    def positions(self, path: str) -> Positions:
+        document = self.documents.get(path)
+        has_bom = document is not None and document.text.startswith(BOM)
+        return Positions(self.db.source(path) or Source(path, ""), self.client.encoding, has_bom)
+
+    def uri(self, path: str) -> str:
+        document = self.documents.get(path)
+        return document.uri if document else uri_of(path)
+
+    def location(self, place: Place) -> lsp.Location:
+        return lsp.Location(self.uri(place.path), self.positions(place.path).range(place.span))
+
+    def edit(self, edits: Mapping[str, Sequence[Edit]]) -> lsp.WorkspaceEdit:
+        """With versions where the editor takes them, so that it refuses an edit that is late."""
+        made = {path: self.positions(path).edits(each) for path, each in edits.items()}
+        if not self.client.can("workspace.workspace_edit.document_changes"):
+            return lsp.WorkspaceEdit(changes={self.uri(path): made[path] for path in made})
+        versioned = lsp.OptionalVersionedTextDocumentIdentifier
+        return lsp.WorkspaceEdit(
+            document_changes=[
+                lsp.TextDocumentEdit(versioned(self.uri(path), self.version(path)), made[path])
+                for path in made
+            ]
+        )
+
+    def version(self, path: str) -> int | None:
+        document = self.documents.get(path)
+        return document.version if document else None
+
+    def markup(self, parts: Sequence[prose.Part], formats: str) -> lsp.MarkupContent:
+        """`formats` names the capability that lists what the editor reads."""
+        is_rich = self.client.reads_markdown(formats)
+        write = prose.markdown if is_rich else prose.plain
+        text = write(
+            parts, lambda view: self.shelf.address(view, self.client.has_virtual_documents)
+        )
+        return lsp.MarkupContent(
+            lsp.MarkupKind.Markdown if is_rich else lsp.MarkupKind.PlainText, text
+        )
+
+
+def _sources_in(top: str, deep: bool = True) -> Iterator[str]:
+    for folder, folders, names in os.walk(top):
+        is_environment = "pyvenv.cfg" in names and folder != top
+        folders[:] = sorted(f for f in folders if f[0] != "." and f not in _NOT_SOURCES)
+        if is_environment or not deep:
+            folders.clear()
+        paths = (os.path.join(folder, name) for name in sorted(names) if name.endswith(".esq"))
+        yield from filter(os.path.isfile, paths)
