@@ -40,6 +40,11 @@ EXCESSIVE = {
     f"fn f[A, B](x: f32[A + B]) -> f32 = x {each(60, '|> square', ' ')} |> sum",
     "copies": "fn f40(g: fn(f32) -> f32) -> f32 = g(1)\n"
     + each(40, "fn f{i}(g: fn(f32) -> f32) -> f32 = f{next}(|x| g(x)) + f{next}(|x| -g(x))"),
+    "fields": "struct S0 { x: f32 }\n" + each(40, "struct S{next} {{ a: S{i}, b: S{i} }}"),
+    "wrappers": "struct P[T] { a: T, b: T }\n"
+    f"fn f(t0: f32) -> i32 {{ {each(40, 'let t{next} = P(t{i}, t{i})')}; 0 }}",
+    "arguments": "fn f0[T](x: T) -> i32 = 0\n"
+    + each(40, "fn f{next}[T](x: T) -> i32 = f{i}((x, x))"),
     "problems": f"fn f() -> f32 = {each(3000, 'x{i}', ' + ')}",
 }
 

@@ -9,7 +9,6 @@ from esque.check import names, tree
 from esque.check.facts import Item, Site
 from esque.check.functions import checked, signature
 from esque.check.graphs import cycles, path_to, reachable
-from esque.check.limits import MAX_SPECIALISATIONS
 from esque.check.rules import rules, rules_in
 from esque.check.sources import Sources, heads, is_prelude, parsed
 from esque.check.types import Fn, Ref, TypeParam
@@ -112,6 +111,8 @@ def _transforms(db: Sources, site: Site) -> frozenset[str]:
 def call_problems(db: Sources, ref: Ref) -> Iterator[Diagnostic]:
     warned: set[Ref] = set()
     for site, edge in _sites(db, ref):
+        if isinstance(site.callee, int):  # it is judged where the function is handed over
+            continue
         transforms = _transforms(db, site)
         if site.is_io:
             yield from _impure(db, ref, site, bool(transforms))
@@ -207,40 +208,3 @@ def _bypassed(db: Sources, site: Site, mode: str, target: Ref) -> Diagnostic:
         notes=(Note(f"this `@custom_{other}` is not used", names.name_span(db, rule), rule),),
         severity="warning",
     )
-
-
-@query
-def too_specialised(db: Sources, path: str) -> Ref | None:
-    """The first function that needs more copies of others than the limit.
-
-    Each new type or function argument asks for a copy of the callee, and of all that it passes
-    them on to, so a short program can ask for exponentially many.
-    """
-    counts: dict[Ref, int] = {}
-    excessive: list[Ref] = []
-
-    def is_generic(ref: Ref) -> bool:
-        found = signature(db, ref)
-        takes_function = any(isinstance(param.type, Fn) for param in found.params)
-        return takes_function or any(isinstance(g, TypeParam) for g in found.generics)
-
-    def count(ref: Ref) -> int:
-        if ref not in counts:
-            counts[ref] = 0  # recursion passes its arguments on unchanged, so it adds nothing
-            new, same = dict[object, int](), dict[object, int]()
-            for edge in edges(db, ref):
-                callee = edge.callee
-                if isinstance(callee, Ref) and not is_prelude(callee.module) and is_generic(callee):
-                    (same if edge.specialises is None else new)[callee, edge.specialises] = count(
-                        callee
-                    )
-            counts[ref] = 1 + sum(new.values()) + max(same.values(), default=0)
-            if counts[ref] > MAX_SPECIALISATIONS and ref.module == path:
-                excessive.append(ref)
-        return min(counts[ref], MAX_SPECIALISATIONS + 1)
-
-    for ref, head in heads(db, path):
-        is_function = head is not None and head.kind == "function"
-        if is_function and any(edge.specialises is not None for edge in edges(db, ref)):
-            count(ref)
-    return excessive[0] if excessive else None

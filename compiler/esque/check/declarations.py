@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from esque.check.annotations import declare_generic, declare_generics, value_type
 from esque.check.context import Context
 from esque.check.facts import Member
-from esque.check.graphs import reachable
-from esque.check.sources import Sources, parsed
+from esque.check.graphs import cycles, reachable
+from esque.check.sources import Sources, heads, parsed
 from esque.check.types import Enum, Named, Ref, Struct, Symbol, Type, TypeParam, Variant, parts
 from esque.query import query
 from esque_syntax import ast
@@ -29,9 +29,7 @@ def field_types(found: Struct | Enum) -> list[Type]:
 
 def check_definition(cx: Context, node: ast.Struct | ast.Enum) -> None:
     fields = field_types(_elaborate(cx, node))
-    if isinstance(node, ast.Struct) and cx.ref in reachable(
-        _held(cx.db, fields), lambda ref: _held(cx.db, field_types(definition(cx.db, ref)))
-    ):
+    if isinstance(node, ast.Struct) and cx.ref in endless(cx.db, cx.ref.module):
         help = "make it an enum, with a variant that ends the recursion"
         cx.report("E0212", f"`{node.name.text}` contains itself", node.name.span, help=help)
     for used in (part for field in fields for part in parts(field) if isinstance(part, Named)):
@@ -40,6 +38,13 @@ def check_definition(cx: Context, node: ast.Struct | ast.Enum) -> None:
             help = "in a recursive type, pass type parameters on unchanged"
             cx.report("E0212", message, node.name.span, help=help)
             return
+
+
+@query
+def endless(db: Sources, path: str) -> frozenset[Ref]:
+    """The structs of a file that contain themselves."""
+    structs = [ref for ref, head in heads(db, path) if head and head.kind == "struct"]
+    return frozenset(cycles(structs, lambda ref: _held(db, field_types(definition(db, ref)))))
 
 
 def mentioned(db: Sources, roots: list[Ref]) -> list[Ref]:

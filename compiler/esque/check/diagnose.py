@@ -6,11 +6,12 @@ import os
 from collections.abc import Iterator
 
 from esque.check import names, sources
-from esque.check.callgraph import call_problems, too_specialised
+from esque.check.callgraph import call_problems
+from esque.check.expansion import excess
 from esque.check.flow import zero_gradients
 from esque.check.functions import checked
 from esque.check.graphs import path_to, reachable
-from esque.check.limits import MAX_DIAGNOSTICS, MAX_SPECIALISATIONS
+from esque.check.limits import MAX_DIAGNOSTICS
 from esque.check.outline import Declaration, Head
 from esque.check.rules import rule_problems
 from esque.check.sources import Sources, exists, heads, parsed
@@ -65,12 +66,8 @@ def _unplaced(db: Sources, path: str) -> tuple[tuple[Ref, Diagnostic], ...]:
             errors += each.is_error
         if errors > MAX_DIAGNOSTICS:
             return tuple(found)
-    if (culprit := too_specialised(db, path)) is not None:
-        ref = culprit
-        message = f"`{ref.name}` needs more than {MAX_SPECIALISATIONS:,} copies of other functions"
-        help = "each new function or type argument makes a copy; pass values instead"
-        found.append((ref, Diagnostic("E0506", message, names.name_span(db, ref), help=help)))
-    return tuple(found)
+    too_much = excess(db, path)
+    return (*found, too_much) if too_much else tuple(found)
 
 
 @query

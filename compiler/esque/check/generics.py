@@ -184,7 +184,7 @@ class Instance:
         span = arg.span
         equal = tree.Step(span, BOOL, "==", tree.SizeValue(span, I64, wanted))
         holds = tree.Chain(span, BOOL, tree.SizeValue(span, I64, found), [equal])
-        why = tree.Literal(span, STRING, f"`{self.call.name}` needs `{found}` to be `{wanted}`")
+        why = tree.Literal(span, STRING, f"the size `{found}` must divide for `{self.call.name}`")
         return evaluate(tree.Builtin(span, UNIT, "assert", [holds, why]))
 
     def finish(self, declared: Iterable[Type], *, signed: bool = False) -> tuple[Type | Size, ...]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from esque.check import names, tree
 from esque.check.context import Context
 from esque.check.lookup import ADVICE, RENAMED, describe, local_function, peek
+from esque.check.sizes import combined_size
 from esque.check.types import ERROR, Tensor, Type, dims_of
-from esque.dims import product
 from esque_syntax import ast
 from esque_syntax.diagnostics import Fix
 from esque_syntax.source import Span
@@ -30,7 +30,7 @@ def attribute_habit(cx: Context, node: ast.Field, type: Type) -> tree.Expr | Non
         return _instead(cx, message, node.span, f"transpose({node.base.span.of(cx.text)})")
     texts = {
         "shape": f"({', '.join(map(cx.show, dims))})",
-        "size": _grouped(cx.show(product(dims))),
+        "size": _grouped(cx.show(combined_size("*", dims))),
         "ndim": str(len(dims)),
         "len": _grouped(cx.show(dims[0])),
         "length": _grouped(cx.show(dims[0])),
@@ -92,7 +92,7 @@ def method_habit(cx: Context, node: ast.Call, method: ast.Field) -> tree.Expr:
         target = args[0].rpartition(".")[2]
         text = f"({value} as {RENAMED.get(target, target)})"
     elif name in ("flatten", "ravel") and dims:
-        text = f"reshape({value}, {cx.show(product(dims))})"
+        text = f"reshape({value}, {cx.show(combined_size('*', dims))})"
     elif name in ("copy", "clone", "item"):
         text = value
     elif (found := names.resolve(cx.db, cx.ref.module, name)) and describe(found) == "a function":

@@ -22,6 +22,7 @@ from esque.check.types import (
     Type,
     dims_of,
     element_of,
+    substitute,
     tensor,
 )
 from esque.scalars import I64
@@ -128,7 +129,8 @@ def field(cx: Context, node: ast.Field, value: tree.Expr) -> tree.Expr:
     if isinstance(found, Struct) and isinstance(element, Named) and name.text in found.names:
         cx.facts.references[name.span] = Member("field", found.ref, name.text)
         position = found.names.index(name.text)
-        held = tensor(found.fields_of(element)[position], dims_of(type))
+        arguments = dict(zip(found.generics, element.args))
+        held = cx.limit(tensor(substitute(found.fields[position], arguments), dims_of(type)))
         return tree.Field(node.span, held, value, position)
     message = f"`{cx.show(type)}` has no field `{name.text}`"
     if isinstance(found, Struct):

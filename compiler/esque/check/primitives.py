@@ -12,11 +12,10 @@ from esque.check.facts import Item, Site
 from esque.check.invocation import Invocation
 from esque.check.mismatch import check, clash, expect, tensor_argument
 from esque.check.names import library
-from esque.check.sizes import after, integer, known_value, size_argument, size_of
+from esque.check.sizes import after, combined_size, integer, known_value, size_argument, size_of
 from esque.check.solver import FLOAT, INTEGER, LOGICAL, NUMERIC, SCALAR, narrow, sorts
 from esque.check.traits import float_leaves, is_aggregate
 from esque.check.types import ERROR, UNIT, Size, Tensor, Type, Unknown, dims_of, element_of, tensor
-from esque.dims import product
 from esque.scalars import BOOL, F32, I32, I64, STRING, U64
 from esque_syntax.diagnostics import Note
 
@@ -95,7 +94,7 @@ def _sum(cx: Context, call: Invocation) -> tree.Expr:
     found = tree.Builtin(call.span, total, "sum", [x])
     if is_sum:
         return found
-    count = tree.SizeValue(call.span, total, product(dims_of(type)))
+    count = tree.SizeValue(call.span, total, combined_size("*", dims_of(type)))
     return tree.Chain(call.span, total, found, [tree.Step(call.span, total, "/", count)])
 
 
@@ -192,9 +191,8 @@ def _reshape(cx: Context, call: Invocation) -> tree.Expr:
     if type is None:
         return invalid(call)
     result = Tensor(type.element, dims)
-    is_small = all(len(size.terms) < 2 for size in (*dims, *type.dims))
-    if is_small and not cx.has_folded_size:
-        have, need = product(type.dims), product(dims)
+    if not cx.has_folded_size:
+        have, need = combined_size("*", type.dims), combined_size("*", dims)
         for arg in (arg for arg, size in zip(args, dims) if size.as_int == -1):
             help = f"write `{cx.show(have // -need)}`"
             return cx.report("E0309", "`reshape` does not work out a size", arg.span, help=help)
@@ -219,7 +217,7 @@ def _concat(cx: Context, call: Invocation) -> tree.Expr:
                 if not cx.solver.require(x, y, partial(clash, cx, message, call.span, sides, help)):
                     return invalid(call)
         expect(cx, other, Tensor(a.element, b.dims[:1] + a.dims[1:]))
-        type = Tensor(a.element, (a.dims[0] + b.dims[0], *a.dims[1:]))
+        type = Tensor(a.element, (combined_size("+", (a.dims[0], b.dims[0])), *a.dims[1:]))
         joined = builtin(call, type, joined, other)
     return joined
 
@@ -258,7 +256,7 @@ def _random(cx: Context, call: Invocation) -> tree.Expr:
         return invalid(call)
     flat = library(cx.db)[f"_{call.name}"]
     assert isinstance(flat, Item)
-    element, count = Unknown(FLOAT), product(dims)
+    element, count = Unknown(FLOAT), combined_size("*", dims)
     draws = tree.Call(
         call.span, Tensor(element, (count,)), flat.ref, (element, count),
         [tree.Cast(seed.span, U64, seed)], None, (), (),

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from esque.check import tree
 from esque.check.context import Context, Operand
-from esque.check.limits import MAX_SIZE, MAX_SIZE_WEIGHT, weight
+from esque.check.limits import MAX_SIZE, MAX_SIZE_WEIGHT, Excess, weight
 from esque.check.solver import INTEGER, NUMERIC, follow, narrow, prefer, sorts
 from esque.check.types import ERROR, Size, Symbol, Tuple, Type, Unknown, parts, symbols_in
 from esque.dims import Dim
@@ -30,6 +30,16 @@ def combine(left: Size, op: str, right: Size) -> Size | None:
     else:
         return None
     return found if weight(found) <= MAX_SIZE_WEIGHT else None
+
+
+def combined_size(op: str, sizes: Iterable[Size]) -> Size:
+    """The sum or the product of some sizes, which has to be one."""
+    total: Size = Dim.constant(1 if op == "*" else 0)
+    for size in sizes:
+        if (found := combine(total, op, size)) is None:
+            raise Excess("a size here is too large")
+        total = found
+    return total
 
 
 def size_of(cx: Context, expr: tree.Expr, atom: Atom = lambda _: None) -> Size | None:

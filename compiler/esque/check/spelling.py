@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from heapq import nlargest
+from operator import eq
+
+_MOST_COMPARED = 20
 
 
 def nearest(name: str, candidates: Iterable[str]) -> str | None:
@@ -11,13 +15,20 @@ def nearest(name: str, candidates: Iterable[str]) -> str | None:
         return None
     most = max(1, (len(name) + 1) // 3)
     letters = set(name.lower())
-    scored = (
-        (distance(name.lower(), other.lower()), -len(letters & set(other)), other)
+
+    def letters_in_place(other: str) -> int:
+        return sum(map(eq, name, other)) + sum(map(eq, reversed(name), reversed(other)))
+
+    likely = [
+        other
         for other in candidates
         if other != name
         and abs(len(other) - len(name)) <= most
         and len(letters ^ set(other.lower())) <= 2 * most
-    )
+    ]
+    if len(likely) > _MOST_COMPARED:
+        likely = nlargest(_MOST_COMPARED, likely, key=letters_in_place)
+    scored = ((distance(name.lower(), n.lower()), -len(letters & set(n)), n) for n in likely)
     best = min(scored, default=None)
     return best[2] if best and best[0] <= most and best[0] < len(name) else None
 
