@@ -93,7 +93,7 @@ def define_function(e: Emitter, function: Function, recursive: bool) -> None:
     for k, part in enumerate(returned):
         whole = code.let(whole.type, f"insertvalue {whole}, {part}, {k}")
     code.do(f"ret {whole}" if returned else "ret void")
-    e.finish(whole.type, params, "noinline " if function.inline is False else "")
+    e.finish(whole.type, params, noinline=function.inline is False)
 
 
 @rule(Call)
@@ -175,7 +175,7 @@ def define_entry(program: Program, function: Function) -> str:
                 code.store(ref.data, slot)
                 code.store(ref.owner, code.offset(slot, 8))
     code.do("ret void")
-    e.finish("void", [CONTEXT_PARAMETER, f"ptr noalias {frame.name}"], "noinline ")
+    e.finish("void", [CONTEXT_PARAMETER, f"ptr noalias {frame.name}"])
     return e.symbol
 
 

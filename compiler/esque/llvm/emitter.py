@@ -27,6 +27,9 @@ if TYPE_CHECKING:
 
 CALLER = ptr("%caller")  # where the user's code called the library
 
+# Generating optimised code takes time quadratic in a function's run-time checks.
+_MOST_OPTIMISED_CHECKS = 250
+
 R = TypeVar("R", bound=Callable[..., None])
 _RULES: dict[type[Op], Callable[[Emitter, Any, Instr], None]] = {}
 
@@ -70,7 +73,9 @@ class Emitter:
         self.origin = origin
         self.move_to(origin)
 
-    def finish(self, returns: str, params: Iterable[str], attributes: str = "") -> None:
+    def finish(self, returns: str, params: Iterable[str], noinline: bool = True) -> None:
+        is_huge = self.failures.count > _MOST_OPTIMISED_CHECKS
+        attributes = "noinline optnone " if is_huge else "noinline " if noinline else ""
         debug = f" !dbg {self._debug_scope}" if self._debug_scope else ""
         header = f"internal {returns} {self.symbol}({', '.join(params)}) {attributes}{ATTRIBUTES}"
         self.module.definitions.append(self.code.define(header + debug))

@@ -31,6 +31,7 @@ class Failures:
         self.module = module
         self.code = code
         self.place = place
+        self.count = 0
         self._buffers: dict[int, Value] = {}
 
     def require(self, test: Value, message: Sequence[str], *values: Shown) -> None:
@@ -51,6 +52,7 @@ class Failures:
     def _raise(self, message: Sequence[str], values: Sequence[Shown]) -> None:
         """See `esque_fail` for the template's form."""
         code, count = self.code, len(values)
+        self.count += 1
         if count and count not in self._buffers:
             self._buffers[count] = code.slot(8 * count)
         buffer = self._buffers.get(count, NULL)

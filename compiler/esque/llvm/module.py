@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,8 @@ from esque.scalars import Scalar
 Effort = Literal["none", "by hand", "light", "thorough"]
 # Past this many characters, the thorough passes take seconds.
 _MOST_THOROUGH_TEXT = 400_000
+
+_MOST_INLINED = 32
 
 # Endless recursion must overflow the stack, not become an endless loop.
 ATTRIBUTES = 'nounwind "disable-tail-calls"="true"'
@@ -48,7 +51,7 @@ class Module:
         self.has_short_loops = False  # scalar ones of a known length, which are worth unrolling
         self.frame_bytes = 0  # of all functions together
         self._constants: dict[str, Value] = {}
-        self._math: set[tuple[str, Scalar, int]] = set()
+        self._math: Counter[tuple[str, Scalar, int]] = Counter()
         self._symbols = 0
 
     @property
@@ -94,9 +97,18 @@ class Module:
         fields = f"i64 {count}, i64 {size}, i64 0, i32 0, i32 {tag}"
         return self.constant(f"{HEADER_TYPE} {{ {fields} }}")
 
-    def math(self, name: str, scalar: Scalar, lanes: int) -> str:
-        self._math.add((name, scalar, lanes))
-        return mathlib.symbol(name, scalar, lanes)
+    def math(self, name: str, scalar: Scalar, lanes: int, params: Sequence[str]) -> str:
+        """The function to call. Inlining is slow to compile, so only its first uses are inlined."""
+        key, symbol = (name, scalar, lanes), mathlib.symbol(name, scalar, lanes)
+        self._math[key] += 1
+        most = _MOST_INLINED if lanes > 1 else _MOST_INLINED // 4
+        if self._math[key] == most + 1:
+            args, type = commas(f"{param} %x{k}" for k, param in enumerate(params)), params[-1]
+            self.definitions.append(
+                f"define internal {type} {symbol}.apart({args}) noinline nounwind memory(none) {{\n"
+                f"  %y = call {type} {symbol}({args})\n  ret {type} %y\n}}\n"
+            )
+        return symbol if self._math[key] <= most else f"{symbol}.apart"
 
     def text(self, *support: str) -> str:
         """The whole module. `support` declares or defines the run-time library."""

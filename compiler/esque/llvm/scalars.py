@@ -121,7 +121,8 @@ def _library_call(
 ) -> Value:
     type, lanes = args[-1].type, lanes_of(args[-1].type)
     if lanes == 1 or name in mathlib.VECTOR:
-        return code.pure(type, f"call {type} {module.math(name, scalar, lanes)}({commas(args)})")
+        symbol = module.math(name, scalar, lanes, [arg.type for arg in args])
+        return code.pure(type, f"call {type} {symbol}({commas(args)})")
     result = Value(type, "poison")
     for k in range(lanes):
         one = _library_call(module, code, name, scalar, [code.lane(arg, k) for arg in args])

@@ -197,9 +197,7 @@ def _define_chunk(outer: Emitter, loop: _Loop, types: Sequence[str], run: Run) -
         if isinstance(final, Value):
             code.store(final, loop.partial(code, partials, chunk, k))
     code.do("ret void")
-    e.finish(
-        "void", [CONTEXT_PARAMETER, f"ptr noalias {environment.name}", str(chunk)], "noinline "
-    )
+    e.finish("void", [CONTEXT_PARAMETER, f"ptr noalias {environment.name}", str(chunk)])
     return e.symbol
 
 

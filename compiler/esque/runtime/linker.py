@@ -53,6 +53,6 @@ def _driver(target: Target) -> list[str]:
         return [sys.executable, "-m", "ziglang", "cc", "-target", name]
     compiler = "a C compiler (`cc`)" if is_native else f"`{name}-gcc`"
     raise BuildError(
-        f"no linker was found; install {compiler}, or run `pip install ziglang` (the `link` extra); "
-        "`esque run` and `--emit=obj` need no linker"
+        f"no linker was found; install {compiler}, or run `pip install ziglang` "
+        "(the `link` extra); `esque run` and `--emit=obj` need no linker"
     )
