@@ -68,6 +68,9 @@ def test_debug_nans():
     assert esque(*ratio).out == "NaN\n"
     status, _, err = esque(*ratio, "--debug-nans")
     assert status == 101 and "d.esq:7:" in err
+    write("d.esq", DATA + "@io fn main() -> unit { print(ratio(1.0)); print(ratio(0.0)); }")
+    status, out, err = esque("run", "d.esq", "--debug-nans")
+    assert (status, out) == (101, "2\n") and "d.esq:7:" in err
 
 
 class Trap:

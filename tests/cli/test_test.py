@@ -87,11 +87,12 @@ def test_valid_inputs_are_found_and_kinks_are_not_blamed():
         @grad(x) fn gather[N, M](x: f32[N], at: i32[M]) -> f32[N] = +/(x[at] .* x[at])
         @grad(x) fn kinks[N](x: f32[N]) -> f32[N] = max/abs(x) + +/(x .- floor(x .* 1000.0))
         @grad(a) fn definite[N](a: f64[N, N]) -> f64[N, N] = sum(cholesky(a))
+        @grad(x) fn overflows(x: f64) -> f64 = tanh(exp(x * x * 0.1) * x)
         @grad(x) fn cut(x: f32) -> f32 = x * stop_gradient(x)
         @jvp(x) fn forward(x: f32, dx: f32, n: i32) -> f32[n] = tabulate(n, |i| sin(x * i as f32))
         @grad(x) fn second(x: f32) -> f32 = cut(x) * sin(x)
     """)
-    assert len(found) == 10 and set(found.values()) == {"passed"}, found
+    assert len(found) == 11 and set(found.values()) == {"passed"}, found
 
 
 def test_an_inexact_rule_is_allowed_and_not_held_against_its_callers():

@@ -24,9 +24,16 @@ def main(options: Namespace) -> int:
     if "main" not in functions:
         example = next(reversed(functions), "NAME")
         raise Failure(f"{options.file} has no `main`: name a function, as in --entry {example}")
-    with terminal.progress(f"compiling {options.file}"):
-        native = program.compile(pipeline.Entry(functions["main"].ref))
-    results = native.call([])
+    entry = pipeline.Entry(functions["main"].ref)
+    if options.debug_nans:  # `main` shows its floats by printing, which only the interpreter sees
+        from esque.ceir import interpret
+
+        (function,) = program.ask(pipeline.differentiated, entry)
+        results = interpret.run(function, [], debug_nans=True)
+    else:
+        with terminal.progress(f"compiling {options.file}"):
+            native = program.compile(entry)
+        results = native.call([])
     return int(results[0]) % 256 if results else Status.OK
 
 

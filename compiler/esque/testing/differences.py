@@ -33,6 +33,7 @@ Call: TypeAlias = Callable[[list[Value]], list[Value]]
 _RELATIVE = 1e-5  # f32 constants are only this exact, with some room
 _ABSOLUTE = 1e-10
 _ROUNDING = 16 * float(np.finfo(np.float64).eps)
+_MODERATE = 10.0  # past this, a right derivative may meet 0 * exp(x * x) and give NaN
 _STEPS = (1e-4, 1e-5, 1e-6, 1e-7)
 
 _PROBES = 24  # at each input: one for each float if there are few, and otherwise for each group
@@ -177,6 +178,8 @@ class _Point:
         claimed = self._claimed(moved, direction)
         if claimed.size != self.y.size:
             raise RunError("the tangent does not have the form of the result")
+        if not np.isfinite(claimed).all() and abs(ravel(self.arguments)).max() > _MODERATE:
+            raise Unsuitable("the derivative overflows at large inputs")
         scale = float(np.clip(abs(self.x[moved]).mean(), 0.1, None))
         agrees = np.zeros(self.y.size, bool)
         trusted = previous = self.y * np.nan
