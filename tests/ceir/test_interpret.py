@@ -248,3 +248,11 @@ def test_debug_nans_blames_only_what_reaches_the_result():
         compute(masked_logarithm, [-1.0, 1.0], [4.0, -9.0], debug_nans=True)
     with pytest.raises(RunError, match="an argument"):
         compute(masked_logarithm, [-1.0, 1.0], [4.0, math.inf], debug_nans=True)
+
+
+def test_debug_nans_blames_what_is_printed():
+    def build(b, x, y):
+        return b.emit(control.Print(), masked_logarithm(b, x, y))
+
+    with pytest.raises(RunError, match=r"^m\.esq:3:1: a printed value holds NaN"):
+        compute(build, [-1.0, 1.0], [4.0, -9.0], debug_nans=True)

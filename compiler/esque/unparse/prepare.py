@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from esque import errors
 from esque.ceir import ops
 from esque.ceir.builder import Copier
-from esque.ceir.control import Loop, Print, Until
+from esque.ceir.control import Call, Fail, Loop, Print, Until
 from esque.ceir.nodes import Block, Function, Instr, Op
 from esque.ceir.ops import Args
 from esque.ceir.values import (
@@ -17,6 +18,7 @@ from esque.ceir.values import (
     Var,
     const,
     dim_of,
+    dims_in,
     element_of,
     scalar_of,
     shape_of,
@@ -65,6 +67,21 @@ def _has_zero(atom: Atom) -> bool:
     return isinstance(element, Scalar) and element != STRING
 
 
+def _certain_failure(op: Op, args: Args) -> str | None:
+    """Inlining can make sizes so plainly wrong that the checker would refuse them."""
+    if isinstance(op, Call):
+        given = (dim.as_int or 0 for dim in ops.extents(args[: op.function.size_count]))
+        return next((errors.worded(errors.NEGATIVE_SIZE, n) for n in given if n < 0), None)
+    if isinstance(op, ops.Conform):
+        wording, pairs = errors.WRONG_SIZE, list(zip(ops.extents(args[1:]), dims_in(args[0].type)))
+    elif isinstance(op, ops.Reshape):
+        counts = product(shape_of(args[0].type)), product(ops.extents(args[1:]))
+        wording, pairs = errors.BAD_RESHAPE, [counts]
+    else:
+        return None
+    return next((errors.worded(wording, a, b) for a, b in pairs if (a - b).as_int), None)
+
+
 def _as_value(atom: Atom) -> Atom:
     """`(N-3)/2+1` as `(N-1)/2`, since outside a size `/` truncates where it should floor.
 
@@ -108,6 +125,8 @@ class _Preparer(Copier):
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op = instr.op
+        if message := _certain_failure(op, args):
+            return self.copy(instr, Fail((message,)), [])
         match op:
             case Loop():
                 return self.loop_with_outputs(instr, op, args)

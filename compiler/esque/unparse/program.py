@@ -52,6 +52,9 @@ class Program:
         if function is self.entry or not name or name.startswith("_"):
             return True
         values = function.params[function.size_count :]
+        # Beside an enum, a scalar may need converting to each leaf's type, which a call cannot say.
+        if {Enum, Scalar} <= {type(value.type) for value in values}:
+            return True
         return not set(function.params[: function.size_count]) <= shown_sizes(
             v.type for v in values
         )

@@ -35,7 +35,7 @@ def run(
     """The flat results of a call, or a RunError. Shape parameters are the first arguments.
 
     `Print` writes to `stream`, by default standard output, and the cost is added to `work`. With
-    `debug_nans`, a NaN or infinity in the results is a RunError at the place where it began.
+    `debug_nans`, a NaN or infinity that is returned or printed is a RunError where it began.
     """
     machine = (NanTracer if debug_nans else Machine)(stream or sys.stdout, work or Work())
 

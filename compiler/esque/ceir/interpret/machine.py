@@ -113,7 +113,7 @@ class Machine:
                         raise Fault(errors.WRONG_SIZE, expected, actual)
                 return args[:1]
             case Print(float_format):
-                self.stream.write(self.show(args[0], float_format))
+                self.write(args[0], float_format)
             case Assert() if args[0]:
                 pass
             case Assert(message) | Fail(message):
@@ -157,6 +157,9 @@ class Machine:
     def store(self, output: Value, index: int, row: Value) -> None:
         self.work.total += count(row)
         output[index] = settled(row)
+
+    def write(self, value: Value, float_format: str) -> None:
+        self.stream.write(self.show(value, float_format))
 
     def show(self, value: Value, float_format: str) -> str:
         if isinstance(value, np.floating):

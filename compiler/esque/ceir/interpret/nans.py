@@ -1,4 +1,4 @@
-"""Finds where a NaN or infinity in the results began.
+"""Finds where a NaN or infinity in the results or the output began.
 
 Each float travels with its blame: for each element that is not finite, the number of the place
 that first made it so. One that is masked or never used takes its blame with it.
@@ -50,18 +50,26 @@ class NanTracer(Machine):
     def finish(self, results: list[Value]) -> list[Value]:
         nodes = nodes_in(map(settled, results))
         for leaf in [*results, *(item for node in nodes for item in node.contents)]:
-            value, blame = settled(_bare(leaf)), settled(self.blame_of(leaf))
-            if np.any(blame):
-                bad = np.asarray(value)[blame != 0]
-                worst = int(np.argmax(np.isnan(bad)))
-                what, origin = list(self.causes)[np.asarray(blame)[blame != 0][worst] - 1]
-                if origin.derivative:
-                    what += ", in the derivative of this expression"
-                found = "NaN" if np.isnan(bad[worst]) else "an infinity"
-                raise located(f"the result holds {found} that began at {what}", origin)
+            self.check(leaf, "the result")
         for node in nodes:
             node.contents = tuple(settled(_bare(item)) for item in node.contents)
         return [_bare(result) for result in results]
+
+    def check(self, leaf: Value, subject: str) -> None:
+        value, blame = settled(_bare(leaf)), settled(self.blame_of(leaf))
+        if not np.any(blame):
+            return
+        bad = np.asarray(value)[blame != 0]
+        worst = int(np.argmax(np.isnan(bad)))
+        what, origin = list(self.causes)[np.asarray(blame)[blame != 0][worst] - 1]
+        if origin.derivative:
+            what += ", in the derivative of this expression"
+        found = "NaN" if np.isnan(bad[worst]) else "an infinity"
+        raise located(f"{subject} holds {found} that began at {what}", origin)
+
+    def write(self, value: Value, float_format: str) -> None:
+        self.check(value, "a printed value")
+        super().write(value, float_format)
 
     def apply(self, instr: Instr, args: list[Value]) -> Value:
         if isinstance(instr.op, ops.Construct):
@@ -76,9 +84,7 @@ class NanTracer(Machine):
             blames = [self.blame_of(arg) for arg in args[:moved]]
             if not rule_for(instr.op).takes_versions:
                 blames = [settled(blame) for blame in blames]
-            return _Blamed(
-                result, rule_for(instr.op).evaluate(instr.op, *blames, *args[moved:])
-            )
+            return _Blamed(result, rule_for(instr.op).evaluate(instr.op, *blames, *args[moved:]))
         return _Blamed(result, self.new_blame(instr, peek(result), self.inherited(instr, args)))
 
     def new_blame(self, instr: Instr, value: Value, inherited: Value) -> Value:
