@@ -53,9 +53,8 @@ class _Expansion:
         block = mode(root, op.wrt, op.of)
         while self.program.derived:
             helper = self.program.derived.pop()
-            # It began with its source's variables, which inlining one in the other would confuse.
-            copier = Copier()
-            helper.body = self._tidy(copier.copy_block(helper.body))
+            # So far it shares variables with its source, and defines some of them twice.
+            helper.body = self._tidy(Copier().copy_block(helper.body))
             helper.params = helper.body.params
             helper.result_types = tuple(result.type for result in helper.body.results)
         return block

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from esque.autodiff.partials import FLAT, SINGULAR
 from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.nodes import Block, Function, Instr, Op
 from esque.ceir.ops import (
     COMPARISONS,
     Conform,
@@ -193,9 +193,16 @@ class Slopes(_Analysis):
         elif isinstance(op, Call) and not getattr(op.function, self._rule):
             yield from self.through_call(instr, op.function, graph)
         elif not (isinstance(op, Elementwise) and op.name in FLAT):
-            if isinstance(op, Elementwise) and op.name in ("select", "mul_zero"):
+            if _masks(op):
                 graph.mark_sinks(instr.args)
             yield from ((arg, result) for arg in instr.args for result in instr.results)
+
+
+def _masks(op: Op) -> bool:
+    """Whether it can give an operand a zero adjoint that has to hide an infinity or a NaN."""
+    if isinstance(op, Reduce):
+        return op.name in ("min", "max")
+    return isinstance(op, Elementwise) and op.name in ("select", "mul_zero")
 
 
 def _compares_integers(instr: Instr) -> bool:

@@ -10,7 +10,7 @@ from esque.autodiff.adjoints import Adjoints, new_adjoint
 from esque.autodiff.flow import loop_states
 from esque.autodiff.program import is_dear
 from esque.autodiff.residuals import Plan, mentions, unpack
-from esque.ceir.builder import Builder, Copier
+from esque.ceir.builder import Builder
 from esque.ceir.control import Loop, Until
 from esque.ceir.nodes import Block, Instr
 from esque.ceir.ops import Elementwise
@@ -137,11 +137,12 @@ class _LoopSweep:
 
     def _through_tensors(self, plan: Plan, initial: list[Atom], in_order: bool) -> list[Var]:
         stacks = self._stack(plan)
-        back = Copier(self.b.origin)
-        index, *params = back.fresh([self.index, *plan.backward.params])
-        saved = {var: back.at(stacks[var], self._row(index)) for var in plan.saved}
-        results = plan.run_backward(back, saved, params)
-        body = Block((index, *params), tuple(back.instrs), tuple(results))
+
+        def step(*_: Var) -> Sequence[Atom]:
+            row = self._row(self.index)
+            return plan.emit_backward(self.b, {v: self.b.at(stacks[v], row) for v in plan.saved})
+
+        body = self.b.block([self.index, *plan.backward.params], step)
         op = Loop(reverse=in_order and not self.op.reverse, reassociate=True)
         return self.b.emit(op, [self.start, self.stop, *initial], [body])
 
@@ -190,12 +191,12 @@ class _LoopSweep:
         results = (*instr.results[:split], trail, *instr.results[split:])
         self.ahead.add(Instr(instr.op, args, results, tuple(blocks), instr.origin))
 
-        back = Copier(self.b.origin)
-        index, *params, later = back.fresh([self.index, *plan.backward.params, earlier])
-        *values, rest = unpack(back, variant, later)
-        rest.name = "earlier"
-        adjoints = plan.run_backward(back, dict(zip(plan.saved, values)), params)
-        body = Block((index, *params, later), tuple(back.instrs), (*adjoints, rest))
+        def step(*_: Var) -> Sequence[Atom]:
+            *values, rest = unpack(self.b, variant, earlier)
+            rest.name = "earlier"
+            return [*plan.emit_backward(self.b, dict(zip(plan.saved, values))), rest]
+
+        body = self.b.block([self.index, *plan.backward.params, earlier], step)
         op = Loop(reverse=not self.op.reverse, reassociate=True)
         return self.b.emit(op, [self.start, self.stop, *initial, trail], [body])[:-1]
 

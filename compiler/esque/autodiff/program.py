@@ -29,7 +29,7 @@ class Program:
         self.spaces, self.buffers, self.effects = Spaces(), Buffers(), Effects()
         self.derived: list[Function] = []  # made since they were last tidied
         self.groups: dict[Function, frozenset[Function]] = {}  # empty if not recursive
-        self._heights: dict[Function, int] = {}
+        self._heights: dict[Function | Instr, int] = {}
 
     def open(self, function: Function) -> Function:
         """A copy to differentiate of a function that reaches no `Vjp` or `Jvp`.
@@ -96,8 +96,10 @@ class Program:
         """How deeply loops and branches nest in it, through calls too."""
         if isinstance(instr.op, Call):
             return self._heights.get(instr.op.function, 0)
-        inner = (self.height(i) for block in instr.blocks for i in block.instrs)
-        return 1 + max(inner, default=0) if instr.blocks else 0
+        if instr.blocks and instr not in self._heights:
+            inner = [self.height(i) for block in instr.blocks for i in block.instrs]
+            self._heights[instr] = 1 + max(inner, default=0)
+        return self._heights.get(instr, 0)
 
 
 def is_dear(instr: Instr) -> bool:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from esque.ceir.builder import Builder, Copier
+from esque.ceir.builder import Builder
 from esque.ceir.control import Call
 from esque.ceir.layout import EnumDef, Variant
 from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Elementwise, Index, MatMul, Reduce, Unpack
-from esque.ceir.values import Atom, Enum, Var, size, substitute_type, vars_in_type
+from esque.ceir.ops import Conform, Elementwise, Index, MatMul, Reduce, Unpack
+from esque.ceir.values import Atom, Enum, Var, dims_in, size, sizes, substitute_type, vars_in_type
 from esque.ceir.walk import free_vars, reads
 from esque.dims import Dim
 from esque.scalars import I64
@@ -26,23 +26,28 @@ class Plan:
     replayed: set[Instr]
     needed: set[Var]  # with those from outside the block
 
-    def run_backward(
-        self, c: Copier, saved: Mapping[Var, Atom], args: Sequence[Atom]
-    ) -> list[Atom]:
-        """Emits the reverse block, given what was saved and its own arguments."""
+    def emit_backward(self, b: Builder, saved: Mapping[Var, Atom]) -> tuple[Atom, ...]:
+        """Emits the reverse instructions, after defining again the forward values that they use.
+
+        The variables stay the same ones, so nothing is copied at each level of nesting. The pass
+        that takes the finished derivative gives each definition a variable of its own.
+        """
 
         def restore(variables: Iterable[Var]) -> None:
             for var in variables:
-                c.bind([var], [c.conform(saved[var], substitute_type(var.type, c.copies))])
+                b.add(
+                    Instr(Conform(), (saved[var], *sizes(dims_in(var.type))), (var,), (), b.origin)
+                )
 
         computed = {result for instr in self.forward for result in instr.results}
         restore(var for var in self.saved if var not in computed)
         for instr in self.forward:
             if instr in self.replayed:
-                c.splice(Block((), (instr,), ()), ())
+                b.add(instr)
             else:
                 restore(result for result in instr.results if result in saved)
-        return c.splice(self.backward, args)
+        b.instrs += self.backward.instrs
+        return self.backward.results
 
 
 def plan(
@@ -57,7 +62,7 @@ def plan(
     An instruction that reads a volatile tensor is kept too, unless the tensor is itself replayed:
     saving the element that was read is cheap, and saving the tensor is not.
     """
-    replayable: dict[Instr, list[Var]] = {}
+    replayable: dict[Instr, Sequence[Var]] = {}
     rebuilt: set[Var] = set()
     for instr in forward:
         if not keep(instr):

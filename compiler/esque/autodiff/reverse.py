@@ -10,7 +10,7 @@ from esque.autodiff.flow import Slopes
 from esque.autodiff.program import Program, is_dear
 from esque.autodiff.residuals import Plan, mentions, unpack
 from esque.autodiff.sweep import Request, Split, Sweep
-from esque.ceir.builder import Builder, Copier
+from esque.ceir.builder import Builder
 from esque.ceir.layout import Variant
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.values import Atom, Type, Var, vars_in_type
@@ -97,9 +97,7 @@ class ReverseMode:
         half = self._declare(request, range(len(params)), (), ()).backward
         half.inline = False  # or the second run would be merged into the first
         forward, backward = self._sweep(self._start(request))
-        whole = Block(params + backward.params, (*forward, *backward.instrs), backward.results)
-        copier = Copier()
-        half.body = copier.block(half.params, lambda *args: copier.splice(whole, args))
+        half.body = Block(params + backward.params, (*forward, *backward.instrs), backward.results)
 
     def _split_recursive(self, request: Request) -> None:
         """The residual is one box, since the body needs the signatures before it is swept."""
@@ -161,15 +159,13 @@ class ReverseMode:
             instrs, results = (*plan.forward, *ahead.instrs), (*function.body.results, *residuals)
             split.forward.body = Block(function.params, instrs, results)
 
-        half, back = split.backward, Copier(split.backward.origin)
+        half, back = split.backward, Builder(split.backward.origin)
         first, last = len(split.params), len(split.params) + len(split.outputs)
         values = list(half.params[first:last])
         if variant:
             values[-1:] = unpack(back, variant, values[-1])
-        adjoints = plan.run_backward(
-            back, dict(zip([*returned, *saved], values)), half.params[last:]
-        )
-        half.body = Block(half.params, tuple(back.instrs), tuple(adjoints))
+        adjoints = plan.emit_backward(back, dict(zip([*returned, *saved], values)))
+        half.body = Block(half.params[:last] + plan.backward.params, tuple(back.instrs), adjoints)
 
 
 def _like(value: Atom) -> Var:

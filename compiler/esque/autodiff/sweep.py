@@ -12,7 +12,7 @@ from esque.autodiff.program import Program, is_dear
 from esque.autodiff.residuals import Boxes, Plan, plan, unpack
 from esque.autodiff.rules import apply_rule
 from esque.autodiff.spaces import blank
-from esque.ceir.builder import Builder, Copier
+from esque.ceir.builder import Builder
 from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Unpack
@@ -220,8 +220,7 @@ class Sweep:
         )
         forward_arms, backward_arms = [], []
         for arm, arm_plan, name in zip(instr.blocks, plans, names):
-            ahead, back = Builder(instr.origin), Copier(self.b.origin)
-            params = back.fresh(arm.params)
+            ahead, back = Builder(instr.origin), Builder(self.b.origin)
             values: Sequence[Atom]
             if loose:
                 values = [v if v in arm_plan.saved else blank(scalar_of(v.type)) for v in saved]
@@ -231,10 +230,10 @@ class Sweep:
                 values = [box]
                 restored = dict(zip(arm_plan.saved, unpack(back, variant, extra[0])))
             restored = {var: restored[var] for var in arm_plan.saved}
-            results = arm_plan.run_backward(back, restored, ())
+            results = arm_plan.emit_backward(back, restored)
             instrs = (*arm_plan.forward, *ahead.instrs)
             forward_arms.append(Block(arm.params, instrs, (*arm.results, *values)))
-            backward_arms.append(Block(params, tuple(back.instrs), tuple(results)))
+            backward_arms.append(Block(arm.params, tuple(back.instrs), results))
         saving = replace(instr, results=(*instr.results, *extra), blocks=tuple(forward_arms))
         return saving, backward_arms
 

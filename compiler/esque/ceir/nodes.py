@@ -60,6 +60,7 @@ class Block:
     params: tuple[Var, ...]
     instrs: tuple[Instr, ...]
     results: tuple[Atom, ...]
+    free: tuple[Var, ...] | None = field(default=None, init=False, repr=False)  # see `free_vars`
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,26 +23,26 @@ def instrs_in(instrs: Sequence[Instr]) -> Iterator[Instr]:
             pending += reversed(block.instrs)
 
 
-def free_vars(block: Block) -> list[Var]:
+def free_vars(block: Block) -> tuple[Var, ...]:
     """The variables from outside that a block reads, as operands or in types, in order."""
-    used: dict[Var, None] = {}
-    defined: set[Var] = set()
-    blocks = [block]
-    for instr in instrs_in(block.instrs):
-        blocks += instr.blocks
-        defined.update(instr.results)
-        used.update((var, None) for arg in instr.args for var in vars_in(arg))
-        used.update((var, None) for result in instr.results for var in vars_in_type(result.type))
-    for inner in blocks:
-        defined.update(inner.params)
-        used.update((var, None) for result in inner.results for var in vars_in(result))
-        used.update((var, None) for param in inner.params for var in vars_in_type(param.type))
-    # An operation reads its operands' sizes too.
-    used.update({dim: None for var in used for dim in vars_in_type(var.type)})
-    return [var for var in used if var not in defined]
+    if block.free is None:
+        used = [var for instr in block.instrs for var in _mentioned(instr)]
+        used += [var for result in block.results for var in vars_in(result)]
+        used += [var for param in block.params for var in vars_in_type(param.type)]
+        defined = {*block.params, *(var for instr in block.instrs for var in instr.results)}
+        # An operation reads its operands' sizes too.
+        used += [dim for var in dict.fromkeys(used) for dim in vars_in_type(var.type)]
+        block.free = tuple(var for var in dict.fromkeys(used) if var not in defined)
+    return block.free
 
 
-def reads(instr: Instr) -> list[Var]:
+def _mentioned(instr: Instr) -> list[Var]:
+    used = [var for arg in instr.args for var in vars_in(arg)]
+    used += [var for result in instr.results for var in vars_in_type(result.type)]
+    return used + [var for inner in instr.blocks for var in free_vars(inner)]
+
+
+def reads(instr: Instr) -> tuple[Var, ...]:
     """The variables that one instruction needs, with those that its blocks capture."""
     return free_vars(Block((), (instr,), ()))
 
