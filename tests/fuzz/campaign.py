@@ -154,8 +154,7 @@ def shrink(made, promise, most_tries=150):
 
 
 def generate(seed):
-    rng = random.Random(seed)
-    return Generator(Choices(rng), depth=rng.choice([2, 3, 3, 4]))
+    return Generator(Choices(random.Random(seed)))
 
 
 def main(first, count):

@@ -65,8 +65,9 @@ class Choices:
 
 
 class Generator:
-    def __init__(self, choices, depth=4):
-        self.choices, self.depth = choices, depth
+    def __init__(self, choices):
+        self.choices = choices
+        self.depth = self.pick([2, 3, 3, 4])
         self.covered = Counter()
         self.scope, self.mutable, self.indices = [], [], []
         self.helpers, self.declarations = [], []
