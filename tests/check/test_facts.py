@@ -106,6 +106,7 @@ HEAD = "fn f[M, N](m: f32[M, N], v: f32[N], s: f32[N, N], n: i32) -> "
         ("f32 = N / M", "f32 = N / M as f32"),
         ("f32[M, N] = m ./ +/m", "f32[M, N] = m ./ +/[keep] m"),
         ("f32[N, N] = s .- max/[axis=1] s", "f32[N, N] = s .- max/[axis=1, keep] s"),
+        ("f32[N, N] = s ./ norm(s)", "f32[N, N] = s ./ broadcast(norm(s), 1, N)"),
         ("i32 { n;  # done\n}", "i32 { n  # done\n}"),
         ("i32 = match n { 0 => 1 }", 'i32 = match n { 0 => 1, _ => fail("not handled") }'),
     ],

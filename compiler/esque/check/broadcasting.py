@@ -142,10 +142,10 @@ def common_dims(
     if a and b and len(a) != len(b) and (found := _reduced_back(cx, left, right)):
         message = "this reduction is broadcast back along a different axis from the one it removed"
         small = left if len(a) < len(b) else right
-        help = "to repeat each result along the axis that it came from, reduce with `[keep]`"
+        help, fix = _keeping(cx, found)
         notes = [] if found is small else [Note("the axis is removed here", found.span)]
         label = "lines up with the last axis"
-        cx.report("W0302", message, small.span, label, help, notes, [cx.keep_fixes[found]])
+        cx.report("W0302", message, small.span, label, help, notes, [fix])
     return a if len(a) >= len(b) else b
 
 
@@ -156,8 +156,8 @@ def _blame(
         a, b = dims_of(cx.type_of(left)), dims_of(cx.type_of(right))
         help, fixes = "", list[Fix]()
         if found := _reduced_back(cx, left, right):
-            help = "to repeat each result along the axis that it came from, reduce with `[keep]`"
-            fixes = [cx.keep_fixes[found]]
+            help, fix = _keeping(cx, found)
+            fixes = [fix]
         elif len(a) == 2 and a == b[::-1]:
             help, fixes = "one side's axes are the other way round", [transposing(cx, right)]
         elif len(a) == len(b) == 2 and operation.name == ".*" and a[1] == b[0]:
@@ -183,9 +183,22 @@ def _reduced_back(cx: Context, left: tree.Expr, right: tree.Expr) -> tree.Expr |
         if isinstance(expr, tree.Reduce | tree.Fold) and expr in cx.keep_fixes:
             if expr.axis > 0 and dims_of(cx.type_of(expr.value)) == dims_of(cx.type_of(large)):
                 return expr
+        elif isinstance(expr, tree.Call) and expr.batch and len(expr.batch) == len(shape):
+            if any(dims_of(cx.type_of(arg)) == dims_of(cx.type_of(large)) for arg in expr.args):
+                return expr  # such as `norm(m)`
         elif len(pending) < _MOST_STEPS and _is_pointwise(expr):
             pending += (e for e in inputs(cx, expr) if dims_of(cx.type_of(e)) == shape)
     return None
+
+
+def _keeping(cx: Context, reduction: tree.Expr) -> tuple[str, Fix]:
+    help = "to repeat each result along the axis that it came from"
+    if not isinstance(reduction, tree.Call):
+        return f"{help}, reduce with `[keep]`", cx.keep_fixes[reduction]
+    axis = len(reduction.batch)
+    sizes = max((dims_of(cx.type_of(arg)) for arg in reduction.args), key=len)[axis:]
+    rest = f", {axis}, {', '.join(map(cx.show, sizes))})"
+    return f"{help}, use `broadcast`", cx.wrap("Keep the axis", reduction.span, "broadcast(", rest)
 
 
 def _is_pointwise(expr: tree.Expr) -> bool:

@@ -117,7 +117,6 @@ def _read(table: str) -> dict[str, Builtin]:
 
 BUILTINS = _read(_TABLE)
 
-IO = frozenset({"print", "print_i32", "print_f32", "print_str"})
 TRANSFORMS = frozenset({"grad", "value_and_grad", "jvp", "vjp", "jacobian", "hessian"})
 # `uniform(seed, m, n)` is `reshape(_uniform[T, m*n](seed as u64), m, n)`, and likewise `normal`.
 REWRITTEN = frozenset({"add", "mul", "mean", "uniform", "normal", "PI", "INF", "NAN"})
