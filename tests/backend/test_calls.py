@@ -150,3 +150,9 @@ def test_a_known_key_needs_no_entry(folder):
     native = jit.load_cached("wrap", pytest.fail)
     (fork,) = native.call([2, EnumValue(1, [0, []]), X])
     assert fork.contents[1][1].contents[0] == 0.5
+
+
+def test_the_direct_path_solves_for_sizes():
+    native = compiled("fn f[N](x: f32[2 * N + 3]) -> i64 = N").native
+    f = native.fast_call(lambda _: "slow")
+    assert [f(np.ones(n, np.float32)) for n in (1, 3, 6, 7)] == ["slow", 0, "slow", 2]

@@ -62,7 +62,8 @@ def start_function(program: Program, function: Function) -> Emitter:
 
 def define_function(e: Emitter, function: Function, recursive: bool) -> None:
     code, body = e.code, function.body
-    e.depth = 2 if recursive else 0
+    if recursive:  # it runs often, and its frames must be small
+        e.depth, e.heap.spare_slots = 2, 4
     params = [CONTEXT_PARAMETER, *([str(CALLER)] if e.has_caller else [])]
 
     def parameter(type: str) -> Value:

@@ -175,8 +175,9 @@ class Code:
     def slot(self, size: int) -> Value:
         """Bytes in the function's stack frame."""
         slot = ptr(f"%{self.name('slot')}")
-        self._slots.append(f"  {slot.name} = alloca [{size} x i8], align 16")
-        self.frame_bytes += size + 16
+        alignment = 64 if size % 64 == 0 else 16  # so that no vector spans two cache lines
+        self._slots.append(f"  {slot.name} = alloca [{size} x i8], align {alignment}")
+        self.frame_bytes += size + alignment
         return slot
 
     def offset(self, base: Value, count: Value | int, of: str = "i8") -> Value:
@@ -219,6 +220,10 @@ class Code:
 
     @contextmanager
     def when(self, test: Value) -> Iterator[None]:
+        if test == TRUE:
+            with self.scope():
+                yield
+            return
         then, after = self.name("then"), self.name("after")
         self.branch(test, then, after)
         self.begin(then)

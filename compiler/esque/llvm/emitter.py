@@ -132,7 +132,8 @@ class Emitter:
 
     def allocate(self, var: Var) -> Ref:
         lengths = [self.checked(dim) for dim in shape_of(var.type)]
-        return self.destination(var) or self.heap.allocate(var.type, lengths)
+        is_brief = self.depth > 0 and var not in self.owners.usage.kept
+        return self.destination(var) or self.heap.allocate(var.type, lengths, is_brief)
 
     def take_to_change(self, atom: Atom, heir: Var) -> Ref:
         var = variable(atom)
@@ -190,6 +191,7 @@ class Emitter:
             return
         last: Mapping[Any, int] = self.owners.usage.last_reads(block)
         before: dict[Var, Atom] = {}
+        updated = {new for instr in block.instrs for new, _ in zip(instr.results, sources(instr))}
         local = dict.fromkeys(var for instr in block.instrs for var in instr.results)
         for k, instr in enumerate(block.instrs):
             pairs = zip(instr.results, sources(instr))
@@ -197,6 +199,8 @@ class Emitter:
         for var in local:
             self._destinations.pop(var, None)  # from an earlier copy of this block
         for atom, address in built:
+            if is_small(atom.type) and atom in updated:
+                continue  # it is better off in registers until it is finished
             unclaimed, link = [address], atom
             while link in local and link not in self._destinations:
                 self._destinations[link] = unclaimed

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from esque.ceir.values import Enum, Type, element_of, shape_of
-from esque.llvm.code import Value, i64, known
+from esque.llvm.code import TRUE, Value, i64, known, vector_of
 from esque.llvm.failures import CONTEXT, Failures
 from esque.llvm.sizes import Sizes
 from esque.llvm.storage import HEADER_BYTES, element_bytes, holds_enums, memory_type, small_bytes
 from esque.scalars import I64
 
-PAIR = "{ ptr, ptr }"
+_PAIR = "{ ptr, ptr }"
+_SLOT_BYTES = 256
 
 
 @dataclass(slots=True)
@@ -30,6 +31,7 @@ class Heap:
     def __init__(self, failures: Failures, sizes: Sizes) -> None:
         self.module, self.code, self.place = failures.module, failures.code, failures.place
         self.sizes = sizes
+        self.spare_slots = 32  # for brief tensors
         # Owners that are not counted. A part is shared only if it is most of its owner, so what
         # lasts for the whole call is always shared and what is fleeting is always copied.
         self.lasting = self.module.uncounted_block()
@@ -49,25 +51,48 @@ class Heap:
         header = self.code.call("ptr", "@esque_allocate", CONTEXT, size, references, self.place())
         return Ref(self.code.offset(header, HEADER_BYTES), header, unique=True)
 
-    def allocate(self, type: Type, lengths: Sequence[Value] = ()) -> Ref:
-        """An unfilled tensor. Give `lengths` unless one of its size exists already."""
+    def allocate(self, type: Type, lengths: Sequence[Value] = (), is_brief: bool = False) -> Ref:
+        """An unfilled tensor. Give `lengths` unless one of its size exists already.
+
+        A brief one, which nothing keeps, goes in the stack frame if it turns out to fit.
+        """
         if (small := small_bytes(type)) is not None:
             return self.at(self.code.slot(small))
         size = self.bytes_of(type) if not lengths else i64(element_bytes(type))
         for length in lengths:
             size = self._times(size, length)
         count = self.sizes.count(shape_of(type)) if holds_enums(type) else i64(0)
-        return self.block(size, count)
+        if not is_brief or not self.spare_slots or holds_enums(type) or known(size) is not None:
+            return self.block(size, count)
+        self.spare_slots -= 1
+
+        def on_heap() -> list[Value]:
+            ref = self.block(size, count)
+            return [ref.data, ref.owner]
+
+        fits = self.code.compare("ule", size, _SLOT_BYTES)
+        in_frame = [self.code.slot(_SLOT_BYTES), self.fleeting]
+        data, owner = self.code.choose(fits, [lambda: in_frame, on_heap])
+        return Ref(data, owner, unique=True, fleeting=True)
 
     def scratch(self, count: Value, each: int) -> Ref:
         return self.block(self._times(count, i64(each)), i64(0))
 
     def fill(self, to: Value, source: Ref, type: Type) -> None:
         """Copies a tensor's elements into memory that holds none yet."""
-        if to != source.data:
-            self.code.copy(to, source.data, self.bytes_of(type))
-            if holds_enums(type):
-                self.code.call("void", "@esque_retain_all", to, self.sizes.count(shape_of(type)))
+        code, count = self.code, self.sizes.count(shape_of(type))
+        if to == source.data:
+            return
+        if small_bytes(type) and memory_type(element_of(type)) != "ptr":
+            # As one vector, which lets LLVM keep it in registers.
+            whole = vector_of(memory_type(element_of(type)), known(count) or 1)
+            aligned = f"align {element_bytes(type)}"
+            elements = code.let(whole, f"load {whole}, {source.data}, {aligned}")
+            code.do(f"store {elements}, {to}, {aligned}")
+            return
+        code.copy(to, source.data, self.bytes_of(type))
+        if holds_enums(type):
+            code.call("void", "@esque_retain_all", to, count)
 
     def clone(self, ref: Ref, type: Type, into: Ref | None = None) -> Ref:
         copy = into or self.allocate(type)
@@ -99,13 +124,17 @@ class Heap:
         return kept
 
     def release(self, ref: Ref) -> None:
-        if ref.owner not in (self.lasting, self.fleeting):
+        if ref.owner in (self.lasting, self.fleeting):
+            return
+        with self.code.when(
+            self.code.compare("ne", ref.owner, self.fleeting) if ref.fleeting else TRUE
+        ):
             self.code.call("void", "@esque_release", CONTEXT, ref.owner)
 
     def _through(self, routine: str, ref: Ref, type: Type) -> Ref:
         code, size = self.code, self.bytes_of(type)
         count = self.sizes.count(shape_of(type)) if holds_enums(type) else i64(0)
-        pair = code.call(PAIR, routine, CONTEXT, ref.data, ref.owner, size, count, self.place())
+        pair = code.call(_PAIR, routine, CONTEXT, ref.data, ref.owner, size, count, self.place())
         return Ref(code.field(pair, 0, "ptr"), code.field(pair, 1, "ptr"))
 
     def _times(self, a: Value, b: Value) -> Value:

@@ -20,7 +20,7 @@ from esque.llvm.program import Program
 from esque.llvm.sizes import CheckedSizes
 from esque.llvm.storage import element_bytes, is_plain
 from esque.llvm.target import Target
-from esque.scalars import SCALARS, STRING, Scalar
+from esque.scalars import I32, SCALARS, STRING, Scalar
 
 NUMERIC = [scalar for scalar in SCALARS.values() if scalar != STRING]
 
@@ -49,12 +49,21 @@ def python_module(entry: Function, target: Target) -> tuple[str, Module]:
 
 
 def is_direct(entry: Function) -> bool:
-    """Whether the values are plain, and each shape parameter is an axis of some argument."""
+    """Whether the values are plain, and some argument's axis gives each shape parameter away."""
     if entry.signature is None:
         return False
     layouts = [*(layout for _, layout in entry.signature.params), entry.signature.result]
-    axes = {dim.as_symbol for param in entry.params for dim in shape_of(param.type)}
-    return all(map(is_plain, layouts)) and axes >= set(entry.params[: entry.size_count])
+    axes = [dim for param in entry.params for dim in shape_of(param.type)]
+    sizes = entry.params[: entry.size_count]
+    return all(map(is_plain, layouts)) and all(any(_line(dim, n) for dim in axes) for n in sizes)
+
+
+def _line(dim: Extent, size: Var) -> tuple[int, int] | None:
+    """`(a, b)` if the dimension is `a * size + b`, for modest numbers with `a` positive."""
+    terms = dict(dim.terms)
+    a, b = terms.pop((size,), 0), terms.pop((), 0)
+    is_modest = a > 0 and max(a, abs(b)) in I32.range
+    return (a, b) if is_modest and not terms and dim.divisor == 1 else None
 
 
 def _dtype(scalar: Scalar) -> Value:
@@ -130,7 +139,11 @@ class _Direct:
 
     def infer_sizes(self) -> None:
         for k, param in enumerate(self.entry.params[: self.entry.size_count]):
-            self.values[param] = next(size for dim, size in self.axes if dim.as_symbol is param)
+            (a, b), size = next((ab, size) for dim, size in self.axes if (ab := _line(dim, param)))
+            if b:
+                size = self.code.binary("sub", size, b)
+                self.need(self.code.compare("sge", size, 0))
+            self.values[param] = self.code.divide(size, i64(a))
             self.code.store(self.values[param], self.code.offset(self.frame, 8 * k))
         for dim, size in self.axes:
             if (expected := self.sizes(dim)) != size:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.low import Gemm, Store
 from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Conform, Reshape, Unpack
+from esque.ceir.ops import Conform, Construct, Reshape, Unpack
 from esque.ceir.values import Atom, Var
 from esque.ceir.walk import is_recursive
 from esque.scalars import Scalar
@@ -29,16 +29,10 @@ def sources(instr: Instr) -> Sequence[Atom]:
 class Usage:
     def __init__(self, groups: Sequence[Sequence[Function]]) -> None:
         # Values whose memory something goes on to store into, if it may.
-        self.changed: set[Var] = set()
+        self.changed = _Fate(groups, _stored_into).values
+        # Values that may outlive their function, or the step of a loop that made them.
+        self.kept = _Fate(groups, self._held_on_to, lambda f: f.body.results).values
         self._captures: dict[Block, list[Var]] = {}
-        for group in groups:
-            before = -1
-            while before != len(self.changed):
-                before = len(self.changed)
-                for function in group:
-                    self._mark(function.body)
-                if not is_recursive(group):
-                    break
 
     def reads(self, instr: Instr) -> list[Var]:
         """The tensors and enums that `instr` or its blocks read, once for each mention."""
@@ -82,9 +76,48 @@ class Usage:
             self._captures[block] = [var for var in self.last_reads(block) if var not in defined]
         return self._captures[block]
 
+    def _held_on_to(self, instr: Instr) -> Iterable[Atom]:
+        match instr.op:
+            case Construct():
+                return instr.args
+            case Call(function):
+                return (a for a, param in zip(instr.args, function.params) if param in self.changed)
+            case Loop():
+                return instr.blocks[0].results[: len(instr.args) - 2]
+            case Until():
+                return instr.blocks[0].results
+        return ()
+
+
+def _stored_into(instr: Instr) -> Iterable[Atom]:
+    return instr.args[:1] if isinstance(instr.op, Store | Gemm) else ()
+
+
+class _Fate:
+    """Some operands, and every value whose memory may become one of them."""
+
+    def __init__(
+        self,
+        groups: Sequence[Sequence[Function]],
+        of_instr: Callable[[Instr], Iterable[Atom]],
+        of_function: Callable[[Function], Iterable[Atom]] = lambda _: (),
+    ) -> None:
+        self.values: set[Var] = set()
+        self._of_instr = of_instr
+        for group in groups:
+            before = -1
+            while before != len(self.values):
+                before = len(self.values)
+                for function in group:
+                    self.values.update(references(of_function(function)))
+                    self._mark(function.body)
+                if not is_recursive(group):
+                    break
+
     def _mark(self, block: Block) -> None:
         for instr in reversed(block.instrs):
             op, args = instr.op, instr.args
+            self.values.update(references(self._of_instr(instr)))
             self._flow(sources(instr), instr.results)
             for inner in instr.blocks:
                 if isinstance(op, If | Match):
@@ -92,9 +125,7 @@ class Usage:
                 self._mark(inner)
                 if isinstance(op, Match):
                     self._flow(args * len(inner.params), inner.params)
-            if isinstance(op, Store | Gemm):
-                self.changed.update(references(args[:1]))
-            elif isinstance(op, Loop):
+            if isinstance(op, Loop):
                 self._flow(args[2:], instr.blocks[0].params[1:])
             elif isinstance(op, Until):
                 self._flow(args[1:], instr.blocks[0].params)
@@ -105,6 +136,4 @@ class Usage:
                 self._flow(args * len(instr.results), instr.results)
 
     def _flow(self, origins: Sequence[Atom], heirs: Sequence[Var]) -> None:
-        self.changed.update(
-            references(a for a, heir in zip(origins, heirs) if heir in self.changed)
-        )
+        self.values.update(references(a for a, heir in zip(origins, heirs) if heir in self.values))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from functools import cache
 from typing import Any
@@ -13,6 +14,7 @@ from esque.llvm.target import Target
 
 # LLVM's objects are not safe to share, and a compilation is many calls.
 LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 # Most code comes out of `esque.llvm` in its final shape. LLVM's whole pipeline doubles its compile
 # time and makes it no faster.

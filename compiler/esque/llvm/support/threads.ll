@@ -297,7 +297,7 @@ done:
   ret ptr null
 }
 
-; Jobs come in bursts, so a worker stays awake for a tenth of a millisecond.
+; Jobs come in bursts, so a worker stays awake for a fifth of a millisecond.
 define internal i64 @await_round(i64 %seen) nounwind {
 start:
   %began = call i64 @esque_now()
@@ -312,7 +312,7 @@ idle:
   call i32 @sched_yield()
   %now = call i64 @esque_now()
   %waited = sub i64 %now, %began
-  %is_early = icmp ult i64 %waited, 100000
+  %is_early = icmp ult i64 %waited, 200000
   br i1 %is_early, label %spin, label %lock
 lock:
   call i32 @pthread_mutex_lock(ptr @pool_lock)
