@@ -101,16 +101,16 @@ class _Context:
 
     def offers(self) -> Iterable[Offer]:
         brackets, last = self.typed.brackets, self.text(1)
-        _, dotted = self.typed.path_before(len(self.tokens) - (last == "."))
-        opener = self.tokens[0].text if self.tokens else ""
-        if opener == "import" and not self.starts_line:
+        first, dotted = self.typed.path_before(len(self.tokens) - (last == "."))
+        word = self.tokens[max(0, first - (last == "."))] if dotted else None
+        if word and word.text == "import" and word.starts_line and not self.starts_line:
             return self.files(dotted if last == "." else "")
         if last == "@" and self.touches and self.is_attribute(len(self.tokens) - 1):
             return [(n, Completion(n, "attribute", "", doc)) for n, doc in ATTRIBUTES.items()]
         if len(brackets) == 1 and self.is_attribute(brackets[0].position - 2):
             return self.attribute_arguments(self.tokens[brackets[0].position - 1].text)
-        if last == ".":
-            return self.members(dotted) if self.touches else []
+        if last.endswith(".") and last != "..":
+            return self.members(dotted) if self.touches and last == "." else []
         if last in _NAMING and not self.starts_line and not self.is_local(last):
             return _words(["mut"] if last == "let" else [])
         if not brackets and self.is_between_declarations():
@@ -137,7 +137,12 @@ class _Context:
         return is_whole and (self.starts_line or (in_attributes and self.text(1) != "kernel"))
 
     def locals(self) -> Mapping[str, Target]:
-        found = self.cursor.facts.visible_at(self.cursor.offset) if self.cursor else {}
+        if self.cursor is None:
+            return {}
+        # A `let` that is still being typed ends at the cursor, but is not in its own scope.
+        offset = self.cursor.offset
+        is_open = bool(self.tokens) and self.tokens[-1].kind not in (*ENDS_OPERAND, ";", "in", "|")
+        found = self.cursor.facts.visible_at(offset - (is_open and self.text(1) not in ("=>", "{")))
         return dict(reversed(found.items()))
 
     def names(self) -> Iterator[Offer]:

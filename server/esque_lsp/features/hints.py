@@ -28,7 +28,7 @@ def hints(db: Database, path: str, span: Span) -> list[Hint]:
             offset = declaration.place(Span(hint.offset, hint.offset)).start
             if span.touches(offset):
                 found.append(Hint(offset, shortened(hint.label, _LONGEST), hint.kind))
-    return sorted(set(found))
+    return sorted(dict.fromkeys(found), key=lambda h: (h.offset, h.kind != "shapeArguments"))
 
 
 def _hints(facts: Checked) -> Iterator[Hint]:

@@ -160,6 +160,7 @@ def _native(function: Function, stage: str) -> str:
 
     bare, host = copy.copy(function), machine.host()
     bare.signature = None
+    text, written = python_module(bare, host)
     with machine.LOCK:
-        module = machine.optimize(machine.parse(python_module(bare, host)[0], host), host)
+        module = machine.optimize(machine.parse(text, host), host, written.effort)
         return str(module if stage == "llvm" else machine.machine_for(host).emit_assembly(module))

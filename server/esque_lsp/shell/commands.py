@@ -94,13 +94,14 @@ async def reveal_adjoint(server: Server, uri: str, position: object) -> str:
     return await _show(server, *await server.ask(find))
 
 
-async def replace_with_source(server: Server, uri: str, where: object) -> None:
-    def make(session: Session) -> lsp.WorkspaceEdit:
-        if not is_derivative(session.db, ref := _function(session, uri, where)):
-            raise Refused(f"`{ref.name}` is not a derivative")
-        return session.edit({ref.module: [expand(session.db, ref)]})
+def expansion(session: Session, uri: str, where: object) -> lsp.WorkspaceEdit:
+    if not is_derivative(session.db, ref := _function(session, uri, where)):
+        raise Refused(f"`{ref.name}` is not a derivative")
+    return session.edit({ref.module: [expand(session.db, ref)]})
 
-    await _apply(server, await server.ask(make))
+
+async def replace_with_source(server: Server, uri: str, where: object) -> None:
+    await _apply(server, await server.ask(lambda session: expansion(session, uri, where)))
 
 
 async def apply_edit(server: Server, edit: object) -> None:

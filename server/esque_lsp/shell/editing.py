@@ -11,7 +11,7 @@ from esque_lsp.features.cursor import overlap
 from esque_lsp.features.derivatives import derivative_at, function_at, functions_of
 from esque_lsp.features.runnables import Runnable, runnable, runnables
 from esque_lsp.features.views import STAGES
-from esque_lsp.shell.commands import command
+from esque_lsp.shell.commands import command, expansion
 from esque_lsp.shell.following import to_lsp
 from esque_lsp.shell.server import Routes
 from esque_lsp.shell.session import Session
@@ -115,7 +115,10 @@ def _commands(session: Session, each: Runnable) -> Iterator[lsp.Command]:
         )
 
 
-@routes.question(lsp.TEXT_DOCUMENT_CODE_ACTION, lsp.CodeActionOptions([_FIX, _REWRITE, _SOURCE]))
+@routes.question(
+    lsp.TEXT_DOCUMENT_CODE_ACTION,
+    lsp.CodeActionOptions([_FIX, _REWRITE, _SOURCE], resolve_provider=True),
+)
 def on_actions(
     session: Session, params: lsp.CodeActionParams
 ) -> list[lsp.CodeAction | lsp.Command]:
@@ -152,11 +155,22 @@ def _rewrites(session: Session, path: str, span: Span) -> Iterator[lsp.CodeActio
     for fix in actions.refactorings(session.db, path, span.start):
         yield lsp.CodeAction(fix.title, _REWRITE, edit=session.edit({path: fix.edits}))
     if ref := derivative_at(session.db, path, span.start):
-        # A command, since this is asked at every move of the cursor and must not differentiate.
+        # This is asked at every move of the cursor, so the edit is made only once it is chosen.
         title = f"Replace `{session.db.declaration(ref).ref.name}` with its source"
-        yield lsp.CodeAction(
-            title, _REWRITE, command=command(title, "expand", session.uri(path), ref.name)
-        )
+        which = [session.uri(path), ref.name]
+        if "edit" in (
+            session.client.can("text_document.code_action.resolve_support.properties") or ()
+        ):
+            yield lsp.CodeAction(title, _REWRITE, data=which)
+        else:
+            yield lsp.CodeAction(title, _REWRITE, command=command(title, "expand", *which))
+
+
+@routes.question(lsp.CODE_ACTION_RESOLVE)
+def on_action_chosen(session: Session, action: lsp.CodeAction) -> lsp.CodeAction:
+    if action.data:
+        action.edit = expansion(session, *action.data)
+    return action
 
 
 def _views(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:

@@ -91,7 +91,7 @@ async def _run(server: Server, program: Snapshot, words: list[str], captures: bo
         finally:
             server.on_exit.discard(stop)
             stop()
-            await process.wait()
+            await process.communicate()  # it is not reaped until its output has been read
 
 
 def _write(program: Snapshot, folder: str) -> None:

@@ -1,0 +1,167 @@
+// Uses the extension as a person would: node vscode.mjs CHROMIUM URL SCREENSHOT_FOLDER
+import { createRequire } from "node:module";
+
+const require = createRequire(new URL("../../vscode-extension/", import.meta.url));
+const { chromium } = require("playwright-core");
+const [executablePath, url, pictures] = process.argv.slice(2);
+
+const browser = await chromium.launch({
+  executablePath,
+  args: ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
+});
+const page = await browser.newPage({ viewport: { width: 1280, height: 560 } });
+const { keyboard, mouse } = page;
+page.setDefaultTimeout(30_000);
+
+const source = page.locator('.editor-instance .monaco-editor[data-uri$="/model.esq"]');
+const gradient = page.locator('.editor-instance .monaco-editor[data-uri$=".grad.esq"]');
+const hover = page.locator(".monaco-hover:visible");
+const line = (editor, text) => editor.locator(".view-line", { hasText: text }).first();
+const see = (selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
+
+/** Puts the mouse on the first character of some text. */
+async function pointAt(editor, lineText, text) {
+  await line(editor, lineText).waitFor();
+  const { x, y } = await line(editor, lineText).evaluate((element, text) => {
+    let offset = element.textContent.replaceAll("\u00a0", " ").indexOf(text);
+    const nodes = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+    while (offset >= nodes.nextNode().length) offset -= nodes.currentNode.length;
+    const range = document.createRange();
+    range.setStart(nodes.currentNode, offset);
+    range.setEnd(nodes.currentNode, offset + 1);
+    const box = range.getBoundingClientRect();
+    return { x: box.x + 2, y: box.y + box.height / 2 };
+  }, text);
+  await mouse.move(x + 30, y);
+  await mouse.move(x, y, { steps: 4 });
+}
+
+async function clickAt(editor, lineText, text) {
+  await keyboard.press("Escape");
+  await pointAt(editor, lineText, text);
+  await mouse.down();
+  await mouse.up();
+}
+
+async function palette(command, prefix = ">") {
+  await keyboard.press("F1");
+  await page.locator(".quick-input-box input").fill(prefix + command);
+  await page.locator(".quick-input-list .monaco-list-row", { hasText: command }).first().click();
+}
+
+const steps = {
+  async squiggle() {
+    await page.goto(url);
+    await page.locator(".explorer-item", { hasText: "model.esq" }).dblclick();
+    await source.locator(".squiggly-error").waitFor({ state: "attached" });
+    await keyboard.press("Control+b");
+    await page.locator(".explorer-item").first().waitFor({ state: "hidden" });
+    await pointAt(source, "@grad(q)", "q");
+    await hover.getByText("has no parameter `q`").waitFor();
+  },
+
+  async quickFix() {
+    await clickAt(source, "@grad(q)", "q");
+    await keyboard.press("Control+.");
+    await see(".action-widget .monaco-list-row", "Change to `w`");
+    await keyboard.press("Enter");
+    await line(source, "@grad(w)").waitFor();
+    await source.locator(".squiggly-error").waitFor({ state: "detached" });
+  },
+
+  async hover() {
+    await line(source, "let pred: f32 =").waitFor();
+    await pointAt(source, "@grad(w)", "grad");
+    await hover.filter({ hasText: /d_err\s\.\*\sx/ }).waitFor();
+  },
+
+  async gradient() {
+    await hover.getByText("Open the gradient").click();
+    await line(gradient, "let d_err: f32 = 2.0 * err").waitFor();
+    await line(source, "err * err").waitFor();
+    await clickAt(source, "The squared error", "The");
+    await mouse.move(600, 500);
+  },
+
+  async jumpToSource() {
+    await clickAt(gradient, "d_err .* x", "d_err");
+    await keyboard.press("F12");
+    await see(".statusbar-item", /Ln 3, Col 1[89]/);
+    await see(".editor-group-container.active .tab.active", "model.esq");
+  },
+
+  async completion() {
+    await clickAt(source, "err * err", "err");
+    await keyboard.press("Shift+End");
+    await keyboard.type("softpl");
+    await see(".suggest-widget .monaco-list-row.focused", "softplus");
+    await keyboard.press("Tab");
+    await keyboard.type("(err");
+    await see(".parameter-hints-widget", "fn softplus");
+  },
+
+  async followsEdits() {
+    await line(gradient, "sigmoid(err)").waitFor();
+  },
+
+  async rename() {
+    await clickAt(source, "let err", "err");
+    await keyboard.press("F2");
+    await page.locator(".rename-box input:focus").fill("residual");
+    await keyboard.press("Enter");
+    await line(source, "softplus(residual)").waitFor();
+    await line(gradient, "d_residual").waitFor();
+  },
+
+  async revealAdjoint() {
+    await palette("View: Close Editors in Other Groups");
+    await gradient.waitFor({ state: "detached" });
+    await clickAt(source, "let pred", "w .* x");
+    await palette("esque: Reveal Adjoint");
+    await gradient.locator(".selected-text").first().waitFor({ state: "attached" });
+  },
+
+  async lenses() {
+    await palette("View: Close Editors in Other Groups");
+    await gradient.waitFor({ state: "detached" });
+    await source.getByText("Show gradient").click();
+    await line(gradient, "d_residual").waitFor();
+    await source.getByText("Check gradient").click();
+    await see(".notification-list-item", "dloss_dw agrees with finite differences");
+  },
+
+  async testExplorer() {
+    await palette("Test: Run All Tests");
+    await page.locator(".testing-run-glyph.codicon-testing-passed-icon").waitFor();
+  },
+
+  async task() {
+    await palette("esque: check", "task ");
+    await palette("Problems: Focus on Problems View");
+    await see(".markers-panel .monaco-list-row", "unknown name `missing`");
+  },
+
+  async restart() {
+    await palette("esque: Restart Server");
+    await clickAt(source, "softplus(residual)", "softplus");
+    await keyboard.type("q");
+    await source.locator(".squiggly-error").waitFor({ state: "attached" });
+    await line(gradient, "Out of date").waitFor();
+    await page.locator(".statusbar-item:has(.codicon-check)", { hasText: "esque" }).waitFor();
+  },
+};
+
+try {
+  for (const [name, step] of Object.entries(steps)) {
+    const start = Date.now();
+    try {
+      await step();
+    } finally {
+      await page.screenshot({ path: `${pictures}/${name}.png` });
+      console.log(`${name}: ${Date.now() - start} ms`);
+    }
+  }
+  console.log("all steps passed");
+} finally {
+  await browser.close();
+}
