@@ -148,7 +148,11 @@ class _LoopSweep:
 
     def _stack(self, plan: Plan) -> dict[Atom, Var]:
         """Emits the forward loop. Returns, for each saved value, the tensor of it by step."""
-        instr, stacks = self.instr, dict(self.outputs)
+        step = Block(self.step.params, tuple(plan.forward), self.step.results)
+        instr, stacks = (
+            replace(self.instr, blocks=(step, *self.instr.blocks[1:])),
+            dict(self.outputs),
+        )
         new = [var for var in plan.saved if var not in stacks]
         if not new:
             self.ahead.add(instr)
