@@ -54,7 +54,7 @@ def run_in_blocks(
     tensors = [k for k in sums if k not in totals]
     length = i64(_VECTOR_BLOCK if op.vector else _BLOCK)
     if tensors:
-        needed = _tensor_block(e, body, [params[k] for k in tensors])
+        needed = _tensor_block(e, instr, [params[k] for k in tensors])
         if op.vector:  # a block is whole vectors
             needed = code.binary("add", code.binary("or", needed, 63), 1)
         length = code.extreme("smin", length, needed) if totals else needed
@@ -62,7 +62,7 @@ def run_in_blocks(
     is_long = count is None or count > (known(length) or 1)
     is_endless = e.module.interruptible and not _walks_a_tensor(instr)
     if not (is_long and (sums or is_endless)):
-        if count is None or not _is_brief(e, body, count):
+        if count is None or not _is_brief(e, instr, count):
             e.spend(code.intrinsic("smax", code.binary("sub", stop, start), i64(0)))
         return steps(start, stop, states)
 
@@ -101,8 +101,8 @@ def run_in_blocks(
     return finals
 
 
-def _is_brief(e: Emitter, body: Block, count: int) -> bool:
-    work = known(Estimates(e.sizes, body).work(body, in_lanes=False))
+def _is_brief(e: Emitter, loop: Instr, count: int) -> bool:
+    work = known(Estimates(e.sizes, loop).work(loop.blocks[0], in_lanes=False))
     return work is not None and count * work <= _BRIEF
 
 
@@ -129,10 +129,10 @@ def _exchange(e: Emitter, routine: str, spill: Value, state: State, var: Var) ->
     return result
 
 
-def _tensor_block(e: Emitter, body: Block, sums: Sequence[Var]) -> Value:
+def _tensor_block(e: Emitter, loop: Instr, sums: Sequence[Var]) -> Value:
     """A number of steps that adds a block of terms to a cell, and pays for emptying the tensors."""
-    estimates, terms = Estimates(e.sizes, body), i64(1)
-    for counts in dict.fromkeys(_repeats(body, ())):
+    estimates, terms = Estimates(e.sizes, loop), i64(1)
+    for counts in dict.fromkeys(_repeats(loop.blocks[0], ())):
         terms = e.code.extreme("smax", terms, estimates.product(counts))
     cells = e.sizes.sum(e.sizes.count(shape_of(var.type), _STEPS_TO_SPILL_A_CELL) for var in sums)
     budget = e.code.extreme("smax", cells, i64(4 * _BLOCK))

@@ -8,8 +8,9 @@ from esque.ceir.control import Call
 from esque.ceir.low import Gemm, Sweep
 from esque.ceir.nodes import Block, Instr
 from esque.ceir.ops import Elementwise
-from esque.ceir.values import Atom, Var, dim_of
+from esque.ceir.values import Atom, Const, Extent, Var, dim_of, scalar_of
 from esque.ceir.walk import instrs_in
+from esque.dims import Dim, Quotient
 from esque.llvm import mathlib
 from esque.llvm.code import Value, i64
 from esque.llvm.sizes import Sizes
@@ -24,37 +25,34 @@ def instructions(instr: Instr) -> int:
     if isinstance(instr.op, Elementwise):
         name = instr.op.name
         return 30 if name in mathlib.FUNCTIONS else 6 if name in ("div", "sqrt") else 1
-    return 100 if isinstance(instr.op, Call) else 1
+    return 100 if isinstance(instr.op, Call | Gemm) else 8 if isinstance(instr.op, Sweep) else 1
 
 
 def size_of(block: Block) -> int:
     return sum(map(instructions, instrs_in(block.instrs)))
 
 
-def defined_in(block: Block) -> set[Var]:
-    defined = set(block.params)
-    for instr in instrs_in(block.instrs):
-        defined.update(instr.results, *(inner.params for inner in instr.blocks))
-    return defined
-
-
 class Estimates:
     """Numbers about a loop's body that are worked out before the loop."""
 
-    def __init__(self, sizes: Sizes, body: Block) -> None:
+    def __init__(self, sizes: Sizes, loop: Instr) -> None:
         self.sizes = sizes
-        self.local = defined_in(body)
+        # For each integer defined in the loop, a typical value in terms of those outside, if any.
+        self._typical: dict[Var, Extent | None] = {}
+        for instr in instrs_in([loop]):
+            defined = [*instr.results, *(var for block in instr.blocks for var in block.params)]
+            self._typical.update(dict.fromkeys(defined))
+            if isinstance(instr.op, Sweep):
+                count = self._outside(instr.args[1])
+                self._typical[instr.blocks[0].params[0]] = count and count // 2
+            elif instr.op == Elementwise("min") and scalar_of(instr.results[0].type).is_integer:
+                bounds = [dim_of(arg) for arg in instr.args if isinstance(arg, Const)]
+                self._typical[instr.results[0]] = bounds[0] if bounds else None
 
     def product(self, counts: Iterable[Atom | None]) -> Value:
-        """Of some inner counts. One that varies, or that divides and so may fail, is a guess."""
-        dims = (None if count is None else dim_of(count) for count in counts)
-        return self.sizes.product(
-            self.sizes(dim)
-            if dim is not None
-            and all(isinstance(f, Var) and f not in self.local for fs, _ in dim.terms for f in fs)
-            else i64(_GUESSED_COUNT)
-            for dim in dims
-        )
+        """Of some inner counts."""
+        dims = (count and self._outside(count) for count in counts)
+        return self.sizes.product(self.sizes(dim) if dim else i64(_GUESSED_COUNT) for dim in dims)
 
     def work(self, block: Block, in_lanes: bool) -> Value:
         """Of running `block` once."""
@@ -69,3 +67,14 @@ class Estimates:
             else:
                 parts += [self.work(inner, in_lanes) for inner in instr.blocks]
         return self.sizes.sum(parts)
+
+    def _outside(self, count: Atom) -> Extent | None:
+        dim = dim_of(count)
+        typical = {var: self._typical.get(var, Dim.of(var)) for var in dim.symbols()}
+        known = {var: value for var, value in typical.items() if value}
+        return dim.map(known.__getitem__) if known == typical and _cannot_fail(dim) else None
+
+
+def _cannot_fail(dim: Extent) -> bool:
+    quotients = [f for factors, _ in dim.terms for f in factors if isinstance(f, Quotient)]
+    return all((q.denominator.as_int or 0) > 0 and _cannot_fail(q.numerator) for q in quotients)

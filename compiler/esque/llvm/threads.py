@@ -56,7 +56,7 @@ def is_worth_sharing(e: Emitter, op: Sweep, instr: Instr) -> bool:
 
 def _work(e: Emitter, op: Sweep, instr: Instr) -> Value:
     (body,) = instr.blocks
-    step = Estimates(e.sizes, body).work(body, op.vector)
+    step = Estimates(e.sizes, instr).work(body, op.vector)
     return e.sizes.product([e.scalar(instr.args[1]), step])
 
 

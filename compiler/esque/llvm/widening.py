@@ -14,8 +14,8 @@ from esque.llvm.costs import size_of
 from esque.llvm.target import Target
 from esque.scalars import Scalar
 
-# Bodies of up to this many instructions are worth running several vectors at a time.
-_LIGHT, _MEDIUM = 16, 60
+# In instructions. The lighter a body is, the more vectors it is worth running at a time.
+_LIGHT, _HEAVY = 16, 80
 
 
 def varying_in(body: Block) -> set[Var]:
@@ -55,20 +55,18 @@ class Widths(NamedTuple):
 def widths_for(body: Block, varying: set[Var], target: Target) -> Widths:
     instrs = list(instrs_in(body.instrs))
     register = target.vector_bits // _widest_bits(body, instrs, varying)
+    inner = [instr.blocks[0] for instr in instrs if isinstance(instr.op, Sweep)]
     size = size_of(body)
-    if size > _MEDIUM and target.has("avx512f") and not any(_is_loop(i) for i in instrs):
+    if size > _HEAVY and target.has("avx512f") and not inner:
         return Widths(register, 0)
     # Independent vectors hide the latency of a chain of steps, while there are registers for them.
-    loops = [body, *(instr.blocks[0] for instr in instrs if _is_loop(instr))]
-    chains = max(sum(not shape_of(p.type) for p in loop.params[1:]) for loop in loops)
-    together = 1 if size > _MEDIUM or not chains else 4 if size <= _LIGHT else 2
+    chains = max(sum(not shape_of(p.type) for p in loop.params[1:]) for loop in (body, *inner))
+    if not chains or size > _HEAVY * (4 if inner else 1):
+        return Widths(register, register)
+    together = 4 if size <= _HEAVY and max(map(size_of, inner or [body])) <= _LIGHT else 2
     while together > 1 and chains * together > target.vector_registers // 2:
         together //= 2
     return Widths(register, register * together)
-
-
-def _is_loop(instr: Instr) -> bool:
-    return isinstance(instr.op, Sweep)
 
 
 def _widest_bits(body: Block, instrs: Sequence[Instr], varying: set[Var]) -> int:
