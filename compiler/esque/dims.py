@@ -77,18 +77,25 @@ class Dim(Generic[S]):
 
     def __add__(self, other: Dim[S] | int) -> Dim[S]:
         right = _lift(other)
+        if self.divisor == 1 and (shift := right.as_int) is not None:
+            # The constant term comes last, so the others stay as they are.
+            varying = tuple(term for term in self.terms if term[0])
+            shift += sum(c for _, c in self.terms[len(varying) :])
+            return Dim((*varying, ((), shift)) if shift else varying)
         terms = [(factors, c * right.divisor) for factors, c in self.terms]
         terms += [(factors, c * self.divisor) for factors, c in right.terms]
         return _normal(terms, self.divisor * right.divisor)
 
     def __neg__(self) -> Dim[S]:
-        return self * -1
+        return Dim(tuple([(factors, -c) for factors, c in self.terms]), self.divisor)
 
     def __sub__(self, other: Dim[S] | int) -> Dim[S]:
-        return self + -_lift(other)
+        return self + -other
 
     def __mul__(self, other: Dim[S] | int) -> Dim[S]:
         right = _lift(other)
+        if self.divisor == 1 and (scale := right.as_int):
+            return Dim(tuple([(factors, c * scale) for factors, c in self.terms]))
         terms = [(f + g, c * d) for f, c in self.terms for g, d in right.terms]
         return _normal(terms, self.divisor * right.divisor)
 

@@ -9,7 +9,7 @@ from esque.ceir import interpret
 from esque.ceir.control import Assert
 from esque.ceir.data import dtype_of
 from esque.ceir.low import Allocate, Gemm, Sweep
-from esque.ceir.ops import Broadcast, Stack
+from esque.ceir.ops import Broadcast, Reshape, Stack
 from esque.ceir.text import format_program
 from esque.ceir.values import Tensor, scalar_of, shape_of
 from esque.ceir.walk import instrs_in, reachable
@@ -64,11 +64,11 @@ class Optimized:
     def temporaries(self):
         """How many tensors are made, other than results and the rows of larger ones."""
         kept = set(self.function.body.results)
+        kept.update(r for loop in self.loops for r in loop.blocks[0].results[len(loop.op.roles) :])
         for instr in reversed(self.instrs):
             if isinstance(instr.op, Sweep):
-                kept.update(instr.blocks[0].results[len(instr.op.roles) :])
                 kept.update(a for a, r in zip(instr.args[2:], instr.results) if r in kept)
-            elif isinstance(instr.op, Gemm) and instr.results[0] in kept:
+            elif isinstance(instr.op, Gemm | Reshape) and instr.results[0] in kept:
                 kept.add(instr.args[0])
         made = [i.results[0] for i in self.instrs if isinstance(i.op, Allocate | Broadcast | Stack)]
         made += [out for loop in self.loops for out in loop.results[len(loop.op.roles) :]]

@@ -44,9 +44,10 @@ def random_program(seed, depth=4):
     names = ", ".join(_INPUTS)
     types = ", ".join(map(_type, _INPUTS.values()))
     hint = writer.pick("", "@reassociate")
+    form, value = writer.pick(("grad", ""), ("value_and_grad", "f64, "))
     return f"""{hint} kernel f{_HEAD} -> {_type(shape)} {{ {body} }}
-@allow(zero_gradient) @grad({names})
-fn g{_HEAD} -> ({types}) = {{ let y = f({names}, ids, k); sum(y .* y) }}
+@allow(zero_gradient) @{form}({names})
+fn g{_HEAD} -> ({value}{types}) = {{ let y = f({names}, ids, k); sum(y .* y) }}
 """
 
 
@@ -84,7 +85,9 @@ class _Writer:
             return self.pick(*names, *names[-2:] * 2)
         if shape:
             return self.tabulate(shape, scope)
-        for name, other in self.random.sample([*scope.values.items()], 3) + [*scope.values.items()][::-1]:
+        for name, other in (
+            self.random.sample([*scope.values.items()], 3) + [*scope.values.items()][::-1]
+        ):
             if other and all(size in scope.indices.values() for size in other):
                 return f"{name}[{', '.join(self.index(size, scope) for size in other)}]"
         return self.pick("z", "0.5_f64", *(f"(0.1 * ({i} as f64))" for i in scope.indices))
@@ -186,7 +189,9 @@ class _Writer:
 
     def kernel(self, shape, scope):
         name = self.name("t")
-        start = self.pick(self.value(shape, scope), f"zeros({', '.join(shape)})" if shape else "0.0")
+        start = self.pick(
+            self.value(shape, scope), f"zeros({', '.join(shape)})" if shape else "0.0"
+        )
         inner = self.pick(scope, scope.with_value(name, shape))
         loops = " ".join(self.nest(name, shape, inner) for _ in range(self.pick(1, 1, 2, 3)))
         return f"{{ let mut {name}: {_type(shape)} = {start}; {loops} {name} }}"

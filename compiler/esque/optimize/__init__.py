@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from esque.autodiff import checkpoint_loops
@@ -10,6 +12,8 @@ from esque.ceir.nodes import Function
 from esque.ceir.walk import Effects, call_groups, is_recursive, reachable
 from esque.optimize.arithmetic import Arithmetic
 from esque.optimize.bounds import HoistChecks
+from esque.optimize.collapse import Collapse
+from esque.optimize.columns import Columns
 from esque.optimize.expand import Expand
 from esque.optimize.fuse import Fuse
 from esque.optimize.gather import Gather
@@ -19,7 +23,9 @@ from esque.optimize.interchange import Interchange
 from esque.optimize.localize import Localize
 from esque.optimize.peel import Peel
 from esque.optimize.products import Products
+from esque.optimize.promote import Promote
 from esque.optimize.recompute import Recompute, RecomputeViews
+from esque.optimize.replays import FuseReplays
 from esque.optimize.schedule import schedule
 from esque.optimize.share import share
 from esque.optimize.sparse import Sparse
@@ -35,19 +41,23 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Registers.run,
     HoistChecks.run,
     Hoist.run,
+    FuseReplays.run,
     share,
     Recompute.run,
     Products.run,
     share,
     Gather.run,
     Localize.run,
+    Promote.run,
     Interchange.run,
     Recompute.run,
     Views.run,
     Fuse.run,
     Hoist.run,
     Sparse.run,
+    Columns.run,
     Transposes.run,
+    Collapse.run,
     Peel.run,
 )
 
@@ -66,7 +76,20 @@ def optimize(entries: Sequence[Function], options: Options | None = None) -> lis
     for group in call_groups(copies):
         for function in group:
             for improve in PASSES:
-                improve(function, effects)
+                with _collector_paused():
+                    improve(function, effects)
             body = prune(Arithmetic(effects).body(function.body), effects)
             function.body = schedule(body, is_recursive(group))
     return copies
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A pass makes little garbage until it ends, and looking for it would double its time."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()

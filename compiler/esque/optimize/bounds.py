@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 
 from esque.ceir.builder import Copier
 from esque.ceir.control import Assert, If, Loop
@@ -141,7 +140,7 @@ class HoistChecks(Rewriter):
         slow.splice(checks, ())
         if any(isinstance(instr.op, Loop) for instr in instrs_in(slow.instrs)):
             tests = (self.compute("le", ZERO, size(margin)) for margin in margins)
-            passes = reduce(lambda a, b: self.compute("bit_and", a, b), tests)
+            passes = self.all_hold(tests)
             if passes != TRUE:
                 self.emit(If(), [passes], [Block((), (), ()), Block((), tuple(slow.instrs), ())])
         else:

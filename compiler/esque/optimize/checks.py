@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from esque import errors
 from esque.ceir.control import Assert
-from esque.ceir.nodes import Function
+from esque.ceir.nodes import Function, Op
 from esque.ceir.ops import Convert, Elementwise
-from esque.ceir.values import Atom, Const, Extent, Size, Var, dim_of, size, substitute
+from esque.ceir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of, size, substitute
 from esque.ceir.walk import Effects
 from esque.dims import Dim
 from esque.optimize.integers import Integers
-from esque.optimize.traits import is_signed
+from esque.optimize.traits import is_signed, needs_divisor_checked
 from esque.scalars import I32, I64, U64
 
 _NOTHING: Extent = Dim.constant(0)
@@ -31,6 +31,19 @@ class Checks(Integers):
     def check_sizes(self, dims: Iterable[Extent]) -> None:
         for dim in dims:
             self.check(_NOTHING, dim, errors.NEGATIVE_SIZE, size(dim))
+
+    def check_divisor(self, op: Op, args: Sequence[Atom]) -> None:
+        if not needs_divisor_checked(op, args):
+            return
+        (dividend, divisor), one, type = args, Dim.constant(1), scalar_of(args[1].type)
+        value = dim_of(divisor)
+        # As an inequality, the check can be proved, or moved out of a loop.
+        if is_signed(type) and self.facts.proves(value):
+            self.check(one, value, errors.DIVISION_BY_ZERO, dividend)
+        elif type == I32 and isinstance(divisor, Var):
+            self.check(one, value * value, errors.DIVISION_BY_ZERO, dividend)
+        else:
+            self.emit(Assert(errors.DIVISION_BY_ZERO), [self.apply("ne", divisor, 0), dividend])
 
     def checked_index(self, index: Atom, length: Extent) -> Extent:
         place = self._place(index, length)

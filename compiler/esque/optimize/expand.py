@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from esque import errors
 from esque.ceir import ops
 from esque.ceir.control import Call, If, Loop, Match
-from esque.ceir.nodes import Function, Instr, Op
+from esque.ceir.nodes import Block, Function, Instr, Op
 from esque.ceir.ops import Elementwise, Pick
 from esque.ceir.values import (
     Atom,
@@ -24,6 +24,7 @@ from esque.ceir.values import (
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim, product
 from esque.optimize.checks import Checks
+from esque.optimize.runs import Run, with_runs
 from esque.optimize.traits import identity
 
 Element = Callable[[Shape], Atom]
@@ -41,10 +42,15 @@ class Expand(Checks):
     def concerns(instr: Instr) -> bool:
         return True
 
+    def splice(self, block: Block, args: Iterable[Atom]) -> list[Atom]:
+        return super().splice(with_runs(block, self.accumulators), args)
+
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op = instr.op
         if op == Elementwise("stop_gradient"):
             return args
+        if isinstance(op, Run):
+            return self._run(instr.blocks[0], shape_of(self.type_of(instr.results[0])))
         if isinstance(op, Call):
             self.check_sizes(map(dim_of, args[: op.function.size_count]))
         elif isinstance(op, ops.Update):
@@ -64,6 +70,8 @@ class Expand(Checks):
             shape = shape_of(self.type_of(instr.results[0]))
             if isinstance(op, ops.Broadcast | ops.Reshape | ops.Range):
                 self.check_sizes(shape)
+            if not shape:
+                self.check_divisor(op, args)
             if summed := self._accumulate(instr, args, shape):
                 return [summed]
             if element := self._element(op, args, shape):
@@ -86,12 +94,23 @@ class Expand(Checks):
         self.loop_indices.pop()
         return results
 
+    def _run(self, run: Block, shape: Shape, at: Shape = ()) -> Sequence[Atom]:
+        if shape:
+            return self.sweep(shape[0], (), lambda i: self._run(run, shape[1:], (*at, i)), Loop())
+        elements: dict[Atom, Atom] = {}
+        for instr in run.instrs:
+            self.origin = instr.origin
+            args = [elements.get(a) or self._trailing(self.atoms([a])[0], at) for a in instr.args]
+            is_cut = instr.op == Elementwise("stop_gradient")
+            elements[instr.results[0]] = args[0] if is_cut else self.make(instr.op, *args)
+        return list(elements.values())
+
     def _element(self, op: Op, args: list[Atom], shape: Shape) -> Element | None:
         """How to compute one element of the result, unless loop form has the operation as it is."""
         x = args[0] if args else None
         match op:
             case Elementwise() | ops.Convert() if shape:
-                return lambda at: self.make(op, *(self._trailing(arg, at) for arg in args))
+                return lambda at: self._calculate(op, [self._trailing(arg, at) for arg in args])
             case ops.Reduce(name, axis) if x:
                 return lambda at: self._reduce(
                     name, x, axis, lambda k: self.load(x, (*at[:axis], k, *at[axis:]))
@@ -111,6 +130,10 @@ class Expand(Checks):
             case ops.Reshape() if x:
                 return self._reshaped_element(x, shape)
         return None
+
+    def _calculate(self, op: Op, args: list[Atom]) -> Atom:
+        self.check_divisor(op, args)
+        return self.make(op, *args)
 
     def _trailing(self, operand: Atom, at: Shape) -> Atom:
         return self.load(operand, at[len(at) - len(shape_of(operand.type)) :])

@@ -112,7 +112,7 @@ class Facts:
             return
         var, form = _newest(margin), _form(margin)
         old = self._about[var].get(form)
-        if old is None or (old - margin).is_nonnegative(lambda _: False):
+        if old is None or (old != margin and (old - margin).is_nonnegative(lambda _: False)):
             self._replaced.append((var, form, old))
             self._about[var][form] = margin
 

@@ -9,25 +9,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from esque.ceir.control import If, Loop
+from esque.ceir.control import Loop
 from esque.ceir.low import Store
-from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.nodes import Function, Instr
+from esque.ceir.ops import Broadcast
 from esque.ceir.values import (
     Atom,
     Extent,
     Shape,
-    const,
     dim_of,
-    scalar_of,
     shape_of,
     size,
     substitute_dim,
 )
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
-from esque.optimize.rewriter import ZERO, Rewriter
-from esque.optimize.states import Thread, is_invariant, threads_of
-from esque.optimize.traits import Summaries, count_of, index_of, place_of
+from esque.optimize.rewriter import TRUE, ZERO
+from esque.optimize.states import is_invariant
+from esque.optimize.terms import Terms, is_flat_sum
+from esque.optimize.traits import count_of, index_of, is_map, place_of
 
 _WIDEST = 16
 
@@ -35,113 +35,90 @@ _WIDEST = 16
 _Target = tuple[int, Shape, int]
 
 
-class Gather(Rewriter):
+class Gather(Terms[_Target]):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
-        self.summaries = Summaries()
-        self.targets: dict[Instr, _Target] = {}
-        self.terms: dict[_Target, Atom] = {}  # what the current step has added to each so far
+        self.collected: set[Atom] = set()  # new tensors that terms have been gathered into
 
     @staticmethod
     def concerns(instr: Instr) -> bool:
-        if not isinstance(instr.op, Loop) or not instr.op.reassociate:
-            return False
-        stores = (inner for inner in instrs_in([instr]) if inner.op == Store(add=True))
-        return any(_shifts(store, instr) for store in stores)
-
-    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if target := self.targets.get(instr):
-            earlier = self.terms.get(target)
-            self.terms[target] = self.compute("add", earlier, args[1]) if earlier else args[1]
-            return args[:1]
-        if isinstance(instr.op, If) and (inside := self._targets_in(instr)):
-            return self._branch_with_terms(instr, args[0], inside)
-        return super().rewrite(instr, args)
-
-    def _targets_in(self, instr: Instr) -> dict[_Target, Atom]:
-        """Each with its zero."""
-        stores = (inner for inner in instrs_in([instr]) if inner in self.targets)
-        return {self.targets[store]: const(0, scalar_of(store.args[1].type)) for store in stores}
-
-    def _branch_with_terms(
-        self, instr: Instr, test: Atom, zeros: dict[_Target, Atom]
-    ) -> Sequence[Atom]:
-        before = self.terms
-
-        def arm(block: Block) -> list[Atom]:
-            self.terms = dict(before)
-            results = self.splice(block, ())
-            return results + [self.terms.get(target, zero) for target, zero in zeros.items()]
-
-        results = self.choose(test, lambda: arm(instr.blocks[0]), lambda: arm(instr.blocks[1]))
-        self.terms = before | dict(zip(zeros, results[len(instr.results) :]))
-        return results[: len(instr.results)]
+        return is_flat_sum(instr) and any(
+            store.op == Store(add=True)
+            and (shift := _shift(store, instr)) is not None
+            and (shift or shape_of(store.args[0].type)[-1] != count_of(instr))
+            for store in instrs_in([instr])
+        )
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        count, summary = dim_of(args[1]), self.summaries[instr]
-        plain = all(not i.blocks or isinstance(i.op, If) for i in instrs_in(instr.blocks[0].instrs))
-        if plain and not summary.fails and self.concerns(instr) and self.facts.proves(count):
-            for slot, thread in enumerate(threads_of(instr, self.summaries)):
-                self.targets |= self._stencil(instr, slot, thread)
-        if not plain or not (zeros := self._targets_in(instr)):
+        count = dim_of(args[1])
+        if self.concerns(instr) and not self.summaries[instr].fails:
+            with self.facts.scope():
+                self.facts.assume(count)
+                for slot, stores in self.additions(instr).items():
+                    self.targets |= self._stencil(instr, slot, stores, args[2 + slot], count)
+        if not self.targets:
             return super().rewrite_loop(instr, op, args)
+        # A negative count takes no steps, and cannot be the size of a stack.
+        valid = TRUE if instr.results[len(args) - 2 :] else self.compute("le", ZERO, args[1])
+        results = self.choose(valid, lambda: self._gather(instr, op, args), lambda: args[2:])
+        self.targets = {}
+        return results
+
+    def _gather(self, instr: Instr, op: Loop, args: list[Atom]) -> list[Atom]:
+        zeros = self.zeros(instr)
 
         def step(i: Extent, *states: Atom) -> list[Atom]:
-            self.terms = {}
-            results = self.splice(instr.blocks[0], [size(i), *states])
-            return results + [self.terms.get(target, zero) for target, zero in zeros.items()]
+            results, terms = self.splice_terms(instr.blocks[0], [size(i), *states], zeros)
+            return results + terms
 
-        results: list[Atom] = [*self.sweep(count, args[2:], step, op)]
+        results: list[Atom] = [*self.sweep(dim_of(args[1]), args[2:], step, op)]
         stacks = dict(zip(zeros, results[len(instr.results) :]))
         for slot in dict.fromkeys(slot for slot, _, _ in stacks):
             results[slot] = args[2 + slot]
         for slot, row in dict.fromkeys(target[:2] for target in stacks):
             shifted = {by: stack for (*where, by), stack in stacks.items() if where == [slot, row]}
             results[slot] = self._collect(results[slot], row, shifted)
-        self.targets = {}
+            self.collected.update([results[slot]] * self._is_new(args[2 + slot]))
         return results[: len(instr.results)]
 
-    def _stencil(self, loop: Instr, slot: int, thread: Thread) -> dict[Instr, _Target]:
+    def _is_new(self, whole: Atom) -> bool:
+        """Whether the code that makes a tensor can fuse with what is added to it."""
+        made = self.definition(whole)
+        fresh = made is not None and (isinstance(made.op, Broadcast) or is_map(made))
+        return fresh or whole in self.collected
+
+    def _stencil(
+        self, loop: Instr, slot: int, stores: list[Instr], whole: Atom, count: Extent
+    ) -> dict[Instr, _Target]:
         """The stores of a state, if they go along whole rows, near the loop's index."""
-        stores = thread.accesses
-        if thread.escapes or not stores or any(store.op != Store(add=True) for store in stores):
+        if not stores:
             return {}
-        *shape, length = (substitute_dim(dim, self.copies) for dim in shape_of(thread.latest.type))
-        spare = (length - substitute_dim(count_of(loop), self.copies)).as_int
-        shifts = [_shifts(store, loop) for store in stores]
-        if spare is None or abs(spare) > _WIDEST or None in shifts or not any(shifts):
-            return {}
-        targets = {}
-        for store, shift in zip(stores, shifts):
-            row = place_of(store)[:-1]
-            if not all(is_invariant(index, loop, self.summaries) for index in row):
+        *shape, length = shape_of(whole.type)
+        spare, targets = (length - count).as_int, {}
+        for store in stores:
+            row, shift = place_of(store)[:-1], _shift(store, loop)
+            if shift is None or not all(is_invariant(i, loop, self.summaries) for i in row):
                 return {}
             row = tuple(substitute_dim(index, self.copies) for index in row)
             if not self.facts.in_bounds(row, shape):
                 return {}
-            targets[store] = slot, row, shift or 0
-        # Rows that each take one shifted term are as fast as they are.
+            targets[store] = slot, row, shift
+        if spare is None or abs(spare) > _WIDEST:
+            return {}
+        # Rows that each take one shifted term are as fast as they are, unless they can fuse.
         crowded = len({*targets.values()}) > len({row for _, row, _ in targets.values()})
-        return targets if crowded or not shape else {}
+        partial = spare or any(shift for _, _, shift in targets.values())
+        return targets if crowded or (partial and not shape and self._is_new(whole)) else {}
 
     def _collect(self, whole: Atom, row: Shape, stacks: dict[int, Atom]) -> Atom:
-        def term(stack: Atom, i: Extent) -> Atom:
-            after = self.compute("le", ZERO, size(i))
-            before = self.compute("lt", size(i), size(shape_of(stack.type)[0]))
-            return self.choose(
-                self.compute("bit_and", after, before),
-                lambda: [self.load(stack, [i])],
-                lambda: [const(0, scalar_of(stack.type))],
-            )[0]
-
         def step(current: Atom, at: Shape) -> Atom:
-            terms = [term(stack, at[0] - by) for by, stack in stacks.items()]
+            terms = [self.load_if_inside(stack, (at[0] - by,)) for by, stack in stacks.items()]
             total = reduce(lambda a, b: self.compute("add", a, b), terms)
             return self.store(current, total, row + at, add=True)
 
         return self.visit(shape_of(whole.type)[-1:], whole, step)
 
 
-def _shifts(store: Instr, loop: Instr) -> int | None:
+def _shift(store: Instr, loop: Instr) -> int | None:
     shift = (place_of(store)[-1] - Dim.of(index_of(loop))).as_int
     return shift if shift is not None and abs(shift) <= _WIDEST else None

@@ -9,9 +9,10 @@ from esque.ceir.builder import Copier
 from esque.ceir.control import If, Loop
 from esque.ceir.low import Allocate
 from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Broadcast
+from esque.ceir.ops import Broadcast, Reshape
 from esque.ceir.values import Atom, Var, const, scalar_of, shape_of, sizes, vars_in, vars_in_type
 from esque.ceir.walk import Effects
+from esque.dims import product
 from esque.optimize.rewriter import ZERO, Rewriter
 from esque.optimize.traits import (
     Summaries,
@@ -66,6 +67,9 @@ class Hoist(Rewriter):
     def _is_harmless(self, instr: Instr) -> bool:
         if is_scalar_load(instr):
             return self.facts.in_bounds(place_of(instr), shape_of(instr.args[0].type))
+        if isinstance(instr.op, Reshape):
+            old, new = shape_of(instr.args[0].type), shape_of(instr.results[0].type)
+            return product(old) == product(new) and self.facts.proves(*new)
         return is_safe(instr)
 
     def _has_stand_in(self, result: Var) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from esque import errors
-from esque.ceir.control import Assert, Call
+from esque.ceir.control import Assert, Call, Loop, Until
 from esque.ceir.nodes import Block, Function, Instr, Origin
 from esque.ceir.ops import Elementwise
 from esque.ceir.values import Atom, Const, Tensor, Var, dim_of
@@ -51,15 +51,35 @@ def _choose(entries: Sequence[Function], groups: list[list[Function]]) -> set[Fu
         on_tensors = any(isinstance(result.type, Tensor) for result in instr.results)
         return _TENSOR_OPERATION if on_tensors else 1
 
+    hot, spare = _hot(groups), 2 * _MOST_GROWTH + sum(map(len, bodies.values()))
     for group in groups:
         function = group[0]
         if function.inline is False or is_recursive(group):
             continue
         size = 1 + sum(map(weight, bodies[function]))
-        limit = _HINTED if function.inline else _SMALL
-        if size <= limit or size * (sites[function] - 1) <= _MOST_GROWTH:
+        growth = size * (sites[function] - 1)
+        # Only loops gain much: those that it is called in, and those that it can fuse with.
+        gains = function in hot or any(isinstance(p.type, Tensor) for p in function.params)
+        if not growth or size <= (_HINTED if function.inline else _SMALL):
             sizes[function] = size
+        elif gains and growth <= min(_MOST_GROWTH, spare):
+            sizes[function], spare = size, spare - growth
     return set(sizes)
+
+
+def _hot(groups: list[list[Function]]) -> set[Function]:
+    """The functions that a loop or a recursion may call again and again."""
+    hot: set[Function] = set()
+    for group in reversed(groups):
+        again = group[0] in hot or is_recursive(group)
+        pending = [(instr, again) for function in group for instr in function.body.instrs]
+        while pending:
+            instr, repeats = pending.pop()
+            if repeats and isinstance(instr.op, Call):
+                hot.add(instr.op.function)
+            repeats |= isinstance(instr.op, Loop | Until)
+            pending += ((inner, repeats) for block in instr.blocks for inner in block.instrs)
+    return hot
 
 
 class _Inliner(Simplifier):

@@ -90,8 +90,7 @@ class Integers(Rewriter):
         proves = self.facts.proves
         match name:
             case "min":
-                lowest = [result] if proves(*args) else []
-                return [*(arg - result for arg in args), *lowest]
+                return self._lesser(result, *args)
             case "max":
                 return [result - arg for arg in args] + self._common_limit(result, *args)
             case "rem" if proves(args[1]):

@@ -20,8 +20,8 @@ from esque.optimize.traits import (
     count_of,
     element_is_number,
     index_of,
+    is_calculation,
     is_number,
-    is_safe,
     is_scalar_load,
     offset_of,
     place_of,
@@ -29,7 +29,8 @@ from esque.optimize.traits import (
 
 # A model of a machine, in which an addition costs 1.
 LANES = 8
-_GATHER, _SCATTER, _ACROSS_LANES = 12, 16, 8
+_GATHER, _SCATTER, _ACROSS_LANES = 16, 24, 8
+_WIDEST_SHUFFLE = 4
 _USUAL_STEPS = 32
 
 
@@ -81,7 +82,7 @@ class _Lanes:
             self.varying.update(instr.results)
         if is_scalar_load(instr) and is_number(instr.results[0].type):
             return self.load(instr)
-        return cost(instr) if is_safe(instr) else math.inf
+        return cost(instr) if is_calculation(instr) else math.inf
 
     def varies(self, atom: Atom) -> bool:
         return atom in self.private or not self.varying.isdisjoint(vars_in(atom))
@@ -98,7 +99,10 @@ class _Lanes:
         assert isinstance(instr.op, Load)
         if instr.args[0] in self.private:
             return math.inf if any(map(self.varies, instr.args[1:])) else 1
-        return 1 if instr in self.transposed or self.step_of(instr) in (-1, 0, 1) else _GATHER
+        step = 1 if instr in self.transposed else self.step_of(instr)
+        if step is None or abs(step) > _WIDEST_SHUFFLE:
+            return _GATHER
+        return 2 * abs(step) if abs(step) > 1 else 1
 
     def store(self, instr: Instr) -> float:
         moves = [self.moves_by(dim) for dim in place_of(instr)]

@@ -25,7 +25,7 @@ from esque.ceir.values import (
 )
 from esque.ceir.walk import Effects
 from esque.dims import Dim
-from esque.optimize.rewriter import TRUE, ZERO, Rewriter
+from esque.optimize.rewriter import Rewriter
 from esque.optimize.states import Thread, is_invariant, threads_of
 from esque.optimize.traits import (
     Summaries,
@@ -73,16 +73,17 @@ class Localize(Rewriter):
         if not rows and not cells:
             return super().rewrite_loop(instr, op, args)
         homes = {k: self._place(thread.accesses[0]) for k, thread in cells.items()}
-        # With `reassociate` a cell that is only added to need not be read first.
+        # With `reassociate` a cell that is only added to need not be read first. One that is out
+        # of bounds is one that the loop never gets to.
         sums = {k for k in cells if op.reassociate and cells[k].only_adds}
         starts = list(initial)
         for k, place in homes.items():
             self._drop(cells[k], len(place))
             zero = const(0, scalar_of(initial[k].type))
-            starts[k] = zero if k in sums else self._read_cell(initial[k], place)
+            starts[k] = zero if k in sums else self.load_if_inside(initial[k], place)
         results = self._narrow_loop(instr, op, count, starts, rows)
         for k, place in homes.items():
-            results[k] = self._write_cell(initial[k], results[k], place, k in sums)
+            results[k] = self.store_if_inside(initial[k], results[k], place, k in sums)
         return results
 
     def _candidates(self, loop: Instr, initial: Sequence[Atom]) -> list[tuple[int, Thread]]:
@@ -140,25 +141,3 @@ class Localize(Rewriter):
         if made and isinstance(made.op, Broadcast):
             return self.load(whole, [i])
         return self.tabulate(shape_of(whole.type)[1:], lambda at: self.load(whole, (i, *at)))
-
-    def _exists(self, whole: Atom, place: Shape) -> Atom:
-        """Whether a cell is in bounds. If it is not, the loop never gets to it."""
-        inside: Atom = TRUE
-        for index, length in zip(place, shape_of(whole.type)):
-            for low, high in ((ZERO, size(index)), (size(index), size(length - 1))):
-                inside = self.compute("bit_and", inside, self.compute("le", low, high))
-        return inside
-
-    def _read_cell(self, whole: Atom, place: Shape) -> Atom:
-        return self.choose(
-            self._exists(whole, place),
-            lambda: [self.load(whole, place)],
-            lambda: [const(0, scalar_of(whole.type))],
-        )[0]
-
-    def _write_cell(self, whole: Atom, value: Atom, place: Shape, add: bool) -> Atom:
-        return self.choose(
-            self._exists(whole, place),
-            lambda: [self.store(whole, value, place, add)],
-            lambda: [whole],
-        )[0]

@@ -55,13 +55,14 @@ class Peel(Rewriter):
 
         def edge_step(k: Extent, *current: Atom) -> list[Atom]:
             is_head = self.compute("lt", size(k), Const(head, I64))
-            return step(k + dim_of(self.compute("select", is_head, ZERO, skipped)), *current)
+            i = k + dim_of(self.compute("select", is_head, ZERO, skipped))
+            exists = self.compute("lt", size(k), args[1])
+            return [*self.choose(exists, lambda: step(i, *current), lambda: current)]
 
         zeros = (const(0, scalar_of(output.type)) for output in instr.results[states:])
         outputs = [self.one(Allocate(), zero, args[1]) for zero in zeros]
         skipped = self.compute("max", size(interior), ZERO)
-        edges = self.compute("min", args[1], Const(head + tail, I64))
-        partly = self.sweep(dim_of(edges), args[2:] + outputs, edge_step, op)
+        partly = self.sweep(Dim.constant(head + tail), args[2:] + outputs, edge_step, op)
         self.decides = True
         results = self.sweep(interior, partly, lambda i, *current: step(i + head, *current), op)
         self.decides = False

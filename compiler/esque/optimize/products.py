@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from esque.ceir.builder import Copier
 from esque.ceir.control import Loop
@@ -29,6 +28,7 @@ from esque.ceir.values import (
 )
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim, product
+from esque.optimize.batches import BATCH, in_batches
 from esque.optimize.contractions import Contraction, Dependences, contraction_at, contractions_in
 from esque.optimize.facts import slope, with_value
 from esque.optimize.fission import Fission
@@ -39,6 +39,7 @@ from esque.optimize.states import threads_of
 from esque.optimize.traits import (
     Summaries,
     count_of,
+    element_is_number,
     index_of,
     inner_loops,
     offset_of,
@@ -66,6 +67,7 @@ class Products(Rewriter):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
         self.summaries = Summaries()
+        self.batch_lengths: set[Var] = set()
         self.budget = _MOST_REWRITES  # each copies its nest
 
     @staticmethod
@@ -86,7 +88,7 @@ class Products(Rewriter):
         """Code, in terms of the original variables, that is one step nearer to a `Gemm`."""
         top = found.path[0]
         counts = [substitute_dim(count_of(loop), self.copies) for loop in found.path]
-        if top in found.batch or not self.facts.proves(*counts):
+        if top in found.batch or not self.facts.proves(*counts[1:]):
             return None
         if any(self.summaries[loop].fails for loop in found.path[1:]):
             return None
@@ -96,9 +98,32 @@ class Products(Rewriter):
         plain = a.view(found.rows, found.summed) and b.view(found.summed, found.columns)
         if contraction_at(found.path[1:], found.sinks[0], known) and (sources or not plain):
             return None  # the inner loops are a product of their own, with smaller tables
+        # A batch's length is never negative, as a count may be that is the size of nothing.
+        is_size = len(top.results) > len(top.args) - 2 or self.facts.proves(counts[0])
+        if self._needs_batches(found, sources) or not is_size:
+            return None if count_of(top).as_symbol in self.batch_lengths else self._batched(top)
         if sources or self._needs_checks(found):
             return _split(found, sources, known)
         return _Emitter(self.function, self.effects).product(found, a, b)
+
+    def _needs_batches(self, found: Contraction, sources: list[Var]) -> bool:
+        """Whether the tables for all steps of the outermost loop could dwarf what it makes."""
+        top, rank = found.path[0], len(found.path) - len(found.summed)
+        count, outputs = count_of(top), top.results[len(top.args) - 2 :]
+        if count.as_symbol in self.batch_lengths or (count.as_int or BATCH + 1) <= BATCH:
+            return False
+        if not all(element_is_number(output.type) for output in outputs):
+            return False
+        kept = found.absorbed == len(found.path) or any(
+            len(shape_of(o.type)) >= rank for o in outputs
+        )
+        return bool(sources) or not kept
+
+    def _batched(self, loop: Instr) -> list[Instr]:
+        emitter = _Emitter(self.function, self.effects)
+        emitter.origin = loop.origin
+        self.batch_lengths.add(in_batches(emitter, loop))
+        return [*emitter.instrs[:-1], replace(emitter.instrs[-1], results=loop.results)]
 
     def _needs_checks(self, found: Contraction) -> bool:
         """Whether checks that may protect the factors' loads are still inside the nest."""
@@ -244,8 +269,7 @@ class _Emitter(Rewriter):
         return None
 
     def _runs(self, loops: Loops) -> Atom:
-        tests = [self.compute("lt", ZERO, loop.args[1]) for loop in loops]
-        return reduce(lambda a, b: self.compute("bit_and", a, b), tests)
+        return self.all_hold(self.compute("lt", ZERO, loop.args[1]) for loop in loops)
 
     def _multiply(self, found: Contraction, a: _Factor, b: _Factor, c: _Matrix, add: bool) -> Atom:
         rows, columns, summed = sides = found.rows, found.columns, found.summed
@@ -264,8 +288,12 @@ class _Emitter(Rewriter):
             return [self.visit(tuple(map(count_of, found.batch)), c.tensor, step)]
 
         # In general an access is in bounds only if the nest gets to it.
-        accesses = [i for i in instrs_in(a.formula + b.formula) if isinstance(i.op, Load)]
-        safe = all(_covers(access, found.path) for access in accesses + [found.sinks[0]] * add)
+        # `Gemm` touches nothing that it does not need, but a table is made in any case.
+        tabled = [
+            f for f, *sides in ((a, rows, summed), (b, summed, columns)) if not f.view(*sides)
+        ]
+        loads = [i for f in tabled for i in instrs_in(f.formula) if isinstance(i.op, Load)]
+        safe = all(_covers(access, found.path) for access in loads + [found.sinks[0]] * add)
         runs = TRUE if safe else self._runs(found.path)
         return self.choose(runs, run, lambda: [c.tensor if add else self.fill(0, c.tensor.type)])[0]
 

@@ -14,16 +14,24 @@ from esque.ceir.control import If, Loop, Match
 from esque.ceir.low import Load
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Broadcast, Elementwise
-from esque.ceir.values import Atom, Shape, Tensor, Var, element_of, scalar_of, shape_of
+from esque.ceir.values import Atom, Extent, Shape, Tensor, Var, element_of, scalar_of, shape_of
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
 from esque.optimize.facts import stride
 from esque.optimize.rewriter import Rewriter
 from esque.optimize.slices import formula_of
-from esque.optimize.traits import Summaries, cost, index_of, is_arithmetic, place_of, taken_by
+from esque.optimize.traits import (
+    Summaries,
+    cost,
+    count_of,
+    index_of,
+    is_arithmetic,
+    place_of,
+    taken_by,
+)
 from esque.scalars import I64
 
-_CHEAP, _LONGEST, _MOST_READERS = 3, 40, 8
+_CHEAP, _LONGEST, _MOST_REPEATED = 3, 40, 16
 
 
 @dataclass(frozen=True)
@@ -92,13 +100,13 @@ class Recompute(Rewriter):
         loop = self.instrs[-1]
         for original, output in list(zip(instr.results, loop.results))[len(args) - 2 :]:
             reads = self.reads.get(original, [])
-            element = self._element(loop, output) if any(reads) else None
+            element = self._element(loop, output, reads) if any(reads) else None
             if element and self._pays(element, reads):
                 loads = (i for i in instrs_in(element.instrs) if isinstance(i.op, Load))
                 self.recipes[output] = _Recipe(element, [load.args[0] for load in loads], began)
         return results
 
-    def _element(self, loop: Instr, output: Var) -> Block | None:
+    def _element(self, loop: Instr, output: Var, reads: list[_Read | None]) -> Block | None:
         """The formula for an element of a stacked output."""
         if self.summaries[loop].fails:
             return None
@@ -122,25 +130,30 @@ class Recompute(Rewriter):
         def is_given(var: Var) -> bool:
             return var.order < first or var in indices
 
-        instrs = last or formula_of([value], self.definitions, is_given, self.summaries, _LONGEST)
+        far = len(indices) > 1 or any(read and not read.in_step for read in reads)
+        limit = _LONGEST if far and not self.only_views else 2 * _CHEAP + 1
+        instrs = last or formula_of([value], self.definitions, is_given, self.summaries, limit)
         return None if instrs is None else Block(tuple(indices), tuple(instrs), (value,))
 
     def _pays(self, element: Block, reads: list[_Read | None]) -> bool:
         instrs = list(instrs_in(element.instrs))
         work = sum(cost(instr) for instr in instrs if is_arithmetic(instr))
-        loads = [place_of(instr) for instr in instrs if isinstance(instr.op, Load)]
-        # Those that go through as much memory as the tensor itself would.
-        streams = sum(_mentions_all(place, element.params) for place in loads)
+        loads = [instr for instr in instrs if isinstance(instr.op, Load)]
+        # The sources that are as large as the tensor itself would be.
+        streams = len({i.args[0] for i in loads if _mentions_all(place_of(i), element.params)})
         if not work:
             return all(reads) or not streams
         if self.only_views or not all(read and read.once for read in reads):
             return False
+        in_step = all(read and read.in_step for read in reads)
         if len(reads) > 1:
             # A product may be fused with a sum in one copy and not in another. Copies that differ
             # would mislead code that looks for the greatest element, or subtracts it.
             exact = not self.has_extremes or (work == 1 and not streams)
-            return exact and work <= _CHEAP and streams <= 1 and len(reads) <= _MOST_READERS
-        return work <= _CHEAP or not (reads[0] and reads[0].in_step)
+            repeated = (len(reads) - 1) * (work + len(loads))
+            cheap = repeated <= _MOST_REPEATED and (work <= _CHEAP or not in_step)
+            return exact and cheap and streams <= 1
+        return work <= _CHEAP or not in_step or not streams
 
 
 class RecomputeViews(Recompute):
@@ -157,26 +170,29 @@ def _reads(body: Block) -> dict[Atom, list[_Read | None]]:
     """Each use of each tensor. A use that needs the whole tensor is None."""
     reads: defaultdict[Atom, list[_Read | None]] = defaultdict(list)
     depths: dict[Atom, int] = {}
-    indices: list[Var] = []
+    around: list[tuple[Var, Extent | None]] = []  # the index and count of each open loop
 
     def scan(block: Block) -> None:
         for instr in block.instrs:
             args = instr.args
             if isinstance(instr.op, Load) and not shape_of(instr.results[0].type):
                 if args[0] in depths:
-                    reads[args[0]].append(_read(place_of(instr), indices[depths[args[0]] :]))
+                    reads[args[0]].append(_read(instr, dict(around[depths[args[0]] :])))
                 continue
             for arg in args:
                 if arg in depths:
                     reads[arg].append(None)
             repeats = bool(instr.blocks) and not isinstance(instr.op, If | Match)
             if repeats:
-                indices.append(index_of(instr) if isinstance(instr.op, Loop) else Var("", I64))
+                counted = isinstance(instr.op, Loop)
+                around.append(
+                    (index_of(instr), count_of(instr)) if counted else (Var("", I64), None)
+                )
             for inner in instr.blocks:
                 scan(inner)
             if repeats:
-                indices.pop()
-                depths.update((r, len(indices)) for r in instr.results if shape_of(r.type))
+                around.pop()
+                depths.update((r, len(around)) for r in instr.results if shape_of(r.type))
         for result in block.results:
             if result in depths:
                 reads[result].append(None)
@@ -185,7 +201,8 @@ def _reads(body: Block) -> dict[Atom, list[_Read | None]]:
     return reads
 
 
-def _read(place: Shape, indices: Sequence[Var]) -> _Read:
+def _read(load: Instr, indices: dict[Var, Extent | None]) -> _Read:
+    place, shape = place_of(load), shape_of(load.args[0].type)
     alone = [dim for dim in place if len(set(dim.symbols()) & set(indices)) == 1]
     once = all(any(stride(dim, index) for dim in alone) for index in indices)
-    return _Read(once, place == tuple(map(Dim.of, indices)))
+    return _Read(once, place == tuple(map(Dim.of, indices)) and shape == tuple(indices.values()))

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from esque.ceir.control import Assert, If, Loop
 from esque.ceir.low import Allocate, Load, Store
 from esque.ceir.nodes import Block, Function, Instr, Op
-from esque.ceir.ops import Broadcast, Convert, Elementwise, Stack
+from esque.ceir.ops import Broadcast, Convert, Elementwise, Reshape, Stack
 from esque.ceir.values import (
     Atom,
     Const,
@@ -40,6 +40,7 @@ ZERO = Const(0, I64)
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
 
 _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+_MIN, _PASSED = Elementwise("min"), Assert(())
 _MOST_SPECULATED = 8
 
 
@@ -76,6 +77,16 @@ class Rewriter(Simplifier):
             del self.available[instr.op, instr.args]
         elif isinstance(instr.op, Assert):
             self.assume(instr.args[0], True)
+            self.available.setdefault((_PASSED, instr.args[:1]), ())
+        elif instr.op == _MIN and instr.results[0].type == I64:
+            self.facts.assume_later(lambda: self._lesser(*map(dim_of, instr.results + instr.args)))
+        if isinstance(instr.op, Allocate | Broadcast | Reshape | Loop):
+            # Whatever keeps these sizes from being negative stays, even if the tensors go.
+            made = instr.results[len(instr.args) - 2 if instr.blocks else 0 :]
+            self.facts.assume_later(lambda: (dim for var in made for dim in shape_of(var.type)))
+
+    def _lesser(self, result: Extent, a: Extent, b: Extent) -> list[Extent]:
+        return [a - result, b - result, *([result] if self.facts.proves(a, b) else [])]
 
     # Building
 
@@ -88,6 +99,35 @@ class Rewriter(Simplifier):
 
     def store(self, whole: Atom, value: Atom, indices: Sequence[Extent], add: bool = False) -> Atom:
         return self.one(Store(add), whole, value, *sizes(indices))
+
+    def is_inside(self, whole: Atom, place: Shape) -> Atom:
+        pairs = zip(sizes(place), sizes(shape_of(whole.type)))
+        return self.all_hold(
+            test
+            for i, n in pairs
+            for test in (self.compute("le", ZERO, i), self.compute("lt", i, n))
+        )
+
+    def all_hold(self, tests: Iterable[Atom]) -> Atom:
+        total: Atom = TRUE
+        for test in tests:
+            total = self.compute("bit_and", total, test)
+        return total
+
+    def load_if_inside(self, whole: Atom, place: Shape) -> Atom:
+        """Zero, if there is no such cell."""
+        zero = const(0, scalar_of(whole.type))
+        inside = self.is_inside(whole, place)
+        return self.choose(inside, lambda: [self.load(whole, place)], lambda: [zero])[0]
+
+    def store_if_inside(self, whole: Atom, value: Atom, place: Shape, add: bool) -> Atom:
+        inside = self.is_inside(whole, place)
+        return self.choose(inside, lambda: [self.store(whole, value, place, add)], lambda: [whole])[
+            0
+        ]
+
+    def transposed(self, matrix: Atom) -> Atom:
+        return self.tabulate(shape_of(matrix.type)[::-1], lambda at: self.load(matrix, at[::-1]))
 
     def sweep(
         self, count: Extent, initial: Sequence[Atom], step: Callable[..., Iterable[Atom]], op: Loop
@@ -173,6 +213,8 @@ class Rewriter(Simplifier):
     # Copying
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if isinstance(instr.op, Assert) and (_PASSED, (args[0],)) in self.available:
+            return ()
         if isinstance(instr.op, Loop):
             return self.rewrite_loop(instr, instr.op, args)
         if isinstance(instr.op, If):
@@ -229,15 +271,17 @@ class Rewriter(Simplifier):
 
     def _fold_load(self, whole: Atom, indices: Sequence[Atom], type: Type) -> Atom | None:
         made = self.definition(whole)
-        match made and made.op, made and made.args:
-            case Broadcast(), (Var() | Const() | Size() as value, *_) if not shape_of(value.type):
-                return self.broadcast(value, shape_of(type))
-            case Stack(), items if made and items and isinstance(indices[0], Const):
+        match made and made.op:
+            case Broadcast() if made and not shape_of(made.args[0].type):
+                return self.broadcast(made.args[0], shape_of(type))
+            case Stack() if made and isinstance(indices[0], Const):
                 # An index outside the items is in code that a failed check keeps from running.
-                item = items[min(max(int(indices[0].value), 0), len(items) - 1)]
+                item = made.args[min(max(int(indices[0].value), 0), len(made.args) - 1)]
                 return self.make(Load(), item, *indices[1:]) if indices[1:] else item
-            case Store(add=False), (_, Var() | Const() | Size() as value, *where):
-                return value if where == list(indices) else None
+            case Load() if made:
+                return self.make(Load(), *made.args, *indices)
+            case Store(add=False) if made and made.args[2:] == tuple(indices):
+                return made.args[1]
         return None
 
     def _fold_select(self, test: Atom, a: Atom, b: Atom) -> Atom | None:

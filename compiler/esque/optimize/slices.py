@@ -8,13 +8,13 @@ from esque.ceir.control import If
 from esque.ceir.nodes import Instr
 from esque.ceir.values import Atom, Var, vars_in
 from esque.ceir.walk import instrs_in
-from esque.optimize.traits import Summaries, is_number, is_safe, is_scalar_load
+from esque.optimize.traits import Summaries, is_calculation, is_number, is_scalar_load
 
 
 def is_formula(instr: Instr) -> bool:
     """Whether this only loads and computes scalars, and cannot fail."""
     return all(
-        is_safe(inner)
+        is_calculation(inner)
         or is_scalar_load(inner)
         or (isinstance(inner.op, If) and all(is_number(r.type) for r in inner.results))
         for inner in instrs_in([instr])

@@ -9,9 +9,11 @@ from esque.ceir.control import If, Loop, Match
 from esque.ceir.low import Gemm, Load, Role, Store
 from esque.ceir.nodes import Block, Instr
 from esque.ceir.ops import Elementwise
-from esque.ceir.values import Atom, Extent, Tensor, Var, scalar_of, vars_in
-from esque.optimize.facts import stride
-from esque.optimize.traits import REDUCTIONS, Summaries, index_of, is_number, place_of
+from esque.ceir.values import Atom, Extent, Tensor, Var, dim_of, scalar_of, size, vars_in
+from esque.ceir.walk import instrs_in
+from esque.dims import Dim
+from esque.optimize.facts import slope
+from esque.optimize.traits import REDUCTIONS, Summaries, count_of, index_of, is_number, place_of
 
 
 @dataclass(eq=False)
@@ -75,10 +77,25 @@ def own_axis(loop: Instr, thread: Thread, summaries: Summaries) -> int | None:
     if any(isinstance(access.op, Gemm) for access in thread.accesses):
         return None
     for axis, indices in enumerate(zip(*map(place_of, thread.accesses))):
-        moves = len(set(indices)) == 1 and stride(indices[0], index_of(loop))
-        if moves and is_invariant(indices[0], loop, summaries, but=index_of(loop)):
+        if all(index == indices[0] for index in indices):
+            step = slope(indices[0], index_of(loop))
+            if step and step.as_int and is_invariant(indices[0], loop, summaries, index_of(loop)):
+                return axis
+        if _takes_own_run(loop, indices, summaries):
             return axis
     return None
+
+
+def _takes_own_run(loop: Instr, indices: Sequence[Extent], summaries: Summaries) -> bool:
+    """Whether each index is `i * n + j`, where `j` counts at most `n` steps of an inner loop."""
+    step = slope(indices[0], index_of(loop))
+    if not step or not step.terms or not is_invariant(step, loop, summaries):
+        return False
+    nested = list(instrs_in(loop.blocks[0].instrs))
+    limited = [i.results[0] for i in nested if i.op == Elementwise("min") and size(step) in i.args]
+    counts = [step, *map(dim_of, limited)]
+    runs = {index_of(i) for i in nested if isinstance(i.op, Loop) and count_of(i) in counts}
+    return all((index - step * Dim.of(index_of(loop))).as_symbol in runs for index in indices)
 
 
 def is_invariant(dim: Extent, loop: Instr, summaries: Summaries, but: Var | None = None) -> bool:

@@ -80,19 +80,24 @@ def may_divide_by_zero(dim: Extent) -> bool:
 
 def fails_itself(instr: Instr) -> bool:
     """Whether an instruction, apart from its blocks, may fail, print or never end."""
-    op = instr.op
-    if isinstance(op, Elementwise) and op.name in ("div", "rem"):
-        divisor = instr.args[1]
-        if scalar_of(divisor.type).is_integer and not (
-            isinstance(divisor, Const) and divisor.value
-        ):
-            return True
-    return isinstance(op, Assert | Fail | Print | Call | Unpack | Conform | Until)
+    return isinstance(instr.op, Assert | Fail | Print | Call | Unpack | Conform | Until)
+
+
+def needs_divisor_checked(op: Op, args: Sequence[Atom]) -> bool:
+    """Like a load, such a division is sound only behind its check."""
+    if not isinstance(op, Elementwise) or op.name not in ("div", "rem"):
+        return False
+    return scalar_of(args[1].type).is_integer and not (isinstance(args[1], Const) and args[1].value)
+
+
+def is_calculation(instr: Instr) -> bool:
+    """Whether this is arithmetic on numbers."""
+    return is_arithmetic(instr) and all(map(is_plain, instr.args))
 
 
 def is_safe(instr: Instr) -> bool:
-    """Whether this is arithmetic on numbers that may run where the program would not run it."""
-    return is_arithmetic(instr) and not fails_itself(instr) and all(map(is_plain, instr.args))
+    """Whether this is a calculation that may run where the program would not run it."""
+    return is_calculation(instr) and not needs_divisor_checked(instr.op, instr.args)
 
 
 def is_plain(atom: Atom) -> bool:

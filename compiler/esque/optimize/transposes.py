@@ -84,7 +84,7 @@ class Transposes(Rewriter):
         shape: Shape = shape_of(matrix.type)[::-1]
         return self.choose(
             pays,
-            lambda: [self.tabulate(shape, lambda at: self.load(matrix, at[::-1]))],
+            lambda: [self.transposed(matrix)],
             lambda: [self.one(Allocate(), const(0, scalar_of(matrix.type)), *sizes(shape))],
         )[0]
 

@@ -35,6 +35,8 @@ def _store(op: low.Store, whole: Value, part: Value, *indices: Value) -> Version
 def _gemm(op: low.Gemm, c: Value, a: Value, b: Value, *layout: Value) -> Value:
     m, n, k, c_at, c_row, a_at, a_row, a_column, b_at, b_row, b_column = layout
     require(min(m, n, k) >= 0, "the sizes of a product are not negative")
+    if not m or not n:
+        return c
     left = a.ravel()[_cells(a, a_at, m, a_row, k, a_column)]
     right = b.ravel()[_cells(b, b_at, k, b_row, n, b_column)]
     result, cells = c.flatten(), _cells(c, c_at, m, c_row, n, 1)
