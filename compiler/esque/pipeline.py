@@ -7,11 +7,12 @@ Each imports its stage when first asked, so showing a gradient loads neither LLV
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from esque.ceir.nodes import Function
 from esque.database import Database
-from esque.lower import Entry, lower
+from esque.lower import Entry, fixed_at_f32, lower
 from esque.query import query
 
 if TYPE_CHECKING:
@@ -48,7 +49,11 @@ def gradient_source(db: Database, entry: Entry) -> Unparsed:
     """A self-contained esque file that defines the entry without differentiation."""
     from esque.unparse import unparse
 
-    return unparse(differentiated(db, entry)[0])
+    shown = unparse(differentiated(db, entry)[0])
+    if not (names := fixed_at_f32(db, entry)):
+        return shown
+    note = f"\n# Shown with f32 for {', '.join(names)}. Each other type gets code of its own.\n"
+    return replace(shown, text=shown.text + note, origins=(*shown.origins, (), ()))
 
 
 def _verified(functions: list[Function]) -> list[Function]:

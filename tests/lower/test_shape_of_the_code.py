@@ -114,3 +114,12 @@ def test_lowering_is_remembered_until_something_it_read_changes():
     assert program.lowered("f") is before
     program.db.set_text(program.path, program.text.replace("+ 1", "+ 2"))
     assert run(program.lowered("f"), [1]) == [3]
+
+
+def test_a_gradient_shown_at_a_stand_in_type_says_so():
+    program = Program(text="@grad(p) fn f[P: Differentiable](p: P) -> P = sum(p .* p)")
+    entry = program.entry("f")
+    shown = with_big_stack(pipeline.gradient_source, program.db, entry._replace(types=()))
+    assert "# Shown with f32 for P." in shown.text
+    assert len(shown.origins) == len(shown.text.split("\n"))
+    assert "Shown" not in with_big_stack(pipeline.gradient_source, program.db, entry).text

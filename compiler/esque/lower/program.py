@@ -57,9 +57,8 @@ class Program:
         self._numbered: list[Var] = []
 
     def entry(self, entry: Entry) -> Function:
-        generics = [g for g in self.db.signature(entry.ref).generics if isinstance(g, TypeParam)]
         given = [self.layouts.of(type, {}, {}) for type in entry.types]
-        given += map(_stand_in, generics[len(given) :])
+        given += map(_stand_in, _not_given(self.db, entry))
         function = self._function(Request(entry.ref, tuple(given)))
         return derived(self, function, entry.derivation) if entry.derivation else function
 
@@ -92,6 +91,16 @@ class Program:
             len(hidden.sizes),
             tuple(substitute_type(var.type, by) for var in variables),
         )
+
+
+def fixed_at_f32(db: Database, entry: Entry) -> list[str]:
+    """The type parameters that an entry leaves open, and that cannot stay generic."""
+    return [generic.name for generic in _not_given(db, entry) if _stand_in(generic) == F32]
+
+
+def _not_given(db: Database, entry: Entry) -> list[TypeParam]:
+    generics = db.signature(entry.ref).generics
+    return [g for g in generics if isinstance(g, TypeParam)][len(entry.types) :]
 
 
 def _stand_in(generic: TypeParam) -> Layout:
