@@ -30,7 +30,7 @@ def _core(target: Target) -> str:
         for name, data in templates.items()
     )
     system = "macos" if target.is_apple else "linux"
-    return _files("memory", "text", "calls", "threads", system) + "".join(constants)
+    return _files("memory", "text", "calls", "threads", "products", system) + "".join(constants)
 
 
 def _heap() -> str:
@@ -82,5 +82,7 @@ def exports(module: str) -> list[str]:
 
 def names() -> list[str]:
     """Every global name that the library defines or uses, on any system."""
-    files = _files("memory", "text", "calls", "threads", "linux", "macos", "c") + _heap()
+    files = (
+        _files("memory", "text", "calls", "threads", "products", "linux", "macos", "c") + _heap()
+    )
     return re.findall(r"@(\w+)", files)

@@ -77,7 +77,7 @@ def _is_known(target: Target) -> bool:
         usual = os.dup(2)
         try:
             os.dup2(complaints.fileno(), 2)
-            machine.machine_for(target)
+            machine.machine_for.__wrapped__(target)  # not from the cache, which would be silent
         finally:
             os.dup2(usual, 2)
             os.close(usual)

@@ -128,7 +128,7 @@ finished:
   ret i1 true
 stopped:
   call void @trim_stack(ptr %context)
-  call i32 @fflush(ptr null)
+  call i32 @flush()
   ret i1 false
 }
 

@@ -13,6 +13,14 @@ declare i32 @fclose(ptr)
 @old_period_file = private constant [37 x i8] c"/sys/fs/cgroup/cpu/cpu.cfs_period_us\00"
 @quota_cpus = internal global i64 0 ; 0 until it has been read
 
+@stdout = external global ptr
+
+define internal i32 @flush() nounwind {
+  %stream = load ptr, ptr @stdout
+  %status = call i32 @fflush(ptr %stream)
+  ret i32 %status
+}
+
 ; Huge pages take far fewer faults to fill.
 define internal void @prefer_huge_pages(ptr %memory, i64 %bytes) nounwind {
   %is_large = icmp uge i64 %bytes, u0x400000

@@ -2,6 +2,14 @@
 
 declare i64 @sysconf(i32)
 
+@__stdoutp = external global ptr
+
+define internal i32 @flush() nounwind {
+  %stream = load ptr, ptr @__stdoutp
+  %status = call i32 @fflush(ptr %stream)
+  ret i32 %status
+}
+
 define internal void @prefer_huge_pages(ptr %memory, i64 %bytes) nounwind {
   ret void
 }

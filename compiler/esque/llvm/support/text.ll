@@ -52,7 +52,7 @@ define internal void @flush_output(ptr %context, ptr %place) nounwind {
   %has_printed = icmp ne i64 %printed, 0
   br i1 %has_printed, label %flush, label %done
 flush:
-  %status = call i32 @fflush(ptr null)
+  %status = call i32 @flush()
   call void @printed(ptr %context, i32 %status, ptr %place)
   br label %done
 done:
