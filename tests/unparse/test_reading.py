@@ -78,3 +78,9 @@ def test_a_file_name_cannot_leave_its_comment():
 
     assert code(text_from("a\nfn b\r/*\u2028.esq")) == code(text_from("a.esq"))
     assert "# a.esq line 2" in text_from("a.esq")
+
+
+def test_a_note_is_one_comment_at_the_top():
+    unparsed = unparse(models().lowered("loss"), "Q is f32\nhere")
+    assert unparsed.text.startswith("# Q is f32?here\n\nfn loss")
+    assert unparsed.functions["loss"].start == 2

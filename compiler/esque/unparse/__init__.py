@@ -31,14 +31,17 @@ class Unparsed:
     functions: dict[str, range]
 
 
-def unparse(entry: Function) -> Unparsed:
-    """A self-contained file that defines `entry`, which holds no `Vjp` or `Jvp`."""
-    return with_big_stack(_unparse, entry)
+def unparse(entry: Function, note: str = "") -> Unparsed:
+    """A self-contained file that defines `entry`, which holds no `Vjp` or `Jvp`.
+
+    A `note` becomes a comment at its top.
+    """
+    return with_big_stack(_unparse, entry, note)
 
 
-def _unparse(entry: Function) -> Unparsed:
+def _unparse(entry: Function, note: str) -> Unparsed:
     program = Program(entry)
-    text: list[str] = []
+    text = [f"# {comments.printable(note)}", ""] if note else []
     origins: list[tuple[Origin, ...]] = []
     ranges = {}
     for definition in program.definitions:

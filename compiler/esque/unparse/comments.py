@@ -53,11 +53,16 @@ def annotate(lines: Sequence[Line], home: str) -> list[str]:
     return annotated
 
 
+def printable(text: str) -> str:
+    """Text that cannot end the comment that it is put in."""
+    return "".join(c if c.isprintable() else "?" for c in text)
+
+
 def _note(origin: Origin, home: str, is_reverse: bool) -> str:
     place = f"line {origin.line}"
     if origin.file != home:
         name = re.split(r"[/\\]", origin.file)[-1]
-        place = f"{''.join(c if c.isprintable() else '?' for c in name)} {place}"
+        place = f"{printable(name)} {place}"
     if origin.derivative == "tangent":
         return f"tangent of {place}"
     return f"{place}, forward" if is_reverse and not origin.derivative else place

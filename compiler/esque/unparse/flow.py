@@ -10,6 +10,7 @@ from esque.ceir import ops
 from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.values import Atom, Size, Var, vars_in, vars_in_type
+from esque.scalars import Scalar
 from esque.unparse.hints import hints
 from esque.unparse.prepare import name_of
 
@@ -31,7 +32,8 @@ def accumulators(function: Function, body: Block, carried: Carried) -> dict[int,
     flow, found = Flow(body, carried), dict[int, int]()
     for position, result in enumerate(body.results):
         root = flow.root(result, body)
-        if root and root.var is not result and name_of(result) in ("", root.var.name):
+        is_whole = not isinstance(result.type, Scalar)  # a scalar reads better as a result
+        if is_whole and root and root.var is not result and name_of(result) in ("", root.var.name):
             param = body.params.index(root.var)
             if param not in found.values() and root.var not in flow.sized:
                 found[position] = param
