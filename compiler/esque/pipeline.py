@@ -7,7 +7,6 @@ Each imports its stage when first asked, so showing a gradient loads neither LLV
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from esque.ceir.nodes import Function
@@ -49,11 +48,9 @@ def gradient_source(db: Database, entry: Entry) -> Unparsed:
     """A self-contained esque file that defines the entry without differentiation."""
     from esque.unparse import unparse
 
-    shown = unparse(differentiated(db, entry)[0])
-    if not (names := fixed_at_f32(db, entry)):
-        return shown
-    note = f"\n# Shown with f32 for {', '.join(names)}. Each other type gets code of its own.\n"
-    return replace(shown, text=shown.text + note, origins=(*shown.origins, (), ()))
+    names = ", ".join(fixed_at_f32(db, entry))
+    note = names and f"Shown with f32 for {names}. Each other type gets code of its own."
+    return unparse(differentiated(db, entry)[0], note)
 
 
 def _verified(functions: list[Function]) -> list[Function]:
