@@ -7,9 +7,10 @@ from dataclasses import replace
 
 from esque.ceir.builder import Copier
 from esque.ceir.control import Call
-from esque.ceir.nodes import Function, Instr
+from esque.ceir.nodes import Function, Instr, Op
 from esque.ceir.ops import Conform, Index, Pick
-from esque.ceir.values import Atom, Var, shape_of
+from esque.ceir.values import Atom, Type, Var, shape_of
+from esque.simplify import Simplifier
 
 
 class Inliner(Copier):
@@ -47,6 +48,13 @@ class Inliner(Copier):
             if renamed and isinstance(result, Var) and result not in args:
                 result.name = named.name
         return results
+
+
+class Sharer(Simplifier):
+    """Computes a repeated expression once, so that it is saved once. It folds no arithmetic."""
+
+    def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
+        return None
 
 
 class RowMerger(Copier):

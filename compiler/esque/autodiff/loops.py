@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -13,19 +13,21 @@ from esque.autodiff.residuals import Plan, mentions, unpack
 from esque.ceir.builder import Builder
 from esque.ceir.control import Loop, Until
 from esque.ceir.nodes import Block, Instr
-from esque.ceir.ops import Elementwise
+from esque.ceir.ops import Elementwise, Index, Pick
 from esque.ceir.values import (
     Atom,
     Enum,
+    Extent,
     Var,
     const,
     dim_of,
     element_of,
     scalar_of,
+    shape_of,
     size,
     tensor,
 )
-from esque.ceir.walk import reads
+from esque.ceir.walk import free_vars, reads
 from esque.scalars import Scalar
 
 if TYPE_CHECKING:
@@ -36,7 +38,29 @@ _CANNOT_FAIL = ("add", "sub", "mul", "min", "max")
 
 def reverse_loop(sweep: Sweep, instr: Instr, adj: Adjoints) -> list[Instr]:
     """Emits the adjoint of a `Loop` or `Until`, and returns what replaces it going forward."""
-    return _LoopSweep(sweep, instr).run(adj)
+    outer = sweep.affordable
+    sweep.affordable = outer | set(_swept_tensors(instr, {})).intersection(
+        free_vars(instr.blocks[0])
+    )
+    forward = _LoopSweep(sweep, instr).run(adj)
+    sweep.affordable = outer
+    return forward
+
+
+def _swept_tensors(instr: Instr, counts: Mapping[Var, Extent]) -> Iterator[Atom]:
+    """The tensors that a loop nest indexes with a loop for each axis, of about its length."""
+    if isinstance(instr.op, Loop):
+        steps = dim_of(instr.args[1]) - dim_of(instr.args[0])
+        for inner in instr.blocks[0].instrs:
+            yield from _swept_tensors(inner, {**counts, instr.blocks[0].params[0]: steps})
+    elif isinstance(instr.op, Index) and set(instr.op.picks) == {Pick.AT}:
+        whole, *indices = instr.args
+        loops = [counts.get(index) if isinstance(index, Var) else None for index in indices]
+        margins = [
+            steps and (steps - dim).as_int for steps, dim in zip(loops, shape_of(whole.type))
+        ]
+        if len(set(indices)) == len(indices) and None not in margins:
+            yield whole
 
 
 class _LoopSweep:

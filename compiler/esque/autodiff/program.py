@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from esque.autodiff.flow import MARK, Buffers
-from esque.autodiff.inlining import Inliner, RowMerger
+from esque.autodiff.inlining import Inliner, RowMerger, Sharer
 from esque.autodiff.spaces import Spaces
 from esque.ceir.builder import Builder
 from esque.ceir.control import Call
@@ -58,7 +58,7 @@ class Program:
                 members = frozenset(group if is_recursive(group) else ())
                 self.groups.update(dict.fromkeys(group, members))
                 for function in group:
-                    function.body = self._inline_helpers(function.body)
+                    function.body = Sharer(self.effects).body(self._inline_helpers(function.body))
                     function.body = prune(self._merge_rows(function), self.effects)
                     self.buffers.forget(group)
                 heights = [self.height(i) for member in group for i in member.body.instrs]

@@ -64,6 +64,8 @@ class Sweep:
         self.b = Builder(replace(function.origin, derivative="adjoint"))
         self.boxes = Boxes(function)
         self.active = Activity(slopes[function], mask(request.wrt), mask(request.of))
+        # Volatile tensors that an enclosing loop reads all over, which pays for a copy.
+        self.affordable: set[Atom] = set()
         self._heights: dict[Instr, int] = {}
         # Replaying these would multiply the cost by a depth: of recursion, or of nesting.
         self._pinned: set[Instr] = set()
@@ -73,7 +75,8 @@ class Sweep:
 
     def is_volatile(self, atom: Atom) -> bool:
         graph = self.program.buffers[self.function]
-        return bool(graph.sinks[atom] & MARK or graph.sources[atom] & mask(self.request.volatile))
+        marked = graph.sinks[atom] & MARK or graph.sources[atom] & mask(self.request.volatile)
+        return bool(marked) and atom not in self.affordable
 
     def recurses(self, instr: Instr) -> bool:
         group = self.program.groups[self.function]
