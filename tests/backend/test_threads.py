@@ -3,12 +3,15 @@
 import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from esque.errors import RunError
+from esque.llvm import blocking, threads
 from support.native import compiled
+from support.programs import Program
 
 SOURCE = """
 @value_and_grad(w, b)
@@ -80,3 +83,12 @@ def child_threads(cap):
 def test_a_forked_child_starts_its_own_workers():
     assert child_threads("1") == 1
     assert child_threads("2") == min(2, len(os.sched_getaffinity(0)))
+
+
+@pytest.mark.parametrize("name", ["gradients/forms.esq", "kernels/updates.esq"])
+def test_programs_cut_into_the_smallest_chunks_and_blocks(name, monkeypatch, capfd):
+    monkeypatch.setattr(threads, "_CHUNK_WORK", 1)
+    monkeypatch.setattr(threads, "_WORK_FOR_A_PRIVATE_BYTE", 1)
+    monkeypatch.setattr(blocking, "_BLOCK", 1)
+    monkeypatch.setattr(blocking, "_STEPS_TO_SPILL_A_CELL", 0)
+    Program(Path(__file__).parents[1] / "programs" / name).check_native(capfd)
