@@ -9,6 +9,8 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
+import sysconfig
 import time
 import zipfile
 from contextlib import contextmanager
@@ -21,6 +23,7 @@ SETTINGS = {
     "chat.disableAIFeatures": True,
     "editor.fontSize": 15,
     "editor.minimap.enabled": False,
+    "esque.server.python": sys.executable,
     "extensions.autoCheckUpdates": False,
     "files.autoSave": "off",
     "telemetry.telemetryLevel": "off",
@@ -71,9 +74,14 @@ def code_server(tools, vsix, home):
     (home / "user/User").mkdir(parents=True)
     (home / "user/User/settings.json").write_text(json.dumps(SETTINGS))
     program = Path(tools.find("code-server"))
+    folders = tools.environment["PATH"].split(os.pathsep)
+    folders = [folder for folder in folders if not Path(folder, "esque-lsp").exists()]
     environment = tools.environment | {
-        # It needs the Node.js that came with it.
-        "PATH": f"{program.parent}{os.pathsep}{tools.environment['PATH']}",
+        # It needs the Node.js that came with it. With no server in sight, the extension installs
+        # its own, which borrows our dependencies instead of downloading them.
+        "PATH": os.pathsep.join([str(program.parent), *folders]),
+        "PYTHONPATH": sysconfig.get_path("purelib"),
+        **{f"PIP_{name}": "1" for name in ("NO_DEPS", "NO_INDEX", "IGNORE_INSTALLED")},
         "EXTENSIONS_GALLERY": "{}",
         **{f"XDG_{name}_HOME": str(home / "xdg") for name in ("CONFIG", "DATA", "CACHE")},
     }
@@ -106,9 +114,9 @@ def code_server(tools, vsix, home):
 def test_vscode(tools, vsix, tmp_path):
     (folder := tmp_path / "project").mkdir()
     shutil.copy(HERE / "model.esq", folder)
-    (folder / ".venv/bin").mkdir(parents=True)
-    for name in ("esque", "esque-lsp"):
-        (folder / ".venv/bin" / name).symlink_to(tools.find(name))
+    (folder / "hello.esq").write_text("@io fn main() -> i32 = print_i32(6 * 7) - 42\n")
+    (folder / ".later/bin").mkdir(parents=True)  # which a later step renames to .venv
+    (folder / ".later/bin/esque-lsp").symlink_to(tools.find("esque-lsp"))
     (folder / "broken.esq").write_text("fn f() -> f32 = missing\n")
     chromium = tools.find("chromium", "chromium-browser", "google-chrome")
     pictures = os.environ.get("SCREENSHOTS") or tmp_path / "screenshots"

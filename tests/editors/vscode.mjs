@@ -1,9 +1,11 @@
 // Uses the extension as a person would: node vscode.mjs CHROMIUM URL SCREENSHOT_FOLDER
+import { renameSync } from "node:fs";
 import { createRequire } from "node:module";
 
 const require = createRequire(new URL("../../vscode-extension/", import.meta.url));
 const { chromium } = require("playwright-core");
 const [executablePath, url, pictures] = process.argv.slice(2);
+const folder = new URL(url).searchParams.get("folder");
 
 const browser = await chromium.launch({
   executablePath,
@@ -16,6 +18,7 @@ page.setDefaultTimeout(30_000);
 const source = page.locator('.editor-instance .monaco-editor[data-uri$="/model.esq"]');
 const gradient = page.locator('.editor-instance .monaco-editor[data-uri$=".grad.esq"]');
 const hover = page.locator(".monaco-hover:visible");
+const status = page.locator('.statusbar-item[id^="esque-lang."]');
 const line = (editor, text) => editor.locator(".view-line", { hasText: text }).first();
 const see = (selector, text) => page.locator(selector, { hasText: text }).first().waitFor();
 
@@ -36,6 +39,20 @@ async function pointAt(editor, lineText, text) {
   await mouse.move(x, y, { steps: 4 });
 }
 
+/** Repeats a gesture that VS Code drops if hints or colours happen to arrive just then. */
+async function insist(gesture, outcome) {
+  for (let tries = 0; tries < 5; tries++) {
+    await gesture();
+    if (await outcome.waitFor({ timeout: 4000 }).then(() => true, () => false)) return;
+  }
+  await outcome.waitFor();
+}
+
+async function hoverAt(lineText, text, hasText) {
+  const gesture = () => mouse.move(600, 500).then(() => pointAt(source, lineText, text));
+  await insist(gesture, hover.filter({ hasText }));
+}
+
 async function clickAt(editor, lineText, text) {
   await keyboard.press("Escape");
   await pointAt(editor, lineText, text);
@@ -43,27 +60,36 @@ async function clickAt(editor, lineText, text) {
   await mouse.up();
 }
 
+async function pick(item, prefix = "") {
+  await page.locator(".quick-input-box input").fill(prefix + item);
+  await page.locator(".quick-input-list .monaco-list-row", { hasText: item }).first().click();
+}
+
 async function palette(command, prefix = ">") {
   await keyboard.press("F1");
-  await page.locator(".quick-input-box input").fill(prefix + command);
-  await page.locator(".quick-input-list .monaco-list-row", { hasText: command }).first().click();
+  await pick(command, prefix);
 }
 
 const steps = {
-  async squiggle() {
+  async install() {
     await page.goto(url);
     await page.locator(".explorer-item", { hasText: "model.esq" }).dblclick();
+    const offer = page.locator(".notification-list-item", { hasText: "No esque server was found" });
+    await offer.getByRole("button", { name: "Install", exact: true }).click();
+    await status.locator(".codicon-check").waitFor({ timeout: 120_000 });
+  },
+
+  async squiggle() {
     await source.locator(".squiggly-error").waitFor({ state: "attached" });
     await keyboard.press("Control+b");
     await page.locator(".explorer-item").first().waitFor({ state: "hidden" });
-    await pointAt(source, "@grad(q)", "q");
-    await hover.getByText("has no parameter `q`").waitFor();
+    await hoverAt("@grad(q)", "q", "has no parameter `q`");
   },
 
   async quickFix() {
     await clickAt(source, "@grad(q)", "q");
-    await keyboard.press("Control+.");
-    await see(".action-widget .monaco-list-row", "Change to `w`");
+    const fix = page.locator(".action-widget .monaco-list-row", { hasText: "Change to `w`" });
+    await insist(() => keyboard.press("Control+."), fix);
     await keyboard.press("Enter");
     await line(source, "@grad(w)").waitFor();
     await source.locator(".squiggly-error").waitFor({ state: "detached" });
@@ -71,16 +97,16 @@ const steps = {
 
   async hover() {
     await line(source, "let pred: f32 =").waitFor();
-    await pointAt(source, "@grad(w)", "grad");
-    await hover.filter({ hasText: /d_err\s\.\*\sx/ }).waitFor();
+    await hoverAt("@grad(w)", "grad", /d_err\s\.\*\sx/);
   },
 
   async gradient() {
     await hover.getByText("Open the gradient").click();
     await line(gradient, "let d_err: f32 = 2.0 * err").waitFor();
-    await line(source, "err * err").waitFor();
+    await see(".editor-group-container.active .tab.active", "model.esq");
     await clickAt(source, "The squared error", "The");
     await mouse.move(600, 500);
+    await source.locator(".wordHighlight").first().waitFor({ state: "detached" });
   },
 
   async jumpToSource() {
@@ -88,6 +114,7 @@ const steps = {
     await keyboard.press("F12");
     await see(".statusbar-item", /Ln 3, Col 1[89]/);
     await see(".editor-group-container.active .tab.active", "model.esq");
+    await line(gradient, "d_err .* x").waitFor();
   },
 
   async completion() {
@@ -136,18 +163,31 @@ const steps = {
   },
 
   async task() {
-    await palette("esque: check", "task ");
+    await palette("Tasks: Run Task");
+    await see(".quick-input-list .monaco-list-row", "Show All Tasks");
+    await pick("esque");
+    await see(".quick-input-list .monaco-list-row", "esque: build");
+    await pick("esque: check");
+    await page.locator('.statusbar-item[aria-label*="Errors: 1"]').waitFor();
     await palette("Problems: Focus on Problems View");
     await see(".markers-panel .monaco-list-row", "unknown name `missing`");
   },
 
   async restart() {
+    renameSync(`${folder}/.later`, `${folder}/.venv`);
     await palette("esque: Restart Server");
+    await status.locator('[aria-label*=".venv/bin/esque-lsp"]').waitFor();
     await clickAt(source, "softplus(residual)", "softplus");
     await keyboard.type("q");
     await source.locator(".squiggly-error").waitFor({ state: "attached" });
     await line(gradient, "Out of date").waitFor();
-    await page.locator(".statusbar-item:has(.codicon-check)", { hasText: "esque" }).waitFor();
+  },
+
+  async runMain() {
+    await palette("hello.esq", "");
+    await page.getByText("Run main", { exact: true }).click();
+    await see(".notification-list-item", "main ended with status 0");
+    await see(".output-view .view-line", /^42$/);
   },
 };
 

@@ -9,13 +9,20 @@ const LINK = new RegExp(`\\]\\((${VIEW_SCHEME}:[^)\\s]*)\\)`, "g");
 
 /** Views share one column, and the source keeps the cursor. */
 export async function openView(uri: string, selection?: vscode.Range): Promise<void> {
-  const shown = vscode.window.visibleTextEditors.find((e) => e.document.uri.scheme === VIEW_SCHEME);
+  const { activeTextEditor: source, tabGroups, visibleTextEditors } = vscode.window;
+  const shown = visibleTextEditors.find((editor) => editor.document.uri.scheme === VIEW_SCHEME);
+  const isNewColumn = !shown && tabGroups.all.length === 1;
   await vscode.window.showTextDocument(vscode.Uri.parse(uri), {
     viewColumn: shown?.viewColumn ?? vscode.ViewColumn.Beside,
-    preserveFocus: true,
+    preserveFocus: !isNewColumn,
     preview: false,
     selection,
   });
+  if (isNewColumn) {
+    // Locked, so that Go to Definition goes to the source's column instead of covering the view.
+    await vscode.commands.executeCommand("workbench.action.lockEditorGroup");
+    if (source) await vscode.window.showTextDocument(source.document, source.viewColumn);
+  }
 }
 
 /** A plain link would open its view on top of the source. */
