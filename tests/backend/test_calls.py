@@ -7,6 +7,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
+import esque
+from esque.api.records import class_of
 from esque.ceir.data import EnumValue, flatten
 from esque.errors import RunError
 from esque.runtime import cache, jit
@@ -156,3 +158,36 @@ def test_the_direct_path_solves_for_sizes():
     native = compiled("fn f[N](x: f32[2 * N + 3]) -> i64 = N").native
     f = native.fast_call(lambda _: "slow")
     assert [f(np.ones(n, np.float32)) for n in (1, 3, 6, 7)] == ["slow", 0, "slow", 2]
+
+
+RECORDS = """
+struct Pair[N] { w: f32[N], rest: (i8, unit) }
+enum Bush[N] { Bud, Twig(Pair[N], f64[2], bool), Knot(Bush[N], Bush[N + 1]), Word(string) }
+fn total[N](bush: Bush[N]) -> f32 = match bush {
+    Twig(p, small, on) => if on { +/p.w + p.rest.0 as f32 + small[1] as f32 } else { 0.0 },
+    Knot(a, b) => total(a) + total(b),
+    _ => 0.5,
+}
+fn f[N](p: Pair[N], bush: Bush[N]) -> Pair[N] = Pair(p.w .* total(bush), p.rest)
+"""
+
+
+def test_the_direct_path_takes_records():
+    f = compiled(RECORDS).native.fast_call(lambda *_: "slow", class_of)
+    m = esque.compile(RECORDS)
+    pair = m.Pair(X, (3, ()))
+
+    def twig(w, small=(0.0, 10.0)):
+        return m.Twig(m.Pair(w, (1, ())), np.array(small), True)
+
+    assert f(pair, m.Knot(m.Knot(twig(X), m.Bud()), twig(LONGER))) == m.Pair(27.5 * X, (3, None))
+    deep = m.Bud()
+    for _ in range(10_000):
+        deep = m.Knot(deep, m.Bud())
+    shared = m.Bud()
+    for _ in range(60):
+        shared = m.Knot(shared, shared)
+    unset = object.__new__(m.Bud)
+    for odd in (m.Knot(twig(X), twig(X)), twig(X, [1.0]), m.Word(""), pair, deep, shared, unset):
+        assert f(pair, odd) == "slow"
+    assert f(tuple(pair), m.Bud()) == "slow"

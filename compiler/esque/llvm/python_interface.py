@@ -1,61 +1,84 @@
 """The module for one entry that is called from Python.
 
-It exports `call`, which holds what `esque_run` needs: the entry, its margin and its place.
-If the signature holds only numbers, tensors of them and tuples, it also exports
-`direct`: a `METH_FASTCALL | METH_KEYWORDS` function whose `self` is a tuple. When the arguments
-need any converting, or are wrong, that passes them on to the tuple's first item.
+It exports `call`, which holds what `esque_run` needs: the entry, its margin and its place. It also
+exports a `METH_FASTCALL | METH_KEYWORDS` function for each of `direct_signatures`. When the
+arguments need any converting, or are wrong, such a function passes them on to a slower one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from esque.ceir.layout import Layout, Tuple
+from esque.ceir.layout import Layout, Struct, Tuple
 from esque.ceir.nodes import Function, Signature
-from esque.ceir.values import Extent, Tensor, Var, scalar_of, shape_of
+from esque.ceir.values import Enum, Extent, Tensor, Var, scalar_of, shape_of
 from esque.llvm import runtime, scalars
-from esque.llvm.code import NULL, Code, Value, i64, ptr
+from esque.llvm.code import NULL, TRUE, Value, i64, ptr
 from esque.llvm.module import Module
 from esque.llvm.program import Program
-from esque.llvm.sizes import CheckedSizes
-from esque.llvm.storage import element_bytes, is_plain
+from esque.llvm.python_arguments import (
+    NODES,
+    SELF,
+    Reader,
+    Record,
+    dtype,
+    is_readable,
+    parts_of,
+    records_in,
+)
+from esque.llvm.storage import is_plain
 from esque.llvm.target import Target
 from esque.scalars import I32, SCALARS, STRING, Scalar
 
 NUMERIC = [scalar for scalar in SCALARS.values() if scalar != STRING]
 
 _DECLARATIONS = """\
-@PyTuple_Type = external global i8
-@_Py_NoneStruct = external global i8
 declare ptr @PyArray_Scalar(ptr, ptr, ptr)
 declare ptr @PyObject_Vectorcall(ptr, ptr, i64, ptr)
 declare ptr @PyTuple_GetItem(ptr, i64)
-declare i64 @PyTuple_Size(ptr)
 declare ptr @Py_BuildValue(ptr, ...)
 declare void @Py_DecRef(ptr)
-""" + "".join(f"@python.{scalar} = external global i8\n" for scalar in NUMERIC)
+""" + "".join(f"{dtype(scalar).name} = external global i8\n" for scalar in NUMERIC)
 
 
 def python_module(entry: Function, target: Target) -> tuple[str, Module]:
     module = Module(target, interruptible=True)
     program = Program(module, [entry])
-    place, margin = module.place(entry.origin), i64(program.stack_margin)
+    call = ptr(program.symbols[0]), i64(program.stack_margin), module.place(entry.origin)
     module.definitions.append(
-        f"@call = constant {{ ptr, i64, ptr }} {{ ptr {program.symbols[0]}, {margin}, {place} }}\n"
+        "@call = constant {{ ptr, i64, ptr }} {{ {}, {}, {} }}\n".format(*call)
     )
-    if entry.signature and is_direct(entry):
-        _Direct(module, entry).define(entry.signature, ptr(program.symbols[0]), margin, place)
+    for name, signature in direct_signatures(entry).items():
+        _Direct(module, entry, signature).define(name, *call)
     return module.text(runtime.declarations(target), _DECLARATIONS), module
 
 
-def is_direct(entry: Function) -> bool:
-    """Whether the values are plain, and some argument's axis gives each shape parameter away."""
-    if entry.signature is None:
-        return False
-    layouts = [*(layout for _, layout in entry.signature.params), entry.signature.result]
-    axes = [dim for param in entry.params for dim in shape_of(param.type)]
-    sizes = entry.params[: entry.size_count]
-    return all(map(is_plain, layouts)) and all(any(_line(dim, n) for dim in axes) for n in sizes)
+def direct_signatures(entry: Function) -> dict[str, Signature]:
+    """`direct` is the entry's own. If that has records, `flat` takes and returns their leaves."""
+    sizes, params = entry.params[: entry.size_count], entry.params[entry.size_count :]
+    axes = [dim for param in params for dim in shape_of(param.type)]
+    if not entry.signature or not all(any(_line(dim, n) for dim in axes) for n in sizes):
+        return {}
+    signatures = {"direct": entry.signature}
+    if not all(map(is_plain, _layouts(entry.signature))):
+        signatures["flat"] = Signature(
+            tuple(("", p.type) for p in params), Tuple(entry.result_types)
+        )
+    return {
+        name: signature
+        for name, signature in signatures.items()
+        if is_readable(signature.result, enums=False)
+        and all(is_readable(layout, enums=name == "direct") for layout in _layouts(signature))
+    }
+
+
+def records_of(signature: Signature) -> list[Record]:
+    """Those whose classes follow the slower function in a direct function's `self`."""
+    return records_in(_layouts(signature))
+
+
+def _layouts(signature: Signature) -> list[Layout]:
+    return [*(layout for _, layout in signature.params), signature.result]
 
 
 def _line(dim: Extent, size: Var) -> tuple[int, int] | None:
@@ -66,88 +89,70 @@ def _line(dim: Extent, size: Var) -> tuple[int, int] | None:
     return (a, b) if is_modest and not terms and dim.divisor == 1 else None
 
 
-def _dtype(scalar: Scalar) -> Value:
-    return ptr(f"@python.{scalar}")
-
-
-class _Direct:
-    def __init__(self, module: Module, entry: Function) -> None:
-        self.module = module
-        self.entry = entry
-        self.code = Code()
+class _Direct(Reader):
+    def __init__(self, module: Module, entry: Function, signature: Signature) -> None:
+        super().__init__(module, records_of(signature), {})
+        self.entry, self.signature = entry, signature
         self.frame = self.code.slot(8 * len(entry.params) + 16 * len(entry.result_types))
-        self.values: dict[Var, Value] = {}
-        self.axes: list[tuple[Extent, Value]] = []  # each one's declared and actual size
-        self.sizes = CheckedSizes(self.code, self.values.__getitem__, lambda ok, _: self.need(ok))
+        self.has_enums = any(isinstance(param.type, Enum) for param in entry.params)
 
-    def define(self, signature: Signature, symbol: Value, margin: Value, place: Value) -> None:
-        code, entry = self.code, self.entry
-        self.need(code.compare("eq", ptr("%keywords"), NULL))
-        self.need(code.compare("eq", Value("i64", "%count"), len(signature.params)))
-        params = iter(list(enumerate(entry.params))[entry.size_count :])
-        for k, (_, layout) in enumerate(signature.params):
-            self.read(code.load("ptr", code.offset(ptr("%args"), 8 * k)), layout, params)
-        self.infer_sizes()
+    def define(self, name: str, symbol: Value, margin: Value, place: Value) -> None:
+        code, passed = self.code, (ptr("%args"), Value("i64", "%count"), ptr("%keywords"))
+        if self.has_enums:
+            code.do(f"{NODES.name} = alloca %Nodes")
+            code.store(Value("%Nodes", "zeroinitializer"), NODES)
+        self.read(*passed)
         arrays = self.new_arrays()
         finished = code.call("i1", "@esque_python_call", symbol, self.frame, margin, place)
+        self.free_nodes()
         code.branch(finished, "finished", "failed")
         code.begin("failed")
         self.drop(arrays)
         code.do("ret ptr null")
         code.begin("finished")
-        code.do(f"ret {self.result(signature.result, arrays)}")
+        code.do(f"ret {self.result(self.signature.result, self.result_leaves(arrays))}")
         code.begin("slow")
-        fallback = code.call("ptr", "@PyTuple_GetItem", ptr("%self"), i64(0))
-        passed = ptr("%args"), Value("i64", "%count"), ptr("%keywords")
+        self.free_nodes()
+        fallback = code.call("ptr", "@PyTuple_GetItem", SELF, i64(0))
         code.do(f"ret {code.call('ptr', '@PyObject_Vectorcall', fallback, *passed)}")
-        header = "ptr @direct(ptr %self, ptr %args, i64 %count, ptr %keywords) noinline optnone"
+        header = "ptr @{}({}, {}, {}, {}) noinline optnone".format(name, SELF, *passed)
         self.module.definitions.append(code.define(header))
 
-    def need(self, test: Value) -> None:
-        fine = self.code.name("fine")
-        self.code.branch(test, fine, "slow")
-        self.code.begin(fine)
+    def read(self, args: Value, count: Value, keywords: Value) -> None:
+        code, entry = self.code, self.entry
+        self.need(code.compare("eq", keywords, NULL))
+        self.need(code.compare("eq", count, len(self.signature.params)))
+        items = [
+            leaf
+            for k, (_, layout) in enumerate(self.signature.params)
+            for leaf in self.leaves(code.load("ptr", code.offset(args, 8 * k)), layout)
+        ]
+        slots = {param: code.offset(self.frame, 8 * k) for k, param in enumerate(entry.params)}
+        given = list(zip(entry.params[entry.size_count :], items))
+        axes: list[tuple[Extent, Value]] = []
+        for param, item in given:
+            if not isinstance(param.type, Enum):
+                axes += self.numbers(item, param.type, slots[param])
+            if isinstance(param.type, Scalar) and param.type.is_integer:
+                self.values[param] = scalars.load(code, param.type, slots[param])
+        for param in entry.params[: entry.size_count]:
+            self.values[param] = self.solve(param, axes)
+            code.store(self.values[param], slots[param])
+        self.check(axes)
+        for param, item in given:
+            if isinstance(param.type, Enum):
+                self.enum(item, param.type, slots[param], i64(0))
 
-    def read(self, item: Value, layout: Layout, params: Iterator[tuple[int, Var]]) -> None:
-        code = self.code
-        if isinstance(layout, Tuple):
-            type = code.call("ptr", "@esque_type_of", item)
-            self.need(code.compare("eq", type, ptr("@PyTuple_Type")))
-            self.need(
-                code.compare("eq", code.call("i64", "@PyTuple_Size", item), len(layout.items))
-            )
-            for k, inner in enumerate(layout.items):
-                self.read(code.call("ptr", "@PyTuple_GetItem", item, i64(k)), inner, params)
-            return
-        k, param = next(params)
-        slot, scalar, dims = (
-            code.offset(self.frame, 8 * k),
-            scalar_of(param.type),
-            shape_of(param.type),
-        )
-        if dims:
-            rank = Value("i32", str(len(dims)))
-            shape = code.call("ptr", "@esque_read_array", item, _dtype(scalar), rank, slot)
-            self.need(code.compare("ne", shape, NULL))
-            for axis, dim in enumerate(dims):
-                self.axes.append((dim, code.load("i64", code.offset(shape, 8 * axis))))
-        else:
-            size = i64(element_bytes(scalar))
-            self.need(code.call("i1", "@esque_read_scalar", item, _dtype(scalar), size, slot))
-            if scalar.is_integer:
-                self.values[param] = scalars.load(code, scalar, slot)
+    def solve(self, size: Var, axes: Sequence[tuple[Extent, Value]]) -> Value:
+        (a, b), length = next((ab, length) for dim, length in axes if (ab := _line(dim, size)))
+        if b:
+            length = self.code.binary("sub", length, b)
+            self.need(self.code.compare("sge", length, 0))
+        return self.code.divide(length, i64(a))
 
-    def infer_sizes(self) -> None:
-        for k, param in enumerate(self.entry.params[: self.entry.size_count]):
-            (a, b), size = next((ab, size) for dim, size in self.axes if (ab := _line(dim, param)))
-            if b:
-                size = self.code.binary("sub", size, b)
-                self.need(self.code.compare("sge", size, 0))
-            self.values[param] = self.code.divide(size, i64(a))
-            self.code.store(self.values[param], self.code.offset(self.frame, 8 * k))
-        for dim, size in self.axes:
-            if (expected := self.sizes(dim)) != size:
-                self.need(self.code.compare("eq", expected, size))
+    def free_nodes(self) -> None:
+        if self.has_enums:
+            self.code.call("void", "@esque_free_nodes", NODES)
 
     def slot_of(self, result: int) -> Value:
         return self.code.offset(self.frame, 8 * len(self.entry.params) + 16 * result)
@@ -155,13 +160,13 @@ class _Direct:
     def new_arrays(self) -> dict[int, Value]:
         code, types = self.code, dict(enumerate(self.entry.result_types))
         shapes = {k: [*map(self.sizes, t.shape)] for k, t in types.items() if isinstance(t, Tensor)}
-        arrays, made = {}, Value("i1", "true")
+        arrays, made = {}, TRUE
         for k, lengths in shapes.items():
             shape, rank = code.slot(8 * len(lengths)), Value("i32", str(len(lengths)))
             for axis, length in enumerate(lengths):
                 code.store(length, code.offset(shape, 8 * axis))
-            dtype = _dtype(scalar_of(types[k]))
-            arrays[k] = code.call("ptr", "@esque_new_array", dtype, rank, shape, self.slot_of(k))
+            element = dtype(scalar_of(types[k]))
+            arrays[k] = code.call("ptr", "@esque_new_array", element, rank, shape, self.slot_of(k))
             made = code.binary("and", made, code.compare("ne", arrays[k], NULL))
         code.branch(made, "made", "refused")
         code.begin("refused")
@@ -174,24 +179,19 @@ class _Direct:
         for array in arrays.values():
             self.code.call("void", "@Py_DecRef", array)
 
-    def result(self, layout: Layout, arrays: dict[int, Value]) -> Value:
-        code = self.code
-        items = [
-            arrays.get(k)
-            or code.call("ptr", "@PyArray_Scalar", self.slot_of(k), _dtype(scalar_of(type)), NULL)
-            for k, type in enumerate(self.entry.result_types)
-        ]
-        if not isinstance(layout, Tuple):
-            return items[0]
-        form, args = _build_form(layout, iter(items))
-        return code.call("ptr (ptr, ...)", "@Py_BuildValue", self.module.c_string(form), *args)
+    def result_leaves(self, arrays: dict[int, Value]) -> Iterator[Value]:
+        for k, type in enumerate(self.entry.result_types):
+            scalar = self.slot_of(k), dtype(scalar_of(type)), NULL
+            yield arrays.get(k) or self.code.call("ptr", "@PyArray_Scalar", *scalar)
 
-
-def _build_form(layout: Layout, items: Iterator[Value]) -> tuple[str, Sequence[Value]]:
-    """A format for `Py_BuildValue`, and its arguments."""
-    if not isinstance(layout, Tuple):
-        return "N", [next(items)]
-    if not layout.items:
-        return "O", [ptr("@_Py_NoneStruct")]
-    parts = [_build_form(item, items) for item in layout.items]
-    return f"({''.join(form for form, _ in parts)})", [arg for _, args in parts for arg in args]
+    def result(self, layout: Layout, leaves: Iterator[Value]) -> Value:
+        """A new reference, or null with an exception set."""
+        code, parts = self.code, parts_of(layout)
+        if parts is None:
+            return next(leaves)
+        items = [self.result(part, leaves) for part in parts]
+        form = "" if layout == Tuple(()) else f"({'N' * len(items)})"
+        made = code.call("ptr (ptr, ...)", "@Py_BuildValue", self.module.c_string(form), *items)
+        if isinstance(layout, Struct):
+            return code.call("ptr", "@esque_new_record", self.class_of(layout.definition), made)
+        return made

@@ -40,7 +40,7 @@ def _heap() -> str:
 
 def _python(target: Target) -> str:
     object_bytes = f"@object_bytes = private constant i64 {object.__basicsize__}\n"
-    return _core(target) + _files("python") + object_bytes
+    return _core(target) + _files("python", "records") + object_bytes
 
 
 def _finished(text: str) -> str:

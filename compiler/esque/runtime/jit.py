@@ -22,13 +22,17 @@ from esque.ceir.data import Value, dtype_of
 from esque.ceir.nodes import Function
 from esque.ceir.values import Tensor
 from esque.llvm.calls import has_buffer
-from esque.llvm.python_interface import is_direct, python_module
+from esque.llvm.python_arguments import Record
+from esque.llvm.python_interface import direct_signatures, python_module, records_of
 from esque.llvm.storage import holds_enums
 from esque.runtime import loader, machine
 from esque.runtime.cache import cached
 from esque.runtime.marshal import Reader, Sizes, Writer, lengths
 from esque.scalars import STRING
 from esque.stack import with_big_stack
+
+_Callable = Callable[..., Any]
+_ClassOf = Callable[[Record], type]
 
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
 _COUNTERS_OFFSET = 16  # in `%Context`
@@ -74,7 +78,7 @@ def load_cached(key: str, make_entry: Callable[[], Function]) -> Native:
 
 def _compile(entry: Function) -> loader.Unit:
     text, module = with_big_stack(python_module, entry, machine.host())
-    return loader.compile_unit(text, ["call", "direct"] if is_direct(entry) else ["call"], module)
+    return loader.compile_unit(text, ["call", *direct_signatures(entry)], module)
 
 
 @cache
@@ -103,19 +107,30 @@ class Native:
     def usage(self, args: Sequence[Value]) -> Usage:
         return self._run(args)[1]
 
-    def fast_call(self, fallback: Callable[..., Any]) -> Callable[..., Any] | None:
-        """A function of the signature's own arguments, if they are plain enough.
+    def fast_call(self, fallback: _Callable, class_of: _ClassOf | None = None) -> _Callable | None:
+        """A function of the signature's own arguments, unless their types are too intricate.
 
-        It runs no Python for contiguous arrays of the right types and shapes and for plain
-        numbers. Any other call goes to `fallback`.
+        It runs no Python for plain numbers, contiguous arrays of the right types and shapes, and
+        tuples and records of those. Any other call goes to `fallback`. `class_of` gives the class
+        of each record; see `esque.llvm.python_arguments`.
         """
-        if not is_direct(self.entry):
+        return self._function("direct", fallback, class_of)
+
+    def flat_call(self, fallback: _Callable) -> _Callable | None:
+        """The same for a signature with records, as a function from leaves to a tuple of leaves."""
+        return self._function("flat", fallback, None)
+
+    def _function(
+        self, name: str, fallback: _Callable, class_of: _ClassOf | None
+    ) -> _Callable | None:
+        signature = direct_signatures(self.entry).get(name)
+        records = records_of(signature) if signature else []
+        if not signature or (records and not class_of):
             return None
-        name = self.entry.name.encode()
-        method = _MethodDef(name, self._library["direct"], _FASTCALL_WITH_KEYWORDS, None)
-        function: Callable[..., Any] = _routines().new_function(
-            ctypes.addressof(method), (fallback, method, self), None
-        )
+        classes = map(class_of, records) if class_of else ()
+        method = _MethodDef(self.entry.name.encode(), self._library[name], _FASTCALL_WITH_KEYWORDS)
+        held = (fallback, *classes, method, self)
+        function: _Callable = _routines().new_function(ctypes.addressof(method), held, None)
         return function
 
     def _run(self, args: Sequence[Value]) -> tuple[list[Value], Usage]:

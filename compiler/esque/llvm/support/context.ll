@@ -31,3 +31,6 @@
   i64,          ; 22 the margin that `esque_run` was given
   i64           ; 23 the size of the large stack
 }
+
+; The enum nodes that were read from a Python call's arguments: the latest, and their total size.
+%Nodes = type { ptr, i64 }

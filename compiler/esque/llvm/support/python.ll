@@ -33,7 +33,7 @@ define internal ptr @fields(ptr %object) nounwind alwaysinline {
   ret ptr %fields
 }
 
-define ptr @esque_type_of(ptr %object) nounwind {
+define internal ptr @type_of(ptr %object) nounwind alwaysinline {
   %fields = call ptr @fields(ptr %object)
   %type_at = getelementptr ptr, ptr %fields, i64 -1
   %type = load ptr, ptr %type_at
@@ -95,7 +95,7 @@ run:
 ; The shape of an aligned, contiguous ndarray of this dtype and rank, whose data is stored in
 ; `slot`; for any other object, null.
 define ptr @esque_read_array(ptr %object, ptr %dtype, i32 %rank, ptr %slot) nounwind {
-  %type = call ptr @esque_type_of(ptr %object)
+  %type = call ptr @type_of(ptr %object)
   %is_array = icmp eq ptr %type, @python.ndarray
   br i1 %is_array, label %array, label %other
 array:
@@ -132,7 +132,7 @@ other:
 define i1 @esque_read_scalar(ptr %object, ptr %dtype, i64 %bytes, ptr %slot) nounwind {
 start:
   %overflow_at = alloca i32
-  %type = call ptr @esque_type_of(ptr %object)
+  %type = call ptr @type_of(ptr %object)
   %dtype_fields = call ptr @fields(ptr %dtype)
   %wanted = load %Dtype, ptr %dtype_fields
   %scalar_type = extractvalue %Dtype %wanted, 0
