@@ -12,7 +12,7 @@ from esque import pipeline
 from esque.api import generics
 from esque.api.instance import Instance, at_any_depth
 from esque.api.program import takes_function
-from esque.api.records import python_name
+from esque.api.records import class_of, python_name
 from esque.check import types
 from esque.check.types import Derivation, Ref, Signature, Symbol, Tensor, Tuple, Type, TypeParam
 
@@ -113,8 +113,8 @@ class Function:
         in_arrays = {p.type.element for p in params if isinstance(p.type, Tensor)}
         told_apart = all(p in in_arrays and p.bound != "Any" for p in self._type_params)
         with self._lock:
-            if instance not in self._fast and told_apart and not instance.has_records:
-                self.__call__ = instance.native.fast_call(self.__call__) or self.__call__
+            if instance not in self._fast and told_apart:
+                self.__call__ = instance.native.fast_call(self.__call__, class_of) or self.__call__
             self._fast.add(instance)
 
 

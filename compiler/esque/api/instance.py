@@ -66,11 +66,12 @@ class Instance:
 
     @cached_property
     def native(self) -> Native:
-        return self.program.compile(self.entry, flat=self.has_records)
+        return self.program.compile(self.entry)
 
     @cached_property
     def _direct(self) -> Callable[..., Any] | None:
-        return self.native.fast_call(lambda *_: NotImplemented)
+        make = self.native.flat_call if self.has_records else self.native.fast_call
+        return make(lambda *_: NotImplemented)
 
     def call(self, flat: list[Any]) -> Any:
         """The result, by the native entry point for plain values if that takes these."""

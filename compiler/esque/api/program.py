@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 import re
 import threading
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from esque import pipeline
 from esque.api.problems import Problem, locate
-from esque.ceir import layout, nodes
+from esque.ceir import nodes
 from esque.check.facts import Item
 from esque.check.types import Fn, Signature, TypeParam
 from esque.database import Database
@@ -116,15 +115,14 @@ class Program:
     def gradient_text(self, entry: Entry) -> str:
         return self.ask(pipeline.gradient_source, entry).text
 
-    def compile(self, entry: Entry, flat: bool = False) -> Native:
-        """With `flat`, its direct entry point takes leaves and returns a tuple of them."""
+    def compile(self, entry: Entry) -> Native:
         from esque.runtime import jit
 
         def optimized() -> nodes.Function:
             (function,) = self.ask(pipeline.optimized, self.options, entry)
-            return _with_flat_signature(function) if flat else function
+            return function
 
-        return jit.load_cached(ascii((self.texts(), entry, self.budget, flat)), optimized)
+        return jit.load_cached(ascii((self.texts(), entry, self.budget)), optimized)
 
     def native(self, function: nodes.Function) -> Native:
         """Like `compile`, for a lowered function that no declaration stands for."""
@@ -133,13 +131,6 @@ class Program:
         from esque.runtime import jit
 
         return self.ask(lambda db: jit.load(*optimize(differentiate([function]), self.options)))
-
-
-def _with_flat_signature(function: nodes.Function) -> nodes.Function:
-    params = tuple((param.name, param.type) for param in function.params[function.size_count :])
-    flat = copy.copy(function)
-    flat.signature = nodes.Signature(params, layout.Tuple(function.result_types))
-    return flat
 
 
 def entry_at(signature: Signature, floats: Scalar) -> Entry:

@@ -15,6 +15,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from esque.ceir import layout
+
 _REPR_DEPTH = 12
 
 
@@ -133,6 +135,14 @@ def enum_class(name: str, variants: tuple[tuple[str, int], ...]) -> type[Variant
     for member in enum._variants:
         setattr(enum, member.__name__, member)
     return enum
+
+
+def class_of(record: layout.StructDef | layout.Variant) -> type[Record]:
+    """For native code, which reads and makes records by their one slot."""
+    if isinstance(record, layout.StructDef):
+        return struct_class(record.name, tuple(name for name, _ in record.fields))
+    variants = tuple((variant.name, len(variant.fields)) for variant in record.enum.variants)
+    return _variant_class(record.enum.name, variants, record.tag)
 
 
 def _variant_class(name: str, variants: tuple[tuple[str, int], ...], tag: int) -> type[Variant]:
