@@ -1,0 +1,205 @@
+"""What the compiler promises of every program. Each promise raises an exception if it is broken."""
+
+import os
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from functools import cache, partial
+from unittest.mock import patch
+
+import numpy as np
+
+from esque import pipeline
+from esque.check.types import Ref
+from esque.database import Database
+from esque.optimize import Options, optimize
+from esque.runtime import jit
+from esque_syntax.formatter import format_source
+from fuzz.generator import RISKY
+from fuzz.outcomes import TooSlow, arguments, distance, failed, interpreted, nudged, outcome
+
+# Values of `N` and `M`: tiny, empty, then on either side of a vector's width and of other limits.
+_SIZES = [(3, 2), (1, 1), (0, 2), (2, 0), (5, 4), (19, 3), (2, 37), (17, 18), (70, 9), (49, 130)]
+_LARGE_SIZES = [(17, 18), (40, 33), (130, 67), (300, 270)]
+# With these, small programs already use threads, the matrix kernel, batches and blocked sums.
+_EAGER = {
+    "esque.optimize.schedule._WORTH_THREADS": 0,
+    "esque.optimize.contractions._LEAST_WORK": 1,
+    "esque.llvm.threads._CHUNK_WORK": 64,
+    "esque.llvm.blocking._BLOCK": 8,
+}
+
+tally = Counter()  # how often each kind of comparison was made
+
+
+@cache
+def _database():
+    """One for all programs, so that the prelude is checked once."""
+    return Database()
+
+
+def _checked(text):
+    db = _database()
+    path = db.normal("<random>")
+    db.set_text(path, text)
+    errors = [d for d in db.program_diagnostics(path) if d.severity == "error"]
+    assert not errors, f"{errors[0].message}: {text[errors[0].span.start : errors[0].span.end]}"
+    return db, lambda name: pipeline.Entry(Ref(path, name), ())
+
+
+def _function(text, name):
+    db, entry = _checked(text)
+    return pipeline.differentiated(db, entry(name))[0]
+
+
+def _sizes(sample, choices):
+    return [(0, 0)] if sample.constants else choices
+
+
+def _agree(sample, name, sizes, found, expected, what):
+    """Outcomes may differ only by an unused value's error, or as far as rounding can move them."""
+    apart = distance(found, expected)
+    if apart <= 1:
+        tally["errors agree" if failed(found) else "results agree"] += 1
+    elif failed(expected) and not failed(found) and _error_is_unused(sample, name, sizes, found):
+        tally["an unused error was dropped"] += 1
+    elif not (failed(found) or failed(expected)) and _is_unstable(sample, name, sizes, apart):
+        tally["too sensitive to rounding"] += 1
+    else:
+        raise AssertionError(f"{what} at sizes {sizes}:\n{found}\nexpected\n{expected}")
+
+
+def _error_is_unused(sample, name, sizes, found):
+    """Whether the results are the same whichever element a bad index is taken to mean."""
+    for instead in ("0", "size - 1"):
+        mended = RISKY.replace("= i", f"= if 0 <= i && i < size {{ i }} else {{ {instead} }}")
+        function = _function(sample.text().replace(RISKY, mended), name)
+        results = interpreted(function, arguments(function, sizes))
+        if not failed(results) and distance(found, results) > 1:
+            return False
+    return True
+
+
+def _is_unstable(sample, name, sizes, apart):
+    """Whether the interpreter's own results move about that far, when only rounding changes."""
+    single, double = (_function(sample.text(precision), name) for precision in ("f32", "f64"))
+    rough, exact = (interpreted(f, arguments(f, sizes)) for f in (single, double))
+    is_single = sample.precision == "f32"
+    function, usual, by = (single, rough, 3e-7) if is_single else (double, exact, 1e-15)
+    args = arguments(function, sizes)
+    moved = [distance(interpreted(function, nudged(args, by, k)), usual) for k in range(4)]
+    if is_single or distance(rough, exact) > 100:
+        moved.append(distance(rough, exact) * (1 if is_single else 1e3))
+    return max(moved) * 30 >= min(apart, 1e3 if is_single else 1e6)
+
+
+def native(name, sample):
+    """Optimised code agrees with the interpreter, leaks nothing, and ignores the thread count."""
+    function = _function(sample.text(), name)
+    with ExitStack() as stack:
+        for constant, value in _EAGER.items() if sample.is_eager else ():
+            stack.enter_context(patch(constant, value))
+        (optimized,) = optimize([function], Options(64) if sample.is_eager else Options())
+        code = jit.load(optimized)
+    for sizes in _sizes(sample, _SIZES):
+        args = arguments(function, sizes)
+        with suppress(TooSlow):
+            expected = interpreted(function, args, 30_000 if sample.constants else 6_000)
+            if max(sizes) in (1, 2, 3):  # the interpreter sees bad loads, which native code may not
+                found = interpreted(optimized, args)
+                _agree(sample, name, sizes, found, expected, "the interpreted loop form")
+            _agree(sample, name, sizes, _run(code, args), expected, "native code")
+            continue
+        if min(sizes) > 9:
+            break
+    for sizes in _sizes(sample, _LARGE_SIZES):
+        args, start = arguments(function, sizes), time.process_time()
+        _run(code, args)
+        if time.process_time() - start > 0.004:
+            break
+
+
+def _run(code, args):
+    before, outcomes = _bits(args), []
+    for threads in "12":
+        with patch.dict(os.environ, ESQUE_NUM_THREADS=threads):
+            outcomes.append(outcome(code.call, args))
+    assert _bits(outcomes[0]) == _bits(outcomes[1]), f"one thread and two differ: {outcomes}"
+    assert _bits(args) == before, "an argument was changed"
+    assert failed(outcomes[0]) or not code.usage(args).leaked, "memory leaked"
+    tally["one thread and two agree"] += 1
+    return outcomes[0]
+
+
+def _bits(values):
+    if failed(values):
+        return str(values)
+    return [np.where(value != value, np.nan, value).tobytes() for value in map(np.asarray, values)]
+
+
+def modes(sample):
+    """Reverse mode, forward mode and finite differences agree, to the second order."""
+    sample, sizes = sample._replace(precision="f64"), _SIZES[0]
+    text = sample.text()
+    for lower, names in (("line", ["line_r", "line_f"]), ("line_r", ["line_rr", "line_rf"])):
+        function = _function(text, lower)
+        args = arguments(function, sizes)
+        if failed(value := interpreted(function, args, 10_000)) or not np.isfinite(value[0]):
+            return
+        reverse, forward = (interpreted(_function(text, name), args) for name in names)
+        _agree(sample, names[1], sizes, reverse, forward, "reverse mode against forward mode")
+        slope = _slope(function, args[:-1], value[0])
+        if slope is not None and not _is_unstable_slope(sample, names[0], sizes, reverse, slope):
+            np.testing.assert_allclose(reverse[0], slope, 1e-4, 1e-6 * (1 + abs(value[0])))
+            tally["finite differences agree"] += 1
+
+
+def _is_unstable_slope(sample, name, sizes, found, slope):
+    apart = distance(found, [slope])
+    return apart > 1e6 and _is_unstable(sample, name, sizes, apart)
+
+
+def _slope(function, args, value):
+    """By finite differences; None where two sides or two steps disagree, as they do at a kink."""
+    at = {t: interpreted(function, [*args, t]) for t in (-1e-5, 1e-5, -3e-6, 3e-6)}
+    if any(map(failed, at.values())):
+        return None
+    wide, narrow = ((at[h][0] - at[-h][0]) / (2 * h) for h in (1e-5, 3e-6))
+    is_smooth = np.isclose((at[3e-6][0] - value) / 3e-6, narrow, 1e-3, 1e-4)
+    return narrow if is_smooth and np.isclose(wide, narrow, 1e-6, 1e-8) else None
+
+
+def _same_meaning(sample, name, text):
+    original, copy = _function(sample.text(), name), _function(text, name)
+    for sizes in _sizes(sample, _SIZES[:3]):
+        args = arguments(original, sizes)
+        if not failed(expected := interpreted(original, args, 10_000)):
+            _agree(sample, name, sizes, interpreted(copy, args), expected, "the copy")
+
+
+def printed(sample):
+    """The printed gradient checks, and agrees."""
+    db, entry = _checked(sample.text())
+    _same_meaning(sample, "gradient", pipeline.gradient_source(db, entry("gradient")).text)
+
+
+def formatted(sample):
+    """Formatting is idempotent, and keeps the meaning."""
+    text = format_source(sample.text())
+    assert format_source(text) == text, "formatting twice changes the text again"
+    _same_meaning(sample, "f", text)
+
+
+PROMISES = {
+    "checks": lambda sample: _checked(sample.text()),
+    "native": partial(native, "f"),
+    "native-gradient": partial(native, "gradient"),
+    "native-second": partial(native, "line_rf"),
+    "modes": modes,
+    "printed": printed,
+    "formatted": formatted,
+}
+
+
+def applicable(sample):
+    return list(PROMISES) if sample.is_differentiable else ["checks", "native", "formatted"]
