@@ -1,7 +1,7 @@
 """Writes a random well-typed function `f`, with whatever declarations and inputs it needs.
 
 `productions/` holds the ways to write an expression. Each program uses only some of them, so that
-rare ones meet each other. Indices are in bounds, unless a size is zero or they pass through `risky`.
+rare ones meet each other. Indices are in bounds, unless a size is zero or they are `risky`.
 """
 
 import itertools
@@ -119,7 +119,7 @@ class Generator:
         return marked(type, self.leaf(type), f"({text})")
 
     def step(self, type, state):
-        """The next value of a loop's state, which depends on the last and grows slowly if at all."""
+        """The next value of a loop's state. Most depend on the last, and grow slowly if at all."""
         value = self.expr(type)
         if type.element == FLOAT:
             forms = ["tanh({1} .+ {0})", "{0} .+ sin({1})", "0.5 .* {0} .+ 0.1 .* {1}", "sin({1})"]

@@ -1,9 +1,10 @@
 """What the compiler promises of every program. Each promise raises an exception if it is broken."""
 
 import os
+import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from unittest.mock import patch
 
@@ -23,10 +24,13 @@ _SIZES = [(3, 2), (1, 1), (0, 2), (2, 0), (5, 4), (19, 3), (2, 37), (17, 18), (7
 _LARGE_SIZES = [(17, 18), (40, 33), (130, 67), (300, 270)]
 # With these, small programs already use threads, the matrix kernel, batches and blocked sums.
 _EAGER = {
-    "esque.optimize.schedule._WORTH_THREADS": 0,
-    "esque.optimize.contractions._LEAST_WORK": 1,
-    "esque.llvm.threads._CHUNK_WORK": 64,
-    "esque.llvm.blocking._BLOCK": 8,
+    "_WORTH_THREADS": 0,
+    "_CHUNK_WORK": 64,
+    "_PART_WORK": 64,
+    "_LEAST_WORK": 1,
+    "BATCH": 8,
+    "_BLOCK": 8,
+    "_BRIEF": 64,
 }
 
 tally = Counter()  # how often each kind of comparison was made
@@ -93,12 +97,22 @@ def _is_unstable(sample, name, sizes, apart):
     return max(moved) * 30 >= min(apart, 1e3 if is_single else 1e6)
 
 
+@contextmanager
+def _thresholds(values):
+    stages = [m for n, m in sys.modules.items() if n.startswith(("esque.optimize", "esque.llvm"))]
+    with ExitStack() as stack:
+        for name, value in values.items():
+            holders = [module for module in stages if hasattr(module, name)]
+            assert holders, f"the compiler has no threshold {name}"
+            for module in holders:
+                stack.enter_context(patch.object(module, name, value))
+        yield
+
+
 def native(name, sample):
     """Optimised code agrees with the interpreter, leaks nothing, and ignores the thread count."""
     function = _function(sample.text(), name)
-    with ExitStack() as stack:
-        for constant, value in _EAGER.items() if sample.is_eager else ():
-            stack.enter_context(patch(constant, value))
+    with _thresholds(_EAGER if sample.is_eager else {}):
         (optimized,) = optimize([function], Options(64) if sample.is_eager else Options())
         code = jit.load(optimized)
     for sizes in _sizes(sample, _SIZES):
