@@ -5,7 +5,7 @@ import random
 
 from esque.ceir.values import Var
 from esque.dims import Dim
-from esque.optimize.facts import Facts
+from esque.optimize.common.facts import Facts
 from esque.scalars import I64
 
 VARS = [Var(name, I64) for name in "nij"]

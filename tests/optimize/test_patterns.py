@@ -200,6 +200,35 @@ def test_invariant_work_leaves_the_loop():
         f.check(f.arguments(sizes))
 
 
+def test_dear_work_for_each_inner_step_is_tabulated_once():
+    f = Optimized("""
+        fn f[N, M](a: f64[N, M], w: f64[M]) -> f64[N] =
+            tabulate(N, |i| +/tabulate(M, |j| a[i, j] * exp(w[j])))""")
+    assert not any(i.op == Elementwise("exp") for i in instrs_in([f.loops[-2]]))
+    for sizes in [(0, 3), (3, 0), (5, 9)]:
+        f.check(f.arguments(sizes))
+
+
+def test_the_terms_of_an_ordered_sum_run_in_vectors():
+    f = Optimized("""
+        kernel f(n: i32) -> f64 {
+            let mut total = 0.0
+            for i in reverse(3..n) { total = 0.5 * total + sin(i as f64) }
+            total
+        }""")
+    assert any(i.op == Elementwise("sin") for i in instrs_in(f.vector_loops))
+    for n in [-200, 0, 4, 131, 300]:
+        f.check(f.arguments([1], n=n))
+
+
+def test_a_size_that_never_varies_is_a_constant_in_the_callee():
+    f = Optimized("""
+        fn g[N](x: f64[N], n: i32) -> f64[N] = if n == 0 { x } else { g(sin(x), n - 1) }
+        fn f(x: f64[9], n: i32) -> f64[9] = g(x, n)""")
+    assert [loop.args[1].value for loop in f.loops] == [9]
+    f.check(f.arguments([1], n=3))
+
+
 def test_a_replayed_loop_is_shared_with_the_first():
     f = Optimized("""
         @value_and_grad(x) fn f[N, M](x: f64[N, M]) -> (f64, f64[N, M]) =

@@ -82,7 +82,7 @@ class Sweep(Loop):
     """
 
     roles: tuple[Role, ...] = ()
-    # Consecutive steps should run in the lanes of vectors; see `esque.optimize.schedule`.
+    # Consecutive steps should run in the lanes of vectors; see `esque.optimize.common.lanes`.
     vector: bool = False
     # The steps may be shared among threads, if at run time there is enough work in them.
     threads: bool = False

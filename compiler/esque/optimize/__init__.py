@@ -10,28 +10,31 @@ from dataclasses import dataclass
 from esque.autodiff import checkpoint_loops
 from esque.ceir.nodes import Function
 from esque.ceir.walk import Effects, call_groups, is_recursive, reachable
-from esque.optimize.arithmetic import Arithmetic
-from esque.optimize.bounds import HoistChecks
-from esque.optimize.collapse import Collapse
-from esque.optimize.columns import Columns
-from esque.optimize.expand import Expand
-from esque.optimize.fuse import Fuse
-from esque.optimize.gather import Gather
-from esque.optimize.hoist import Hoist
-from esque.optimize.inline import inline_calls
-from esque.optimize.interchange import Interchange
-from esque.optimize.localize import Localize
-from esque.optimize.peel import Peel
-from esque.optimize.products import Products
-from esque.optimize.promote import Promote
-from esque.optimize.recompute import Recompute, RecomputeViews
-from esque.optimize.replays import FuseReplays
-from esque.optimize.schedule import schedule
-from esque.optimize.share import share
-from esque.optimize.sparse import Sparse
-from esque.optimize.transposes import Transposes
-from esque.optimize.unroll import Registers, Unroll
-from esque.optimize.views import Views
+from esque.optimize.expansion.bounds import HoistChecks
+from esque.optimize.expansion.expand import Expand
+from esque.optimize.expansion.inline import inline_calls
+from esque.optimize.loops.fuse import Fuse
+from esque.optimize.loops.hoist import Hoist
+from esque.optimize.loops.interchange import Interchange
+from esque.optimize.loops.replays import FuseReplays
+from esque.optimize.loops.share import share
+from esque.optimize.loops.sparse import Sparse
+from esque.optimize.loops.tables import Tables
+from esque.optimize.loops.unroll import Unroll
+from esque.optimize.matrices.products import Products
+from esque.optimize.storage.gather import Gather
+from esque.optimize.storage.localize import Localize
+from esque.optimize.storage.promote import Promote
+from esque.optimize.storage.recompute import Recompute, RecomputeViews
+from esque.optimize.storage.registers import Registers
+from esque.optimize.storage.views import Views
+from esque.optimize.vectors.arithmetic import Arithmetic
+from esque.optimize.vectors.collapse import Collapse
+from esque.optimize.vectors.columns import Columns
+from esque.optimize.vectors.distribute import Distribute
+from esque.optimize.vectors.peel import Peel
+from esque.optimize.vectors.schedule import schedule
+from esque.optimize.vectors.transposes import Transposes
 from esque.simplify import prune
 
 PASSES: tuple[Callable[[Function, Effects], None], ...] = (
@@ -40,6 +43,7 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Unroll.run,
     Registers.run,
     HoistChecks.run,
+    Tables.run,
     Hoist.run,
     FuseReplays.run,
     share,
@@ -55,6 +59,7 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Fuse.run,
     Hoist.run,
     Sparse.run,
+    Distribute.run,
     Columns.run,
     Transposes.run,
     Collapse.run,

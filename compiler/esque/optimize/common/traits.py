@@ -1,0 +1,205 @@
+"""What the passes ask about an instruction: whether it can fail, what it costs, what it touches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from esque.ceir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
+from esque.ceir.low import Gemm, Load, Store
+from esque.ceir.nodes import Block, Instr, Op
+from esque.ceir.ops import Conform, Construct, Convert, Elementwise, Reshape, Unpack
+from esque.ceir.values import (
+    Atom,
+    Const,
+    Extent,
+    Shape,
+    Size,
+    Tensor,
+    Type,
+    Var,
+    const,
+    dim_of,
+    element_of,
+    scalar_of,
+    vars_in,
+    vars_in_type,
+)
+from esque.ceir.walk import instrs_in
+from esque.dims import Dim
+from esque.optimize.common.facts import quotients
+from esque.scalars import Scalar
+
+REDUCTIONS = ("add", "sub", "mul", "min", "max")
+
+# Rough costs of the primitives that are dearer than an addition.
+DEAR = 16
+_COSTS = {
+    **dict.fromkeys(("div", "sqrt"), 4),
+    **dict.fromkeys(("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), DEAR),
+    **dict.fromkeys(("rem", "pow", "tan", "atan2", "lgamma", "polygamma"), 3 * DEAR),
+}
+
+
+def identity(reduction: str, type: Scalar) -> Const:
+    if reduction not in ("min", "max"):
+        return const(1 if reduction == "mul" else 0, type)
+    low, high = (-math.inf, math.inf) if type.is_float else (type.range[0], type.range[-1])
+    return const(high if reduction == "min" else low, type)
+
+
+def is_signed(type: Type) -> bool:
+    return isinstance(type, Scalar) and type.kind == "signed"
+
+
+def is_number(type: Type) -> bool:
+    """Whether this is a scalar other than a string."""
+    return isinstance(type, Scalar) and type.kind != "string"
+
+
+def element_is_number(type: Type) -> bool:
+    return is_number(element_of(type))
+
+
+def is_arithmetic(instr: Instr) -> bool:
+    return isinstance(instr.op, Elementwise | Convert)
+
+
+def is_scalar_load(instr: Instr) -> bool:
+    return isinstance(instr.op, Load) and not isinstance(instr.results[0].type, Tensor)
+
+
+def cost(instr: Instr) -> int:
+    """Of scalar arithmetic, in additions."""
+    return _COSTS.get(instr.op.name, 1) if isinstance(instr.op, Elementwise) else 1
+
+
+def may_divide_by_zero(dim: Extent) -> bool:
+    return any(not quotient.denominator.as_int for quotient in quotients(dim))
+
+
+def fails_itself(instr: Instr) -> bool:
+    """Whether an instruction, apart from its blocks, may fail, print or never end."""
+    return isinstance(instr.op, Assert | Fail | Print | Call | Unpack | Conform | Until)
+
+
+def needs_divisor_checked(op: Op, args: Sequence[Atom]) -> bool:
+    """Like a load, such a division is sound only behind its check."""
+    if not isinstance(op, Elementwise) or op.name not in ("div", "rem"):
+        return False
+    return scalar_of(args[1].type).is_integer and not (isinstance(args[1], Const) and args[1].value)
+
+
+def is_calculation(instr: Instr) -> bool:
+    """Whether this is arithmetic on numbers."""
+    return is_arithmetic(instr) and all(map(is_plain, instr.args))
+
+
+def is_safe(instr: Instr) -> bool:
+    """Whether this is a calculation that may run where the program would not run it."""
+    return is_calculation(instr) and not needs_divisor_checked(instr.op, instr.args)
+
+
+def is_plain(atom: Atom) -> bool:
+    """Whether this is a number that can be worked out anywhere."""
+    return is_number(atom.type) and not (isinstance(atom, Size) and may_divide_by_zero(atom.dim))
+
+
+def is_speculable(instr: Instr) -> bool:
+    return is_safe(instr) and cost(instr) < DEAR
+
+
+def is_map(instr: Instr) -> bool:
+    """Whether this is a loop with no states."""
+    return isinstance(instr.op, Loop) and len(instr.args) == 2
+
+
+def inner_loops(instr: Instr) -> list[Instr]:
+    """If this is a loop, those directly inside it."""
+    inside = instr.blocks[0].instrs if isinstance(instr.op, Loop) else ()
+    return [inner for inner in inside if isinstance(inner.op, Loop)]
+
+
+def holds(instr: Instr, kind: type[Op]) -> bool:
+    return any(isinstance(inner.op, kind) for inner in instrs_in([instr]))
+
+
+def index_of(loop: Instr) -> Var:
+    return loop.blocks[0].params[0]
+
+
+def count_of(loop: Instr) -> Extent:
+    return dim_of(loop.args[1])
+
+
+def place_of(access: Instr) -> Shape:
+    """The indices of a `Load` or a `Store`."""
+    return tuple(map(dim_of, access.args[1 if isinstance(access.op, Load) else 2 :]))
+
+
+def strides_of(shape: Shape) -> list[Extent]:
+    """How many elements apart neighbours are along each axis."""
+    strides: list[Extent] = [Dim.constant(1)]
+    for length in shape[:0:-1]:
+        strides.append(strides[-1] * length)
+    return strides[::-1]
+
+
+def offset_of(shape: Shape, place: Sequence[Extent]) -> Extent:
+    return sum((i * step for i, step in zip(place, strides_of(shape))), Dim.constant(0))
+
+
+def taken_by(instr: Instr) -> Iterator[Atom]:
+    """The operands and block results whose memory an instruction may take over and change."""
+    op = instr.op
+    if isinstance(op, Store | Gemm | Reshape | Conform):
+        yield instr.args[0]
+    elif isinstance(op, Loop | Until | Call | Construct):
+        yield from instr.args
+    if isinstance(op, If | Match | Until):
+        yield from (result for block in instr.blocks for result in block.results)
+    elif isinstance(op, Loop):
+        yield from instr.blocks[0].results[: len(instr.args) - 2]
+
+
+class Summary:
+    """What an instruction does, together with everything nested in it."""
+
+    __slots__ = ("fails", "has_loops", "reads", "size", "takes")
+
+    def __init__(self, instr: Instr, summaries: Summaries) -> None:
+        self.reads = dict.fromkeys(var for arg in instr.args for var in vars_in(arg))
+        self.takes = {a for a in taken_by(instr) if isinstance(a.type, Tensor)}
+        self.fails = fails_itself(instr)
+        self.has_loops = False  # in its blocks
+        self.size = 1
+        for block in instr.blocks:
+            self._include(block, summaries)
+        for result in instr.results:
+            self.reads.update(
+                (v, None) for v in vars_in_type(result.type) if v not in instr.results
+            )
+        self.takes.intersection_update(self.reads)
+
+    def _include(self, block: Block, summaries: Summaries) -> None:
+        reads = dict.fromkeys(var for result in block.results for var in vars_in(result))
+        for instr in reversed(block.instrs):
+            inner = summaries[instr]
+            for result in instr.results:
+                reads.pop(result, None)
+            reads.update(inner.reads)
+            self.takes |= inner.takes
+            self.fails |= inner.fails
+            self.has_loops |= inner.has_loops or isinstance(instr.op, Loop | Until | Gemm | Call)
+            self.size += inner.size
+        for param in block.params:
+            reads.pop(param, None)
+        self.reads.update(reads)
+
+
+class Summaries(dict[Instr, Summary]):
+    """Works each summary out once, so that asking at every level of a nest stays linear."""
+
+    def __missing__(self, instr: Instr) -> Summary:
+        self[instr] = Summary(instr, self)
+        return self[instr]

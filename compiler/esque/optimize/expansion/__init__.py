@@ -1,0 +1,1 @@
+"""From calls and tensor operations to loops over scalars, with explicit checks."""

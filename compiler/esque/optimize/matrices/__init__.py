@@ -1,0 +1,1 @@
+"""Finds matrix products among loop nests."""

@@ -1,0 +1,1 @@
+"""Passes that do away with tensors, or with traffic to them."""

@@ -1,0 +1,87 @@
+"""Splits the dear work that needs no state off a sequential loop, so that it can run in vectors.
+
+A running sum that must keep its order is the usual case: its terms are tabulated first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from esque.ceir.control import Loop
+from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.values import Atom, Var, vars_in
+from esque.ceir.walk import Effects, instrs_in
+from esque.optimize.common.batches import in_batches
+from esque.optimize.common.fission import Fission
+from esque.optimize.common.lanes import strided_loads
+from esque.optimize.common.rewriter import Rewriter
+from esque.optimize.common.traits import DEAR, Summaries, cost, index_of, is_number
+from esque.optimize.vectors.schedule import Scheduler
+
+
+class Distribute(Rewriter):
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(function, effects)
+        self.model = Scheduler()
+        self.model.estimate(function.body)
+        self.in_vector = False
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        states = instr.args[2:] if isinstance(instr.op, Loop) else ()
+        scalars = any(is_number(state.type) for state in states)
+        return scalars and bool(_ahead(instr, Summaries()))
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        if instr in self.model.roles and not self.in_vector and self._gains(instr):
+            return self.splice(Block((), tuple(self._parts(instr)), instr.results), ())
+        outer = self.in_vector
+        self.in_vector |= instr in self.model.vectors and not strided_loads(
+            [instr], index_of(instr)
+        )
+        results = super().rewrite_loop(instr, op, args)
+        self.in_vector = outer
+        return results
+
+    def _gains(self, loop: Instr) -> bool:
+        summaries = self.model.summaries
+        if summaries[loop].fails or self.model.is_parallel(loop) or not self.concerns(loop):
+            return False
+        fission = Fission(loop, _ahead(loop, summaries), summaries)
+        if not fission.is_possible():
+            return False
+        trial, (first, _) = Scheduler(), fission.split()
+        trial.estimate(Block((), (first,), ()))
+        return first in trial.vectors
+
+    def _parts(self, loop: Instr) -> Sequence[Instr]:
+        """A loop without outputs goes in batches, as its count may be too large for a table."""
+        summaries = self.model.summaries
+        if len(loop.results) > len(loop.args) - 2:
+            return Fission(loop, _ahead(loop, summaries), summaries).split()
+        emitter = Rewriter(self.function, self.effects)
+        emitter.origin = loop.origin
+        in_batches(emitter, loop)
+        (batches,), outer = emitter.instrs[-1].blocks, emitter.instrs[-1]
+        *before, batch = batches.instrs
+        parts = Fission(batch, _ahead(batch, summaries), summaries).split()
+        body = replace(batches, instrs=(*before, *parts))
+        return [replace(outer, results=loop.results, blocks=(body,))]
+
+
+def _ahead(loop: Instr, summaries: Summaries) -> list[Var]:
+    """What the rest of a step needs of its dear work that depends on no state."""
+    (body,) = loop.blocks
+    late, dear = set(body.params[1:]), set[Var]()
+    needed = dict.fromkeys(var for result in body.results for var in vars_in(result))
+    for instr in body.instrs:
+        reads = summaries[instr].reads
+        if not late.isdisjoint(reads):
+            late.update(instr.results)
+            needed.update(reads)
+        elif not dear.isdisjoint(reads) or any(
+            isinstance(i.op, Loop) or cost(i) >= DEAR for i in instrs_in([instr])
+        ):
+            dear.update(instr.results)
+    return [var for var in needed if var in dear]

@@ -1,0 +1,90 @@
+"""Gives a loop's first and last few steps a loop of their own, if its branches are only for them.
+
+What remains is the interior of a stencil, whose vectors need no masks.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from esque.ceir.control import If, Loop
+from esque.ceir.low import Allocate
+from esque.ceir.nodes import Function, Instr
+from esque.ceir.ops import COMPARISONS, Elementwise
+from esque.ceir.values import Atom, Const, Extent, const, dim_of, scalar_of, size
+from esque.ceir.walk import Effects, instrs_in
+from esque.dims import Dim
+from esque.optimize.common.facts import stride
+from esque.optimize.common.rewriter import ZERO, Rewriter
+from esque.optimize.common.traits import count_of, holds, index_of, inner_loops, is_signed
+from esque.optimize.vectors.schedule import Scheduler
+from esque.scalars import I64
+
+_WIDEST_EDGE = 4
+
+
+class Peel(Rewriter):
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(function, effects)
+        self.model = Scheduler()
+        self.model.estimate(function.body)
+        self.in_vector = False
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        flat = isinstance(instr.op, Loop) and not inner_loops(instr)
+        return flat and holds(instr, If) and any(_edges(instr))
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        if self.in_vector or instr not in self.model.vectors:
+            return super().rewrite_loop(instr, op, args)
+        self.in_vector = True
+        peels = self.concerns(instr)
+        results = (self._peel if peels else super().rewrite_loop)(instr, op, args)
+        self.in_vector = False
+        return results
+
+    def _peel(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        (head, tail), count, states = _edges(instr), dim_of(args[1]), len(args) - 2
+        interior = count - head - tail
+
+        def step(i: Extent, *current: Atom) -> list[Atom]:
+            results = self.splice(instr.blocks[0], [size(i), *current[:states]])
+            stored = zip(current[states:], results[states:])
+            return results[:states] + [self.store(whole, value, [i]) for whole, value in stored]
+
+        def edge_step(k: Extent, *current: Atom) -> list[Atom]:
+            is_head = self.compute("lt", size(k), Const(head, I64))
+            i = k + dim_of(self.compute("select", is_head, ZERO, skipped))
+            exists = self.compute("lt", size(k), args[1])
+            return [*self.choose(exists, lambda: step(i, *current), lambda: current)]
+
+        zeros = (const(0, scalar_of(output.type)) for output in instr.results[states:])
+        outputs = [self.one(Allocate(), zero, args[1]) for zero in zeros]
+        skipped = self.compute("max", size(interior), ZERO)
+        partly = self.sweep(Dim.constant(head + tail), args[2:] + outputs, edge_step, op)
+        self.decides = True
+        results = self.sweep(interior, partly, lambda i, *current: step(i + head, *current), op)
+        self.decides = False
+        return results
+
+
+def _edges(loop: Instr) -> tuple[int, int]:
+    """How many steps at each end differ from the rest in some comparison of the index."""
+    head = tail = 0
+    index = index_of(loop)
+    for instr in instrs_in([loop]):
+        name = instr.op.name if isinstance(instr.op, Elementwise) else ""
+        if name not in COMPARISONS or not is_signed(instr.args[0].type):
+            continue
+        gap = dim_of(instr.args[0]) - dim_of(instr.args[1])
+        if (direction := stride(gap, index)) in (1, -1):
+            # The sides are equal at `point`, whose step may go with those below it or above it.
+            point = Dim.of(index) - gap * direction
+            with_below = name in (("lt", "ge"), ("le", "gt"))[direction == 1]
+            with_above = name in (("le", "gt"), ("lt", "ge"))[direction == 1]
+            if (at := point.as_int) is not None and at < _WIDEST_EDGE:
+                head = max(head, at + (not with_above))
+            elif (at := (count_of(loop) - point).as_int) is not None and at <= _WIDEST_EDGE:
+                tail = max(tail, at - with_below)
+    return head, tail

@@ -1,0 +1,98 @@
+"""The last pass: turns each loop into a `Sweep`, which tells the back end how it may run.
+
+In each nest at most one loop runs in vectors, the one that a cost model favours, and the outermost
+loop with independent steps may use threads.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+from esque.ceir.control import Loop
+from esque.ceir.low import Role, Sweep
+from esque.ceir.nodes import Block, Instr
+from esque.ceir.values import shape_of
+from esque.ceir.walk import instrs_in
+from esque.optimize.common.lanes import steps_of, vector_cost
+from esque.optimize.common.states import roles_of
+from esque.optimize.common.traits import Summaries, cost, count_of, element_is_number
+
+_LATENCY = 4  # of a step that has to wait for the one before
+_WORTH_THREADS = 50_000
+
+
+class _Around(NamedTuple):
+    """What encloses an instruction."""
+
+    loop: bool
+    vector: bool = False
+    threads: bool = False
+
+
+def schedule(body: Block, recursive: bool) -> Block:
+    """The loops of a recursive function are mostly short, and are left to one thread."""
+    scheduler = Scheduler()
+    scheduler.estimate(body)
+    return scheduler.block(body, _Around(loop=False, threads=recursive))
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self.summaries = Summaries()
+        self.roles: dict[Instr, list[Role]] = {}
+        self.costs: dict[Instr, float] = {}
+        self.vectors: set[Instr] = set()  # the loops that are faster so, if no outer one is
+
+    def estimate(self, block: Block) -> float:
+        total = 0.0
+        for instr in block.instrs:
+            inner = sum(map(self.estimate, instr.blocks))
+            total += (
+                self._loop_cost(instr, inner) if isinstance(instr.op, Loop) else inner + cost(instr)
+            )
+        return total
+
+    def _loop_cost(self, loop: Instr, step: float) -> float:
+        self.roles[loop] = roles_of(loop, self.summaries)
+        waits = any(not shape_of(state.type) for state in loop.args[2:])
+        scalar = steps_of(loop) * (step + 1 + _LATENCY * waits)
+        vector = vector_cost(loop) if self.is_parallel(loop) else math.inf
+        if vector < scalar:
+            self.vectors.add(loop)
+        self.costs[loop] = min(vector, scalar)
+        return self.costs[loop]
+
+    def is_parallel(self, loop: Instr) -> bool:
+        return "carried" not in self.roles[loop] and not self.summaries[loop].fails
+
+    def _suits_threads(self, loop: Instr) -> bool:
+        """Threads must not share what is counted: enums, and tensors that a step would copy."""
+        if not self.is_parallel(loop) or (count_of(loop).as_int or 2) < 2:
+            return False
+        nested = list(instrs_in([loop]))
+        counts = [count_of(instr).as_int for instr in nested if isinstance(instr.op, Loop)]
+        if None not in counts and self.costs[loop] < _WORTH_THREADS:
+            return False
+        numbers = all(element_is_number(r.type) for instr in nested for r in instr.results)
+        outside = self.summaries[loop].reads.keys()
+        inner = loop.blocks[0].instrs
+        return numbers and all(outside.isdisjoint(self.summaries[i].takes) for i in inner)
+
+    def block(self, block: Block, around: _Around) -> Block:
+        return replace(block, instrs=tuple([self.instr(instr, around) for instr in block.instrs]))
+
+    def instr(self, instr: Instr, around: _Around) -> Instr:
+        if not instr.blocks:
+            return instr
+        op = instr.op
+        if isinstance(op, Loop):
+            vector = not around.vector and instr in self.vectors
+            # A flat loop that runs again and again is too rarely long to be worth the code.
+            long = not around.loop or self.summaries[instr].has_loops
+            threads = long and not (around.vector or around.threads) and self._suits_threads(instr)
+            op = Sweep(op.reverse, op.reassociate, tuple(self.roles[instr]), vector, threads)
+            around = _Around(True, around.vector or vector, around.threads or threads)
+        blocks = tuple([self.block(block, around) for block in instr.blocks])
+        return Instr(op, instr.args, instr.results, blocks, instr.origin)
