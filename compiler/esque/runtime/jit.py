@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-import esque
 import esque_syntax
 from esque import errors
 from esque.ceir.data import Value, dtype_of
@@ -85,8 +84,8 @@ def _compile(entry: Function) -> loader.Unit:
 def _compiler() -> str:
     """Tells this compiler from any other, by its files' names, sizes and times."""
     found = [sys.version]
-    for package in (esque, esque_syntax):
-        for folder, folders, names in os.walk(package.__path__[0]):
+    for package in (os.path.dirname(errors.__file__), *esque_syntax.__path__):
+        for folder, folders, names in os.walk(package):
             folders[:] = sorted(set(folders) - {"__pycache__"})
             for path in (os.path.join(folder, name) for name in sorted(names)):
                 status = os.stat(path)

@@ -2,6 +2,7 @@
 ;
 ; Links before each one's header chain it to the others in use. That is how the end of a call frees
 ; everything. Up to 256 MiB is kept for the next call, which then has no pages to fault in.
+; While call after call needs more, up to 1 GiB is.
 
 declare i32 @posix_memalign(ptr, i64, i64)
 declare void @free(ptr)
@@ -81,7 +82,8 @@ unlinked:
   %idle_at = getelementptr %Context, ptr %context, i32 0, i32 8
   %idle = load i64, ptr %idle_at
   %more_idle = add i64 %idle, %bytes
-  %is_crowded = icmp ugt i64 %more_idle, u0x10000000
+  %most = call i64 @most_idle(ptr %context)
+  %is_crowded = icmp ugt i64 %more_idle, %most
   br i1 %is_crowded, label %give_back, label %keep
 give_back:
   call void @free(ptr %links)
@@ -93,6 +95,13 @@ keep:
   store ptr %first, ptr %block
   store ptr %block, ptr %list
   ret void
+}
+
+define internal i64 @most_idle(ptr %context) nounwind alwaysinline {
+  %extra_at = getelementptr %Context, ptr %context, i32 0, i32 24
+  %extra = load i64, ptr %extra_at
+  %most = add i64 %extra, u0x10000000
+  ret i64 %most
 }
 
 ; Gives every free large block back to the C library.
@@ -124,6 +133,8 @@ done:
 ; Frees every block, whatever its count, and zeroes the counters.
 define void @esque_free_all(ptr %context) nounwind {
 start:
+  %peak_at = getelementptr %Context, ptr %context, i32 0, i32 4
+  %peak = load i64, ptr %peak_at
   %counters = getelementptr %Context, ptr %context, i32 0, i32 2
   call void @llvm.memset(ptr %counters, i8 0, i64 40, i1 false)
   %small_lists = getelementptr %Context, ptr %context, i32 0, i32 19
@@ -133,11 +144,23 @@ start:
 look:
   %links = load ptr, ptr %head_at
   %is_empty = icmp eq ptr %links, null
-  br i1 %is_empty, label %done, label %drop
+  br i1 %is_empty, label %emptied, label %drop
 drop:
   %block = getelementptr i8, ptr %links, i64 32
   call void @esque_free_large(ptr %context, ptr %block)
   br label %look
+emptied:
+  %extra = call i64 @llvm.umin(i64 %peak, i64 u0x30000000)
+  %extra_at = getelementptr %Context, ptr %context, i32 0, i32 24
+  store i64 %extra, ptr %extra_at
+  %idle_at = getelementptr %Context, ptr %context, i32 0, i32 8
+  %idle = load i64, ptr %idle_at
+  %most = call i64 @most_idle(ptr %context)
+  %is_crowded = icmp ugt i64 %idle, %most
+  br i1 %is_crowded, label %crowded, label %done
+crowded:
+  call void @esque_free_idle(ptr %context)
+  br label %done
 done:
   ret void
 }
