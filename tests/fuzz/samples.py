@@ -68,7 +68,7 @@ class Sample(NamedTuple):
 
 def sample(seed):
     g = Generator(seed)
-    result = Type(g.elements[0], g.shape(g.pick(2, 2, 2, 3)))
+    result = Type(g.elements[0], tuple(g.dim() for _ in range(g.pick(0, 1, 1, 1, 2, 2, 2, 3))))
     body = g.expr(result)
     if g.fuel > 2:
         body = f"{body} .+ {g.expr(result)}"

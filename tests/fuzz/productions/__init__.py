@@ -1,3 +1,3 @@
 """The ways to write an expression. Each takes the generator and a type, and returns text."""
 
-from fuzz.productions import arithmetic, control, functions, kernels, tensors  # noqa: F401
+from fuzz.productions import arithmetic, control, functions, idioms, kernels, tensors  # noqa: F401

@@ -45,22 +45,22 @@ def _steps(g, dim):
     return g.pick(*forms, *triangles)
 
 
-def _loops(g, dims, write_body):
+def loops(g, dims, write_body):
     if not dims:
         return write_body()
     steps = _steps(g, dims[0])
     with g.bound(INDEX, below=dims, closure=False) as (i,):
-        return f"for {i} in {steps} {{ {_loops(g, dims[1:], write_body)}}}"
+        return f"for {i} in {steps} {{ {loops(g, dims[1:], write_body)}}}"
 
 
 def _loop(g, depth, name, type):
-    return _loops(g, [g.pick(*type.shape, g.dim())], lambda: statements(g, depth))
+    return loops(g, [g.pick(*type.shape, g.dim())], lambda: statements(g, depth))
 
 
 def _nest(g, depth, name, type):
     """One loop for each axis, and perhaps one more, in any order."""
     dims = [*type.shape, g.dim()][: max(1, type.rank + g.pick(0, 1))]
-    return _loops(g, g.random.sample(dims, len(dims)), lambda: statements(g, 0))
+    return loops(g, g.random.sample(dims, len(dims)), lambda: statements(g, 0))
 
 
 def _relaxation(g, depth, name, type):
@@ -73,7 +73,7 @@ def _relaxation(g, depth, name, type):
         near = f"{neighbour(g, name, type, indices)} / 2"
         return f"{name}[{', '.join(indices)}] = {near} + {_read_only(g, type.of())} "
 
-    return _loops(g, type.shape, body)
+    return loops(g, type.shape, body)
 
 
 def _condition(g, depth, name, type):

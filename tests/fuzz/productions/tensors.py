@@ -143,7 +143,7 @@ def window(g, type):
     return f"let {whole} = {source} in {rows}"
 
 
-@production(NUMBERS, (1, 2), 2)
+@production(NUMBERS, (1, 2), 4)
 def stencil(g, type):
     source, whole = g.expr(type), g.name()
     with g.bound(*[INDEX] * type.rank, below=type.shape) as indices:
