@@ -151,6 +151,26 @@ def test_a_convolution_takes_matrix_products_both_ways():
     assert optimized(CONVOLUTION).products == 3
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        "t[i * k + N, j] += a[l, i] * a[l, j]",
+        "t[N, i + j] += a[l, i] * a[l, j]",
+        "t[j, i] += a[l, i * k + N] * a[l * k + N, j]",
+    ],
+)
+def test_a_product_may_overlap_itself_or_run_backwards(term):
+    f = Optimized(f"""
+        @reassociate kernel f[N](a: f64[2 * N, 2 * N], k: i32) -> f64[2 * N, 2 * N] {{
+            let mut t = a
+            for i in 0..N {{ for j in 0..N {{ for l in 0..N {{ {term} }} }} }}
+            t
+        }}""")
+    assert f.products == 1
+    for k in (-1, 0, 1):
+        assert isinstance(f.check(f.arguments([9], k=k)), list)
+
+
 def test_a_kernel_keeps_the_order_of_its_sums():
     source = CONVOLUTION.replace("@reassociate", "")
     assert Optimized(source, "conv").products == 0

@@ -29,7 +29,7 @@ from esque.ceir.values import (
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim, product
 from esque.optimize.common.batches import BATCH, in_batches
-from esque.optimize.common.facts import slope, with_value
+from esque.optimize.common.facts import slope, stride, with_value
 from esque.optimize.common.fission import Fission
 from esque.optimize.common.lanes import strided_loads
 from esque.optimize.common.rewriter import TRUE, ZERO, Rewriter
@@ -322,11 +322,12 @@ def _transposed(found: Contraction) -> Contraction:
 
 
 def _rows_are_apart(store: Instr, found: Contraction) -> bool:
-    """Whether no index of the store mixes rows with columns, which could make cells coincide."""
-    rows, columns = ({index_of(loop) for loop in side} for side in (found.rows, found.columns))
-    return not any(
-        rows & {*dim.symbols()} and columns & {*dim.symbols()} for dim in place_of(store)
-    )
+    """Whether the rows lie along axes of their own, so that no two cells can coincide."""
+    columns = {index_of(loop) for loop in found.columns}
+    axes = [dim for dim in place_of(store) if columns.isdisjoint(dim.symbols())]
+    mixed = {var for dim in place_of(store) if dim not in axes for var in dim.symbols()}
+    rows = [index_of(loop) for loop in found.rows]
+    return all(row not in mixed and any(stride(dim, row) for dim in axes) for row in rows)
 
 
 def _table_view(table: Atom, batch: Loops, rows: Loops, columns: Loops) -> _Matrix:
