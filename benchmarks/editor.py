@@ -189,6 +189,27 @@ def requests(editor):
         report(f"{what}, median", statistics.median(times), "ms", 10)
 
 
+def after_keystrokes(editor):
+    """Each request follows an edit at once, so it pays for checking that edit."""
+
+    def edit_then(method):
+        def work(position):
+            editor.edit(position | {"character": 0}, 1, "\t" if editor.version % 2 else " ")
+            editor.ask(method, position=position)
+
+        return work
+
+    for what, method, text in [
+        ("Completion straight after an edit", "completion", "* sc"),
+        ("Adjoint hover straight after an edit", "hover", "let hid"),
+    ]:
+        times = milliseconds(
+            edit_then(method), [at for at in editor.places(text)[::10] for _ in "ab"]
+        )
+        report(f"{what}, median", statistics.median(times), "ms")
+    editor.await_diagnostics()
+
+
 def typing(large, small):
     """The two files take turns, so that both meet the same load on the machine."""
     times = {large: [], small: []}
@@ -223,6 +244,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, Editor(Path(folder), 5000) as large:
         opening(large)
         requests(large)
+        after_keystrokes(large)
         with Editor(Path(folder), 500) as small:
             small.open()
             small.await_diagnostics()

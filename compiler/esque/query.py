@@ -44,6 +44,7 @@ class _Memo:
 
 
 _FRESH, _SUSPECT, _STALE, _RUNNING = range(4)
+_FIREWALLS: set[Callable[..., Any]] = set()
 
 
 def query(function: F) -> F:
@@ -56,6 +57,16 @@ def query(function: F) -> F:
     return cast(F, ask)
 
 
+def firewall(function: F) -> F:
+    """A query that much depends on, but whose answer seldom changes.
+
+    Suspicion stops at it. It is checked before the next question from outside, and only a new
+    answer makes its users suspect. It must not itself depend on a firewall.
+    """
+    _FIREWALLS.add(function)
+    return query(function)
+
+
 class Engine:
     def __init__(self) -> None:
         self.revision = 0
@@ -64,6 +75,7 @@ class Engine:
         self._asked: dict[_Memo, None] | None = None  # by the query that is running
         self._log: list[tuple[Any, ...]] | None = None
         self._next_sweep = _PATIENCE
+        self._unsettled: list[_Memo] = []  # suspect firewalls, whose users have not been told
 
     def __len__(self) -> int:
         """How many answers are remembered."""
@@ -75,6 +87,7 @@ class Engine:
             memo = self._memos[key] = _Memo(key)
         if self._asked is None:
             memo.is_root = True
+            self._settle()
         else:
             self._asked[memo] = None
         if memo.state != _FRESH:
@@ -86,12 +99,7 @@ class Engine:
         memo = self._memos.get((ask.__wrapped__, arguments))  # type: ignore[attr-defined]
         if memo is None:
             return
-        pending = [memo]
-        while pending:
-            suspect = pending.pop()
-            if suspect.state == _FRESH:
-                suspect.state, suspect.checked = _SUSPECT, self.revision
-                pending += suspect.users
+        self._suspect([memo], self.revision)
         memo.state = _STALE
 
     @contextmanager
@@ -112,6 +120,26 @@ class Engine:
             yield self._log
         finally:
             self._log = None
+
+    def _suspect(self, pending: list[_Memo], last_right: int) -> None:
+        while pending:
+            memo = pending.pop()
+            if memo.state == _FRESH:
+                memo.state, memo.checked = _SUSPECT, last_right
+                if memo.key[0] in _FIREWALLS:
+                    self._unsettled.append(memo)
+                else:
+                    pending += memo.users
+
+    def _settle(self) -> None:
+        while self._unsettled:
+            memo = self._unsettled.pop()
+            try:
+                if memo.users:
+                    self._refresh(memo)
+            finally:
+                if memo.state != _FRESH or memo.changed > memo.checked:
+                    self._suspect(list(memo.users), memo.checked)
 
     def _refresh(self, memo: _Memo) -> None:
         if memo.state == _RUNNING:

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from esque.query import Cancelled, Engine, query
+from esque.query import Cancelled, Engine, firewall, query
 from esque.stack import with_big_stack
 
 
@@ -37,6 +37,16 @@ def chosen(sheet):
 @query
 def followed(sheet):
     return parity(sheet, cell(sheet, "pointer"))
+
+
+@firewall
+def is_big(sheet):
+    return cell(sheet, "switch") > 10
+
+
+@query
+def guarded(sheet):
+    return cell(sheet, "odd" if is_big(sheet) else "even")
 
 
 @query
@@ -81,6 +91,26 @@ def test_cancelling_at_any_point_leaves_the_engine_right(steps):
         chosen(sheet)
     sheet.should_cancel = None
     assert chosen(sheet) == "b"
+
+
+@pytest.mark.parametrize("steps", [0, 1, 2, None])
+def test_a_firewall_passes_on_only_a_new_answer_even_if_cancelled(steps):
+    sheet = Sheet(switch=1, odd="a", even="b")
+    assert guarded(sheet) == "b"
+    sheet.put("switch", 2)
+    with sheet.recording() as log:
+        assert guarded(sheet) == "b"
+    assert [name for name, *_ in log] == ["cell", "is_big"]
+    sheet.put("switch", 11)
+    sheet.put("even", "b")
+    if steps is not None:
+        sheet.should_cancel = iter([False] * steps + [True]).__next__
+        with pytest.raises(Cancelled):
+            guarded(sheet)
+        sheet.should_cancel = None
+    assert guarded(sheet) == "a"
+    sheet.put("switch", 3)
+    assert guarded(sheet) == "b"
 
 
 def test_what_is_no_longer_used_is_forgotten():

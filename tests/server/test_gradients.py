@@ -57,6 +57,13 @@ async def test_a_long_gradient_is_cut_but_keeps_its_reverse_pass(editor):
     assert "# Reverse pass" in shown and "Open the whole gradient" in shown
 
 
+async def test_a_hover_does_not_differentiate_a_huge_program(editor):
+    lets = "".join(f"let a{n + 1} = a{n} * a0\n" for n in range(1500))
+    document = editor.open(f"@grad(a0) fn d(a0: f32) -> f32 {{\n{lets}a1500 }}")
+    assert "too large" in await document.hover("@grad")
+    assert "`a7` carries a gradient in `d`" in await document.hover("a7 =")
+
+
 async def test_the_document_is_what_the_command_prints(editor):
     editor.write("model.esq", EXAMPLE)
     document = editor.open(EXAMPLE)

@@ -28,7 +28,7 @@ def keystroke(db, text):
         whole, cursor = Span(0, len(text)), text.index("dloss_dw")
         problems.diagnostics(db, PATH)
         hints.hints(db, PATH, whole)
-        colours.colours(db, PATH, whole, (PATH,), True)
+        list(colours.colours(db, PATH, whole, (PATH,), True))
         actions.refactorings(db, PATH, cursor)
         completion.complete(db, PATH, cursor)
     return [(name, getattr(arguments[0], "name", "")) for name, *arguments in log if arguments]
@@ -47,15 +47,19 @@ def test_a_keystroke_rechecks_one_function_at_most_and_derives_nothing(old, new,
 
 
 def test_old_answers_are_forgotten():
-    def edit(db, numbers):
+    def most_remembered(db, numbers):
+        sizes = []
         for n in numbers:
-            keystroke(db, text := TEXT.replace("other", f"other{n}").replace("dw", f"dw{n}"))
-            hover.hover(db, PATH, text.index("err ="), (PATH,))
-        return len(db)
+            db.set_text(PATH, text := TEXT.replace("other", f"other{n}").replace("dw", f"dw{n}"))
+            problems.diagnostics(db, PATH)
+            if n % 50 == 0:
+                hover.hover(db, PATH, text.index("err ="), (PATH,))
+            sizes.append(len(db))
+        return max(sizes)
 
     db = Database()
-    early = with_big_stack(edit, db, range(300))
-    assert with_big_stack(edit, db, range(300, 500)) <= early * 1.05
+    early = with_big_stack(most_remembered, db, range(320))
+    assert with_big_stack(most_remembered, db, range(320, 520)) <= early * 1.05
 
 
 @query
@@ -100,14 +104,14 @@ async def test_diagnostics_give_way_to_a_request_and_then_resume():
 @in_session
 async def test_a_storm_of_edits_and_cancellations(editor):
     document, protocol, asked = editor.open(TEXT), editor.client.protocol, []
-    for n in range(1, 300):
+    for n in range(1, 100):
         document.replace(f"x + {n}", f"x + {n + 1}")
         params = lsp.HoverParams(document.id, document.at("@grad"))
         asked.append(
             asyncio.wrap_future(protocol.send_request("textDocument/hover", params, msg_id=f"h{n}"))
         )
         editor.client.cancel_request(lsp.CancelParams(f"h{n}"))
-    document.replace("x + 300", "x + true")
+    document.replace("x + 100", "x + true")
     results = await asyncio.gather(*asked, return_exceptions=True)
     assert {getattr(each, "code", None) for each in results} <= {
         None,

@@ -13,7 +13,7 @@ from esque.check.rules import rules, rules_in
 from esque.check.sources import Sources, heads, is_prelude, parsed
 from esque.check.types import Fn, Ref, TypeParam
 from esque.dims import Dim
-from esque.query import query
+from esque.query import firewall, query
 from esque.scalars import Scalar
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Fix, Note
@@ -51,7 +51,7 @@ def _sites(db: Sources, ref: Ref) -> list[tuple[Site, Edge]]:
     return [(site, _edge(db, ref, site, position)) for position, site in enumerate(sites)]
 
 
-@query
+@firewall
 def edges(db: Sources, ref: Ref) -> tuple[Edge, ...]:
     """The prelude is trusted, so its bodies are not looked into."""
     if is_prelude(ref.module):

@@ -60,14 +60,19 @@ def _placed(db: Sources, home: Declaration, found: Diagnostic) -> Diagnostic:
 def _unplaced(db: Sources, path: str) -> tuple[tuple[Ref, Diagnostic], ...]:
     found = list(_repeats(db, path))
     errors = len(found)
-    for ref, _ in heads(db, path):
-        for each in problems(db, ref):
+    for batch in sources.batches(db, path):
+        for ref, each in _of_batch(db, batch):
             found.append((ref, each))
             errors += each.is_error
         if errors > MAX_DIAGNOSTICS:
             return tuple(found)
     too_much = excess(db, path)
     return (*found, too_much) if too_much else tuple(found)
+
+
+@query
+def _of_batch(db: Sources, refs: tuple[Ref, ...]) -> list[tuple[Ref, Diagnostic]]:
+    return [(ref, each) for ref in refs for each in problems(db, ref)]
 
 
 @query

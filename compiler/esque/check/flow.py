@@ -109,7 +109,7 @@ class Flow:
     def _carries(self, type: Type) -> bool:
         if isinstance(type, Scalar):
             return type.is_float
-        return isinstance(type, Fn) or _may_hold_floats(self.db, type)
+        return isinstance(type, Fn) or may_hold_floats(self.db, type)
 
     def _cut(self, node: ast.Node) -> Cut | None:
         if isinstance(node, tree.Builtin) and node.name in _FLAT:
@@ -135,7 +135,7 @@ class Flow:
         return own is None or own != group(db, callee)[0]
 
 
-def _may_hold_floats(db: Sources, type: Type) -> bool:
+def may_hold_floats(db: Sources, type: Type) -> bool:
     generic = (part for part in parts(type) if isinstance(part, TypeParam))
     return is_differentiable(db, type) or any(part.bound != "Integer" for part in generic)
 

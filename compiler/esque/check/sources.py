@@ -15,6 +15,7 @@ from esque_syntax.source import Source, decode
 
 PRELUDE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "prelude")
 
+_BATCH = 32
 _IN_MEMORY = re.compile(r"<|[A-Za-z][\w+.-]+:")
 
 
@@ -95,6 +96,13 @@ def declarations(db: Sources, path: str) -> tuple[Declaration, ...]:
 @query
 def heads(db: Sources, path: str) -> tuple[tuple[Ref, Head | None], ...]:
     return db._file(path).heads
+
+
+@query
+def batches(db: Sources, path: str) -> tuple[tuple[Ref, ...], ...]:
+    """A file's declarations in runs, so that gathering from them all again need not ask each."""
+    refs = [ref for ref, _ in heads(db, path)]
+    return tuple(tuple(refs[start : start + _BATCH]) for start in range(0, len(refs), _BATCH))
 
 
 @query

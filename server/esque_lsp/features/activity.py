@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from esque.check import names, tree
 from esque.check.builtins import TRANSFORMS, Builtin
-from esque.check.flow import Flow
+from esque.check.flow import Flow, may_hold_floats
 from esque.check.functions import checked
 from esque.check.graphs import reachable
 from esque.check.sources import heads, is_prelude, parsed
-from esque.check.types import Fn, Ref, Symbol, Type, TypeParam, parts
+from esque.check.types import Fn, Ref, Symbol
 from esque.database import Database
 from esque.query import query
 from esque_lsp.features.derivatives import derivative_attributes
@@ -103,11 +103,6 @@ def carriers(db: Database, paths: tuple[str, ...], ref: Ref) -> set[Symbol]:
     return {symbol for visit, _ in found for symbol in activity(db, visit).carries}
 
 
-def holds_floats(db: Database, type: Type) -> bool:
-    generic = (part for part in parts(type) if isinstance(part, TypeParam))
-    return db.is_differentiable(type) or any(part.bound != "Integer" for part in generic)
-
-
 class _Graph:
     """The checker's flow, as edges between expressions and variables, and into lambdas."""
 
@@ -128,7 +123,7 @@ class _Graph:
 
     def _link(self, user: Hashable, *operands: Hashable) -> None:
         type = self._types.get(user) if isinstance(user, Symbol) else None
-        if type is None or isinstance(type, Fn) or holds_floats(self.db, type):
+        if type is None or isinstance(type, Fn) or may_hold_floats(self.db, type):
             self.operands[user] += operands
             for operand in operands:
                 self.users[operand].append(user)

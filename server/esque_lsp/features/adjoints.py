@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from esque.check.facts import Binding
-from esque.check.flow import Flow
+from esque.check.flow import Flow, may_hold_floats
 from esque.check.spelling import listed
 from esque.check.traits import is_aggregate
 from esque.check.types import Fn, Ref, show
 from esque.database import Database
 from esque_lsp.features import views
-from esque_lsp.features.activity import Visit, activity, holds_floats, visits
+from esque_lsp.features.activity import Visit, activity, visits
 from esque_lsp.features.cursor import Cursor, contains, enclosing, width
 from esque_lsp.features.prose import Code, Link, Part
 from esque_lsp.features.views import View
@@ -22,6 +24,7 @@ from esque_syntax.source import Span
 
 _MOST_DERIVATIVES = 2
 _MOST_LINES = 8
+_MOST_USES = 50
 _ASSIGNED = re.compile(r"\s*(?:let (?:mut )?)?(\([^()]*\)|\w+)[^=#{]*?=(?![=>])")
 
 
@@ -65,7 +68,7 @@ def reveal(db: Database, paths: tuple[str, ...], cursor: Cursor) -> Reveal | Non
 
 
 def _why_not(db: Database, found: list[tuple[Visit, Ref]], binding: Binding) -> str:
-    if not holds_floats(db, binding.type):
+    if not may_hold_floats(db, binding.type):
         return f"`{show(binding.type)}` holds no floats"
     ref = found[0][0].ref
     if any(binding.symbol in activity(db, visit).varies for visit, _ in found):
@@ -85,7 +88,7 @@ def _why_not(db: Database, found: list[tuple[Visit, Ref]], binding: Binding) -> 
 
 
 def _computation(db: Database, root: Ref, cursor: Cursor, binding: Binding) -> Iterator[Part]:
-    if views.obstacle(db, root):
+    if views.obstacle(db, root) or views.is_slow(db, root):
         yield f"`{binding.name}` carries a gradient in `{root.name}`."
         return
     gradient = _Gradient(db, root, cursor)
@@ -120,8 +123,8 @@ class _Gradient:
     def of_variable(self, binding: Binding) -> tuple[Binding, list[int]]:
         """An adjoint that is passed on unchanged has no line, so this follows it to its source."""
         pending, seen = [binding], {binding}
-        for each in pending:
-            uses = self._uses(each)
+        for each in islice(pending, _MOST_USES):
+            uses = self._uses.get(each, [])[:_MOST_USES]
             lines = self._assigning(each, uses) or [n for use in uses for n in self.around(use)]
             if lines:
                 return each, sorted(set(lines))
@@ -144,9 +147,13 @@ class _Gradient:
             return inside or next(filter(None, named), [])
         return sorted({line for line, _ in self.spans})
 
-    def _uses(self, binding: Binding) -> list[Span]:
-        references = self.cursor.facts.references.items()
-        return [span for span, target in references if target is binding and span != binding.span]
+    @cached_property
+    def _uses(self) -> dict[Binding, list[Span]]:
+        found: dict[Binding, list[Span]] = {}
+        for span, target in self.cursor.facts.references.items():
+            if isinstance(target, Binding) and span != target.span:
+                found.setdefault(target, []).append(span)
+        return found
 
     def _assigning(self, binding: Binding, uses: list[Span]) -> list[int]:
         """The lines that set `d_NAME`. A struct's or a tuple's adjoint has a name for each leaf."""

@@ -49,9 +49,9 @@ class Token(NamedTuple):
 
 def colours(
     db: Database, path: str, span: Span, users: tuple[str, ...], lexical: bool
-) -> list[Token]:
+) -> Iterator[Token]:
     """In order. `lexical` adds keywords, literals and comments, for editors with no grammar."""
-    text, found = text_of(db, path), list[Token]()
+    text = text_of(db, path)
     declarations = declarations_in(db, path, span)
     before = db.declaration_at(
         path, (declarations[0].span.start if declarations else span.start) - 1
@@ -62,11 +62,10 @@ def colours(
             raise Cancelled
         names = list(_names(db, declaration, carriers(db, users, declaration.ref)))
         words = _words(text, Span(done, declaration.span.end)) if lexical else ()
-        found += _without_overlaps([*names, *words])
+        yield from _without_overlaps([*names, *words])
         done = declaration.span.end
     if lexical and done < span.end:
-        found += sorted(_words(text, Span(done, span.end)))
-    return found
+        yield from sorted(_words(text, Span(done, span.end)))
 
 
 def _without_overlaps(tokens: list[Token]) -> Iterator[Token]:

@@ -90,6 +90,8 @@ def _derivative(db: Database, ref: Ref, most_lines: int) -> list[Part]:
     parts: list[Part] = [Code(heading(db, item)), documentation(db, item)]
     if why := views.obstacle(db, ref):
         return [*parts, f"The gradient cannot be shown, because {why}."]
+    if views.is_slow(db, ref):
+        return [*parts, "This gradient is too large to make on hover. Use Show gradient."]
     printed = views.gradient(db, ref)
     lines = printed.text.rstrip("\n").split("\n")
     own = next(iter(printed.functions.values()))

@@ -8,7 +8,7 @@ from esque.check.diagnose import problems
 from esque.check.facts import Binding, Module
 from esque.check.functions import checked
 from esque.check.outline import RULES
-from esque.check.sources import heads, parsed
+from esque.check.sources import batches, heads, parsed
 from esque.check.types import Ref
 from esque.database import Database
 from esque.query import query
@@ -35,16 +35,27 @@ def diagnostics(db: Database, path: str, with_unused: bool = True) -> list[Diagn
 
 @query
 def _unused_names(db: Database, path: str) -> list[tuple[Ref, Span, str]]:
-    found, modules = [], set[str]()
-    for ref, _ in heads(db, path):
-        unused, used = _usage(db, ref)
-        found += [(ref, span, name) for span, name in unused]
-        modules |= used
-    for ref, head in heads(db, path):
-        if head and head.kind == "import" and head.name not in modules and not problems(db, ref):
-            node = parsed(db, ref).node
-            found += [(ref, node.name.span, head.name)] if node else []
+    usages = [_batch_usage(db, batch) for batch in batches(db, path)]
+    found = [each for unused, _ in usages for each in unused]
+    for ref in imports_of(db, path):
+        node = parsed(db, ref).node
+        if node and not problems(db, ref) and all(ref.name not in used for _, used in usages):
+            found.append((ref, node.name.span, ref.name))
     return found
+
+
+@query
+def imports_of(db: Database, path: str) -> list[Ref]:
+    return [ref for ref, head in heads(db, path) if head and head.kind == "import"]
+
+
+@query
+def _batch_usage(
+    db: Database, refs: tuple[Ref, ...]
+) -> tuple[list[tuple[Ref, Span, str]], frozenset[str]]:
+    usages = {ref: _usage(db, ref) for ref in refs}
+    unused = [(ref, span, name) for ref in refs for span, name in usages[ref][0]]
+    return unused, frozenset(name for _, modules in usages.values() for name in modules)
 
 
 @query

@@ -14,6 +14,7 @@ from esque.check.sources import is_prelude
 from esque.check.types import Fn, Ref
 from esque.database import Database
 from esque_lsp.features.cursor import Place
+from esque_lsp.features.problems import imports_of
 from esque_syntax.diagnostics import Diagnostic
 from esque_syntax.source import Span
 
@@ -36,6 +37,7 @@ STAGES = {
     "assembly": Stage("assembly", ".s", "#"),
 }
 _MOST_ERRORS = 5
+_QUICK_CHARACTERS = 20_000
 
 
 class View(NamedTuple):
@@ -89,18 +91,21 @@ def obstacle(db: Database, ref: Ref) -> str:
     """Why a function cannot be compiled, if it cannot. Errors in unrelated code do not count."""
     if db.names(ref.module).get(ref.name) != Item("function", ref):
         return f"there is no function `{ref.name}`"
-    imports = (
-        declaration.ref
-        for module in db.modules(ref.module)
-        for declaration in db.declarations(module)
-        if (head := declaration.parsed.head) and head.kind == "import"
-    )
-    needed = reachable([db.declaration(ref).ref, *imports], lambda each: _needs(db, each))
-    if any(found.is_error for each in needed for found in problems(db, each)):
+    imports = [each for module in db.modules(ref.module) for each in imports_of(db, module)]
+    if any(
+        found.is_error for each in [*_needed(db, ref), *imports] for found in problems(db, each)
+    ):
         return "the source has errors"
     if any(isinstance(param.type, Fn) for param in db.signature(ref).params):
         return f"`{ref.name}` takes a function, so it is compiled only with its callers"
     return ""
+
+
+def is_slow(db: Database, ref: Ref) -> bool:
+    """Whether differentiating would hold up other answers for too long to do it unasked."""
+    return (
+        sum(len(db.declaration(each).parsed.text) for each in _needed(db, ref)) > _QUICK_CHARACTERS
+    )
 
 
 def place_of(db: Database, origin: Origin) -> Place | None:
@@ -116,6 +121,11 @@ def source_of_line(db: Database, view: View, line: int) -> Place | None:
     """The expression that a line of a gradient came from."""
     origins = render(db, view).origins
     return place_of(db, origins[line][0]) if line < len(origins) and origins[line] else None
+
+
+def _needed(db: Database, ref: Ref) -> list[Ref]:
+    """A declaration, and all of the user's that it leads to."""
+    return list(reachable([db.declaration(ref).ref], lambda each: _needs(db, each)))
 
 
 def _needs(db: Database, ref: Ref) -> Iterator[Ref]:

@@ -11,6 +11,7 @@ from lsprotocol import types as lsp
 
 from esque.query import Cancelled
 from esque_lsp.features import problems
+from esque_lsp.features.activity import visits
 from esque_lsp.features.cursor import Place
 from esque_lsp.features.runnables import Snapshot, snapshot
 from esque_lsp.shell.session import Session
@@ -119,6 +120,7 @@ class Follower:
         await asyncio.sleep(_PAUSE_SECONDS)
         # Once the shelf has a view's new text, the editor must hear of it.
         await asyncio.shield(self._refresh())
+        await self._server.ask(_prepare_for_hovers, Priority.IDLE)
 
     async def _refresh(self) -> None:
         server = self._server
@@ -144,7 +146,7 @@ class Follower:
         for path, view in opened.items():
             if shelf.is_file(path):
                 shelf.write(view)
-            elif shelf.text(view) != session.documents[path].text.replace("\r\n", "\n"):
+            elif shelf.text(view) != session.documents[path].source.text.replace("\r\n", "\n"):
                 uris.append(session.documents[path].uri)
         for view in shelf.given.keys() - opened.values():
             del shelf.given[view]
@@ -160,6 +162,11 @@ class Follower:
             server.spawn(server.workspace_semantic_tokens_refresh_async(None))
         if with_lenses and can("workspace.code_lens.refresh_support"):
             server.spawn(server.workspace_code_lens_refresh_async(None))
+
+
+def _prepare_for_hovers(session: Session) -> None:
+    for path in session.sources()[:1]:
+        visits(session.db, session.users(path))
 
 
 def to_lsp(session: Session, found: Diagnostic) -> lsp.Diagnostic:

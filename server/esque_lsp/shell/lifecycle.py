@@ -67,11 +67,13 @@ def did_open(server: Server, params: lsp.DidOpenTextDocumentParams) -> None:
 
 @routes.on(lsp.TEXT_DOCUMENT_DID_CHANGE)
 def did_change(server: Server, params: lsp.DidChangeTextDocumentParams) -> None:
+    server.versions[params.text_document.uri] = params.text_document.version
     server.tell(lambda session: session.change(params))
 
 
 @routes.on(lsp.TEXT_DOCUMENT_DID_CLOSE)
 def did_close(server: Server, params: lsp.DidCloseTextDocumentParams) -> None:
+    server.versions.pop(params.text_document.uri, None)
     server.tell(lambda session: session.close(params.text_document.uri))
 
 

@@ -13,6 +13,20 @@ _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32
 BOM = "\ufeff"
 
 
+def edited(source: Source, span: Span, new: str) -> Source:
+    """After a replacement. Only the lines around it are searched for their endings again."""
+    text, starts = source.text[: span.start] + new + source.text[span.end :], source.line_starts
+    # A line more on each side, since the edit may join or part a CR and an LF.
+    first = max(0, source.position(span.start)[0] - 1)
+    after = source.position(span.end)[0] + 2
+    shift = len(text) - len(source.text)
+    stop = starts[after] + shift if after < len(starts) else len(text)
+    found = [end.end() for end in LINE_END.finditer(text, starts[first], stop)]
+    result = Source(source.name, text)
+    result.line_starts = [*starts[: first + 1], *found, *[s + shift for s in starts[after + 1 :]]]
+    return result
+
+
 class Positions:
     """`has_bom` says that the editor's text starts with a mark that the source does not have."""
 

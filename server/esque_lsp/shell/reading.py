@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 from lsprotocol import types as lsp
@@ -246,7 +247,7 @@ def on_selections(session: Session, params: lsp.SelectionRangeParams) -> list[ls
 @routes.question(lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE, _LEGEND, Priority.IDLE)
 def on_colours(
     session: Session, params: lsp.SemanticTokensParams | lsp.SemanticTokensRangeParams
-) -> lsp.SemanticTokens:
+) -> SimpleNamespace:
     positions = session.positions(path := session.path(params.text_document.uri))
     span = Span(0, len(positions.source.text))
     if isinstance(params, lsp.SemanticTokensRangeParams):
@@ -261,7 +262,7 @@ def on_colours(
             step = column - last_column if line == last_line else column
             data += (line - last_line, step, length, numbers[token.type], token.modifiers)
             last_line, last_column = line, column
-    return lsp.SemanticTokens(data)
+    return SimpleNamespace(data=data)  # pygls would convert each number of a `SemanticTokens`
 
 
 @routes.question(lsp.WORKSPACE_TEXT_DOCUMENT_CONTENT)

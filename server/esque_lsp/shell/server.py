@@ -47,14 +47,13 @@ class Server(LanguageServer):
         self.session = Session()
         self.worker = Worker(self.session.db)
         self.follower = Follower(self)
-        self.changes = 0
+        self.versions: dict[str, int] = {}  # by URI; the session's may lag behind
         self.is_shut_down = False
         self.on_exit: set[Callable[[], object]] = {self.session.shelf.remove_files}
         self._tasks: set[asyncio.Future[Any]] = set()
 
     def tell(self, change: Callable[[Session], object]) -> None:
         """Changes the session, after the requests that have come so far."""
-        self.changes += 1
         self.worker.tell(lambda: change(self.session))
         self.follower.wake()
 
@@ -116,10 +115,12 @@ class Routes:
 
         def add(handler: F) -> F:
             async def ask(server: Server, params: Any) -> Any:
-                changes = server.changes
+                # Only a request that waits can be overtaken by a change to its document.
+                uri = "" if priority == Priority.REQUEST else params.text_document.uri
+                version = server.versions.get(uri)
 
                 def answer(session: Session) -> Any:
-                    if priority != Priority.REQUEST and server.changes != changes:
+                    if server.versions.get(uri) != version:
                         raise exceptions.JsonRpcContentModified
                     return handler(session, params)
 

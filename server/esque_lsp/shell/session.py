@@ -14,7 +14,7 @@ from esque.database import Database
 from esque_lsp.features import prose
 from esque_lsp.features.cursor import Place
 from esque_lsp.shell.client import Client
-from esque_lsp.shell.positions import BOM, Positions
+from esque_lsp.shell.positions import BOM, Positions, edited
 from esque_lsp.shell.shelf import Shelf
 from esque_lsp.shell.uris import path_of, uri_of
 from esque_syntax.diagnostics import Edit
@@ -27,7 +27,7 @@ _NOT_SOURCES = ("node_modules", "__pycache__")
 class Document:
     uri: str  # as the editor spells it
     version: int
-    text: str
+    source: Source
 
 
 class Session:
@@ -43,7 +43,7 @@ class Session:
 
     def open(self, item: lsp.TextDocumentItem) -> None:
         path = path_of(item.uri)
-        self.documents[path] = Document(item.uri, item.version, item.text)
+        self.documents[path] = Document(item.uri, item.version, Source(path, item.text))
         self._changed.add(path)
 
     def change(self, params: lsp.DidChangeTextDocumentParams) -> None:
@@ -52,11 +52,11 @@ class Session:
             return
         self.documents[path] = document
         for change in params.content_changes:
-            text, new = document.text, change.text
             if isinstance(change, lsp.TextDocumentContentChangePartial):
-                span = Positions(Source(path, text), self.client.encoding).span(change.range)
-                new = text[: span.start] + new + text[span.end :]
-            document.text = new
+                span = Positions(document.source, self.client.encoding).span(change.range)
+                document.source = edited(document.source, span, change.text)
+            else:
+                document.source = Source(path, change.text)
         document.version = params.text_document.version
         self._changed.add(path)
 
@@ -70,7 +70,7 @@ class Session:
         """Call this before any question, so that a run of keystrokes costs one update."""
         while self._changed:
             document = self.documents.get(path := self._changed.pop())
-            self.db.set_text(path, document.text if document else None)
+            self.db.set_text(path, document.source.text if document else None)
 
     def reload_imports(self) -> bool:
         """Notices changes on disk that no watcher reports. Returns whether there were any."""
@@ -127,8 +127,10 @@ class Session:
 
     def positions(self, path: str) -> Positions:
         document = self.documents.get(path)
-        has_bom = document is not None and document.text.startswith(BOM)
-        return Positions(self.db.source(path) or Source(path, ""), self.client.encoding, has_bom)
+        has_bom = document is not None and document.source.text.startswith(BOM)
+        # The editor's copy has its lines indexed already.
+        source = document.source if document and not has_bom else self.db.source(path)
+        return Positions(source or Source(path, ""), self.client.encoding, has_bom)
 
     def uri(self, path: str) -> str:
         document = self.documents.get(path)
