@@ -1,7 +1,9 @@
 """The size of the optimised program stays in proportion to the source."""
 
 from esque.ceir.control import Call
+from esque.optimize import unfold_recursion
 from support.loop_form import Optimized
+from support.programs import Program
 
 
 def doubling(levels):
@@ -28,3 +30,28 @@ def test_hints_are_followed():
     assert Optimized(source.format("", long)).count(Call) == 2
     assert Optimized(source.format("@inline", long)).count(Call) == 0
     assert Optimized(source.format("@noinline", "x * x")).count(Call) == 2
+
+
+HALVES = """
+fn halves[N](x: f64[N]) -> f64[N] {
+    if N < 2 { return x }
+    let (low, high) = (halves(x[0..N / 2]), halves(x[N / 2..N]))
+    concat(sin(high), low .* +/high)
+}
+@grad(x) fn f[N](x: f64[N]) -> f64[N] = +/(halves(x) .* x)
+"""
+
+
+def test_a_branching_recursion_gets_a_straight_base_case():
+    program = Program(text=HALVES)
+    assert unfold_recursion([program.lowered("f")])
+    f = Optimized(HALVES)
+    for size in (0, 1, 4, 5, 8, 17):
+        f.check(f.arguments([size]))
+
+
+def test_a_recursion_that_does_not_end_by_its_size_is_left_alone():
+    program = Program(
+        text="fn f[N](x: f64[N]) -> f64 = if x[0] > 0.0 { 0.0 } else { f(x[1..N]) + f(x[1..N]) }"
+    )
+    assert unfold_recursion([program.lowered("f")]) is None

@@ -13,6 +13,7 @@ from esque.ceir.walk import Effects, call_groups, is_recursive, reachable
 from esque.optimize.expansion.bounds import HoistChecks
 from esque.optimize.expansion.expand import Expand
 from esque.optimize.expansion.inline import inline_calls
+from esque.optimize.expansion.unfold import unfold_recursion
 from esque.optimize.loops.fuse import Fuse
 from esque.optimize.loops.hoist import Hoist
 from esque.optimize.loops.interchange import Interchange
@@ -36,6 +37,8 @@ from esque.optimize.vectors.peel import Peel
 from esque.optimize.vectors.schedule import schedule
 from esque.optimize.vectors.transposes import Transposes
 from esque.simplify import prune
+
+__all__ = ["Options", "optimize", "unfold_recursion"]
 
 PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Expand.run,
