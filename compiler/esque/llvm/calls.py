@@ -147,6 +147,7 @@ def define_entry(program: Program, function: Function) -> str:
     """
     e = Emitter(program, function.name, function.origin, has_caller=False)
     code, body, frame = e.code, function.body, ptr("%frame")
+    e.last_of_call = body.instrs[-1] if body.instrs else None
     slots = [code.offset(frame, 8 * len(body.params) + 16 * k) for k in range(len(body.results))]
     outputs = [
         (result, code.load("ptr", slot))

@@ -54,6 +54,7 @@ class Emitter:
         self.module = program.module
         self.symbol = program.module.symbol(name)
         self.has_caller = has_caller
+        self.last_of_call: Instr | None = None  # in an entry, the last instruction to run
         self.depth = 0  # how many loops are around the instruction at hand; recursion counts as two
         self.is_shared_out = False  # whether this is already one thread's part of a loop
         self.code = Code()
@@ -172,6 +173,7 @@ class Emitter:
                 self.move_to(instr.origin if is_users(instr.origin) else around)
                 with owners.step(owners.usage.reads(instr), instr.results):
                     self._emit(instr)
+                    self.heap.is_ending |= instr is self.last_of_call
             self.move_to(around)
             with owners.step(references(block.results)):
                 for atom, address in outputs:

@@ -31,6 +31,8 @@ class Heap:
     def __init__(self, failures: Failures, sizes: Sizes) -> None:
         self.module, self.code, self.place = failures.module, failures.code, failures.place
         self.sizes = sizes
+        # The end of the call will free everything at once, which is quicker than walking a tree.
+        self.is_ending = False
         self.spare_slots = 32  # for brief tensors
         # Owners that are not counted. A part is shared only if it is most of its owner, so what
         # lasts for the whole call is always shared and what is fleeting is always copied.
@@ -129,7 +131,8 @@ class Heap:
         with self.code.when(
             self.code.compare("ne", ref.owner, self.fleeting) if ref.fleeting else TRUE
         ):
-            self.code.call("void", "@esque_release", CONTEXT, ref.owner)
+            routine = "@esque_release_if_audited" if self.is_ending else "@esque_release"
+            self.code.call("void", routine, CONTEXT, ref.owner)
 
     def _through(self, routine: str, ref: Ref, type: Type) -> Ref:
         code, size = self.code, self.bytes_of(type)

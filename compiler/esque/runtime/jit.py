@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p, py_object
 from dataclasses import dataclass, replace
 from functools import cache
@@ -88,8 +89,9 @@ def _compiler() -> str:
         for folder, folders, names in os.walk(package):
             folders[:] = sorted(set(folders) - {"__pycache__"})
             for path in (os.path.join(folder, name) for name in sorted(names)):
-                status = os.stat(path)
-                found.append(f"{path} {status.st_size} {status.st_mtime_ns}")
+                with suppress(FileNotFoundError):  # such as an editor's lock, a dangling link
+                    status = os.stat(path)
+                    found.append(f"{path} {status.st_size} {status.st_mtime_ns}")
     return "\n".join(found)
 
 
@@ -101,10 +103,10 @@ class Native:
 
     def call(self, args: Sequence[Value]) -> list[Value]:
         """The flat results. The arguments, shape parameters first, must have the right shapes."""
-        return self._run(args)[0]
+        return self._run(args, audit=False)[0]
 
     def usage(self, args: Sequence[Value]) -> Usage:
-        return self._run(args)[1]
+        return self._run(args, audit=True)[1]
 
     def fast_call(self, fallback: _Callable, class_of: _ClassOf | None = None) -> _Callable | None:
         """A function of the signature's own arguments, unless their types are too intricate.
@@ -132,7 +134,7 @@ class Native:
         function: _Callable = _routines().new_function(ctypes.addressof(method), held, None)
         return function
 
-    def _run(self, args: Sequence[Value]) -> tuple[list[Value], Usage]:
+    def _run(self, args: Sequence[Value], audit: bool) -> tuple[list[Value], Usage]:
         entry, writer, routines = self.entry, Writer(), _routines()
         sizes = dict(zip(entry.params, args, strict=True))
         with np.errstate(over="ignore"):
@@ -151,10 +153,12 @@ class Native:
         if not context:
             raise MemoryError
         try:
+            if audit:
+                routines.audit(context)
             routines.run(context, self._call.entry, frame, self._call.margin, self._call.place)
             results = self._results(ctypes.addressof(frame) + 8 * len(slots), buffers, sizes)
             for k, type in enumerate(entry.result_types):
-                if holds_enums(type):
+                if audit and holds_enums(type):
                     _release(context, frame[len(slots) + 2 * k + 1])
             return results, Usage(*(c_int64 * 3).from_address(context + _COUNTERS_OFFSET))
         finally:
@@ -199,6 +203,7 @@ def _routines() -> SimpleNamespace:
     return SimpleNamespace(
         open=function(c_void_p)(library["esque_open"]),
         close=function(None, c_void_p)(library["esque_close"]),
+        audit=function(None, c_void_p)(library["esque_audit"]),
         run=run(library["esque_python_run"]),
         new_function=new_function(("PyCFunction_NewEx", ctypes.pythonapi)),
     )

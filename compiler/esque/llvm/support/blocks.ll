@@ -181,6 +181,17 @@ done:
   ret void
 }
 
+define void @esque_release_if_audited(ptr %context, ptr %block) nounwind {
+  %audit_at = getelementptr %Context, ptr %context, i32 0, i32 25
+  %is_audited = load i1, ptr %audit_at
+  br i1 %is_audited, label %release, label %done
+release:
+  call void @esque_release(ptr %context, ptr %block)
+  br label %done
+done:
+  ret void
+}
+
 define void @esque_release_all(ptr %context, ptr %blocks, i64 %count) nounwind {
 start:
   br label %test

@@ -30,7 +30,8 @@
   [4096 x i8],  ; 21 the error's message
   i64,          ; 22 the margin that `esque_run` was given
   i64,          ; 23 the size of the large stack
-  i64           ; 24 bytes to keep in free large blocks, beyond the usual 256 MiB
+  i64,          ; 24 bytes to keep in free large blocks, beyond the usual 256 MiB
+  i1            ; 25 whether leaks are being looked for
 }
 
 ; The enum nodes that were read from a Python call's arguments: the latest, and their total size.

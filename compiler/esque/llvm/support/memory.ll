@@ -130,11 +130,20 @@ done:
   ret void
 }
 
+; Has the call release every block, so that what is left in use was leaked.
+define void @esque_audit(ptr %context) nounwind {
+  %audit_at = getelementptr %Context, ptr %context, i32 0, i32 25
+  store i1 true, ptr %audit_at
+  ret void
+}
+
 ; Frees every block, whatever its count, and zeroes the counters.
 define void @esque_free_all(ptr %context) nounwind {
 start:
   %peak_at = getelementptr %Context, ptr %context, i32 0, i32 4
   %peak = load i64, ptr %peak_at
+  %audit_at = getelementptr %Context, ptr %context, i32 0, i32 25
+  store i1 false, ptr %audit_at
   %counters = getelementptr %Context, ptr %context, i32 0, i32 2
   call void @llvm.memset(ptr %counters, i8 0, i64 40, i1 false)
   %small_lists = getelementptr %Context, ptr %context, i32 0, i32 19
