@@ -34,9 +34,6 @@ from esque.dims import Dim, product
 from esque.scalars import F64, I64
 from esque.simplify import prune
 
-# A segment this small stays in the cache between its replay and its reverse.
-_CACHE_BYTES = 256 << 10
-
 
 def checkpoint_loops(block: Block, budget: int) -> Block:
     """`block`, with checkpoints for each loop whose saved values might pass `budget` bytes."""
@@ -193,16 +190,10 @@ class _Segments:
             c.one(Convert(F64), size(dim))
             for dim in (self.steps, _bytes(private, 1), _bytes(self.initial))
         )
-        all_states = c.apply("mul", steps, per_state)
-        # The first needs the least memory; the second is faster, while its checkpoints fit.
-        balanced = c.apply("sqrt", c.apply("div", all_states, per_step))
-        cached = c.apply(
-            "max", c.apply("div", _CACHE_BYTES, per_step), c.apply("div", all_states, budget / 4)
-        )
+        # This length gives the checkpoints and one segment equal room, and the least in all.
+        balanced = c.apply("sqrt", c.apply("div", c.apply("mul", steps, per_state), per_step))
         fits = c.apply("le", c.apply("mul", steps, per_step), budget)
-        length = c.apply(
-            "select", fits, steps, c.apply("min", c.apply("min", balanced, cached), steps)
-        )
+        length = c.apply("select", fits, steps, c.apply("min", balanced, steps))
         return c.apply("max", c.one(Convert(I64), length), 1)
 
     def _bound(self, segment: Extent) -> Atom:

@@ -106,4 +106,6 @@ def is_dear(instr: Instr) -> bool:
     """Whether its results cost clearly more to compute again than to store."""
     if isinstance(instr.op, Elementwise):
         return instr.op.name in _TRANSCENDENTAL
-    return bool(instr.blocks) or isinstance(instr.op, Call | MatMul | Reduce)
+    if isinstance(instr.op, Call):
+        return any(isinstance(i.op, Call) or is_dear(i) for i in instr.op.function.body.instrs)
+    return bool(instr.blocks) or isinstance(instr.op, MatMul | Reduce)
