@@ -11,7 +11,7 @@ from esque.unparse.document import NEWLINE, Doc, Line, join
 from esque.unparse.variables import Step
 
 _FORWARD, _TANGENTS, _REVERSE = "# Forward pass", "# Forward pass, with tangents", "# Reverse pass"
-_LAST_ALIGNED_COLUMN = 84
+_LAST_ALIGNED_COLUMN = 78
 
 
 def sections(steps: Sequence[Step]) -> list[Doc]:
