@@ -43,62 +43,92 @@ def run_in_blocks(
     states: Sequence[State],
     steps: Steps,
 ) -> list[State]:
-    (body,), code = instr.blocks, e.code
-    params = body.params[1:]
-    sums = [
-        k
-        for k, role in enumerate(op.roles)
-        if op.reassociate and role == "add" and scalar_of(params[k].type).is_float
-    ]
-    totals = [k for k in sums if not shape_of(params[k].type)]
-    tensors = [k for k in sums if k not in totals]
-    length = i64(_VECTOR_BLOCK if op.vector else _BLOCK)
-    if tensors:
-        needed = _tensor_block(e, instr, [params[k] for k in tensors])
-        if op.vector:  # a block is whole vectors
-            needed = code.binary("add", code.binary("or", needed, 63), 1)
-        length = code.extreme("smin", length, needed) if totals else needed
-    count = known(e.scalar(instr.args[1]))
+    code, sums = e.code, _Sums(e, op, instr)
+    length, count = sums.block_length(), known(e.scalar(instr.args[1]))
     is_long = count is None or count > (known(length) or 1)
     is_endless = e.module.interruptible and not _walks_a_tensor(instr)
-    if not (is_long and (sums or is_endless)):
+    if not (is_long and (sums.places or is_endless)):
         if count is None or not _is_brief(e, instr, count):
-            e.spend(code.intrinsic("smax", code.binary("sub", stop, start), i64(0)))
+            e.spend(code.extreme("smax", code.binary("sub", stop, start), i64(0)))
         return steps(start, stop, states)
 
     def block(first: Value, parts: list[Value]) -> list[Value]:
-        wide, spills = parts[: len(totals)], parts[len(totals) : len(sums)]
-        current = regroup(states, parts[len(sums) :])
+        levels, before = parts[: len(sums.places)], regroup(states, parts[len(sums.places) :])
         size = code.intrinsic("umin", code.binary("sub", stop, first), length)
         end = code.binary("add nuw nsw", first, size)
         e.spend(size)
-        before = list(current)
-        for k in totals:
-            current[k] = _zero(before[k], scalar_of(params[k].type))
-        after = steps(first, end, current)
-        for j, k in enumerate(totals):
-            wide[j] = code.binary("fadd", wide[j], code.cast("fpext", _scalar(after[k]), "double"))
-            after[k] = before[k]
-        if tensors:
-            spills = code.choose(
-                code.compare("slt", end, stop),
-                [
-                    lambda: [_spill(e, s, after[k], params[k]) for s, k in zip(spills, tensors)],
-                    lambda: spills,
-                ],
-            )
-        return [*wide, *spills, *flatten(after)]
+        after = steps(first, end, sums.restarted(before))
+        levels = sums.raised(levels, after, code.compare("slt", end, stop))
+        kept = [before[k] if k in sums.totals else state for k, state in enumerate(after)]
+        return [*levels, *flatten(kept)]
 
-    initial = [*(_zero(states[k], F64) for k in totals), *(NULL for _ in tensors)]
-    parts = code.loop(start, stop, [*initial, *flatten(states)], block, by=length)
-    finals = regroup(states, parts[len(sums) :])
-    for k, wide in zip(totals, parts):
-        first = _scalar(finals[k])
-        finals[k] = code.binary("fadd", first, code.cast("fptrunc", wide, lane_type(first.type)))
-    for k, spill in zip(tensors, parts[len(totals) :]):
-        with code.when(code.compare("ne", spill, NULL)):
-            _exchange(e, "@esque_merge", spill, finals[k], params[k])
-    return finals
+    parts = code.loop(start, stop, [*sums.empty(states), *flatten(states)], block, by=length)
+    return sums.merged(parts[: len(sums.places)], regroup(states, parts[len(sums.places) :]))
+
+
+class _Sums:
+    """A loop's sums. Each has a second level: an `f64`, or for a tensor a block, null at first."""
+
+    def __init__(self, e: Emitter, op: Sweep, loop: Instr) -> None:
+        self.e, self.op, self.loop, self.params = e, op, loop, loop.blocks[0].params[1:]
+        self.places = [
+            k
+            for k, role in enumerate(op.roles)
+            if op.reassociate and role == "add" and scalar_of(self.params[k].type).is_float
+        ]
+        self.totals = {k for k in self.places if not shape_of(self.params[k].type)}
+
+    def block_length(self) -> Value:
+        code, usual = self.e.code, i64(_VECTOR_BLOCK if self.op.vector else _BLOCK)
+        tensors = [self.params[k] for k in self.places if k not in self.totals]
+        if not tensors:
+            return usual
+        length = _tensor_block(self.e, self.loop, tensors)
+        if self.op.vector:  # a block is whole groups of lanes
+            length = code.binary("add", code.binary("or", length, 63), 1)
+        return code.extreme("smin", usual, length) if self.totals else length
+
+    def empty(self, states: Sequence[State]) -> list[Value]:
+        return [_zero(states[k], F64) if k in self.totals else NULL for k in self.places]
+
+    def restarted(self, states: Sequence[State]) -> list[State]:
+        return [
+            _zero(state, scalar_of(self.params[k].type)) if k in self.totals else state
+            for k, state in enumerate(states)
+        ]
+
+    def raised(self, levels: list[Value], states: Sequence[State], goes_on: Value) -> list[Value]:
+        """The second levels after a block."""
+        e, code = self.e, self.e.code
+        added = [
+            code.binary("fadd", level, code.cast("fpext", _scalar(states[k]), "double"))
+            if k in self.totals
+            else level
+            for k, level in zip(self.places, levels)
+        ]
+
+        def spill() -> list[Value]:
+            return [
+                level
+                if k in self.totals
+                else _exchange(e, "@esque_spill", level, states[k], self.params[k])
+                for k, level in zip(self.places, added)
+            ]
+
+        has_tensors = len(self.places) > len(self.totals)
+        return code.choose(goes_on, [spill, lambda: added]) if has_tensors else added
+
+    def merged(self, levels: list[Value], states: list[State]) -> list[State]:
+        code = self.e.code
+        for k, level in zip(self.places, levels):
+            if k in self.totals:
+                first = _scalar(states[k])
+                rounded = code.cast("fptrunc", level, lane_type(first.type))
+                states[k] = code.binary("fadd", first, rounded)
+            else:
+                with code.when(code.compare("ne", level, NULL)):
+                    _exchange(self.e, "@esque_merge", level, states[k], self.params[k])
+        return states
 
 
 def _is_brief(e: Emitter, loop: Instr, count: int) -> bool:
@@ -113,10 +143,6 @@ def _scalar(state: State) -> Value:
 
 def _zero(like: State, scalar: Scalar) -> Value:
     return scalars.number(-0.0, scalar, lanes_of(_scalar(like).type))
-
-
-def _spill(e: Emitter, spill: Value, state: State, var: Var) -> Value:
-    return _exchange(e, "@esque_spill", spill, state, var)
 
 
 def _exchange(e: Emitter, routine: str, spill: Value, state: State, var: Var) -> Value:

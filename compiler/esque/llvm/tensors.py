@@ -18,6 +18,7 @@ from esque.llvm.lanes import Cells, stream
 from esque.llvm.storage import holds_enums, is_small
 from esque.scalars import I64, STRING, Scalar
 
+_MOST_CONSTANTS = 1 << 17  # in a table made of others; `[a, a]` doubles at every level
 # A thread's least share of a matrix product, in multiply-adds of 512 bits.
 _PART_WORK = 1 << 17
 
@@ -122,7 +123,7 @@ def _fill(e: Emitter, data: Value, count: Value, value: Value, scalar: Scalar) -
 def _stack(e: Emitter, op: Stack, instr: Instr) -> None:
     (result,), items = instr.results, instr.args
     rows = [[item] if isinstance(item, Const) else e.literals.get(item) for item in items]
-    if all(rows):
+    if all(rows) and sum(len(row or ()) for row in rows) <= max(len(rows), _MOST_CONSTANTS):
         elements = e.literals[result] = [element for row in rows for element in row or ()]
         table = e.module.table([scalars.stored_constant(e.module, atom) for atom in elements])
         e.owners.borrow(result, Ref(table, e.heap.lasting))
