@@ -13,6 +13,7 @@ import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -80,6 +81,24 @@ def smallest(sample, promise, fault, find=fault_in):
     return sample._replace(marked=shrunk(sample.marked, still_fails))
 
 
+def _hold(program, is_thorough, worker):
+    """Reports the first promise that a program breaks, and returns a tally."""
+    tally = Counter(["programs"])
+    for promise in promises.applicable(program):
+        if not is_thorough and promise not in _ALWAYS:
+            continue
+        fault = worker.fault_in(program, promise)
+        tally += worker.tally + Counter([promise])
+        if fault:
+            print(f"# Seed {program.seed} breaks `{promise}`: {fault.kind}", flush=True)
+            if promise != "checks":
+                program = smallest(program, promise, fault, worker.fault_in)
+            fault = worker.fault_in(program, promise) or fault
+            print(program.text() + fault.details, flush=True)
+            return tally + Counter(["failed"])
+    return tally
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("first", type=int)
@@ -92,28 +111,15 @@ def main():
         help="check native code for every program, and the other promises for one in N",
     )
     options = parser.parse_args()
-    worker, covered, tally, failures = Worker(), Counter(), Counter(), 0
-    for seed in range(options.first, options.first + options.count):
-        program = sample(seed)
-        covered += program.covered
-        for promise in promises.applicable(program):
-            if promise not in _ALWAYS and seed % options.thorough_every:
-                continue
-            fault = worker.fault_in(program, promise)
-            tally += worker.tally + Counter([promise])
-            if fault:
-                failures += 1
-                if promise != "checks":
-                    program = smallest(program, promise, fault, worker.fault_in)
-                fault = worker.fault_in(program, promise) or fault
-                print(
-                    f"# seed {seed} breaks `{promise}`\n{program.text()}{fault.details}", flush=True
-                )
-                break
-    worker.close()
-    print(f"{options.count} programs, {failures} failed.")
+    covered, tally = Counter(), Counter()
+    with closing(Worker()) as worker, suppress(KeyboardInterrupt):
+        for seed in range(options.first, options.first + options.count):
+            program = sample(seed)
+            tally += _hold(program, seed % options.thorough_every == 0, worker)
+            covered += program.covered
+    print(f"{tally.pop('programs', 0)} programs, {tally['failed']} failed.")
     print(f"Comparisons: {dict(tally.most_common())}\nConstructs: {dict(covered.most_common())}")
-    return failures
+    return tally["failed"]
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class Generator:
         self.random = random.Random(seed)
         pick = self.pick
         self.depth = pick(2, 3, 3, 4, 5)
-        self.fuel = pick(4, 6, 9, 12, 16)  # bounds the size, where `depth` bounds the nesting
+        self.fuel = pick(2, 3, 4, 6, 9)  # bounds the size, where `depth` bounds the nesting
         self.weights = {
             write: weight * pick(0.02, 0.02, 1, 1, 4)
             for write, (_, _, weight) in PRODUCTIONS.items()
@@ -152,6 +152,8 @@ class Generator:
             return self._test(type)
         if type.element in RECORDS:
             return self._record(type)
+        if self.indices and not type.rank and self.chance(0.15):
+            return f"({self.signed()} as {type}{' * 0.125' * (type == REAL)})"
         if self.indices and type.rank < 2 and self.chance(0.8):
             dims = [dim for _, dim in self.random.sample(self.indices, min(2, len(self.indices)))]
             whole = type.of(*dims[: self.pick(1, 2) - type.rank or 1], *type.shape)
@@ -172,6 +174,8 @@ class Generator:
 
     def _test(self, type):
         if not type.rank and self.chance(0.6 if self.indices else 0.3):
+            if self.chance(0.35):
+                return f"({self.signed()} {self.pick('<', '<=', '==', '!=')} {self.signed(1)})"
             i, dim = self.pick(*self.indices or [("k", "2")])
             tests = [f"== {self.leaf(INDEX)}", f"< {self.leaf(INDEX)}", "> 0", "% 2 == 1"]
             return f"({i} {self.pick(*tests, f'< {dim} - 1')})"
@@ -203,18 +207,39 @@ class Generator:
         exact = [name for name, below in reversed(self.indices) if below == dim]
         i = self.pick(exact[0], *exact) if exact else self.leaf(INDEX)
         other = self.leaf(INDEX)
+        if self.chance(0.06):
+            wild, at = self.signed(), self.name("n")
+            forms = [
+                f"clamp({wild}, 0, {dim} - 1)",
+                f"({wild} % ({dim}) + {dim}) % ({dim})",
+                f"(let {at} = {wild} in if 0 <= {at} && {at} < {dim} {{ {at} }} else {{ 0 }})",
+            ]
+            return marked("index", "0", self.pick(*forms))
         if self.chance(self.recklessness):
             self.covered["risky index"] += 1
             self.declare(RISKY)
             wild = self.pick(
                 i, f"{i} + 1", f"{i} - 1", f"{i} + {other}", f"2 * {i}", f"{i} - {other}"
             )
+            wild = self.signed() if self.chance(0.2) else wild
             return marked("index", "0", f"risky({wild}, {dim})")
         if not exact:
             return self.pick(f"{i} % ({dim})", f"min({i}, {dim} - 1)", "0", f"{dim} - 1")
         bent = [f"{dim} - 1 - {i}", f"({i} + {other}) % ({dim})", f"max({i} - 1, 0)", f"{i} / 2"]
         bent += [f"min({i} + 1, {dim} - 1)", f"{i} as {self.pick('i64', 'u32', 'u64')}"]
         return i if self.chance(0.7) else marked("index", i, self.pick(*bent))
+
+    def signed(self, depth=2):
+        """Arithmetic on indices that may go negative, where `/` is not a floor, or wrap around."""
+        if depth == 0 or self.chance(0.2):
+            return self.pick(*[i for i, _ in self.indices] * 3, "k", "(N as i32)", "3_i32")
+        a, b, by = self.signed(depth - 1), self.signed(depth - 1), self.pick(2, 3, 4)
+        forms = [f"{a} - {b}", f"{a} - {by}", f"{a} + {b}", f"{a} * {b}", f"{by} * {a}", f"-{a}"]
+        forms += [f"({a} - {by}) / {by}", f"({a} - {b}) % {by}", f"{a} / -{by}", f"{a} % {by}"]
+        forms += [f"{self.pick('min', 'max', 'bit_and', 'shift_right')}({a}, {b})", f"abs({a})"]
+        forms += [f"({a} * 50) as {self.pick('u8', 'i8')} as i32", f"({a} - {b}) as u32 as i32"]
+        forms += [f"if {b} != 0 {{ {a} / {b} }} else {{ {by} }}", f"{a} * 1000000007 / 99999999"]
+        return f"({self.pick(*forms)})"
 
     def count(self):
         return self.pick("2", "0", "1", "3", "6", "k", "k", "N", f"{self.leaf(INDEX)} % 4")

@@ -163,14 +163,12 @@ def modes(sample):
         reverse, forward = (interpreted(_function(text, name), args) for name in names)
         _agree(sample, names[1], sizes, reverse, forward, "reverse mode against forward mode")
         slope = _slope(function, args[:-1], value[0])
-        if slope is not None and not _is_unstable_slope(sample, names[0], sizes, reverse, slope):
-            np.testing.assert_allclose(reverse[0], slope, 1e-4, 1e-6 * (1 + abs(value[0])))
+        if slope is None:
+            continue
+        if np.isclose(reverse[0], slope, 1e-4, 1e-6 * (1 + abs(value[0]))):
             tally["finite differences agree"] += 1
-
-
-def _is_unstable_slope(sample, name, sizes, found, slope):
-    apart = distance(found, [slope])
-    return apart > 1e6 and _is_unstable(sample, name, sizes, apart)
+        else:
+            _agree(sample, names[0], sizes, reverse, [slope], "against finite differences")
 
 
 def _slope(function, args, value):

@@ -32,6 +32,18 @@ def float_binary(g, type):
     return g.pick(*forms, "mul_zero({}, {})").format(*_operands(g, type))
 
 
+@production(FLOATS, weight=2)
+def masked(g, type):
+    """The side that is not chosen may be NaN."""
+    x, side = g.name(), g.pick("sqrt({})", "log({})", "pow({}, 1.5)", "1.0 ./ {}")
+    sides = side.format(x), g.expr(type)
+    if type.rank or g.chance(0.3):
+        chosen = "select({} .> 0.1137, {}, {})".format(x, *sides)
+    else:
+        chosen = "if {} > 0.1137 {{ {} }} else {{ {} }}".format(x, *sides)
+    return f"let {x} = {g.expr(type)} in {chosen}"
+
+
 @production(INTEGERS, weight=5)
 def integer_binary(g, type):
     a, b = _operands(g, type)

@@ -31,6 +31,7 @@ def _term(g, tensors, scalar, kept, summed):
 
 
 def _with_tensors(g, type, tensors, body):
+    g.fuel -= len(tensors)
     lets = "".join(f"let {name} = {g.expr(type.of(*dims))}; " for name, dims in tensors)
     return f"{{ {lets}{body} }}"
 
@@ -121,6 +122,7 @@ def stages(g, type):
     """Sibling loops of one length, which read each other's rows in and out of step."""
     outer, lets, dim = g.scope, "", type.shape[0]
     for _ in range(g.pick(2, 3, 4)):
+        g.fuel -= 1
         earlier = [name for name, _ in g.scope[len(outer) :]]
         value = _stage(g, type, earlier) if earlier else g.expr(type)
         g.scope = [*g.scope, (g.name(), type)]

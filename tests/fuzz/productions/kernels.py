@@ -50,6 +50,10 @@ def loops(g, dims, write_body):
         return write_body()
     steps = _steps(g, dims[0])
     with g.bound(INDEX, below=dims, closure=False) as (i,):
+        if steps == f"0..{dims[0]}" and g.chance(0.1):
+            wide, type = g.name("j"), g.pick("i64", "u64", "u32", "u16")
+            body = f"let {i} = {wide} as i32; {loops(g, dims[1:], write_body)}"
+            return f"for {wide} in 0..({dims[0]}) as {type} {{ {body}}}"
         return f"for {i} in {steps} {{ {loops(g, dims[1:], write_body)}}}"
 
 
