@@ -38,9 +38,13 @@ def differentiated(db: Database, *entries: Entry) -> list[Function]:
 @query
 def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]:
     """CEIR in the loop form that the back end compiles."""
-    from esque.optimize import optimize
+    from esque.autodiff import differentiate
+    from esque.optimize import optimize, unfold_recursion
 
-    return _verified(optimize(differentiated(db, *entries), options))
+    # Unfolding pays only before differentiation, and would spoil the gradient that users read.
+    unfolded = unfold_recursion(lowered(db, *entries))
+    program = _verified(differentiate(unfolded)) if unfolded else differentiated(db, *entries)
+    return _verified(optimize(program, options))
 
 
 @query
