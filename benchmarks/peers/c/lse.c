@@ -1,0 +1,3 @@
+#include "peer.h"
+
+void gradient(const double *x, double *restrict dx) { softmax(N, x, dx); }
