@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from unittest.mock import patch
 
@@ -13,7 +13,8 @@ import numpy as np
 from esque import pipeline
 from esque.check.types import Ref
 from esque.database import Database
-from esque.optimize import Options, optimize
+from esque.optimize import PASSES, Options, optimize
+from esque.optimize.vectors.schedule import Scheduler
 from esque.runtime import jit
 from esque_syntax.formatter import format_source
 from fuzz.generator import RISKY
@@ -21,7 +22,7 @@ from fuzz.outcomes import TooSlow, arguments, distance, failed, interpreted, nud
 
 # Values of `N` and `M`: tiny, empty, then on either side of a vector's width and of other limits.
 _SIZES = [(3, 2), (1, 1), (0, 2), (2, 0), (5, 4), (19, 3), (2, 37), (17, 18), (70, 9), (49, 130)]
-_LARGE_SIZES = [(17, 18), (40, 33), (130, 67), (300, 270)]
+_LARGE_SIZES = [(17, 18), (40, 33), (130, 11), (67, 131), (300, 270), (1100, 530)]
 # With these, small programs already use threads, the matrix kernel, batches and blocked sums.
 _EAGER = {
     "_WORTH_THREADS": 0,
@@ -37,13 +38,13 @@ tally = Counter()  # how often each kind of comparison was made
 
 
 @cache
-def _database():
+def database():
     """One for all programs, so that the prelude is checked once."""
     return Database()
 
 
 def _checked(text):
-    db = _database()
+    db = database()
     path = db.normal("<random>")
     db.set_text(path, text)
     errors = [d for d in db.program_diagnostics(path) if d.severity == "error"]
@@ -60,38 +61,40 @@ def _sizes(sample, choices):
     return [(0, 0)] if sample.constants else choices
 
 
-def _agree(sample, name, sizes, found, expected, what):
+def _agree(sample, name, sizes, found, expected, what, run=interpreted):
     """Outcomes may differ only by an unused value's error, or as far as rounding can move them."""
     apart = distance(found, expected)
     if apart <= 1:
         tally["errors agree" if failed(found) else "results agree"] += 1
-    elif failed(expected) and not failed(found) and _error_is_unused(sample, name, sizes, found):
+    elif (
+        failed(expected) and not failed(found) and _error_is_unused(sample, name, sizes, found, run)
+    ):
         tally["an unused error was dropped"] += 1
-    elif not (failed(found) or failed(expected)) and _is_unstable(sample, name, sizes, apart):
+    elif not (failed(found) or failed(expected)) and _is_unstable(sample, name, sizes, apart, run):
         tally["too sensitive to rounding"] += 1
     else:
         raise AssertionError(f"{what} at sizes {sizes}:\n{found}\nexpected\n{expected}")
 
 
-def _error_is_unused(sample, name, sizes, found):
+def _error_is_unused(sample, name, sizes, found, run):
     """Whether the results are the same whichever element a bad index is taken to mean."""
     for instead in ("0", "size - 1"):
         mended = RISKY.replace("= i", f"= if 0 <= i && i < size {{ i }} else {{ {instead} }}")
         function = _function(sample.text().replace(RISKY, mended), name)
-        results = interpreted(function, arguments(function, sizes))
+        results = run(function, arguments(function, sizes))
         if not failed(results) and distance(found, results) > 1:
             return False
     return True
 
 
-def _is_unstable(sample, name, sizes, apart):
-    """Whether the interpreter's own results move about that far, when only rounding changes."""
+def _is_unstable(sample, name, sizes, apart, run):
+    """Whether the reference's own results move about that far, when only rounding changes."""
     single, double = (_function(sample.text(precision), name) for precision in ("f32", "f64"))
-    rough, exact = (interpreted(f, arguments(f, sizes)) for f in (single, double))
+    rough, exact = (run(f, arguments(f, sizes)) for f in (single, double))
     is_single = sample.precision == "f32"
     function, usual, by = (single, rough, 3e-7) if is_single else (double, exact, 1e-15)
     args = arguments(function, sizes)
-    moved = [distance(interpreted(function, nudged(args, by, k)), usual) for k in range(4)]
+    moved = [distance(run(function, nudged(args, by, k)), usual) for k in range(4)]
     if is_single or distance(rough, exact) > 100:
         moved.append(distance(rough, exact) * (1 if is_single else 1e3))
     return max(moved) * 30 >= min(apart, 1e3 if is_single else 1e6)
@@ -109,28 +112,55 @@ def _thresholds(values):
         yield
 
 
+def _compiled(sample, name):
+    db, entry = _checked(sample.text())
+    with _thresholds(_EAGER if sample.is_eager else {}):
+        (optimized,) = pipeline.optimized(
+            db, Options(64) if sample.is_eager else Options(), entry(name)
+        )
+        return optimized, jit.load(optimized)
+
+
 def native(name, sample):
     """Optimised code agrees with the interpreter, leaks nothing, and ignores the thread count."""
     function = _function(sample.text(), name)
-    with _thresholds(_EAGER if sample.is_eager else {}):
-        (optimized,) = optimize([function], Options(64) if sample.is_eager else Options())
-        code = jit.load(optimized)
+    optimized, code = _compiled(sample, name)
     for sizes in _sizes(sample, _SIZES):
         args = arguments(function, sizes)
-        with suppress(TooSlow):
+        try:
             expected = interpreted(function, args, 30_000 if sample.constants else 6_000)
-            if max(sizes) in (1, 2, 3):  # the interpreter sees bad loads, which native code may not
-                found = interpreted(optimized, args)
-                _agree(sample, name, sizes, found, expected, "the interpreted loop form")
-            _agree(sample, name, sizes, _run(code, args), expected, "native code")
+        except TooSlow:
+            _run(code, args)
+            if min(sizes) > 9:
+                return
             continue
-        if min(sizes) > 9:
-            break
+        if max(sizes) in (1, 2, 3):  # the interpreter sees bad loads, which native code may not
+            _agree(sample, name, sizes, interpreted(optimized, args), expected, "loop form")
+        _agree(sample, name, sizes, _run(code, args), expected, "native code")
+
+
+def large(sample):
+    """At sizes beyond the interpreter, it agrees with loops built without passes or vectors."""
+    name = "gradient" if sample.is_differentiable and sample.seed % 3 else "f"
+    function, code, plain = _function(sample.text(), name), _compiled(sample, name)[1], {}
+
+    def run_plainly(function, args):
+        if function not in plain:
+            with (
+                patch("esque.optimize.PASSES", PASSES[:1]),
+                patch.object(Scheduler, "is_parallel", return_value=False),
+            ):
+                plain[function] = jit.load(*optimize([function]))
+        return outcome(plain[function].call, args)
+
+    run_plainly(function, arguments(function, _SIZES[0]))
     for sizes in _sizes(sample, _LARGE_SIZES):
         args, start = arguments(function, sizes), time.process_time()
-        _run(code, args)
-        if time.process_time() - start > 0.004:
-            break
+        expected = run_plainly(function, args)
+        is_slow = time.process_time() - start > 0.005
+        _agree(sample, name, sizes, _run(code, args), expected, "native code", run_plainly)
+        if is_slow:
+            return
 
 
 def _run(code, args):
@@ -207,6 +237,7 @@ PROMISES = {
     "native": partial(native, "f"),
     "native-gradient": partial(native, "gradient"),
     "native-second": partial(native, "line_rf"),
+    "large": large,
     "modes": modes,
     "printed": printed,
     "formatted": formatted,
@@ -214,4 +245,6 @@ PROMISES = {
 
 
 def applicable(sample):
-    return list(PROMISES) if sample.is_differentiable else ["checks", "native", "formatted"]
+    return (
+        list(PROMISES) if sample.is_differentiable else ["checks", "native", "large", "formatted"]
+    )

@@ -16,6 +16,8 @@ from fuzz.samples import sample
 @pytest.fixture(autouse=True)
 def private_cache(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("ESQUE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "random-code"))
+    yield
+    promises.database.cache_clear()  # it may remember what a broken rule made
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -62,6 +62,22 @@ def recursion(g, type):
     return f"{name}[N, M]({g.expr(carried)}, {g.leaf(INDEX)} % 3{passed})"
 
 
+@production(NUMBERS, (0, 1), 2)
+def divide_and_conquer(g, type):
+    """A recursion over ever shorter tensors."""
+    name, rows = g.name("divide"), type.with_axis(0, g.pick("4", "6", "N/64+5"))
+    parts = g.pick(("v[0..D/2]", "v[D/2..D]"), ("v[1..D]", "v[0..D-2]"), ("v[0..D-1]", "v[1..D]"))
+    scalar = "sin({})" if type.element == "f64" else "{}"
+    mixed = scalar.format(g.pick("a .* b .+ v[0]", "a .- b", "max(a, b .+ v[D-1]) .* v[1]"))
+    g.declare(
+        f"fn {name}[D](v: {type.of('D')}) -> {type.of()} = if D < 2 {{ +/v }} else "
+        f"{{ let a = {name}({parts[0]}); let b = {name}({parts[1]}); {mixed} }}"
+    )
+    if type.rank:
+        return f"map(transpose({g.expr(rows)}), |v| {name}(v))"
+    return f"{name}({g.expr(rows)})"
+
+
 @production(DATA, (0, 1, 2))
 def higher_order(g, type):
     g.declare("fn twice[P](f: fn(P) -> P, p: P) -> P = f(f(p))")
