@@ -8,6 +8,7 @@ from esque.ceir.values import shape_of
 from esque.errors import RunError
 
 _TOLERANCES = {4: 1e-4, 8: 1e-10}  # by a float's bytes, relative to the largest element
+WITH_NANS = (9, 4)  # at these sizes, a few floats are NaN, infinite or zero
 
 
 class TooSlow(Exception):
@@ -41,6 +42,9 @@ def arguments(function, sizes):
             value = rng.integers(0, 4) * (param.name == "k")
         elif dtype.kind == "f":
             value = rng.uniform(-1, 1, shape).astype(np.float32)
+            if sizes == WITH_NANS:
+                special = rng.choice([np.nan, np.inf, -np.inf, 0, 0], shape)
+                value = np.where(rng.random(shape) < 0.04, special, value)
         else:
             least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
             kinds = [

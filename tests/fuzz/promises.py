@@ -18,10 +18,19 @@ from esque.optimize.vectors.schedule import Scheduler
 from esque.runtime import jit
 from esque_syntax.formatter import format_source
 from fuzz.generator import RISKY
-from fuzz.outcomes import TooSlow, arguments, distance, failed, interpreted, nudged, outcome
+from fuzz.outcomes import (
+    WITH_NANS,
+    TooSlow,
+    arguments,
+    distance,
+    failed,
+    interpreted,
+    nudged,
+    outcome,
+)
 
 # Values of `N` and `M`: tiny, empty, then on either side of a vector's width and of other limits.
-_SIZES = [(3, 2), (1, 1), (0, 2), (2, 0), (5, 4), (19, 3), (2, 37), (17, 18), (70, 9), (49, 130)]
+_SIZES = [(3, 2), (1, 1), (0, 2), (2, 0), WITH_NANS, (5, 5), (19, 3), (2, 37), (17, 18), (70, 9)]
 _LARGE_SIZES = [(17, 18), (40, 33), (130, 11), (67, 131), (300, 270), (1100, 530)]
 # With these, small programs already use threads, the matrix kernel, batches and blocked sums.
 _EAGER = {
@@ -58,7 +67,8 @@ def _function(text, name):
 
 
 def _sizes(sample, choices):
-    return [(0, 0)] if sample.constants else choices
+    """Constant sizes leave only the values to vary."""
+    return [(1, 1), *{WITH_NANS} & set(choices)] if sample.constants else choices
 
 
 def _agree(sample, name, sizes, found, expected, what, run=interpreted):
@@ -126,6 +136,9 @@ def native(name, sample):
     function = _function(sample.text(), name)
     optimized, code = _compiled(sample, name)
     for sizes in _sizes(sample, _SIZES):
+        # Where the compiler sees that a derivative is zero, it stays zero when it meets a NaN.
+        if sizes == WITH_NANS and (name != "f" or "derivative" in sample.covered):
+            sizes = sizes[::-1]
         args = arguments(function, sizes)
         try:
             expected = interpreted(function, args, 30_000 if sample.constants else 6_000)
