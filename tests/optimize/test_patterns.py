@@ -102,6 +102,11 @@ PATTERNS = {
         "fn f[N, M](a: f64[N, M]) -> f64[M] = fold(zeros(M), |s, row| s .+ row .* row, a)",
         *(2, 0, 0),
     ),
+    "update, then read": (
+        "kernel f[N](a: f64[N], x: f64[N]) -> (f64[N], f64) { let mut t = a"
+        "\nfor i in 0..N { t[i] *= x[i] }\n(t, +/exp(t)) }",
+        *(1, 0, 0),
+    ),
     "tiny state": (
         "fn f(p: f64[3], n: i32) -> f64[3] = iterate(n, p, |s| s .+ 0.1 .* reverse(s) .* s)",
         *(1, 0, 0),

@@ -14,8 +14,9 @@ from esque.ceir.ops import Elementwise
 from esque.ceir.values import Atom, Const, Tensor, Var, dim_of, substitute_type
 from esque.ceir.walk import Effects, call_groups, copy_header, instrs_in, is_recursive
 from esque.optimize.expansion.constants import constant_sizes
+from esque.optimize.expansion.factors import Factoring
 from esque.scalars import I64
-from esque.simplify import Simplifier, prune
+from esque.simplify import prune
 
 # Sizes are in scalar operations. One on tensors becomes a loop, and counts as several.
 _TENSOR_OPERATION = 5
@@ -100,7 +101,7 @@ def _hot(groups: list[list[Function]]) -> set[Function]:
     return hot
 
 
-class _Inliner(Simplifier):
+class _Inliner(Factoring):
     def __init__(
         self, inlined: Collection[Function], functions: dict[Function, Function], effects: Effects
     ) -> None:

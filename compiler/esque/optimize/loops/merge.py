@@ -73,6 +73,9 @@ class Member:
         slot, states = self.loop.results.index(result), reader.loop.args[2:]
         if slot >= len(self.roles):
             return result in reader.read_by_rows
+        if result in reader.read_by_rows:
+            self.manners[slot] &= {(0, _STEP)}
+            return bool(self.manners[slot])
         if not sole_use or [state for state in states if result in vars_in(state)] != [result]:
             return False
         (body,) = reader.loop.blocks
@@ -113,6 +116,7 @@ def merged(members: list[Member]) -> Instr:
             current.append(states.pop(start) if start in states else (len(params) - 1, params[-1]))
         values = copier.splice(loop.blocks[0], [index, *(value for _, value in current)])
         states.update((r, (k, v)) for r, (k, _), v in zip(loop.results, current, values))
+        copier.copies.update(zip(loop.results, values[: len(current)]))
         copier.rows.update(zip(loop.results[len(current) :], values[len(current) :]))
     ordered = {result: states[result][1] for result in sorted(states, key=lambda r: states[r][0])}
     ordered |= copier.rows
