@@ -74,6 +74,8 @@ def scan_with(g, type):
 def iterate(g, type):
     other = g.pick(g.type(1), type)
     start = f"({g.expr(type)}, {g.expr(other)})"
+    if other == type and g.chance(0.4):
+        start = "(let {0} = {1} in ({0}, {0}))".format(g.name(), g.expr(type))
     with g.bound(type, other) as (a, b):
         second = a if other == type and g.chance(0.5) else g.step(other, b)
         step = f"|({a}, {b})| ({g.step(type, b if other == type else a)}, {second})"

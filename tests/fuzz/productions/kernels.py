@@ -19,6 +19,45 @@ def mutation(g, type):
     return f"{{ {lets}{body}{' .+ '.join([names[0], *(f'sum({n})' for n in names[1:])])} }}"
 
 
+@production(NUMBERS, (1, 2), 7)
+def aliasing(g, type):
+    """Variables that start as one tensor, and go on copying, swapping and updating it."""
+    value = g.pick(f"{g.expr(type)} .+ 1", g.expr(type))
+    with g.bound(type, type, type, closure=False) as (start, *names):
+        g.mutable = [(name, type) for name in names]
+        body = "".join(_shuffle(g, 2, type) for _ in range(g.pick(1, 2, 3)))
+    lets = "".join(f"let mut {name} = {start}; " for name in names)
+    result = g.pick("{0} .+ 2 .* {1}", "{0} .* {1} .- {2}", "{0}", "{1} .+ {2}").format(
+        *names, start
+    )
+    return f"{{ let {start} = {value}; {lets}{body}{result} }}"
+
+
+def _shuffle(g, depth, type):
+    (a, _), (b, _) = g.random.sample(g.mutable, 2)
+    row, kept = g.index(type.shape[0]), g.name()
+
+    def inner():
+        return "".join(_shuffle(g, depth - 1, type) for _ in range(g.pick(1, 2)))
+
+    simple = [
+        lambda: f"({a}, {b}) = ({b}, {g.pick(a, a, b, g.leaf(type))})",
+        lambda: f"{a} = {g.pick(b, g.leaf(type), f'{b} ./ 2', f'reverse({b})')}",
+        lambda: f"{a}[{row}] {g.pick('=', '.+=')} {g.pick(a, b)}[{g.index(type.shape[0])}]",
+        lambda: f"{a} .+= {g.pick(b, g.leaf(type))}",
+        lambda: _assignment(g, 0, a, type),
+    ]
+    compound = [
+        lambda: loops(g, [g.pick(type.shape[0], "3", "5")], inner),
+        lambda: loops(g, type.shape[:1], inner),
+        lambda: f"if {g.leaf(CONDITION)} {{ {inner()}}}",
+        lambda: f"let {kept} = {a}[{row}]; {inner()}{g.pick(a, b)} .+= {kept}",
+        lambda: _borrow(g, 0, a, type),
+    ]
+    g.fuel -= 0.5
+    return marked("statement", "", f"{g.pick(*simple, *compound * depth)()}; ")
+
+
 def _start(g, type):
     if type.element in NUMBERS and g.chance(0.4):
         return f"zeros({', '.join(type.shape)})" if type.rank else "0"
