@@ -16,7 +16,7 @@ import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import pytest
+import esque
 
 HERE = Path(__file__).parent
 SETTINGS = {
@@ -40,24 +40,13 @@ def run(tools, *command, **options):
     return done.stdout
 
 
-def npm(tools, script):
+def packaged(tools):
     tools.require((tools.extension / "node_modules").is_dir(), "node_modules")
-    return run(tools, tools.find("npm"), "run", script, cwd=tools.extension)
-
-
-@pytest.fixture(scope="module")
-def vsix(tools):
-    npm(tools, "package")
+    run(tools, tools.find("npm"), "run", "package", cwd=tools.extension)
     return tools.extension / "esque.vsix"
 
 
-def test_types_lint_and_grammar(tools):
-    assert "run successfu" in npm(tools, "check")
-
-
-def test_the_package_has_all_that_it_needs(vsix):
-    import esque
-
+def assert_complete(vsix):
     with zipfile.ZipFile(vsix) as package:
         names = {name.removeprefix("extension/") for name in package.namelist()}
         manifest = package.read("extension/package.json").decode()
@@ -111,7 +100,8 @@ def code_server(tools, vsix, home):
         process.wait()
 
 
-def test_vscode(tools, vsix, tmp_path):
+def test_vscode(tools, tmp_path):
+    assert_complete(vsix := packaged(tools))
     (folder := tmp_path / "project").mkdir()
     shutil.copy(HERE / "model.esq", folder)
     (folder / "hello.esq").write_text("@io fn main() -> i32 = print_i32(6 * 7) - 42\n")

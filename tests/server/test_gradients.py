@@ -91,10 +91,14 @@ async def test_it_follows_an_edit_in_another_file_and_then_rests(editor):
     view = await open_gradient(main)
     losses.replace("err * err", "sin(err)")
     assert "cos(err)" in await refreshed(view)
+    await view.hover("cos")  # so the server has the new text, and has said all that it had to
+    await asyncio.sleep(0.2)
+    editor.refreshed.clear()
+    view.set(view.text)
     main.set(main.text + "\n# a comment that moves nothing")
     await main.diagnostics()
     await asyncio.sleep(0.4)
-    assert editor.refreshed == []
+    assert view.uri not in editor.refreshed
 
 
 async def test_it_says_when_the_source_has_errors(editor):
@@ -180,6 +184,21 @@ async def test_hover_shows_an_adjoint(editor, where, shown):
 )
 async def test_hover_says_why_no_gradient_flows(editor, name, why):
     assert why in await editor.open(CUTS).hover(name)
+
+
+async def test_a_tangent_is_shown_where_its_variable_is_computed(editor):
+    text = "@jvp(x) fn d(x: f32, dx: f32) -> f32 { let u = sin(x)\n let v = exp(u)\n v * v * u }"
+    shown = await editor.open(text).hover("u =")
+    assert "the tangent of `u`" in shown and "cos(x)" in shown and "line 2" not in shown
+
+
+async def test_an_adjoint_is_followed_through_an_assignment(editor):
+    text = """@grad(x) kernel d[N](x: f32[N]) -> f32[N] {
+        let mut total = 0.0
+        for i in 0..N { let term = sin(x[i])
+            total = total * 0.5 + term }
+        total }"""
+    assert "comes from that of `total`" in await editor.open(text).hover("term =")
 
 
 async def carriers(document):

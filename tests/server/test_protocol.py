@@ -102,7 +102,7 @@ async def test_requests_past_the_end_or_for_unknown_files(editor):
 )
 async def test_malformed_requests_are_answered(editor, monkeypatch, method, params):
     # The client would refuse to send what does not fit the method's own type.
-    monkeypatch.setattr(editor.client.protocol, "get_message_type", lambda method: None)
+    monkeypatch.setitem(lsp.METHOD_TO_TYPES, method, (None, None))
     with pytest.raises(JsonRpcException) as raised:
         await editor.request(method, params)
     assert raised.value.code == lsp.ErrorCodes.InvalidParams

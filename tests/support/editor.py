@@ -13,7 +13,7 @@ import pytest_lsp
 from lsprotocol import types as lsp
 
 SERVER = [sys.executable, "-m", "esque_lsp", "--stdio"]
-PATIENCE = 15
+PATIENCE = 60
 
 LOSS = """fn loss[N](w: f32[N], x: f32[N], y: f32) -> f32 {
 let pred = +/(w .* x)

@@ -25,6 +25,7 @@ from esque_syntax.source import Span
 _MOST_DERIVATIVES = 2
 _MOST_LINES = 8
 _MOST_USES = 50
+_PADDING = re.compile(r" {3,}(?=#)")
 _ASSIGNED = re.compile(r"\s*(?:let (?:mut )?)?(\([^()]*\)|\w+)[^=#{]*?=(?![=>])")
 
 
@@ -75,7 +76,9 @@ def _why_not(db: Database, found: list[tuple[Visit, Ref]], binding: Binding) -> 
         value = db.body(ref).value
         cut = Flow(db, ref, value).reaching([value]).get(binding.symbol)
         return cut.why if cut else "the result does not depend on it"
-    params = db.signature(ref).params
+    params, derivation = db.signature(ref).params, db.signature(ref).derivation
+    if derivation and any(params[k].symbol == binding.symbol for k in derivation.tangents):
+        return "it is itself a tangent"
     wrt = [params[k] for k in sorted({k for visit, _ in found for k in visit.wrt})]
     names = listed((param.name for param in wrt), "or") or "what is differentiated"
     if binding.kind == "parameter":
@@ -93,14 +96,13 @@ def _computation(db: Database, root: Ref, cursor: Cursor, binding: Binding) -> I
         return
     gradient = _Gradient(db, root, cursor)
     owner, lines = gradient.of_variable(binding)
-    derivation = db.signature(root).derivation
-    noun = "tangent" if derivation and derivation.kind == "jvp" else "adjoint"
+    subject = f"In `{root.name}`, the {gradient.kind} of `{binding.name}`"
     if not lines:
-        yield f"In `{root.name}`, the {noun} of `{binding.name}` needs no step of its own."
+        yield f"{subject} needs no step of its own."
     else:
-        through = "" if owner is binding else f" comes from that of `{owner.name}`"
-        yield f"In `{root.name}`, the {noun} of `{binding.name}`{through}:"
-        shown = [gradient.lines[line].strip() for line in lines]
+        yield f"{subject}:" if owner is binding else f"{subject} comes from that of `{owner.name}`:"
+        # A function that is differentiated in two ways has some lines twice.
+        shown = list(dict.fromkeys(_PADDING.sub("  ", gradient.lines[n].strip()) for n in lines))
         yield Code("\n".join(shown[:_MOST_LINES] + ["# …"] * (len(shown) > _MOST_LINES)))
     yield Link(f"Open `{root.name}`", View(root))
 
@@ -112,20 +114,27 @@ class _Gradient:
         printed, declaration = views.gradient(db, root), cursor.declaration
         self.cursor = cursor
         self.lines = printed.text.split("\n")
-        self.spans: list[tuple[int, Span]] = []  # a line, and an expression that it is for
+        found: dict[str, list[tuple[int, Span]]] = {"adjoint": [], "tangent": []}
         for line, origins in enumerate(printed.origins):
             for origin in origins:
-                is_ours = origin.derivative and origin.file == cursor.ref.module
-                place = views.place_of(db, origin) if is_ours else None
-                if place and contains(declaration.span, place.span):
-                    self.spans.append((line, Span(*map(declaration.relative, place.span))))
+                if origin.derivative and origin.file == cursor.ref.module:
+                    place = views.place_of(db, origin)
+                    if place and contains(declaration.span, place.span):
+                        span = Span(*map(declaration.relative, place.span))
+                        found[origin.derivative].append((line, span))
+        self.kind = "tangent" if found["tangent"] and not found["adjoint"] else "adjoint"
+        self.spans = found[self.kind]  # each line, and an expression that it is for
 
     def of_variable(self, binding: Binding) -> tuple[Binding, list[int]]:
         """An adjoint that is passed on unchanged has no line, so this follows it to its source."""
+        if self.kind == "tangent":
+            return binding, self._tangent_lines(binding)
         pending, seen = [binding], {binding}
         for each in islice(pending, _MOST_USES):
             uses = self._uses.get(each, [])[:_MOST_USES]
-            lines = self._assigning(each, uses) or [n for use in uses for n in self.around(use)]
+            lines = self._assigning(each, uses) or [
+                line for use in uses for line in self.around(use, but_not=each.span)
+            ]
             if lines:
                 return each, sorted(set(lines))
             users = [user for use in uses for user in self._defined_from(use) if user not in seen]
@@ -133,15 +142,24 @@ class _Gradient:
             pending += users
         return binding, []
 
-    def around(self, span: Span) -> list[int]:
+    def _tangent_lines(self, binding: Binding) -> list[int]:
+        """A tangent is computed where its variable is, not where that is used."""
+        places = [binding.span, *self._uses.get(binding, [])[:_MOST_USES]]
+        statements = {self._statement_around(place.start) for place in places}
+        setting = [s.span for s in statements if s and binding in self._defined_from(s.value.span)]
+        return sorted({n for n, span in self.spans if any(contains(s, span) for s in setting)})
+
+    def around(self, span: Span, but_not: Span | None = None) -> list[int]:
         """The lines for the innermost expression around `span` that has any."""
         found = (each for _, each in self.spans if contains(each, span))
         innermost = min(found, key=width, default=None)
+        if innermost and but_not and contains(innermost, but_not):
+            return []  # the loop or branch that it is declared in says nothing about it
         return sorted({line for line, each in self.spans if each == innermost})
 
     def of_statement(self) -> list[int]:
-        """The lines for the `let` at the cursor, or else for all of the declaration."""
-        if let := self._let_around(self.cursor.offset):
+        """The lines for the statement at the cursor, or else for all of the declaration."""
+        if let := self._statement_around(self.cursor.offset):
             inside = sorted({line for line, each in self.spans if contains(let.span, each)})
             named = (self.of_variable(each)[1] for each in self._defined_from(let.value.span))
             return inside or next(filter(None, named), [])
@@ -168,9 +186,13 @@ class _Gradient:
         ]
 
     def _defined_from(self, use: Span) -> list[Binding]:
-        let = self._let_around(use.start)
-        return [b for b in self.cursor.facts.bindings if let and contains(let.pattern.span, b.span)]
+        """The variables that the statement around a use declares or assigns."""
+        if (statement := self._statement_around(use.start)) is None:
+            return []
+        left = statement.pattern if isinstance(statement, ast.Let) else statement.target
+        named = (self.cursor.facts.references.get(node.span) for node in ast.walk(left))
+        return [target for target in named if isinstance(target, Binding)]
 
-    def _let_around(self, offset: int) -> ast.Let | None:
+    def _statement_around(self, offset: int) -> ast.Let | ast.Assign | None:
         nodes = enclosing(self.cursor.node, offset) if self.cursor.node else []
-        return next((node for node in reversed(nodes) if isinstance(node, ast.Let)), None)
+        return next((n for n in reversed(nodes) if isinstance(n, ast.Let | ast.Assign)), None)
