@@ -246,6 +246,14 @@ def test_the_terms_of_an_ordered_sum_run_in_vectors():
         f.check(f.arguments([1], n=n))
 
 
+def test_the_terms_of_a_scatter_run_in_vectors():
+    f = Optimized("""
+        @grad(x) fn f[N, M](x: f64[N], ids: i32[M]) -> f64[N] = +/map(ids, |i| exp(sin(x[i])))""")
+    assert any(i.op == Elementwise("exp") for i in instrs_in(f.vector_loops))
+    for sizes in [(3, 0), (4, 131)]:
+        f.check(f.arguments(sizes))
+
+
 def test_a_size_that_never_varies_is_a_constant_in_the_callee():
     f = Optimized("""
         fn g[N](x: f64[N], n: i32) -> f64[N] = if n == 0 { x } else { g(sin(x), n - 1) }

@@ -32,12 +32,12 @@ from esque.optimize.common.traits import (
 LANES = 8
 _GATHER, _SCATTER, _ACROSS_LANES = 44, 64, 8
 _WIDEST_SHUFFLE = 4
-_USUAL_STEPS = 32
+USUAL_STEPS = 32
 
 
 def steps_of(loop: Instr) -> int:
     count = count_of(loop).as_int
-    return _USUAL_STEPS if count is None else max(count, 0)
+    return USUAL_STEPS if count is None else max(count, 0)
 
 
 def strided_loads(instrs: Sequence[Instr], index: Var) -> int:

@@ -18,7 +18,7 @@ from esque.ceir.ops import Elementwise
 from esque.ceir.values import Atom, Extent, Var, dim_of, scalar_of, size
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
-from esque.optimize.common.lanes import LANES
+from esque.optimize.common.lanes import USUAL_STEPS
 from esque.optimize.common.rewriter import TRUE, ZERO, Rewriter
 from esque.optimize.common.traits import (
     Summaries,
@@ -165,7 +165,8 @@ class HoistChecks(Rewriter):
 def _work(instrs: Sequence[Instr]) -> int:
     """A rough count of operations."""
     return sum(
-        (LANES if isinstance(i.op, Loop) else 1) * sum(_work(b.instrs) for b in i.blocks) + cost(i)
+        (USUAL_STEPS if isinstance(i.op, Loop) else 1) * sum(_work(b.instrs) for b in i.blocks)
+        + cost(i)
         for i in instrs
     )
 

@@ -102,13 +102,15 @@ class Products(Rewriter):
         plain = a.view(found.rows, found.summed) and b.view(found.summed, found.columns)
         if contraction_at(found.path[1:], found.sinks[0], known) and (sources or not plain):
             return None  # the inner loops are a product of their own, with smaller tables
+        splits = bool(sources) or self._needs_checks(found)
+        parts = _split(found, sources, known) if splits else None
+        if splits and parts is None:
+            return None
         # A batch's length is never negative, as a count may be that is the size of nothing.
         is_size = len(top.results) > len(top.args) - 2 or self.facts.proves(counts[0])
         if self._needs_batches(found, sources) or not is_size:
             return None if count_of(top).as_symbol in self.batch_lengths else self._batched(top)
-        if sources or self._needs_checks(found):
-            return _split(found, sources, known)
-        return _Emitter(self.function, self.effects).product(found, a, b)
+        return parts or _Emitter(self.function, self.effects).product(found, a, b)
 
     def _needs_batches(self, found: Contraction, sources: list[Var]) -> bool:
         """Whether the tables for all steps of the outermost loop could dwarf what it makes."""

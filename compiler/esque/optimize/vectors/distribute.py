@@ -1,6 +1,7 @@
-"""Splits the dear work that needs no state off a sequential loop, so that it can run in vectors.
+"""Splits the dear work that needs no state off a loop, so that it can run in vectors.
 
-A running sum that must keep its order is the usual case: its terms are tabulated first.
+The usual cases are a running sum that must keep its order, and additions to cells that are looked
+up: their terms are tabulated first.
 """
 
 from __future__ import annotations
@@ -29,9 +30,8 @@ class Distribute(Rewriter):
 
     @staticmethod
     def concerns(instr: Instr) -> bool:
-        states = instr.args[2:] if isinstance(instr.op, Loop) else ()
-        scalars = any(is_number(state.type) for state in states)
-        return scalars and bool(_ahead(instr, Summaries()))
+        has_states = isinstance(instr.op, Loop) and len(instr.args) > 2
+        return has_states and bool(_ahead(instr, Summaries()))
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         if instr in self.model.roles and not self.in_vector and self._gains(instr):
@@ -46,10 +46,11 @@ class Distribute(Rewriter):
 
     def _gains(self, loop: Instr) -> bool:
         summaries = self.model.summaries
-        if summaries[loop].fails or self.model.is_parallel(loop) or not self.concerns(loop):
+        if summaries[loop].fails or loop in self.model.vectors or not self.concerns(loop):
             return False
-        fission = Fission(loop, _ahead(loop, summaries), summaries)
-        if not fission.is_possible():
+        wanted = _ahead(loop, summaries)
+        fission = Fission(loop, wanted, summaries)
+        if not all(is_number(var.type) for var in wanted) or not fission.is_possible():
             return False
         trial, (first, _) = Scheduler(), fission.split()
         trial.estimate(Block((), (first,), ()))
