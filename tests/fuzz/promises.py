@@ -13,7 +13,7 @@ import numpy as np
 from esque import pipeline
 from esque.check.types import Ref
 from esque.database import Database
-from esque.optimize import PASSES, Options, optimize
+from esque.optimize import PASSES, Options, inline_calls, optimize
 from esque.optimize.vectors.schedule import Scheduler
 from esque.runtime import jit
 from esque_syntax.formatter import format_source
@@ -76,9 +76,7 @@ def _agree(sample, name, sizes, found, expected, what, run=interpreted):
     apart = distance(found, expected)
     if apart <= 1:
         tally["errors agree" if failed(found) else "results agree"] += 1
-    elif (
-        failed(expected) and not failed(found) and _error_is_unused(sample, name, sizes, found, run)
-    ):
+    elif failed(expected) and _error_is_unused(sample, name, sizes, found, run):
         tally["an unused error was dropped"] += 1
     elif not (failed(found) or failed(expected)) and _is_unstable(sample, name, sizes, apart, run):
         tally["too sensitive to rounding"] += 1
@@ -87,7 +85,10 @@ def _agree(sample, name, sizes, found, expected, what, run=interpreted):
 
 
 def _error_is_unused(sample, name, sizes, found, run):
-    """Whether the results are the same whichever element a bad index is taken to mean."""
+    """Whether inlining alone drops it, or any element would do in place of a bad index's."""
+    if failed(found):
+        (inlined,) = inline_calls([_function(sample.text(), name)])
+        return distance(found, interpreted(inlined, arguments(inlined, sizes))) == 0
     for instead in ("0", "size - 1"):
         mended = RISKY.replace("= i", f"= if 0 <= i && i < size {{ i }} else {{ {instead} }}")
         function = _function(sample.text().replace(RISKY, mended), name)
