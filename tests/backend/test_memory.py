@@ -111,3 +111,16 @@ def test_a_refused_allocation_is_an_error(size):
     with pytest.raises(RunError, match=r":2:\d+: out of memory"):
         f(size, 0)
     assert f(2, 0) == 0
+
+
+@pytest.mark.parametrize(("read", "allocations"), [("e[i]", 0), ("e[i] + e[N - 1 - i]", 1)])
+def test_an_output_overwrites_a_vector_that_is_read_in_step(read, allocations):
+    f = compiled(f"""fn f[N](x: f32[N]) -> f32[N] {{
+        let e = exp(x)
+        let total = +/e
+        tabulate(N, |i| ({read}) / total)
+    }}""")
+    x = np.linspace(0, 1, 100)
+    shares = np.exp(x) / np.exp(x).sum()
+    np.testing.assert_allclose(f(x), shares + allocations * shares[::-1], rtol=1e-5)
+    assert f.usage(x).allocations == allocations

@@ -40,6 +40,7 @@ class Generator(Builder):
         self.chance, self.callees = chance, callees
         self.n = Var("N", I64)
         self.visible = []
+        self.favourite = tensor(I64, [Dim.of(self.n)] * chance.randint(1, 2))
 
     def function(self):
         params = (self.n, *(Var("", self.type()) for _ in range(3)))
@@ -52,6 +53,8 @@ class Generator(Builder):
         return self.chance.choice([THREE, Dim.of(self.n), Dim.of(self.n)])
 
     def type(self, most_rank=2):
+        if self.chance.random() < 0.5 and len(self.favourite.shape) <= most_rank:
+            return self.favourite  # values of one type get in each other's way
         if self.chance.random() < 0.25:
             return tensor(Enum(CHAIN, (self.dim(),)), [self.dim()] * self.chance.randint(0, 1))
         return tensor(I64, [self.dim() for _ in range(self.chance.randint(0, most_rank))])
@@ -60,7 +63,11 @@ class Generator(Builder):
         outer, self.visible = self.visible, [*self.visible, *params]
         for _ in range(self.chance.randint(0, 3 + 2 * depth)):
             moves = [self.store, self.store, self.load] + [self.invoke] * bool(self.callees)
-            nests = [self.sweep, self.sweep, self.choose, self.open, self.until] if depth else []
+            nests = (
+                [self.sweep, self.sweep, self.map, self.choose, self.open, self.until]
+                if depth
+                else []
+            )
             self.visible += self.chance.choice(moves + nests)(depth - 1)
         results = [self.value(type) for type in types]
         self.visible = outer
@@ -128,6 +135,16 @@ class Generator(Builder):
         op = Sweep(reverse=self.chance.random() < 0.3, roles=("carried",) * len(states))
         return self.emit(op, args, [step])
 
+    def map(self, _):
+        type = tensor(I64, [Dim.of(self.n)])
+        inputs = [self.value(type), self.value(type)]
+
+        def step(i):
+            first, second = (self.one(Load(), vector, i) for vector in inputs)
+            return [self.apply("add", first, second), self.apply("sub", first, i)]
+
+        return self.emit(Sweep(), [number(0), self.n], [self.block([Var("i", I64)], step)])
+
     def until(self, depth):
         states = self.types()
         args = [number(3), *map(self.value, states)]
@@ -161,3 +178,35 @@ def test_results_agree_and_nothing_leaks(seed):
     assert plain(native.call(args)) == plain(interpret.run(entry, args))
     assert native.usage(args).leaked == 0
     assert plain(args) == before
+
+
+def test_a_view_outlives_the_first_tensor_in_a_results_buffer():
+    b, n = Builder(), Var("N", I64)
+    row, square = (tensor(I64, [Dim.of(n)] * rank) for rank in (1, 2))
+    entry = Function("f", (n,), (square, row), 1)
+
+    def body(_):
+        first = b.fill(1, square)
+        view = b.one(Load(), first, number(0))
+        step = b.block([Var("i", I64), Var("", square)], lambda *_: [b.fill(2, square)])
+        return [*b.emit(Sweep(roles=("carried",)), [number(0), n, first], [step]), view]
+
+    entry.body = b.block(entry.params, body)
+    assert plain(jit.load(entry).call([2])) == [[[2, 2], [2, 2]], [1, 1]]
+
+
+def test_two_states_start_from_one_tensor_and_end_in_two_buffers():
+    b, n = Builder(), Var("N", I64)
+    row = tensor(I64, [Dim.of(n)])
+    entry = Function("f", (n,), (row, row), 1)
+
+    def step(i, *states):
+        return [b.one(Store(), state, number(k), i) for k, state in enumerate(states, 1)]
+
+    def body(_):
+        zeros, params = b.fill(0, row), [Var("i", I64), Var("", row), Var("", row)]
+        op = Sweep(roles=("own", "own"))
+        return b.emit(op, [number(0), n, zeros, zeros], [b.block(params, step)])
+
+    entry.body = b.block(entry.params, body)
+    assert plain(jit.load(entry).call([2])) == [[1, 1], [2, 2]]

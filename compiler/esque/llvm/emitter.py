@@ -5,7 +5,7 @@ Each operation's code comes from a rule, which `@rule` registers.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -136,6 +136,20 @@ class Emitter:
         is_brief = self.depth > 0 and var not in self.owners.usage.kept
         return self.destination(var) or self.heap.allocate(var.type, lengths, is_brief)
 
+    def recycle(self, var: Var, dying: Iterable[Var]) -> Ref | None:
+        """The memory of one of `dying` for `var`, if that is as good a place as any other."""
+        unclaimed = self._destinations.get(var)
+        for old in dying:
+            ref = self.ref(old)
+            if unclaimed is not None:
+                fits = not unclaimed and self._destinations.get(old) is unclaimed
+            else:
+                is_lasting = not ref.fleeting or var not in self.owners.usage.kept
+                fits = is_lasting and old not in self._destinations
+            if fits and ref.unique and self.owners.is_last_use(old):
+                return self.owners.take(old)
+        return None
+
     def take_to_change(self, atom: Atom, heir: Var) -> Ref:
         var = variable(atom)
         spare = None if self.owners.is_last_use(var) else self.destination(heir)
@@ -187,17 +201,16 @@ class Emitter:
         emit(self, instr.op, instr)
 
     def _set_aside(self, block: Block, outputs: Sequence[tuple[Atom, Value]]) -> None:
-        """Has each output built at its address, back through the updates that lead to it."""
+        """Has each output built at its address, back through the updates that lead to it.
+
+        Only that line of values may ever be there, since the output may be copied over it.
+        """
         built = [(a, at) for a, at in outputs if isinstance(a, Var) and _can_be_placed(a.type)]
         if not built:
             return
-        last: Mapping[Any, int] = self.owners.usage.last_reads(block)
-        before: dict[Var, Atom] = {}
+        before = self.owners.usage.predecessors(block)
         updated = {new for instr in block.instrs for new, _ in zip(instr.results, sources(instr))}
-        local = dict.fromkeys(var for instr in block.instrs for var in instr.results)
-        for k, instr in enumerate(block.instrs):
-            pairs = zip(instr.results, sources(instr))
-            before.update((new, old) for new, old in pairs if old in local and last.get(old) == k)
+        local = {var for instr in block.instrs for var in instr.results}
         for var in local:
             self._destinations.pop(var, None)  # from an earlier copy of this block
         for atom, address in built:
@@ -206,7 +219,9 @@ class Emitter:
             unclaimed, link = [address], atom
             while link in local and link not in self._destinations:
                 self._destinations[link] = unclaimed
-                link = variable(before.get(link, link))
+                if link is not atom:
+                    self.owners.overwritten.add(link)
+                link = before.get(link, link)
 
     def move_to(self, origin: Origin) -> None:
         self.origin = origin

@@ -16,6 +16,7 @@ from esque.llvm.code import Value, i64, known, literal
 from esque.llvm.emitter import Emitter, flatten, regroup, rule
 from esque.llvm.states import State, enter, lend, step
 from esque.llvm.tensors import cell
+from esque.llvm.usage import overwritable
 from esque.llvm.vectors import VectorLoop
 from esque.scalars import I64
 
@@ -28,7 +29,11 @@ def _sweep(e: Emitter, op: Sweep, instr: Instr) -> None:
     finals, stacked = instr.results[: len(op.roles)], instr.results[len(op.roles) :]
     if stacked:
         e.failures.require(e.code.compare("sge", count, 0), errors.NEGATIVE_SIZE, (count, I64))
-    outputs = [e.allocate(var) for var in stacked]
+    pairs = list(overwritable(instr))
+    outputs = [
+        e.recycle(var, (old for new, old in pairs if new is var)) or e.allocate(var)
+        for var in stacked
+    ]
     states = enter(e, instr.args[2:], body.params[1:], finals)
     rows, run = [ref.data for ref in outputs], partial(_run, instr, op)
     if threads.is_worth_sharing(e, op, instr):

@@ -33,6 +33,7 @@ class Ownership:
         self.heap = heap
         self.usage = usage
         self.refs: dict[Var, Ref] = {}
+        self.overwritten: set[Var] = set()  # values whose memory a later one is destined for
         self._roots: dict[Var, Var] = {}
         self._scope = _Scope({}, {})
 
@@ -79,7 +80,8 @@ class Ownership:
         scope, root = self._scope, self.root(of)
         self.refs[var], self._roots[var] = ref, root
         outlives = scope.now < scope.last_read.get(root, -1) <= scope.last_needed.get(var, -1)
-        if detach or (outlives and root in scope.held and root in self.usage.changed):
+        is_doomed = root in self.usage.changed or root in self.overwritten
+        if detach or (outlives and is_doomed and root in scope.held):
             self.hold(var, self._duplicate(var))
         else:
             self._extend(root, var)

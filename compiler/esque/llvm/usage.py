@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.low import Gemm, Store
+from esque.ceir.low import Gemm, Load, Store, Sweep
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Conform, Construct, Reshape, Unpack
-from esque.ceir.values import Atom, Var
-from esque.ceir.walk import is_recursive
+from esque.ceir.values import Atom, Var, shape_of
+from esque.ceir.walk import instrs_in, is_recursive
+from esque.llvm.storage import is_plain, is_small
 from esque.scalars import Scalar
 
 
@@ -24,6 +25,25 @@ def sources(instr: Instr) -> Sequence[Atom]:
     if isinstance(instr.op, Store | Gemm | Reshape | Conform):
         return instr.args[:1]
     return instr.args[2:] if isinstance(instr.op, Loop) else ()
+
+
+def overwritable(instr: Instr) -> Iterator[tuple[Var, Var]]:
+    """Pairs of a loop's output and a like vector that each step reads only its own element of."""
+    if not isinstance(instr.op, Sweep) or len(instr.results) == len(instr.op.roles):
+        return
+    (body,), own, others = instr.blocks, dict[Var, None](), set(references(instr.args))
+    for inner in instrs_in(body.instrs):
+        others.update(inner.results, *((*b.params, *references(b.results)) for b in inner.blocks))
+        if isinstance(inner.op, Load) and inner.args[1:] == body.params[:1]:
+            own.update(dict.fromkeys(references(inner.args)))
+        else:
+            others.update(references(inner.args))
+    others.update(body.params, references(body.results))
+    for output in instr.results[len(instr.op.roles) :]:
+        if len(shape_of(output.type)) == 1 and is_plain(output.type) and not is_small(output.type):
+            yield from (
+                (output, var) for var in own if var not in others and var.type == output.type
+            )
 
 
 class Usage:
@@ -43,6 +63,16 @@ class Usage:
         """The position of each one's last reader. The block's results are read after its end."""
         last = {var: k for k, instr in enumerate(block.instrs) for var in self.reads(instr)}
         return last | dict.fromkeys(references(block.results), len(block.instrs))
+
+    def predecessors(self, block: Block) -> dict[Var, Var]:
+        """For each result that may take over some memory, the operand that alone hands it on."""
+        last, found = self.last_reads(block), dict[Var, Var]()
+        for k, instr in enumerate(block.instrs):
+            reads = Counter(self.reads(instr))
+            for new, old in (*zip(instr.results, sources(instr)), *overwritable(instr)):
+                if isinstance(old, Var) and last.get(old) == k and reads[old] == 1:
+                    found[new] = old
+        return found
 
     def stores_in_place(self, body: Block) -> bool:
         """Whether each tensor state of a loop is the same memory after a step as before it."""
