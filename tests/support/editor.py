@@ -136,7 +136,11 @@ class Document:
 
     async def tokens(self, range=None):
         """The text, type and modifier bits of each semantic token."""
-        ask = self.ask("semanticTokens/range", range=range) if range else self.ask("semanticTokens/full")
+        ask = (
+            self.ask("semanticTokens/range", range=range)
+            if range
+            else self.ask("semanticTokens/full")
+        )
         legend = self.editor.info.capabilities.semantic_tokens_provider.legend
         found, line, column = [], 0, 0
         for down, right, length, type, modifiers in zip(*[iter((await ask).data)] * 5):
@@ -177,7 +181,9 @@ class Editor:
         converter = client.protocol._converter
         converter.register_structure_hook(
             lsp.Command | lsp.CodeAction,
-            lambda found, _: converter.structure(found, lsp.CodeAction if "kind" in found else lsp.Command),
+            lambda found, _: converter.structure(
+                found, lsp.CodeAction if "kind" in found else lsp.Command
+            ),
         )
 
     def open(self, text, name="model.esq", uri=None):
