@@ -38,7 +38,7 @@ def fault_in(sample, promise):
     try:
         with_big_stack(promises.PROMISES[promise], sample)
     except TooSlow:
-        promises.tally["too slow to interpret"] += 1
+        promises.tally["cut short by its cost"] += 1
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1].name
         details = "".join(traceback.format_exception(error, limit=-4))

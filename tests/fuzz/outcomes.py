@@ -1,5 +1,7 @@
 """Arguments for a function, what it makes of them, and whether two such outcomes agree."""
 
+import math
+
 import numpy as np
 
 from esque.ceir import interpret
@@ -8,6 +10,7 @@ from esque.ceir.values import shape_of
 from esque.errors import RunError
 
 _TOLERANCES = {4: 1e-4, 8: 1e-10}  # by a float's bytes, relative to the largest element
+_MOST_ELEMENTS = 2_000_000
 WITH_NANS = (9, 4)  # at these sizes, a few floats are NaN, infinite or zero
 
 
@@ -37,6 +40,8 @@ def arguments(function, sizes):
     known = dict(zip(function.params[: function.size_count], sizes))
     for param in function.params[function.size_count :]:
         shape, dtype = [dim.evaluate(known) for dim in shape_of(param.type)], dtype_of(param.type)
+        if math.prod(shape) > _MOST_ELEMENTS:
+            raise TooSlow
         rng = np.random.default_rng([*param.name.encode(), *sizes])
         if param.name in ("k", "t"):
             value = rng.integers(0, 4) * (param.name == "k")
