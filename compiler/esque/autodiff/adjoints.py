@@ -118,7 +118,8 @@ def _broadcast(adj: Adjoints, op: ops.Broadcast, instr: Instr, d: Atom) -> None:
 def _matmul(adj: Adjoints, op: ops.MatMul, instr: Instr, d: Atom) -> None:
     b, (left, right) = adj.b, instr.args
     left_rank, right_rank, rank = (len(shape_of(a.type)) for a in (left, right, d))
-    times = "mul_zero" if adj.is_guarded(instr.results[0]) else "mul"
+    # Only a dot product's adjoint is element-wise; the others must stay plain matrix products.
+    times = "mul_zero" if rank == 0 and adj.is_guarded(instr.results[0]) else "mul"
 
     def flip(matrix: Atom) -> Atom:
         *batch, rows, columns = range(len(shape_of(matrix.type)))
