@@ -60,6 +60,17 @@ async def test_update_names_another_module_s_types(editor):
     assert document.text.endswith("@value_and_grad(p) fn d(p: m.P) -> (f64, m.P) = m.loss(p)")
 
 
+async def test_update_drops_a_parameter_that_the_loss_has_lost(editor):
+    text = "fn l(w: f32) -> f32 = w * w\n@grad(w, b) fn d(w: f32, b: f32) -> (f32, f32) = l(w, b)"
+    await perform(document := editor.open(text), "fn d", "Update `d` to match `l`")
+    assert document.text.endswith("@grad(w) fn d(w: f32) -> f32 = l(w)")
+
+
+async def test_a_derivative_over_any_differentiable_has_no_one_source(editor):
+    document = editor.open("@grad(p) fn d[D: Differentiable](p: D) -> D = sum(p .* p)")
+    assert await document.actions("@grad", only=["refactor"]) == {}
+
+
 async def test_a_rule_skeleton(editor):
     document = editor.open(LOSS)
     await perform(document, "loss", "Write a `@custom_vjp` skeleton for `loss`")
@@ -77,6 +88,7 @@ async def test_a_rule_skeleton(editor):
         "fn use() -> f32 = d_a(2, 3) + d_b(2, 3)",
         "fn cos(x: f32) -> f32 = 7\n@grad(x) fn d(x: f32) -> f32 = sin(x)\nfn use() -> f32 = d(1)",
         """import trees
+        enum Tree { Unrelated }
         fn total(t: trees.Tree, k: f32) -> f32 = match t {
             trees.Tree.Leaf(p) => p.v * k
             trees.Tree.Pair(l, r) => tanh(total(l, k)) * total(r, k)

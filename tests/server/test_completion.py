@@ -12,7 +12,7 @@ BODY = "fn f[N](d: Dense[N, 3], stack: Dense[N, N][2], n: i32, t: (f32, i32)) ->
 
 
 async def offered(editor, text):
-    editor.write("layers.esq", "fn dense(x: f32) -> f32 = x")
+    editor.write("layers.esq", "fn dense(x: f32) -> f32 = x\nenum Act { Relu }")
     editor.write("nn/blocks.esq", "")
     found = await editor.open(TYPES + text).ask("completion", 0)
     return {item.label: item for item in found.items}
@@ -26,7 +26,11 @@ async def offered(editor, text):
         (BODY + "stack[0].‸\n}", ["w", "b"]),
         (BODY + "let a = d # why\n a.‸\n let b = 2\n b }", ["w", "b"]),
         (BODY + "t.‸", ["0", "1"]),
-        (BODY + "layers.‸", ["dense"]),
+        (BODY + "layers.‸", ["dense", "Act", "Relu"]),
+        ("fn g(p: layers.‸", ["Act"]),
+        ("fn g(t: Tree) -> f32 = match t { ‸ }", ["Leaf", "Node"]),
+        ("fn g(t: Tree) -> f32 = match t {\n Leaf(v) => v\n N‸\n}", ["Leaf", "Node"]),
+        ("fn g(a: layers.Act) -> f32 = match a {\n ‸", ["layers.Relu"]),
         (BODY + "Tree.‸", ["Leaf", "Node"]),
         (BODY + "d.w .‸", []),
         (BODY + "2.‸", []),

@@ -190,6 +190,10 @@ def _update(db: Database, declaration: Declaration) -> Iterator[Fix]:
     renamed = dict(zip(passed, header.params)) if len(passed) == len(header.params) else {}
     args = [arg.name for attribute in attributes for arg in attribute.args or []]
     wrt = [arg.text if arg.text in header.params else renamed.get(arg.text, "") for arg in args]
+    if (
+        len(attributes) == 1
+    ):  # what the loss has lost is dropped; stacked, that would drop a function
+        wrt = [name for name in wrt if name in header.differentiable]
     if not wrt or not set(wrt) <= set(header.differentiable):
         return
     shares = len(attributes) > 1 and not (
@@ -201,6 +205,8 @@ def _update(db: Database, declaration: Declaration) -> Iterator[Fix]:
         result = header.types(wrt, *[header.result] * (attributes[0].name.text != "grad"))
     signature = f"{header.generics}({', '.join(header.param_list)}) -> {result}"
     edits = [Edit(arg.span, name) for arg, name in zip(args, wrt)]
+    if len(wrt) < len(args):
+        edits = [Edit(args[0].span.to(args[-1].span), ", ".join(wrt))]
     edits.append(Edit(Span(node.name.span.end, node.signature.end), signature))
     edits.append(Edit(call.span, header.call(callee)))
     changes = tuple(Edit(declaration.place(s), new) for s, new in edits if s.of(text) != new)

@@ -14,11 +14,12 @@ from esque.check.solver import BOUNDS
 from esque.check.types import Named, Struct, Tuple, Type, dims_of, element_of, show, tensor
 from esque.database import Database
 from esque.scalars import SCALARS
-from esque_lsp.features.cursor import Cursor, cursor_after, members_of, text_of, width
+from esque_lsp.features.cursor import Cursor, cursor_after, enclosing, members_of, text_of, width
 from esque_lsp.features.describe import documentation, heading, kind_of
 from esque_lsp.features.outline import matches
 from esque_lsp.features.signatures import callee_of
 from esque_lsp.features.typed_so_far import Typed, typed_so_far
+from esque_syntax import ast
 from esque_syntax.source import Span
 from esque_syntax.tokens import DECLARATION_WORDS, ENDS_OPERAND
 
@@ -110,7 +111,17 @@ class _Context:
         if len(brackets) == 1 and self.is_attribute(brackets[0].position - 2):
             return self.attribute_arguments(self.tokens[brackets[0].position - 1].text)
         if last.endswith(".") and last != "..":
-            return self.members(dotted) if self.touches and last == "." else []
+            found = self.members(dotted) if self.touches and last == "." else []
+            wants_type = first > 0 and self.tokens[first - 1].text in ("->", "as", ":")
+            if wants_type and self.is_module(dotted) and not self.in_constructor():
+                return [
+                    o
+                    for o in found
+                    if not isinstance(o[1], Completion) and kind_of(o[1]) in _TYPE_KINDS
+                ]
+            return found
+        if variants := self.variants():
+            return variants
         if last in _NAMING and not self.starts_line and not self.is_local(last):
             return _words(["mut"] if last == "let" else [])
         if not brackets and self.is_between_declarations():
@@ -121,6 +132,37 @@ class _Context:
 
     def is_local(self, name: str) -> bool:
         return name in self.locals()
+
+    def is_module(self, dotted: str) -> bool:
+        return bool(dotted) and isinstance(self.db.resolve(self.path, dotted), Module)
+
+    def in_constructor(self) -> bool:
+        """Where a `:` is followed by a field's value, not by a type."""
+        if not self.typed.brackets:
+            return False
+        callee = callee_of(self.db, self.path, self.offset, self.typed, self.typed.brackets[-1])[1]
+        return callee is not None and kind_of(callee) == "struct"
+
+    def variants(self) -> list[Offer]:
+        """At the start of a `match` arm, those of its subject."""
+        cursor, brackets = self.cursor, self.typed.brackets
+        if not cursor or not cursor.node or not brackets:
+            return []
+        after_arm = self.starts_line and self.tokens[-1].kind in ENDS_OPERAND
+        if not after_arm and self.text(1) not in ("{", ","):
+            return []
+        before = self.tokens[brackets[-1].position - 1]
+        end = cursor.declaration.relative(self.typed.start + before.end)
+        for node in enclosing(cursor.node, end):
+            if not isinstance(node, ast.Match) or node.subject.span.end != end:
+                continue
+            if isinstance(type := cursor.facts.types.get(node.subject.span), Named):
+                names, home = self.db.names(self.path).items(), Module(type.ref.module)
+                prefix = next((f"{name}." for name, target in names if target == home), "")
+                members = members_of(self.db.declaration(type.ref).parsed.node)
+                own = (m.name.text for m in members if isinstance(m, ast.Variant))
+                return [(prefix + name, Member("variant", type.ref, name)) for name in own]
+        return []
 
     def is_attribute(self, position: int) -> bool:
         """Whether an `@` is here, with white space before it and no bracket around it."""
@@ -222,11 +264,7 @@ class _Context:
         inner = self.tokens[brackets[-1].position].kind if brackets else ""
         if last == ":" and inner == "[":
             return _words(["nat", *(bound for bound in BOUNDS if bound != "Any")], "type")
-        if last == ":" and inner == "(" and self.text(3) in ("(", ","):
-            callee = callee_of(self.db, self.path, self.offset, self.typed, brackets[-1])[1]
-            if callee and kind_of(callee) == "struct":
-                return None
-        if last not in (":", "->", "as"):
+        if last not in (":", "->", "as") or (last == ":" and self.in_constructor()):
             return None
         named = [(name, target) for name, target in self.locals().items()]
         named += self.db.names(self.path).items()

@@ -25,7 +25,15 @@ from esque_syntax.source import Span
 _PRINTED = "<gradient>"
 
 
+def can_expand(db: Database, ref: Ref) -> bool:
+    """Over any `Differentiable` there is no one source: each type has its own."""
+    bounds = (getattr(generic, "bound", "") for generic in db.signature(ref).generics)
+    return not {"Differentiable", "Any"}.intersection(bounds)
+
+
 def expand(db: Database, ref: Ref) -> Edit:
+    if not can_expand(db, ref):
+        raise Refused(f"the source of `{ref.name}` depends on its type arguments")
     declaration, path = db.declaration(ref), ref.module
     taken = {*db.names(path), *db.library(), ref.name}
     pieces: list[str] = []
@@ -80,9 +88,10 @@ class _Fitting:
             names = self.db.names(way[1]).items()
             return ((f"{way[0]}{n}.", m.path) for n, m in names if isinstance(m, Module))
 
+        used = views.needed(self.db, self.function)
         for prefix, module in reachable([("", self.function.module)], imported):
             found = self.db.names(module).get(name)
-            if isinstance(found, Item) and found.kind in ("struct", "enum"):
+            if isinstance(found, Item) and found.kind in ("struct", "enum") and found.ref in used:
                 return prefix + name
         return ""
 

@@ -92,9 +92,7 @@ def obstacle(db: Database, ref: Ref) -> str:
     if db.names(ref.module).get(ref.name) != Item("function", ref):
         return f"there is no function `{ref.name}`"
     imports = [each for module in db.modules(ref.module) for each in imports_of(db, module)]
-    if any(
-        found.is_error for each in [*_needed(db, ref), *imports] for found in problems(db, each)
-    ):
+    if any(found.is_error for each in [*needed(db, ref), *imports] for found in problems(db, each)):
         return "the source has errors"
     if any(isinstance(param.type, Fn) for param in db.signature(ref).params):
         return f"`{ref.name}` takes a function, so it is compiled only with its callers"
@@ -104,7 +102,7 @@ def obstacle(db: Database, ref: Ref) -> str:
 def is_slow(db: Database, ref: Ref) -> bool:
     """Whether differentiating would hold up other answers for too long to do it unasked."""
     return (
-        sum(len(db.declaration(each).parsed.text) for each in _needed(db, ref)) > _QUICK_CHARACTERS
+        sum(len(db.declaration(each).parsed.text) for each in needed(db, ref)) > _QUICK_CHARACTERS
     )
 
 
@@ -123,7 +121,7 @@ def source_of_line(db: Database, view: View, line: int) -> Place | None:
     return place_of(db, origins[line][0]) if line < len(origins) and origins[line] else None
 
 
-def _needed(db: Database, ref: Ref) -> list[Ref]:
+def needed(db: Database, ref: Ref) -> list[Ref]:
     """A declaration, and all of the user's that it leads to."""
     return list(reachable([db.declaration(ref).ref], lambda each: _needs(db, each)))
 

@@ -9,6 +9,7 @@ from lsprotocol import types as lsp
 from esque_lsp.features import actions, completion, problems, references, rename
 from esque_lsp.features.cursor import overlap
 from esque_lsp.features.derivatives import derivative_at, function_at, functions_of
+from esque_lsp.features.expand import can_expand
 from esque_lsp.features.runnables import Runnable, runnable, runnables
 from esque_lsp.features.views import STAGES
 from esque_lsp.shell.commands import command, expansion
@@ -154,7 +155,7 @@ def _fixes(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:
 def _rewrites(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:
     for fix in actions.refactorings(session.db, path, span.start):
         yield lsp.CodeAction(fix.title, _REWRITE, edit=session.edit({path: fix.edits}))
-    if ref := derivative_at(session.db, path, span.start):
+    if (ref := derivative_at(session.db, path, span.start)) and can_expand(session.db, ref):
         # This is asked at every move of the cursor, so the edit is made only once it is chosen.
         title = f"Replace `{session.db.declaration(ref).ref.name}` with its source"
         which = [session.uri(path), ref.name]
