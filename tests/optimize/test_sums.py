@@ -31,3 +31,15 @@ def test_a_sum_of_adjoints_is_accurate(name, length):
 def test_a_sum_down_columns_is_accurate():
     f = Optimized("fn f[N](x: f32[N], n: i32) -> f32[N] = +/[axis=0] broadcast(x, 0, n)")
     assert list(f.native.call(f.arguments([3], x=np.ones(3), n=STEPS))[0]) == [STEPS] * 3
+
+
+def test_a_kernel_adds_its_slices_in_order():
+    f = Optimized("""
+        kernel f[N](x: f32[N], y: f32[N]) -> f32[N + 1] {
+            let mut t: f32[N + 1] = ones(N + 1)
+            t[0..N] .+= x
+            t[1..N + 1] .+= y
+            t
+        }""")
+    (found,) = f.native.call(f.arguments([20], x=np.full(20, 1e9), y=np.full(20, -1e9)))
+    assert not found[1:-1].any()  # the ones were absorbed, before the rest cancelled

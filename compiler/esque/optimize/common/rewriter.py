@@ -163,16 +163,20 @@ class Rewriter(Simplifier):
         return self.sweep(shape[0], (), row, Loop())[0]
 
     def visit(
-        self, shape: Shape, state: Atom, step: Callable[[Atom, Shape], Atom], at: Shape = ()
+        self, shape: Shape, state: Atom, step: Callable[[Atom, Shape], Atom], ordered: bool = False
     ) -> Atom:
-        """Applies `step(state, indices)` at each place of a shape, in any order."""
-        if not shape:
-            return step(state, at)
+        """Applies `step(state, indices)` at each place of a shape.
 
-        def row(index: Extent, current: Atom) -> list[Atom]:
-            return [self.visit(shape[1:], current, step, (*at, index))]
+        Unless it is `ordered`, what it adds to a cell may be summed with other terms in any order.
+        """
 
-        return self.sweep(shape[0], [state], row, Loop(reassociate=True))[0]
+        def nest(current: Atom, at: Shape) -> Atom:
+            if len(at) == len(shape):
+                return step(current, at)
+            op = Loop(reassociate=not ordered)
+            return self.sweep(shape[len(at)], [current], lambda i, s: [nest(s, (*at, i))], op)[0]
+
+        return nest(state, ())
 
     def choose(
         self, test: Atom, then: Callable[[], Iterable[Atom]], other: Callable[[], Iterable[Atom]]

@@ -193,7 +193,7 @@ class Expand(Checks):
         def step(current: Atom, at: Shape) -> Atom:
             return self.store(current, self._trailing(x, at), at, add=True)
 
-        return self.visit(shape_of(total.type), total, step)
+        return self.visit(shape_of(total.type), total, step, ordered=not self.origin.derivative)
 
     def _locate(self, whole: Atom, picks: Sequence[Pick], where: Sequence[Atom]) -> Locator:
         """Checks a part's bounds. Returns what takes its indices to those of the whole."""
@@ -231,6 +231,7 @@ class Expand(Checks):
             def cell(latest: Atom, inner: Shape) -> Atom:
                 return self.store(latest, self.load(value, at + inner), place(inner), op.add)
 
-            return self.visit(shape_of(value.type)[len(at) :], current, cell)
+            ordered = not self.origin.derivative
+            return self.visit(shape_of(value.type)[len(at) :], current, cell, ordered)
 
         return self.visit(outer, whole, part)
