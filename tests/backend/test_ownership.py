@@ -49,6 +49,21 @@ class Generator(Builder):
         function.body = self.block(params, lambda _, *args: self.body(args, types, 2))
         return function
 
+    def crowded(self):
+        """A few steps from one new tensor, most of whose values end in the caller's buffers."""
+
+        def body(_):
+            self.visible = [self.fill(7, self.favourite)]
+            moves = [self.load, self.store, self.map, self.choose, self.sweep, self.sweep]
+            for _ in range(self.chance.randint(1, 3)):
+                self.visible += self.chance.choice(moves)(0)
+            return self.chance.sample(self.visible[1:], max(len(self.visible) - 2, 1))
+
+        block = self.block([self.n], body)
+        function = Function("f", block.params, tuple(result.type for result in block.results), 1)
+        function.body = block
+        return function
+
     def dim(self):
         return self.chance.choice([THREE, Dim.of(self.n), Dim.of(self.n)])
 
@@ -168,10 +183,11 @@ def plain(values):
     return [np.asarray(leaf).tolist() for leaf in flatten(values)]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("ESQUE_TEST_SEEDS", "25"))))
-def test_results_agree_and_nothing_leaks(seed):
+@pytest.mark.parametrize("seed", range(int(os.environ.get("ESQUE_TEST_SEEDS", "20"))))
+@pytest.mark.parametrize("kind", [Generator.function, Generator.crowded])
+def test_results_agree_and_nothing_leaks(kind, seed):
     chance = random.Random(seed)
-    entry = Generator(chance, [Generator(chance, []).function()]).function()
+    entry = kind(Generator(chance, [Generator(chance, []).function()]))
     verify(entry)
     args = [3, *(argument(chance, param.type) for param in entry.params[1:])]
     before, native = plain(args), jit.load(entry)
