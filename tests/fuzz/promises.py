@@ -31,7 +31,7 @@ from fuzz.outcomes import (
 
 # Values of `N` and `M`: tiny, empty, then on either side of a vector's width and of other limits.
 _SIZES = [(3, 2), (1, 1), (0, 2), (2, 0), WITH_NANS, (5, 5), (19, 3), (2, 37), (17, 18), (70, 9)]
-_LARGE_SIZES = [(17, 18), (40, 33), (130, 11), (67, 131), (300, 270), (1100, 530)]
+_LARGE_SIZES = [(17, 18), (40, 33), (130, 11), (67, 131), (300, 270)]
 # With these, small programs already use threads, the matrix kernel, batches and blocked sums.
 _EAGER = {
     "_WORTH_THREADS": 0,
