@@ -29,14 +29,13 @@ from esque.optimize.storage.promote import Promote
 from esque.optimize.storage.recompute import Recompute, RecomputeViews
 from esque.optimize.storage.registers import Registers
 from esque.optimize.storage.views import Views
-from esque.optimize.vectors.arithmetic import Arithmetic
+from esque.optimize.vectors.arithmetic import spell_out_sizes
 from esque.optimize.vectors.collapse import Collapse
 from esque.optimize.vectors.columns import Columns
 from esque.optimize.vectors.distribute import Distribute
 from esque.optimize.vectors.peel import Peel
 from esque.optimize.vectors.schedule import schedule
 from esque.optimize.vectors.transposes import Transposes
-from esque.simplify import prune
 
 __all__ = ["Options", "optimize", "unfold_recursion"]
 
@@ -67,6 +66,7 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Transposes.run,
     Collapse.run,
     Peel.run,
+    spell_out_sizes,
 )
 
 
@@ -77,17 +77,17 @@ class Options:
 
 def optimize(entries: Sequence[Function], options: Options | None = None) -> list[Function]:
     """A copy of the program in loop form."""
-    copies = inline_calls(entries)
-    for function in reachable(*copies):
-        function.body = checkpoint_loops(function.body, (options or Options()).checkpoint_budget)
-    effects = Effects()
+    budget, effects = (options or Options()).checkpoint_budget, Effects()
+    with _collector_paused():
+        copies = inline_calls(entries)
+        for function in reachable(*copies):
+            function.body = checkpoint_loops(function.body, budget)
     for group in call_groups(copies):
         for function in group:
             for improve in PASSES:
                 with _collector_paused():
                     improve(function, effects)
-            body = prune(Arithmetic(effects).body(function.body), effects)
-            function.body = schedule(body, is_recursive(group))
+            function.body = schedule(function.body, is_recursive(group))
     return copies
 
 

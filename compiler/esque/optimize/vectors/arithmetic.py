@@ -7,16 +7,21 @@ from functools import reduce
 
 from esque.ceir.control import Assert, Fail, Loop, Print, Until
 from esque.ceir.low import Allocate, Store
-from esque.ceir.nodes import Block, Instr
+from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Broadcast, Convert, Elementwise, Stack
 from esque.ceir.values import Atom, Extent, Size, Var, const, size
+from esque.ceir.walk import Effects
 from esque.dims import Quotient
 from esque.optimize.common.traits import may_divide_by_zero
 from esque.scalars import I64, Scalar
-from esque.simplify import Simplifier
+from esque.simplify import Simplifier, prune
 
 
-class Arithmetic(Simplifier):
+def spell_out_sizes(function: Function, effects: Effects) -> None:
+    function.body = prune(_Arithmetic(effects).body(function.body), effects)
+
+
+class _Arithmetic(Simplifier):
     """A `Size` remains where it is an address or gives a type its dimension."""
 
     def add(self, instr: Instr) -> None:
