@@ -66,7 +66,6 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Transposes.run,
     Collapse.run,
     Peel.run,
-    spell_out_sizes,
 )
 
 
@@ -84,7 +83,7 @@ def optimize(entries: Sequence[Function], options: Options | None = None) -> lis
             function.body = checkpoint_loops(function.body, budget)
     for group in call_groups(copies):
         for function in group:
-            for improve in PASSES:
+            for improve in (*PASSES, spell_out_sizes):
                 with _collector_paused():
                     improve(function, effects)
             function.body = schedule(function.body, is_recursive(group))
