@@ -115,18 +115,18 @@ def test_text_forms(emit, expected):
 
 
 @pytest.mark.parametrize(
-    ("source", "flags", "message"),
+    ("source", "flags", "message", "expected"),
     [
-        ("fn main() -> i32 = nope", [], "nope"),
-        (EXAMPLE, ["--emit=exe"], "no `main`"),
-        (PROGRAM, ["--cpu=abacus"], "abacus"),
-        (PROGRAM, ["--target=abacus"], "abacus"),
+        ("fn main() -> i32 = nope", [], "nope", 1),
+        (EXAMPLE, ["--emit=exe"], "no `main`", 1),
+        (PROGRAM, ["--cpu=abacus"], "abacus", 2),
+        (PROGRAM, ["--target=abacus"], "abacus", 2),
     ],
 )
-def test_a_failed_build_leaves_the_old_output(source, flags, message):
+def test_a_failed_build_leaves_the_old_output(source, flags, message, expected):
     old = write("app", "old")
     status, _, err = esque("build", write("app.esq", source), *flags)
-    assert status == 1 and message in err
+    assert status == expected and message in err
     assert old.read_text() == "old" and sorted(os.listdir()) == ["app", "app.esq", "model.esq"]
 
 
@@ -173,3 +173,25 @@ def test_gdb_steps_through_the_source_and_its_gradient():
     session = succeeds(spawn("gdb", "-nx", "-batch", *commands, "./app"))
     assert "$1 = 3" in session and "let wave = sin(square)" in session and "$2 = 9" in session
     assert re.search(r"#0 .*app\.esq:2", session) and re.search(r"#\d.* df ", session)
+
+
+def test_a_handwritten_header_is_kept():
+    header = write("model.h", "int mine(void);\n")
+    status, _, err = esque("build", "model.esq", "--emit=obj")
+    assert status == 1 and "did not write model.h" in err
+    assert header.read_text() == "int mine(void);\n" and not os.path.exists("model.o")
+    header.unlink()
+    succeeds(esque("build", "model.esq", "--emit=obj"))
+    succeeds(esque("build", "model.esq", "--emit=obj"))
+
+
+def test_the_header_of_a_versioned_library():
+    succeeds(esque("build", "model.esq", "-o", "out/libmodel.so.1.2"))
+    assert sorted(os.listdir("out")) == ["libmodel.so.1.2", "model.h"]
+
+
+def test_an_instance_whose_name_is_taken_is_still_exported():
+    write("m.esq", "fn g[T: Float](x: T) -> T = x\nfn g_f32(n: i32) -> i32 = n\n")
+    succeeds(esque("build", "m.esq", "--emit=obj"))
+    header = Path("m.h").read_text()
+    assert "m_g_f32(int32_t n" in header and "m_g_f32_(float x" in header

@@ -181,3 +181,16 @@ def test_a_closed_pipe_ends_quietly():
     done = subprocess.run([*ESQUE, "explain"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (-signal.SIGPIPE, b"")
+
+
+def test_watch_says_when_its_file_has_gone():
+    command = [*ESQUE, "check", "model.esq", "--watch"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+        try:
+            assert "No errors" in child.stderr.readline()
+            os.rename("model.esq", "away")
+            assert "Failed: model.esq: no such file" in child.stderr.readline()
+            os.rename("away", "model.esq")
+            assert "No errors" in child.stderr.readline()
+        finally:
+            child.kill()

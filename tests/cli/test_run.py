@@ -143,3 +143,15 @@ def test_a_signal_stops_a_running_program(stop):
             assert child.returncode == 128 + stop
         finally:
             child.kill()
+
+
+def test_numbers_as_people_type_them():
+    assert esque(*GRADIENT, "w=[1]", "x=[1]", "y=.5").out == "[1.0]\n"
+    assert esque(*GRADIENT, "w=[1]", "x=[1]", "y=nan").out == "[NaN]\n"
+    assert "write w=[1,2]" in esque(*GRADIENT, "w=1,2", "x=[3,4]", "y=1").err
+
+
+def test_the_gradient_of_a_plain_function_says_what_it_is():
+    status, _, err = esque("grad", "model.esq", "loss")
+    assert status == 0 and "not declared as a derivative" in err and "dloss_dw" in err
+    assert esque("grad", "model.esq", "dloss_dw").err == ""

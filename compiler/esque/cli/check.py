@@ -42,21 +42,23 @@ def _check(db: Database, files: list[str], options: Namespace) -> bool:
 def _watch(db: Database, files: list[str], options: Namespace) -> None:
     """Polls, so that it works the same on every system and with editors that save by renaming."""
     seen: dict[str, object] = {}
+    missing = reported = ""
     while True:
         now = {path: _stamp(path) for path in _watched(db, files)}
-        if now != seen:
+        if (now, missing) != (seen, reported):
             for path in seen.keys() | now.keys():
                 db.reload(path)
-            seen = now
+            seen, reported = now, missing
             if terminal.is_terminal(sys.stderr):
                 terminal.say("\x1b[H\x1b[2J")
             verdict = "No errors" if _check(db, files, options) else "Failed"
+            verdict = f"Failed: {missing}" if missing else verdict
             terminal.say(f"[{time.strftime('%X')}] {verdict}. Watching for changes; Ctrl-C stops.")
         time.sleep(_POLL_SECONDS)
         try:
-            files = find_sources(options.paths)
-        except (UsageError, OSError):  # a file is in the middle of being saved, or has gone
-            files = [file for file in files if os.path.exists(file)]
+            files, missing = find_sources(options.paths), ""
+        except (UsageError, OSError) as error:  # a file is being saved, or has gone
+            files, missing = [file for file in files if os.path.exists(file)], str(error)
 
 
 def _watched(db: Database, files: list[str]) -> list[str]:

@@ -25,4 +25,11 @@ def main(options: Namespace) -> Status:
         else:
             text = program.gradient_text(entry)
     files.write_text(options.output, text)
+    derivatives = [name for name, s in program.functions().items() if s.derivation]
+    if not signature.derivation:
+        others = ", ".join(derivatives[:10]) or "none; declare one with `@grad`"
+        terminal.say(
+            f"note: `{options.name}` is not declared as a derivative, so this is the function"
+            f" itself. The file's derivatives: {others}"
+        )
     return Status.OK

@@ -30,7 +30,12 @@ _LOOKALIKES |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-w
 
 class Row(NamedTuple):
     number: int
-    cells: list[str]
+    cells: list[str]  # in lower case
+    written: list[str]
+    line: str
+
+    def quote(self, column: int) -> str:
+        return f"{self.place(column)}: `{self.written[column].strip()[:40]}`"
 
     def place(self, column: int) -> str:
         return f"row {self.number}, column {column + 1}"
@@ -43,7 +48,7 @@ def read(data: bytes, rank: int, element: Scalar | None) -> Any:
     separator, rows = _split(decode(data).text.translate(_LOOKALIKES).rstrip("\x1a"))
     if rank < 2 and separator == ",":
         _refuse_split_decimals(rows)
-    rows, columns = _rectangle(rows)
+    rows, columns = _rectangle(rows, separator)
     mark = _decimal_mark(rows, columns, separator)
     numbers = [[_number(row, k, mark, element) for k in columns] for row in rows]
     if rank == 0 and len(rows) == len(columns) == 1:
@@ -57,7 +62,7 @@ def _refuse_split_decimals(rows: list[Row]) -> None:
     """One column with decimal commas looks just like two columns of integers."""
     texts = {row.number: ",".join(row.cells) for row in rows if not _is_heading(row)}
     if len(texts) > 1 and all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", t) for t in texts.values()):
-        for number, cells in rows:
+        for number, cells, *_ in rows:
             if number in texts and len(cells) == 2:
                 text = texts[number]
                 raise ValueError(
@@ -82,8 +87,8 @@ def _split(text: str) -> tuple[str, list[Row]]:
     rows = []
     try:
         for cells in reader:
-            row = Row(reader.line_num, [_bare(cell) for cell in cells])
-            if any(row.cells) or lines[row.number - 1].strip() == '""':
+            row = Row(reader.line_num, list(map(_bare, cells)), cells, lines[reader.line_num - 1])
+            if any(row.cells) or row.line.strip() == '""':
                 rows.append(row)
     except csv.Error as error:
         raise ValueError(f"row {reader.line_num} is not CSV: {error}") from None
@@ -132,7 +137,7 @@ def _has_number_in_it(row: Row) -> bool:
     return len(row.cells) == 1 and any(map(_PLAIN.fullmatch, row.cells[0].split()))
 
 
-def _rectangle(rows: list[Row]) -> tuple[list[Row], list[int]]:
+def _rectangle(rows: list[Row], separator: str) -> tuple[list[Row], list[int]]:
     """The rows under the title and header, and the columns that have a name or a value."""
     start = _body_start(rows)
     header, body = rows[start - 1].cells if start else [], rows[start:]
@@ -155,7 +160,22 @@ def _rectangle(rows: list[Row]) -> tuple[list[Row], list[int]]:
                 f"{odd.place(min(len(odd.cells), width))}: the row is ragged, with"
                 f" {len(odd.cells)} cell(s) where row {body[0].number} has {width}"
             )
+    if start and separator != " ":
+        _require_fit(rows[start - 1], body[0], len(columns), separator)
     return body, columns
+
+
+def _require_fit(header: Row, first: Row, columns: int, separator: str) -> None:
+    """Under `x,y`, the row `1,5,2,5` is two numbers with decimal commas, and not four."""
+    names = sum(map(bool, header.cells))
+    is_prose = f"{separator} " in header.line  # as in `Readings, May 2024`
+    is_title = is_prose or names < 2 or header.number + 1 < first.number
+    if not is_title and len(header.cells) != len(first.cells) and names != columns:
+        commas = "quote numbers that have decimal commas; " * (separator == "," and columns > names)
+        raise ValueError(
+            f"row {first.number} has {columns} column(s), but the header in row {header.number}"
+            f" names {names}: {commas}if that row is a title, start it with `#`"
+        )
 
 
 def _decimal_mark(rows: list[Row], columns: list[int], separator: str) -> str:
@@ -200,12 +220,12 @@ def _number(row: Row, column: int, mark: str, element: Scalar | None) -> Any:
         whole = whole.replace(grouped[1], "")
     text = whole + "." * len(point) + fraction
     if not _PLAIN.fullmatch(text):
-        raise ValueError(f"{row.place(column)}: `{cell[:40]}` is not a number")
+        raise ValueError(f"{row.quote(column)} is not a number")
     is_exact = len(text) < 30 and text.lstrip("+-").isdigit()
     value = int(text) if is_exact and not (element and element.is_float) else float(text)
     if element is None or element.is_float:
         return value
     allowed = range(2) if element == BOOL else element.range
     if not math.isfinite(float(value)) or value != int(value) or int(value) not in allowed:
-        raise ValueError(f"{row.place(column)}: `{cell}` is not a value of {element}")
+        raise ValueError(f"{row.quote(column)} is not a value of {element}")
     return bool(value) if element == BOOL else int(value)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import io
 import json
 import os
+import re
 import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,7 +40,11 @@ def read(name: str, text: str, type: Type) -> Any:
         except (ValueError, RecursionError) as error:
             if text.isidentifier() and not isinstance(type, Scalar):
                 return text  # a variant without fields
+            with suppress(ValueError):
+                return float(text)  # JSON has no `.5`, `1.` or `nan`
             kinds = "nor a .npy, .csv, .json or .npz file"
+            if dims_of(type) and re.fullmatch(r"[-+0-9.eE, ]+", text):
+                kinds += f": write {name}=[{text[:60]}]"
             raise UsageError(f"`{name}={text[:60]}` is neither JSON ({error}) {kinds}") from None
     path = os.path.expanduser(text)
     files.require_file(path)
