@@ -6,7 +6,7 @@ layer(w, b, x).sum().backward()
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from typing import Any
 
@@ -19,7 +19,7 @@ from esque.api.definitions import Definitions
 from esque.api.function import Function
 from esque.api.instance import Instance
 from esque.api.program import Program
-from esque.api.records import Struct
+from esque.api.records import Record, Struct, Variant
 from esque.ceir import nodes
 from esque.ceir.control import Vjp
 from esque.ceir.values import element_of, is_differentiable
@@ -35,7 +35,7 @@ def wrap(function: Function) -> Wrapped:
 
 
 class Wrapped:
-    """Gradients reach tensors that are arguments, or are in tuple and struct arguments."""
+    """Gradients reach tensors that are arguments, or are in lists, tuples and structs."""
 
     def __init__(self, function: Function) -> None:
         self.__wrapped__ = function
@@ -48,8 +48,8 @@ class Wrapped:
         instance, flat = function._prepare([_detached(value) for value in values], given)
         definitions, first = function._session.definitions, len(instance.shape_params)
         originals = _leaves(definitions, types.Tuple(tuple(instance.types)), values)
-        for k, original in enumerate(originals, first):
-            if isinstance(original, torch.Tensor) and original.is_floating_point():
+        for k, original in enumerate(map(_stacked, originals), first):
+            if _is_float_tensor(original):
                 flat[k] = original.to(getattr(torch, flat[k].dtype.name))
         return instance.unpack(_Call.apply(self._operation(instance), *flat))
 
@@ -116,27 +116,59 @@ def _as_tensor(value: Any) -> Any:
 
 
 def _detached(value: Any) -> Any:
-    """Tensors deeper than this keep their history, so that passing one is an error."""
+    """The value as the plain function takes it."""
     if isinstance(value, Struct):
         return value._of(tuple(map(_detached, value)))
-    if isinstance(value, tuple):
-        return tuple(map(_detached, value))
+    if isinstance(value, Variant):
+        _refuse_history(value)
+    if isinstance(value, tuple | list):
+        return (list if isinstance(value, list) else tuple)(map(_detached, value))
     if isinstance(value, dict):
         return {key: _detached(item) for key, item in value.items()}
-    return value.detach() if isinstance(value, torch.Tensor) else value
+    if isinstance(value, torch.Tensor):
+        return value.detach().float() if value.dtype == torch.bfloat16 else value.detach()
+    return value
 
 
-def _leaves(definitions: Definitions, type: types.Type, value: Any) -> Iterator[Any]:
-    """What the caller gave for each flat value that it gave directly, and otherwise None."""
-    parts: Sequence[tuple[types.Type, Any]] = ()
+def _refuse_history(variant: Any) -> None:
+    pending = [variant]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, Record | tuple | list | dict):
+            pending += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, torch.Tensor) and value.requires_grad:
+            raise TypeError(
+                "autograd cannot follow a tensor inside an enum: detach it, or use `esque.grad`"
+            )
+
+
+def _leaves(definitions: Definitions, type: types.Type, value: Any) -> list[Any]:
+    """What the caller gave for each flat value: a tensor, or nested lists that may hold some."""
+    parts: Iterable[tuple[types.Type, Any]]
     if isinstance(type, types.Tuple):
-        parts = list(zip(type.items, value or ()))
-    elif isinstance(type, types.Named) and isinstance(found := definitions[type.ref], types.Struct):
+        parts = zip(type.items, value or ())
+    elif isinstance(type, types.Named):
+        if not isinstance(struct := definitions[type.ref], types.Struct):
+            _refuse_history(value)
+            return [None]
         fields = pack.struct_fields(value, definitions.struct_class(type.ref), "")
-        parts = list(zip(found.fields_of(type), fields))
+        parts = zip(struct.fields_of(type), fields)
     elif isinstance(type, types.Tensor) and isinstance(type.element, types.Named):
-        yield from [None] * len(definitions.leaves(type))
+        row = types.tensor(type.element, type.dims[1:])
+        rows = [_leaves(definitions, row, item) for item in value]
+        return list(zip(*rows)) if rows else [None] * len(definitions.leaves(type))
     else:
-        yield value
-    for part, item in parts:
-        yield from _leaves(definitions, part, item)
+        return [value]
+    return [leaf for part, item in parts for leaf in _leaves(definitions, part, item)]
+
+
+def _is_float_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and bool(value.is_floating_point())
+
+
+def _stacked(value: Any) -> Any:
+    """Nested lists that hold tensors, as one tensor that keeps their history."""
+    items = list(map(_stacked, value)) if isinstance(value, tuple | list) else []
+    if not any(map(_is_float_tensor, items)):
+        return value
+    return torch.stack([torch.as_tensor(item, dtype=torch.float64) for item in items])

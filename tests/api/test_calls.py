@@ -205,6 +205,9 @@ def test_other_scalars(m):
         ("ramp()", TypeError, ["N="]),
         ("ramp(N=-1)", ValueError, ["-1"]),
         ("scale(1, 1, T='i32')", TypeError, ["Float"]),
+        ("scale(1, 1, T='f16')", TypeError, ["`T`", "f16"]),
+        ("scale(1, 1, T=np.float16)", TypeError, ["`T`", "float16"]),
+        ("scale(1, misspelt=1)", TypeError, ["misspelt"]),
         ("apply(abs)", TypeError, ["takes a function"]),
     ],
 )

@@ -136,3 +136,9 @@ def test_a_wrong_value_is_named(m, call, error, words):
     with pytest.raises(error) as raised:
         eval(call)
     assert all(word in str(raised.value) for word in words), raised.value
+
+
+def test_a_variant_without_fields_needs_no_brackets(m):
+    assert m.Nil() == m.Nil and m.Nil == m.Nil() and m.Nil() != m.Cons
+    assert m.Cons([1], m.Nil) == m.Cons([1], m.Nil())
+    assert repr(m.Cons([1], m.Nil)) == "Cons([1], Nil())"

@@ -11,6 +11,10 @@ struct Dense[I, O] { w: f64[I, O], b: f64[O] }
 fn layer[B, I, O](p: Dense[I, O], x: f64[B, I], gain: f64, k: i32) -> (f64[B, O], f64, i32) =
     (gain .* tanh(x @ p.w .+ p.b), x[k, 0] * gain, k + 1)
 fn square[T: Float, N](x: T[N]) -> T[N] = x .* x
+fn deep[L, D](layers: Dense[D, D][L], x: f64[D]) -> f64[D] =
+    fold(x, |h, p| tanh(h @ p.w .+ p.b), layers)
+enum Maybe { Nothing, Just(f64) }
+fn get(m: Maybe) -> f64 = match m { Nothing => 0, Just(v) => v }
 """
 
 
@@ -46,3 +50,31 @@ def test_a_plain_function_takes_tensors_but_never_drops_their_history(m):
     assert m.square(torch.tensor([3.0])).tolist() == [9]
     with pytest.raises(TypeError, match="`x`"):
         m.square(torch.tensor([3.0], requires_grad=True))
+    with pytest.raises(TypeError, match="`x`"):
+        m.square([torch.tensor(3.0, requires_grad=True)])
+
+
+def test_gradients_reach_tensors_in_lists(m):
+    deep = esque.torch.wrap(m.deep)
+    torch.manual_seed(0)
+    shapes = [(2, 2), (2,), (2, 2), ()]
+    inputs = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+
+    def call(w1, b1, w2, x):
+        return deep([m.Dense(w1, b1), {"w": w2, "b": [0.1, 2]}], [x, 1])
+
+    assert torch.autograd.gradcheck(call, inputs)
+
+
+def test_a_gradient_is_never_lost_in_an_enum(m):
+    get, v = esque.torch.wrap(m.get), torch.tensor(3.0, requires_grad=True)
+    assert get(m.Just(v.detach())) == 3
+    for value in (m.Just(v), {"Just": v}):
+        with pytest.raises(TypeError, match="inside an enum"):
+            get(value)
+
+
+def test_bfloat16_is_computed_as_f32(m):
+    x = torch.tensor([1.0, 2.0], dtype=torch.bfloat16, requires_grad=True)
+    esque.torch.wrap(m.square)(x).sum().backward()
+    assert x.grad.tolist() == [2, 4]

@@ -37,6 +37,8 @@ def view(value: object, label: str) -> Array:
         return np.asarray(memoryview(value) if isinstance(value, bytes) else value)
     except ValueError:
         raise ValueError(f"`{label}` is ragged: its rows differ in length") from None
+    except RuntimeError as error:  # from an item of a list, such as another library's tensor
+        raise TypeError(f"`{label}` cannot be read as an array: {error}") from None
 
 
 def convert(value: object, scalar: Scalar, label: str) -> Array:

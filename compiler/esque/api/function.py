@@ -76,8 +76,10 @@ class Function:
         if len(args) + len(kwargs) == len(self._names) and all(map(kwargs.__contains__, rest)):
             return (*args, *map(kwargs.get, rest)) if kwargs else args, {}
         given = {g.name: kwargs.pop(g.name) for g in signature.generics if g.name in kwargs}
+        kwargs = {python_name(name): value for name, value in kwargs.items()}
         try:
-            bound = self.__signature__.bind(*args, **{python_name(k): v for k, v in kwargs.items()})
+            self.__signature__.bind_partial(*args, **kwargs)  # a misspelt name before a missing one
+            bound = self.__signature__.bind(*args, **kwargs)
         except TypeError as error:
             raise TypeError(f"{error}, for {types.show_signature(signature)}") from None
         return bound.args, given

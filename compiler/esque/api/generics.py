@@ -16,6 +16,7 @@ from esque.api.arrays import scalar_of, view
 from esque.api.definitions import Definitions
 from esque.api.records import Record, Variant
 from esque.api.sizes import solve
+from esque.ceir.data import dtype_of
 from esque.check import types
 from esque.check.types import UNIT, Named, Tensor, Tuple, Type, TypeParam
 from esque.dims import Dim
@@ -32,11 +33,22 @@ def default_type(param: TypeParam) -> Scalar:
 def named_type(param: TypeParam, given: Any) -> Scalar:
     """Reads the `T="f64"` or `T=np.float64` of a call."""
     try:
-        scalar = SCALARS.get(given) or scalar_of(np.dtype(given))
-    except TypeError:
-        raise TypeError(f"`{param.name}` must name an element type, such as 'f64'") from None
+        scalar = SCALARS.get(given) or _exact_scalar(given)
+    except (TypeError, ValueError):
+        wanted = "an element type of esque, such as 'f64'"
+        raise TypeError(f"`{param.name}` must name {wanted}, not {given!r}") from None
     if _within(param, scalar) != scalar:
         raise TypeError(f"`{param.name}` must be {param.bound}, which {scalar} is not")
+    return scalar
+
+
+def _exact_scalar(given: Any) -> Scalar:
+    """NumPy's codes count bytes, so its `"f16"` and `"f8"` would mislead here."""
+    dtype = np.dtype(given)
+    scalar = scalar_of(dtype)
+    is_code = isinstance(given, str) and given == dtype.str[1:]
+    if given is None or is_code or dtype != dtype_of(scalar):
+        raise TypeError
     return scalar
 
 

@@ -275,5 +275,7 @@ def _describe(value: Any) -> str:
     if isinstance(value, Mapping):
         return f"the keys {', '.join(map(str, value))}" if value else "no keys"
     if isinstance(value, list | tuple):
-        return f"{len(value)} item(s)"
-    return repr(value[:40]) if isinstance(value, str) else f"a {type(value).__name__}"
+        return f"a {type(value).__name__} of {len(value)} item(s)"
+    if isinstance(value, str):
+        return repr(value[:40])
+    return f"a value of type {type(value).__name__}"

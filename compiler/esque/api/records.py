@@ -41,7 +41,7 @@ class Record:
         return self._values[index]
 
     def __eq__(self, other: object) -> bool:
-        if type(other) is not type(self):
+        if type(_as_value(other)) is not type(self):
             return NotImplemented
         ours, theirs = _flatten(self), _flatten(other)
         return len(ours) == len(theirs) and all(
@@ -166,12 +166,17 @@ def _new_class(name: str, base: type, fields: list[str], /, **members: object) -
     return _MadeClass(name, (base,), getters | header | members)
 
 
+def _as_value(value: object) -> object:
+    """`Nil` is written without brackets in esque, so its class stands for `Nil()`."""
+    return value() if isinstance(value, _MadeClass) and vars(value).get("_arity") == 0 else value
+
+
 def _flatten(root: object) -> list[tuple[Any, Any]]:
     """Parents first: `(how to make it, how many parts follow)`, or `(None, a leaf)`."""
     steps: list[tuple[Any, Any]] = []
     pending = [root]
     while pending:
-        value = pending.pop()
+        value = _as_value(pending.pop())
         if isinstance(value, Record):
             steps.append((value._recipe, len(value._values)))
             pending += value._values
@@ -206,6 +211,7 @@ def _assemble(steps: list[tuple[Any, Any]]) -> Any:
 
 
 def _show(value: object, depth: int) -> str:
+    value = _as_value(value)
     if not isinstance(value, Record | list):
         return repr(value)
     parts = [_show(part, depth - 1) for part in value] if depth else ["..."]
