@@ -9,7 +9,7 @@ from esque.check.facts import Member
 from esque.check.habits import attribute_habit
 from esque.check.operators import bounds, extent
 from esque.check.outline import unwrap
-from esque.check.sizes import after, pin, require_integer
+from esque.check.sizes import after, combine_values, pin, require_integer
 from esque.check.solver import INTEGER, LOGICAL, narrow, sorts
 from esque.check.spelling import counted, listed
 from esque.check.types import (
@@ -17,6 +17,7 @@ from esque.check.types import (
     Named,
     Size,
     Struct,
+    Symbol,
     Tensor,
     Tuple,
     Type,
@@ -78,6 +79,7 @@ def _axis(
     expr = cx.infer(node)
     if not isinstance(type := cx.type_of(expr), Tensor):
         expr = require_integer(cx, expr, "an index")
+        _warn_if_outside(cx, expr, size)
         return None if type is ERROR else (tree.At(node.span, expr), ())
     if narrow(type.element, INTEGER):
         return tree.Gather(node.span, expr), type.dims
@@ -94,13 +96,36 @@ def _slice(
     start, end = bounds(cx, node)
     if any(each and each.type is ERROR for each in (start, end)):
         return None
+    for each in filter(None, (start, end)):
+        _warn_if_outside(cx, each, size, is_end=True)
     if end is not None:
         start, length = extent(cx, start or tree.Literal(node.span, end.type, 0), end, lets)
         return tree.Slice(node.span, start, length + (node.op.text == "..="))
     if start is None:
         return tree.Slice(node.span, None, size)
-    low = pin(cx, start, lets)
+    low = pin(cx, start, lets, combine_values)
     return tree.Slice(node.span, tree.SizeValue(start.span, I64, low), size - low)
+
+
+def _warn_if_outside(cx: Context, index: tree.Expr, size: Size, is_end: bool = False) -> None:
+    """`v[-1]` and `v[N]`, written for the last element."""
+    if isinstance(index, tree.Literal) and isinstance(index.value, int) and index.value < 0:
+        meant, why = size + index.value, "a negative index does not count from the end"
+    elif isinstance(index, tree.SizeValue) and index.size == size and not is_end:
+        meant, why = size - 1, "indices start at 0"
+    else:
+        return
+    help, fixes = why, []
+    if all(_is_in_scope(cx, symbol) for symbol in meant.symbols()):
+        help = f"{why}: write `{meant}`"
+        fixes = [Fix.replace(f"Change to `{meant}`", index.span, str(meant))]
+    message = f"`{cx.quote(index.span)}` is always out of bounds"
+    cx.report("W0303", message, index.span, help=help, fixes=fixes)
+
+
+def _is_in_scope(cx: Context, symbol: Symbol) -> bool:
+    local = cx.local(symbol.name)
+    return local.symbol == symbol if local else symbol.value is not None
 
 
 def _not_indexable(cx: Context, node: ast.Index, type: Type) -> tree.Expr:

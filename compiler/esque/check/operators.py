@@ -9,7 +9,16 @@ from esque.check.annotations import value_type
 from esque.check.broadcasting import Operation, admit, broadcast
 from esque.check.context import Context
 from esque.check.mismatch import clash, expect, mismatch, sizes_in, skeleton, transposing
-from esque.check.sizes import after, integer, is_whole_arithmetic, known_value, pin, size_of
+from esque.check.sizes import (
+    after,
+    combine_values,
+    integer,
+    is_whole_arithmetic,
+    known_value,
+    may_round_down,
+    pin,
+    size_of,
+)
 from esque.check.solver import FLOAT, LOGICAL, NUMERIC, SCALAR, follow, narrow, prefer, sorts
 from esque.check.traits import is_aggregate
 from esque.check.types import ERROR, Size, Tensor, Type, Unknown, dims_of, element_of, tensor
@@ -181,13 +190,15 @@ def extent(
         text = "".join(expr.span.of(cx.text).split())
         return atoms.setdefault(text, Dim.of(cx.symbol("_")))
 
-    low, high = size_of(cx, start, atom), size_of(cx, end, atom)
+    low, high = (size_of(cx, each, atom, combine_values) for each in (start, end))
     if low is not None and high is not None:
         length = high - low
-        if not any(Dim.of(symbol) in atoms.values() for symbol in length.symbols()):
+        is_known = not any(Dim.of(symbol) in atoms.values() for symbol in length.symbols())
+        # Otherwise the start must be rounded as the length is, or the end would be missed.
+        if is_known and not (may_round_down(cx, low) and may_round_down(cx, length)):
             return start, length
-    low = pin(cx, start, lets)
-    return tree.SizeValue(start.span, start.type, low), pin(cx, end, lets) - low
+    low, high = (pin(cx, each, lets, combine_values) for each in (start, end))
+    return tree.SizeValue(start.span, start.type, low), high - low
 
 
 def range_value(cx: Context, node: ast.Range, _: Type | None) -> tree.Expr:

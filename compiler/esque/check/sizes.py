@@ -9,12 +9,13 @@ from esque.check.context import Context, Operand
 from esque.check.limits import MAX_SIZE, MAX_SIZE_WEIGHT, Excess, weight
 from esque.check.solver import INTEGER, NUMERIC, follow, narrow, prefer, sorts
 from esque.check.types import ERROR, Size, Symbol, Tuple, Type, Unknown, parts, symbols_in
-from esque.dims import Dim
-from esque.scalars import I32, I64
+from esque.dims import Dim, Quotient
+from esque.scalars import I32, I64, Scalar
 from esque_syntax.diagnostics import Fix, Note
 from esque_syntax.source import Span
 
 Atom = Callable[[tree.Expr], Size | None]
+Arithmetic = Callable[[Size, str, Size], Size | None]
 
 
 def combine(left: Size, op: str, right: Size) -> Size | None:
@@ -42,7 +43,39 @@ def combined_size(op: str, sizes: Iterable[Size]) -> Size:
     return total
 
 
-def size_of(cx: Context, expr: tree.Expr, atom: Atom = lambda _: None) -> Size | None:
+def combine_values(left: Size, op: str, right: Size) -> Size | None:
+    """`combine` for what also runs as integer arithmetic, whose `/` rounds toward zero.
+
+    A size's `/` rounds down, so a quotient that looks negative is not taken for one.
+    """
+    found = combine(left, op, right)
+    if op != "/" or found is None or not (_looks_negative(left) or _looks_negative(right)):
+        return found
+    if (top := left.as_int) is not None and (bottom := right.as_int) is not None:
+        return Dim.constant(abs(top) // abs(bottom) * (1 if top * bottom > 0 else -1))
+    return None if found == Dim.of(Quotient(left, right)) else found
+
+
+def _looks_negative(size: Size) -> bool:
+    """Whether it is at most 0 when its symbols are positive, like `-K` and `1-K`."""
+    falls = all(coefficient < 0 for factors, coefficient in size.terms if factors)
+    return falls and sum(coefficient for _, coefficient in size.terms) <= 0
+
+
+def may_round_down(cx: Context, size: Size) -> bool:
+    """Whether a quotient in it may be negative, and so differ from the same division of values."""
+
+    def is_known(symbol: Symbol) -> bool:
+        binding = cx.bindings.get(symbol)
+        return symbol.value is not None or (binding is not None and binding.kind == "shape")
+
+    factors = (factor for term, _ in size.terms for factor in term)
+    return any(isinstance(f, Quotient) and not Dim.of(f).is_nonnegative(is_known) for f in factors)
+
+
+def size_of(
+    cx: Context, expr: tree.Expr, atom: Atom = lambda _: None, arithmetic: Arithmetic = combine
+) -> Size | None:
     """An integer expression as a polynomial. `atom` may stand in for the parts that are not."""
     match expr:
         case tree.Literal(value=int(value)) if abs(value) <= MAX_SIZE:
@@ -52,22 +85,24 @@ def size_of(cx: Context, expr: tree.Expr, atom: Atom = lambda _: None) -> Size |
         case tree.Use() if not (expr.symbol in cx.bindings and cx.bindings[expr.symbol].mutable):
             return size_of_variable(cx, expr.symbol)
         case tree.Unary(op="-"):
-            found = size_of(cx, expr.operand, atom)
+            found = size_of(cx, expr.operand, atom, arithmetic)
             return None if found is None else -found
         case tree.Cast() if _keeps_size(cx, expr):
-            return size_of(cx, expr.value, atom)
+            return size_of(cx, expr.value, atom, arithmetic)
         case tree.Chain():
-            total = size_of(cx, expr.first, atom)
+            total = size_of(cx, expr.first, atom, arithmetic)
             for step in expr.steps:
-                right = total and size_of(cx, step.operand, atom)
-                total = combine(total, step.op, right) if total and right else None
+                right = total and size_of(cx, step.operand, atom, arithmetic)
+                total = arithmetic(total, step.op, right) if total and right else None
             return total or atom(expr)
     return atom(expr)
 
 
 def _keeps_size(cx: Context, cast: tree.Cast) -> bool:
-    """A cast between integers does, except that a literal is free to wrap: `300 as u8` is 44."""
-    source = follow(cast.value.type)
+    """A cast between integers does, unless it may be meant to wrap: `300 as u8` is 44."""
+    source, target = follow(cast.value.type), follow(cast.type)
+    if isinstance(target, Scalar) and target.bits < 32 and type(cast.value) is not tree.SizeValue:
+        return False
     if isinstance(source, Unknown):
         is_integer = source.allowed == INTEGER or is_whole_arithmetic(cx, cast.value)
     else:
@@ -98,7 +133,9 @@ def size_of_variable(cx: Context, symbol: Symbol) -> Size:
     if symbol not in cx.sizes:
         value = cx.values.get(symbol)
         is_plain = isinstance(value, tree.Literal | tree.SizeValue | tree.Use)
-        found = size_of(cx, value) if value and (is_plain or _is_wide(value.type)) else None
+        found = None
+        if value and (is_plain or _is_wide(value.type)):
+            found = size_of(cx, value, arithmetic=combine_values)
         cx.sizes[symbol] = found or Dim.of(symbol)
         cx.has_folded_size |= cx.sizes[symbol].as_int is not None
     return cx.sizes[symbol]
@@ -122,7 +159,10 @@ def require_integer(cx: Context, expr: tree.Expr, role: str) -> tree.Expr:
     if narrow(expr.type, INTEGER):
         return expr
     help, fixes = "", []
-    if "float" in sorts(follow(expr.type)):
+    if isinstance(expr, tree.Use) and expr.symbol in cx.whole:
+        name = expr.symbol.name
+        help = f"an earlier use made `{name}` a float: write `{name} as {cx.show(expr.type)}` there"
+    elif "float" in sorts(follow(expr.type)):
         help = "convert it with `as i32`"
         fixes = [cx.wrap("Convert to `i32`", expr.span, "(", ") as i32")]
     elif isinstance(follow(expr.type), Tuple) and expr.span.of(cx.text).startswith("("):
@@ -133,9 +173,11 @@ def require_integer(cx: Context, expr: tree.Expr, role: str) -> tree.Expr:
     return cx.report("E0301", message, expr.span, help=help, fixes=fixes)
 
 
-def pin(cx: Context, expr: tree.Expr, lets: list[tree.Statement]) -> Size:
+def pin(
+    cx: Context, expr: tree.Expr, lets: list[tree.Statement], arithmetic: Arithmetic = combine
+) -> Size:
     """The size that an integer expression gives. An opaque one adds its `let` to `lets`."""
-    if (found := size_of(cx, expr)) is not None:
+    if (found := size_of(cx, expr, arithmetic=arithmetic)) is not None:
         return found
     symbol = cx.symbol(f"size{cx.count}")
     cx.values[symbol], cx.sizes[symbol] = expr, Dim.of(symbol)
