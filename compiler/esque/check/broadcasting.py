@@ -64,7 +64,10 @@ def admit(cx: Context, operation: Operation, operand: tree.Expr) -> Type:
     element, help, fixes = element_of(type), "", []
     if isinstance(element, TypeParam):
         bound = "Integer" if operation.takes == INTEGER else "Float"
-        help = f"`{element.name}` is only known to be {element.bound}; bound it by `{bound}`"
+        known = (
+            "may be any type" if element.bound == "Any" else f"is only known to be {element.bound}"
+        )
+        help = f"`{element.name}` {known}; bound it by `{bound}`"
     elif sorts(element) <= NUMERIC | LOGICAL and "float" in operation.takes:
         help, fixes = "convert it with `as f32`", [converting(cx, operand, "f32")]
     elif is_aggregate(type) and operation.name in ("==", "!="):
@@ -85,7 +88,9 @@ def holds_floats(cx: Context, type: Type) -> bool:
 
 
 def broadcast(cx: Context, operation: Operation, left: tree.Expr, right: tree.Expr) -> Type:
-    a, b = admit(cx, operation, left), admit(cx, operation, right)
+    a = admit(cx, operation, left)
+    is_same_mistake = a is ERROR and cx.type_of(right) == left.type
+    b = ERROR if is_same_mistake else admit(cx, operation, right)
     if a is ERROR or b is ERROR:
         return ERROR
     if is_aggregate(a) or is_aggregate(b):

@@ -11,7 +11,7 @@ from esque.check.facts import Binding, Item, Member
 from esque.check.habits import length_habit, method_habit
 from esque.check.invocation import Invocation, abandon, miscounted
 from esque.check.lambdas import function, result_of, use_function
-from esque.check.lookup import describe, is_path, lookup
+from esque.check.lookup import ADVICE, describe, is_path, lookup
 from esque.check.mismatch import expect
 from esque.check.names import member_of
 from esque.check.outline import unwrap
@@ -62,7 +62,9 @@ def invoke(
     if isinstance(path, ast.Lambda):
         return _apply(cx, call, path)
     if not is_path(cx, path, is_called=True):
-        if (type := cx.infer(path).type) is not ERROR:
+        if isinstance(path, ast.Cast) and args and isinstance(args[0], tree.Typed):
+            _cast_in_pipeline(cx, span, path)
+        elif (type := cx.infer(path).type) is not ERROR:
             _not_callable(cx, path, f"`{cx.show(type)}`")
         return abandon(cx, call)
     target = lookup(cx, path, "function")
@@ -126,7 +128,17 @@ def _labelled(cx: Context, call: Invocation, label: ast.Name) -> None:
     cx.report("E0305", "only a struct takes arguments by name", label.span, help=help, fixes=fixes)
 
 
+def _cast_in_pipeline(cx: Context, pipeline: Span, stage: ast.Cast) -> None:
+    fix = cx.wrap(
+        "Convert the pipeline's result", pipeline._replace(end=stage.value.span.end), "(", ")"
+    )
+    message = "`as` binds tighter than `|>`, so this converts the function"
+    cx.report("E0204", message, stage.span, help="write `(x |> f) as i32`", fixes=[fix])
+
+
 def _not_callable(cx: Context, node: ast.Expr, what: str) -> None:
     message = f"`{cx.quote(node.span)}` is {what}, not a function"
     help = "index a tensor with `x[i]`, and multiply with `*`" if what != "an enum" else ""
+    if what == "a module":
+        help = ADVICE.get(cx.quote(node.span), "call one of its functions, as in `layers.dense(x)`")
     cx.report("E0204", message, node.span, help=help or "make one with one of its variants")

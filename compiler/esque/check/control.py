@@ -81,6 +81,8 @@ def _report_dropped(cx: Context, value: tree.Expr) -> None:
     help = "bind it with `let`, or end it with `;` to drop it"
     if (following := cx.text[value.span.end :].lstrip()[:1]) in ("-", "(", "["):
         help = f"the next line starts with `{following}`, so it does not continue this one"
+    elif cx.text[value.span.start] == "-":
+        help = "a `-` that touches its operand starts a new expression; to subtract, write `- x`"
     message = f"this `{cx.show(value.type)}` is computed and then dropped"
     fix = cx.wrap("Drop it with `;`", value.span, "", ";")
     cx.report("E0313", message, value.span, help=help, fixes=[fix])

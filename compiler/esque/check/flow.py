@@ -48,6 +48,7 @@ class Flow:
         self.ref = ref
         self.sources: dict[Symbol, list[ast.Node]] = {}
         self.returned: list[ast.Node] = []
+        self.is_whole = True  # or else a part did not check, as a call into a missing file
         self.tests: list[ast.Node] = []  # which decide what runs
         for node in ast.walk(root):
             self._note(node)
@@ -69,6 +70,8 @@ class Flow:
             self.returned.append(node.value)
         elif isinstance(node, tree.IfArm):
             self.tests.append(node.condition)
+        elif isinstance(node, tree.Invalid):
+            self.is_whole = False
 
     def _define(self, target: ast.Node, value: tree.Expr) -> None:
         if isinstance(target, tree.Bind | tree.Use):
@@ -149,7 +152,9 @@ def summary(db: Sources, ref: Ref) -> tuple[Cut | None, ...]:
     if is_unsure or not isinstance(node, ast.Function) or any(p.by_ref for p in found.params):
         return (None,) * len(found.params)
     value = facts.bodies[ref.name].value
-    reached = Flow(db, ref, value).reaching([value])
+    if not (flow := Flow(db, ref, value)).is_whole:
+        return (None,) * len(found.params)
+    reached = flow.reaching([value])
     tangents = found.derivation.tangents if found.derivation else ()
     return tuple(
         None
@@ -178,8 +183,8 @@ def zero_gradients(db: Sources, ref: Ref, node: ast.Function) -> Iterator[Diagno
     for part in ast.walk(facts.bodies[ref.name].value):
         match part:
             case tree.Builtin(args=[tree.Lambda(params=[tree.Bind() as x]) as f, *_]):
-                if part.name in TRANSFORMS:
-                    reached = Flow(db, ref, f).reaching([f.body])
+                if part.name in TRANSFORMS and (flow := Flow(db, ref, f)).is_whole:
+                    reached = flow.reaching([f.body])
                     if cut := reached.get(x.symbol, _unused(ref, x.symbol.name, x.span)):
                         yield _warning(db, node, x.symbol.name, x.span, cut)
 

@@ -6,7 +6,8 @@ from esque.check import names
 from esque.check.builtins import Builtin
 from esque.check.context import Context
 from esque.check.facts import STD, Binding, Global, Item, Member, Module, Target
-from esque.check.sources import exists, parsed
+from esque.check.sources import exists, heads, parsed
+from esque.check.spelling import listed
 from esque.check.types import Fn, Named, element_of
 from esque.scalars import SCALARS
 from esque_syntax import ast
@@ -17,7 +18,8 @@ _LIBRARIES = ("np", "numpy", "jnp", "jax", "torch", "math", "F", "nn")
 RENAMED = {
     "True": "true", "False": "false", "pi": "PI", "inf": "INF", "nan": "NAN",
     "where": "select", "maximum": "max", "minimum": "min", "power": "pow", "clip": "clamp",
-    "concatenate": "concat", "cat": "concat", "flip": "reverse", "isnan": "is_nan", "ln": "log",
+    "concatenate": "concat", "cat": "concat", "flip": "reverse", "rev": "reverse",
+    "isnan": "is_nan", "ln": "log", "gammaln": "lgamma", "expit": "sigmoid",
     "isfinite": "is_finite", "arctan2": "atan2", "absolute": "abs", "fabs": "abs", "vmap": "map",
     "identity": "eye", "detach": "stop_gradient", "println": "print", "average": "mean",
     "float": "f32", "float32": "f32", "float64": "f64", "double": "f64", "int": "i32",
@@ -38,6 +40,35 @@ ADVICE = {
     "stack": "write `[a, b]`",
     "full": "write `x .* ones(n)`",
     "square": "write `x .* x`",
+    "ones_like": "write `zeros_like(x) .+ 1`",
+    "linspace": "write `a .+ (b - a) .* (0..n) as f32 ./ (n - 1) as f32`",
+    "diag": "write `tabulate(N, |i| m[i, i])` for a diagonal, or `eye(N) .* v` for a matrix",
+    "trace": "write `+/tabulate(N, |i| m[i, i])`",
+    "tril": "write `tabulate(N, N, |i, j| if j <= i { m[i, j] } else { 0 })`",
+    "triu": "write `tabulate(N, N, |i, j| if j >= i { m[i, j] } else { 0 })`",
+    "inv": "write `solve(m, eye(N))`, or `solve(m, v)` for the inverse times a vector",
+    **dict.fromkeys(
+        ("det", "logdet", "slogdet"),
+        "if `m` is positive definite, its determinant's logarithm is "
+        "`let l = cholesky(m) in 2 * +/tabulate(N, |i| log(l[i, i]))`",
+    ),
+    "diff": "write `v[1..N] .- v[0..N-1]`",
+    "cumprod": "write `scan(1, mul, v)`",
+    "log2": "write `log(x) ./ log(2)`",
+    "log10": "write `log(x) ./ log(10)`",
+    "exp2": "write `pow(2, x)`",
+    "rsqrt": "write `1 ./ sqrt(x)`",
+    "sinh": "write `(expm1(x) .- expm1(-x)) ./ 2`",
+    "cosh": "write `(exp(x) .+ exp(-x)) ./ 2`",
+    **dict.fromkeys(("atanh", "arctanh"), "write `(log1p(x) .- log1p(-x)) ./ 2`"),
+    **dict.fromkeys(("asinh", "arcsinh"), "write `log(x .+ sqrt(x .* x .+ 1))`"),
+    **dict.fromkeys(("asin", "arcsin"), "write `atan2(x, sqrt(1 .- x .* x))`"),
+    **dict.fromkeys(("acos", "arccos"), "write `atan2(sqrt(1 .- x .* x), x)`"),
+    **dict.fromkeys(("atan", "arctan"), "write `atan2(x, 1)`"),
+    "silu": "write `x .* sigmoid(x)`",
+    "leaky_relu": "write `max(x, 0.01 .* x)`",
+}
+_WORDS = {
     "None": "add an axis with `reshape` or `broadcast`; for a missing value, declare an enum",
     "while": "loop with `iterate_until(init, step, done, max)`, or with `for` in a kernel",
     "break": "loops have no `break`: use `return`, or `iterate_until`",
@@ -91,7 +122,10 @@ def local_function(cx: Context, name: str) -> Binding | None:
 
 
 def lookup(cx: Context, node: ast.Expr, wanted: str = "value") -> Target | None:
-    """What a path means, as a "value", "function" or "type". None has been reported."""
+    """What a path means, as a "value", "function", "type" or a member's "owner".
+
+    None has been reported.
+    """
     if isinstance(node, ast.Field):
         return _member(cx, node)
     assert isinstance(node, ast.Name)
@@ -119,7 +153,8 @@ def _member(cx: Context, node: ast.Field) -> Target | None:
     if not isinstance(base, ast.Name | ast.Field):
         cx.report("E0203", "this is not a module or an enum", base.span)
         return None
-    if (owner := lookup(cx, base, "type")) is None:
+    is_unknown = isinstance(base, ast.Name) and not cx.local(base.text) and not peek(cx, base)
+    if (owner := lookup(cx, base, "owner" if is_unknown else "type")) is None:
         return None
     found = None if isinstance(owner, Binding) else names.member_of(cx.db, owner, name.text)
     if found is not None:
@@ -158,15 +193,19 @@ def _unknown(cx: Context, name: ast.Name, wanted: str) -> None:
     if name.text in SCALARS:
         help = f"to convert a value, write `x as {name.text}`"
         cx.report("E0204", f"`{name.text}` is a type, not a value", name.span, help=help)
+    elif parts := _separate_gradients(cx, name.text):
+        message = f"`{name.text}` cannot be called: its `@grad`s define only {listed(parts)}"
+        help = "to have it too, declare its result as the tuple of the gradients"
+        cx.report(code, message, name.span, help=help)
     elif name.text in RENAMED:
         new = RENAMED[name.text]
         fix = Fix.replace(f"Change to `{new}`", name.span, new)
         cx.report(code, message, name.span, help=f"esque calls this `{new}`", fixes=[fix])
-    elif name.text in ADVICE:
-        cx.report("E0209", f"esque has no `{name.text}`", name.span, help=ADVICE[name.text])
     elif owner := _imported_from(cx, name.text, own):
         fix = Fix.replace(f"Change to `{owner}.{name.text}`", name.span, f"{owner}.{name.text}")
         cx.report(code, message, name.span, help=f"write `{owner}.{name.text}`", fixes=[fix])
+    elif advice := (ADVICE if wanted == "function" else {}).get(name.text, _WORDS.get(name.text)):
+        cx.report("E0209", f"esque has no `{name.text}`", name.span, help=advice)
     elif wanted == "type":
         generics = [n for n, local in cx.scope.items() if local.binding.kind == "type"]
         types = [n for n, found in own.items() if describe(found) in ("a struct", "an enum")]
@@ -174,7 +213,13 @@ def _unknown(cx: Context, name: ast.Name, wanted: str) -> None:
         known = [*SCALARS, "unit", *generics, *types]
         cx.misspelt(code, message, name, known, help if len(name.text) == 1 else "")
     else:
-        cx.misspelt(code, message, name, [*cx.scope, *own, *_public(cx)])
+        help = f"if it is a module, write `import {name.text}`" if wanted == "owner" else ""
+        cx.misspelt(code, message, name, [*cx.scope, *own, *([] if help else _public(cx))], help)
+
+
+def _separate_gradients(cx: Context, name: str) -> tuple[str, ...]:
+    found = (head for _, head in heads(cx.db, cx.ref.module) if head and head.name == name)
+    return next((head.members for head in found if head.kind == "function"), ())
 
 
 def _imported_from(cx: Context, name: str, own: dict[str, Global]) -> str | None:

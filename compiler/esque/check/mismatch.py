@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 
 from esque.check import tree
 from esque.check.context import Context, Operand
@@ -28,6 +29,7 @@ from esque_syntax.source import Span
 Why = Callable[[], Iterable[Note]]
 
 _MOST_STEPS = 200
+_SCALAR_FOR_TENSOR = "a scalar does not become a tensor by itself: write `x .* ones(n)`"
 
 
 def check(cx: Context, node: Operand, wanted: Type, why: Why = tuple) -> tree.Expr:
@@ -101,12 +103,14 @@ def _shape_advice(cx: Context, expr: tree.Expr, found: Type, wanted: Type) -> tu
         help = "to get one number, add the elements up with `sum`, or take one with `[i]`"
         return help, [cx.wrap("Add up the elements", expr.span, "sum(", ")")]
     if need and not have:
-        return "a scalar does not become a tensor by itself: write `x .* ones(n)`", []
+        return _SCALAR_FOR_TENSOR, []
     if len(have) != len(need):
         return "", []
     pairs = [(known_value(a), known_value(b)) for a, b in zip(sizes_in(found), sizes_in(wanted))]
     if any(a is not None and b is not None and a != b for a, b in pairs):
         return "", []
+    if any(not cx.solver.open.isdisjoint(size.symbols()) for size in sizes_in(wanted)):
+        return "", []  # those are the callee's sizes, which cannot be written here
     help = f"if the sizes are sure to be equal, `as {cx.show(wanted)}` checks that at run time"
     return help, [converting(cx, expr, cx.show(wanted))]
 
@@ -119,7 +123,7 @@ def _advice(cx: Context, expr: tree.Expr, wanted: Type) -> tuple[str, list[Fix]]
         fix = Fix.replace("Remove the `;`", expr.span._replace(start=end - 1, end=end), "")
         return "a block that ends in `;` has no value", [fix]
     if dims_of(found) != dims_of(wanted):
-        return "", []
+        return _SCALAR_FOR_TENSOR if sorts(found) <= NUMERIC else "", []
     if need <= NUMERIC and have <= NUMERIC | {"bool"}:
         name = cx.show(element_of(wanted))
         return f"numbers never convert by themselves: write `as {name}`", [
@@ -132,9 +136,15 @@ def _advice(cx: Context, expr: tree.Expr, wanted: Type) -> tuple[str, list[Fix]]
 
 def converting(cx: Context, expr: tree.Expr, type: str) -> Fix:
     is_loose = isinstance(expr, tree.Chain | tree.Range | tree.If | tree.Match)
-    is_loose = is_loose or "|>" in expr.span.of(cx.text)
+    text = expr.span.of(cx.text)
+    is_loose = (is_loose or "|>" in text) and not _is_parenthesised(text)
     before, after = ("(", ")") if is_loose else ("", "")
     return cx.wrap(f"Convert with `as {type}`", expr.span, before, f"{after} as {type}")
+
+
+def _is_parenthesised(text: str) -> bool:
+    depths = accumulate((letter == "(") - (letter == ")") for letter in text[:-1])
+    return text.endswith(")") and all(depths)
 
 
 def transposing(cx: Context, expr: tree.Expr) -> Fix:
@@ -203,6 +213,8 @@ def clash(
         notes += origin(cx, expr, [size]) or [Note(f"this is `{cx.show(expr.type)}`", expr.span)]
     left, right = (cx.solver.resolve_size(size) for _, size in sides)
     notes += _unusual_symbols(cx, [left, right])
+    if not help and any(s not in cx.bindings and s in cx.values for s in (left - right).symbols()):
+        help = "each such expression is a new size; to use one twice, bind it with `let`"
     if not help and all(size.as_symbol and known_value(size) is None for size in (left, right)):
         help = "sizes with different names may differ; if these cannot, give them one name"
     cx.report("E0302", message, span, f"`{left}` is not `{right}`", help, notes, fixes)
