@@ -92,3 +92,17 @@ def test_programs_cut_into_the_smallest_chunks_and_blocks(name, monkeypatch, cap
     monkeypatch.setattr(blocking, "_BLOCK", 1)
     monkeypatch.setattr(blocking, "_STEPS_TO_SPILL_A_CELL", 0)
     Program(Path(__file__).parents[1] / "programs" / name).check_native(capfd)
+
+
+@pytest.mark.parametrize("terms", [3000, 100_000])
+@pytest.mark.parametrize("bound", ["K", "ends[c]"])
+def test_inner_sums_leave_other_threads_cells_alone(terms, bound):
+    f = compiled(f"""
+    @reassociate kernel f[K, C](x: f32[K], ends: i32[C]) -> f32[2, C] {{
+        let mut out: f32[2, C] = zeros(2, C)
+        for c in 0..C {{ for k in 0..{bound} {{ for r in 0..2 {{ out[r, c] += x[k] }} }} }}
+        out
+    }}""")
+    x, ends = np.ones(terms, np.float32), np.full(200 if terms < 5000 else 24, terms, np.int32)
+    for _ in range(30):
+        assert (f(x, ends) == terms).all()

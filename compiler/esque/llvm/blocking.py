@@ -15,7 +15,7 @@ from esque.ceir.nodes import Block, Instr
 from esque.ceir.values import Atom, Var, scalar_of, shape_of, vars_in
 from esque.ceir.walk import instrs_in
 from esque.llvm import scalars
-from esque.llvm.code import NULL, Value, i64, known, lane_type, lanes_of
+from esque.llvm.code import NULL, TRUE, Value, i64, known, lane_type, lanes_of
 from esque.llvm.costs import Estimates
 from esque.llvm.emitter import Emitter, flatten, regroup
 from esque.llvm.failures import CONTEXT
@@ -115,6 +115,9 @@ class _Sums:
                 for k, level in zip(self.places, added)
             ]
 
+        # Spilling empties every cell, including those that other threads are adding to.
+        if any(self.params[k].type in e.contended for k in self.places):
+            goes_on = code.binary("and", goes_on, e.is_alone)
         has_tensors = len(self.places) > len(self.totals)
         return code.choose(goes_on, [spill, lambda: added]) if has_tensors else added
 
@@ -157,12 +160,28 @@ def _exchange(e: Emitter, routine: str, spill: Value, state: State, var: Var) ->
 
 def _tensor_block(e: Emitter, loop: Instr, sums: Sequence[Var]) -> Value:
     """A number of steps that adds a block of terms to a cell, and pays for emptying the tensors."""
+    terms, budget = _terms_and_budget(e, loop, sums)
+    return e.code.extreme("smax", e.code.divide(budget, terms), i64(1))
+
+
+def steps_are_short(e: Emitter, loop: Instr, tensors: Sequence[Var]) -> Value:
+    """Whether one step adds so few terms to a cell that the loops in it need not spill."""
+    types = {var.type for var in tensors}
+    inner = instrs_in(loop.blocks[0].instrs)
+    sums = (_Sums(e, i.op, i) for i in inner if isinstance(i.op, Sweep))
+    if not any(each.params[k].type in types for each in sums for k in each.places):
+        return TRUE
+    terms, budget = _terms_and_budget(e, loop, tensors)
+    return e.code.compare("sge", budget, terms)
+
+
+def _terms_and_budget(e: Emitter, loop: Instr, sums: Sequence[Var]) -> tuple[Value, Value]:
+    """How many terms a step may add to one cell, and how many a cell takes between spills."""
     estimates, terms = Estimates(e.sizes, loop), i64(1)
     for counts in dict.fromkeys(_repeats(loop.blocks[0], ())):
         terms = e.code.extreme("smax", terms, estimates.product(counts))
     cells = e.sizes.sum(e.sizes.count(shape_of(var.type), _STEPS_TO_SPILL_A_CELL) for var in sums)
-    budget = e.code.extreme("smax", cells, i64(4 * _BLOCK))
-    return e.code.extreme("smax", e.code.divide(budget, terms), i64(1))
+    return terms, e.code.extreme("smax", cells, i64(4 * _BLOCK))
 
 
 def _repeats(block: Block, around: tuple[Instr, ...]) -> Iterator[tuple[Atom | None, ...]]:

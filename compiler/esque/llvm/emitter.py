@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from esque.ceir.nodes import Block, Instr, MalformedIR, Op, Origin
 from esque.ceir.values import Atom, Const, Enum, Size, Tensor, Type, Var, shape_of
 from esque.llvm import scalars
-from esque.llvm.code import Code, Value, lanes_of, ptr
+from esque.llvm.code import TRUE, Code, Value, lanes_of, ptr
 from esque.llvm.failures import CONTEXT, Failures
 from esque.llvm.heap import Heap, Ref
 from esque.llvm.module import ATTRIBUTES
@@ -57,6 +57,9 @@ class Emitter:
         self.last_of_call: Instr | None = None  # in an entry, the last instruction to run
         self.depth = 0  # how many loops are around the instruction at hand; recursion counts as two
         self.is_shared_out = False  # whether this is already one thread's part of a loop
+        # In such a part: the types of the tensors that other parts store into, unless it is alone.
+        self.contended: set[Type] = set()
+        self.is_alone = TRUE
         self.code = Code()
         self.values: dict[Var, Value] = {}
         self.literals: dict[Atom, list[Const]] = {}  # the elements of each constant tensor

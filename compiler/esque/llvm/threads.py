@@ -16,6 +16,7 @@ from esque.ceir.nodes import Instr
 from esque.ceir.values import Type, Var, scalar_of, shape_of, vars_in, vars_in_type
 from esque.ceir.walk import free_vars, instrs_in
 from esque.llvm import scalars
+from esque.llvm.blocking import steps_are_short
 from esque.llvm.calls import CONTEXT_PARAMETER
 from esque.llvm.code import NULL, Code, Value, i64, known, ptr
 from esque.llvm.costs import Estimates
@@ -76,6 +77,7 @@ def share_out(
     is_large = code.binary(
         "and", code.compare("sge", work, 2 * _CHUNK_WORK), code.compare("sgt", count, 1)
     )
+    is_large = code.binary("and", is_large, steps_are_short(e, instr, loop.shared))
     length, chunks, private = code.choose(is_large, [cut, lambda: [count, i64(1), NULL]])
     captured = [e.values[v] if isinstance(v.type, Scalar) else e.ref(v).data for v in loop.captured]
     tensors = [state.data for state in states if isinstance(state, Ref)]
@@ -141,6 +143,11 @@ class _Loop:
         roles = enumerate(self.op.roles)
         return [k for k, role in roles if role == "add" and shape_of(self.params[k].type)]
 
+    @property
+    def shared(self) -> list[Var]:
+        """The tensors that all chunks store into, each in cells of its own."""
+        return [param for param, role in zip(self.params, self.op.roles) if role == "own"]
+
     def private_offsets(self, e: Emitter) -> list[Value]:
         """Where each of one chunk's tensors of sums starts, and where the last ends."""
         offsets = [i64(0)]
@@ -169,6 +176,8 @@ def _define_chunk(outer: Emitter, loop: _Loop, types: Sequence[str], run: Run) -
     loaded = [code.load(type, code.offset(environment, 8 * k)) for k, type in enumerate(types)]
     count, length, private, caller, *others = loaded
     code.do(f"{CALLER.name} = freeze {caller}")
+    e.contended = {var.type for var in loop.shared}
+    e.is_alone = code.compare("sge", length, count)
     rest = iter(others)
     for var in loop.captured:
         if isinstance(var.type, Scalar):
