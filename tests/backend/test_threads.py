@@ -94,15 +94,16 @@ def test_programs_cut_into_the_smallest_chunks_and_blocks(name, monkeypatch, cap
     Program(Path(__file__).parents[1] / "programs" / name).check_native(capfd)
 
 
-@pytest.mark.parametrize("terms", [3000, 100_000])
-@pytest.mark.parametrize("bound", ["K", "ends[c]"])
-def test_inner_sums_leave_other_threads_cells_alone(terms, bound):
+@pytest.mark.parametrize("bound", ["K", "min(K as i32, K as i32 + c)"])
+def test_inner_sums_leave_other_threads_cells_alone(bound):
     f = compiled(f"""
-    @reassociate kernel f[K, C](x: f32[K], ends: i32[C]) -> f32[2, C] {{
-        let mut out: f32[2, C] = zeros(2, C)
-        for c in 0..C {{ for k in 0..{bound} {{ for r in 0..2 {{ out[r, c] += x[k] }} }} }}
+    @reassociate kernel f[R, C, K](x: f64[K, R], w: f64[C, K]) -> f64[R, C] {{
+        let mut out: f64[R, C] = zeros(R, C)
+        for c in 0..C {{ for k in 0..{bound} {{ for r in 0..R {{
+            out[r, c] += x[k, r] * x[k, r] + w[c, k]
+        }} }} }}
         out
     }}""")
-    x, ends = np.ones(terms, np.float32), np.full(200 if terms < 5000 else 24, terms, np.int32)
-    for _ in range(30):
-        assert (f(x, ends) == terms).all()
+    x, w = np.ones((20_000, 8)), np.ones((64, 20_000))
+    for _ in range(60):
+        assert (f(x, w) == 40_000).all()
