@@ -34,7 +34,7 @@ def uri_of(path: str) -> str:
 
 
 def view_path(view: View) -> str:
-    """A view is named as if it lay inside its source: `/work/model.esq/dloss_dw.grad.esq`."""
+    """A view is named as if it lay inside its source: `/models/model.esq/dloss_dw.grad.esq`."""
     source = view.ref.module.replace(os.sep, "/")
     # A second leading slash would start a host's name, so a network share's is turned round.
     inside = f"\\{source[2:]}" if source.startswith("//") else source.removeprefix("/")
