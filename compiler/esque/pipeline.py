@@ -10,6 +10,7 @@ import os
 from typing import TYPE_CHECKING
 
 from esque.ceir.nodes import Function
+from esque.ceir.walk import reachable
 from esque.database import Database
 from esque.lower import Entry, fixed_at_f32, lower
 from esque.query import query
@@ -41,9 +42,9 @@ def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]
     from esque.autodiff import differentiate
     from esque.optimize import optimize, unfold_recursion
 
-    # Unfolding pays only before differentiation, and would spoil the gradient that users read.
-    unfolded = unfold_recursion(lowered(db, *entries))
-    program = _verified(differentiate(unfolded)) if unfolded else differentiated(db, *entries)
+    # These pay only before differentiation, and would spoil the gradient that users read.
+    changed = _kept_apart(db, entries) if options.debug else unfold_recursion(lowered(db, *entries))
+    program = _verified(differentiate(changed)) if changed else differentiated(db, *entries)
     return _verified(optimize(program, options))
 
 
@@ -55,6 +56,15 @@ def gradient_source(db: Database, entry: Entry) -> Unparsed:
     names = ", ".join(fixed_at_f32(db, entry))
     note = names and f"Shown with f32 for {names}. Each other type gets code of its own."
     return unparse(differentiated(db, entry)[0], note)
+
+
+def _kept_apart(db: Database, entries: tuple[Entry, ...]) -> list[Function]:
+    """Lowered afresh, with `@noinline` on each of the program's own functions."""
+    functions = lower(db, entries)
+    for function in reachable(*functions):
+        if function.inline is None and not function.origin.in_library:
+            function.inline = False
+    return functions
 
 
 def _verified(functions: list[Function]) -> list[Function]:

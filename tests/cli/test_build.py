@@ -154,14 +154,14 @@ def test_the_link_extra_stands_in_for_a_c_compiler(monkeypatch):
 @needs("gdb")
 def test_gdb_steps_through_the_source_and_its_gradient():
     source = """\
-@noinline fn f(x: f64) -> f64 {
+fn f(x: f64) -> f64 {
     let square = x * x
     let wave = sin(square)
     wave * x
 }
-@noinline @grad(x) fn df(x: f64) -> f64 = f(x)
+@grad(x) fn df(x: f64) -> f64 = f(x)
 @io fn main() -> i32 {
-    let x = print_i32(3) as f64
+    let x: f64 = 3
     print(f(x));
     print(df(x));
     0

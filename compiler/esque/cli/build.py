@@ -9,6 +9,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from esque import pipeline
@@ -182,7 +183,8 @@ def _native(
         targets.choose(options.target, options.cpu)
     except aot.BuildError as error:
         raise UsageError(str(error)) from None
-    functions = pipeline.optimized(db, program.options, *exports.values())
+    tuning = replace(program.options, debug=options.debug)
+    functions = pipeline.optimized(db, tuning, *exports.values())
     entries = {name: f for name, f in zip(exports, functions) if aot.exportable(f)}
     docs = {
         name: f"{types.show_signature(db.signature(ref))}\n\n{db.declaration(ref).doc}".rstrip()

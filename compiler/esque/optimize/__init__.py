@@ -72,6 +72,7 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
 @dataclass(frozen=True, slots=True)
 class Options:
     checkpoint_budget: int = 64 << 20  # bytes of saved states, for one loop
+    debug: bool = False  # keep the program's own functions separate, for breakpoints
 
 
 def optimize(entries: Sequence[Function], options: Options | None = None) -> list[Function]:
