@@ -33,13 +33,15 @@ class Generator:
         self.depth = pick(2, 3, 3, 4, 5)
         self.fuel = pick(2, 3, 4, 6, 9)  # bounds the size, where `depth` bounds the nesting
         self.weights = {
-            write: weight * pick(0.02, 0.02, 1, 1, 4)
-            for write, (_, _, weight) in PRODUCTIONS.items()
+            write: weight * (2 if {*elements} <= {*RECORDS} else pick(0.02, 0.02, 1, 1, 4))
+            for write, (elements, _, weight) in PRODUCTIONS.items()
         }
         others = ["N", "M", "1", "2", "3", "4", "5", "8", "17", "N+1", "N+M", "2*N", "N/2+1"]
         self.dims = ["N", "N", pick("N", "M", "M"), pick("M", *others), pick(*others)]
         self.elements = [pick(*[FLOAT] * 24, *INTEGERS)] * 6
         self.elements += [FLOAT, pick(FLOAT, FLOAT, *INTEGERS, *RECORDS * 2, BOOL)]
+        if self.chance(0.2):
+            self.elements += [pick(*RECORDS)] * 12
         self.recklessness = pick(0, 0, 0, 0, 0.2)
         self.covered = Counter()
         self.inputs = {"s": REAL, "k": INDEX}

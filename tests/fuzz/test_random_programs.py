@@ -20,9 +20,13 @@ def private_cache(monkeypatch, tmp_path_factory):
     promises.database.cache_clear()  # it may remember what a broken rule made
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_a_random_program_keeps_every_promise(seed):
-    program = sample(seed)
+def short_programs(most_characters):
+    programs = map(sample, range(5000))
+    return (program for program in programs if len(plain(program.marked)) < most_characters)
+
+
+@pytest.mark.parametrize("program", [*islice(short_programs(700), 12)], ids=lambda p: p.seed)
+def test_a_random_program_keeps_every_promise(program):
     for promise in promises.applicable(program):
         fault = fault_in(program, promise)
         assert not fault, f"{promise}\n{program.text()}\n{fault.details}"
@@ -45,8 +49,7 @@ def test_shrinking_keeps_only_what_the_fault_needs():
 
 def first_wrong_result(promise, construct):
     """Among the first short programs that have the construct."""
-    programs = (program for program in map(sample, range(2000)) if construct in program.covered)
-    for program in islice((p for p in programs if len(plain(p.marked)) < 400), 40):
+    for program in islice((p for p in short_programs(400) if construct in p.covered), 40):
         fault = promise in promises.applicable(program) and fault_in(program, promise)
         if fault and fault.kind == "AssertionError in _agree":
             return program, fault

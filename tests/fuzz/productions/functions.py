@@ -131,9 +131,10 @@ def field(g, type):
     return f"{g.expr(Type(PAIR))}.{'count' if type == INDEX else 'by'}"
 
 
-@production(FLOATS, (0, 1))
+@production(FLOATS, (0, 1, 2), 4)
 def leaves(g, type):
     record = Type(g.pick(*RECORDS), g.shape(1))
+    g.fuel += 2  # building a record takes several steps
     return f"{g.expr(type)} .* sum({g.expr(record)})"
 
 
