@@ -37,9 +37,9 @@ def best_times(calls, turn=0.06):
     return best
 
 
-def peak_megabytes():
+def peak_megabytes(status=None):
     """Not `ru_maxrss`, which a process inherits from its parent."""
-    status = Path("/proc/self/status").read_text()
+    status = status or Path("/proc/self/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 

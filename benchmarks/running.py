@@ -1,5 +1,9 @@
 """The other run-time targets: matrix products, threads and checkpoints."""
 
+import os
+import subprocess
+import sys
+import tempfile
 from functools import partial
 
 import numpy as np
@@ -101,11 +105,25 @@ def long_loop():
     # A million roundings in f32 leave about this much error.
     np.testing.assert_allclose(calls["objective"](), (x / (1 + 2 * x)).sum(), rtol=0.01)
     np.testing.assert_allclose(calls["gradient"](), (1 + 2 * x) ** -2, rtol=0.01)
-    return best_times(calls), peak_megabytes()
+    return best_times(calls)
+
+
+def long_loop_peak():
+    """In a script such as a user would write, which compiles from cold and loads no harness."""
+    script = f"""
+import esque, numpy
+x = numpy.linspace(0.5, 1.5, 1000, dtype="float32")
+esque.compile({LONG_LOOP!r}).gradient(x, 10**6)
+print(open("/proc/self/status").read())
+"""
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"ESQUE_CACHE_DIR": cache}
+        status = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    return peak_megabytes(status)
 
 
 def checkpoints():
-    best, peak = isolated(long_loop)
+    best, peak = isolated(long_loop), long_loop_peak()
     forward, gradient = best["objective"], best["gradient"]
     what = f"The gradient ({duration(gradient)}) against the forward run ({duration(forward)})"
     return [
