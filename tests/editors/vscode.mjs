@@ -60,14 +60,23 @@ async function clickAt(editor, lineText, text) {
   await mouse.up();
 }
 
-async function pick(item, prefix = "") {
-  await page.locator(".quick-input-box input").fill(prefix + item);
-  await page.locator(".quick-input-list .monaco-list-row", { hasText: item }).first().click();
+async function pick(item, prefix = "", options = {}) {
+  await page.locator(".quick-input-box input").fill(prefix + item, options);
+  const row = page.locator(".quick-input-list .monaco-list-row", { hasText: item }).first();
+  await row.click(options);
 }
 
+/** The palette closes if an editor that is still opening takes the focus, so it may need reopening. */
 async function palette(command, prefix = ">") {
-  await keyboard.press("F1");
-  await pick(command, prefix);
+  for (let tries = 1; ; tries++) {
+    await keyboard.press("F1");
+    try {
+      return await pick(command, prefix, { timeout: 6000 });
+    } catch (error) {
+      if (tries === 5) throw error;
+      await keyboard.press("Escape");
+    }
+  }
 }
 
 const steps = {
@@ -133,8 +142,9 @@ const steps = {
 
   async rename() {
     await clickAt(source, "let err", "err");
-    await keyboard.press("F2");
-    await page.locator(".rename-box input:focus").fill("residual");
+    const newName = page.locator(".rename-box input:focus");
+    await insist(() => keyboard.press("F2"), newName);
+    await newName.fill("residual");
     await keyboard.press("Enter");
     await line(source, "softplus(residual)").waitFor();
     await line(gradient, "d_residual").waitFor();
@@ -151,8 +161,7 @@ const steps = {
   async lenses() {
     await palette("View: Close Editors in Other Groups");
     await gradient.waitFor({ state: "detached" });
-    await source.getByText("Show gradient").click();
-    await line(gradient, "d_residual").waitFor();
+    await insist(() => source.getByText("Show gradient").click(), line(gradient, "d_residual"));
     await source.getByText("Check gradient").click();
     await see(".notification-list-item", "dloss_dw agrees with finite differences");
   },
