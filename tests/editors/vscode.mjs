@@ -186,7 +186,11 @@ const steps = {
     renameSync(`${folder}/.later`, `${folder}/.venv`);
     await palette("esque: Restart Server");
     await status.locator('[aria-label*=".venv/bin/esque-lsp"]').waitFor();
-    await clickAt(source, "softplus(residual)", "softplus");
+    // The lenses and hints that come back move the text, so wait for them before aiming at it.
+    await source.getByText("Show gradient").waitFor();
+    await line(source, "let pred: f32 =").waitFor();
+    const there = page.locator(".statusbar-item", { hasText: /Ln 5, Col [56]\b/ });
+    await insist(() => clickAt(source, "softplus(residual)", "softplus"), there);
     await keyboard.type("q");
     await source.locator(".squiggly-error").waitFor({ state: "attached" });
     await line(gradient, "Out of date").waitFor();
