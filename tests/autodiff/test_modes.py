@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from esque import pipeline
-from esque.autodiff import adjoints, forward, partials
+from esque.autodiff import adjoints, forward
 from esque.ceir import control, interpret, ops
 from esque.ceir.nodes import Op
 from esque.stack import with_big_stack
@@ -90,11 +90,3 @@ def test_every_operation_has_a_rule_in_both_modes():
     plain = defined - without_slope - replaced - structural
     assert plain == set(adjoints.RULES)
     assert plain == {*forward.LINEAR, ops.Elementwise, ops.Reduce, ops.MatMul}
-
-
-def test_every_float_primitive_has_a_partial_for_each_operand():
-    on_floats = {name: arity for name, (arity, kinds) in ops.PRIMITIVES.items() if "float" in kinds}
-    sloped = set(on_floats) - set(ops.COMPARISONS) - partials.FLAT
-    assert {name: len(rules) for name, rules in partials.PARTIALS.items()} == {
-        name: on_floats[name] for name in sloped
-    }

@@ -12,7 +12,6 @@ from esque.ceir import control, ops
 from esque.ceir.builder import Builder
 from esque.ceir.data import EnumValue, dtype_of, flatten
 from esque.ceir.interpret import Work, run
-from esque.ceir.interpret.primitives import EVALUATE
 from esque.ceir.layout import EnumDef
 from esque.ceir.nodes import Function, Origin
 from esque.ceir.ops import Pick
@@ -20,6 +19,7 @@ from esque.ceir.values import Enum, Size, Var, const, tensor
 from esque.ceir.verify import verify
 from esque.dims import Dim
 from esque.errors import RunError
+from esque.primitives import COMPARISONS, PRIMITIVES
 from esque.scalars import BOOL, F32, F64, I8, I32, I64, SCALARS, STRING, U8, U64
 
 AT = (Pick.AT,)
@@ -55,16 +55,15 @@ def apply(op, *args):
 
 
 def test_every_primitive_has_a_rule_that_keeps_its_type():
-    assert EVALUATE.keys() == ops.PRIMITIVES.keys()
-    for name, (arity, kinds) in ops.PRIMITIVES.items():
-        for scalar in (s for s in SCALARS.values() if s.kind in kinds and s != STRING):
+    for name, primitive in PRIMITIVES.items():
+        for scalar in (s for s in SCALARS.values() if s.kind in primitive.takes and s != STRING):
             for shape in [(), (0,), (2, 3)]:
-                args = [np.ones(shape, dtype_of(scalar)) for _ in range(arity)]
-                if first := {"select": bool, "polygamma": np.int32}.get(name):
-                    args[0] = args[0].astype(first)
+                args = [np.ones(shape, dtype_of(scalar)) for _ in range(primitive.arity)]
+                if primitive.first:
+                    args[0] = args[0].astype(dtype_of(primitive.first))
                 result = apply(name, *args)
                 assert type_of(result) == tensor(
-                    BOOL if name in ops.COMPARISONS else scalar, map(Dim.constant, shape)
+                    BOOL if name in COMPARISONS else scalar, map(Dim.constant, shape)
                 ), (name, scalar)
 
 

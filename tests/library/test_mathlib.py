@@ -12,6 +12,7 @@ import scipy.special
 
 from esque.llvm import mathlib
 from esque.llvm.formula import vector
+from esque.primitives import PRIMITIVES
 from esque.scalars import F32, F64
 from support.llvm_text import CPUS, Compiled
 
@@ -50,7 +51,7 @@ def dtype_of(scalar):
 def compiled(name, scalar, cpu, lanes):
     type = vector(lanes, "float" if scalar is F32 else "double")
     first = "i32" if name == "polygamma" else type
-    binary = name in ("pow", "atan2", "rem", "polygamma")
+    binary = PRIMITIVES[name].arity == 2
     arguments = f"{first} %x, " * binary + f"{type} %y"
     symbol = mathlib.symbol(name, scalar, lanes)
     text = LOOP.format(type=type, first=first, symbol=symbol, arguments=arguments)
@@ -162,7 +163,7 @@ def test_exact_powers_are_exact(scalar):
 
 
 @both_types
-@pytest.mark.parametrize("name", sorted(mathlib.FUNCTIONS - {"polygamma"}))
+@pytest.mark.parametrize("name", sorted(mathlib.FUNCTIONS.keys() - {"polygamma"}))
 def test_special_values(name, scalar):
     info = np.finfo(dtype_of(scalar))
     sizes = [0.0, info.smallest_subnormal, 0.5, 1, 2, 3, 2**23 + 1, 1e30, info.max, np.inf, np.nan]

@@ -10,11 +10,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from esque.autodiff.partials import FLAT, SINGULAR
 from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr, Op
 from esque.ceir.ops import (
-    COMPARISONS,
     Conform,
     Convert,
     Elementwise,
@@ -26,6 +24,7 @@ from esque.ceir.ops import (
 )
 from esque.ceir.values import Atom, Const, Size, Tensor, Var, is_differentiable, scalar_of
 from esque.ceir.walk import call_groups, free_vars, instrs_in, is_recursive
+from esque.primitives import COMPARISONS, PRIMITIVES
 
 # Sets of parameters or results are bit masks. The lowest bit stands for the marked values.
 MARK = 1
@@ -192,7 +191,7 @@ class Slopes(_Analysis):
                 graph.mark_sinks(set.union(*used) - set.intersection(*used))
         elif isinstance(op, Call) and not getattr(op.function, self._rule):
             yield from self.through_call(instr, op.function, graph)
-        elif not (isinstance(op, Elementwise) and op.name in FLAT):
+        elif not (isinstance(op, Elementwise) and PRIMITIVES[op.name].is_flat):
             if _masks(op):
                 graph.mark_sinks(instr.args)
             yield from ((arg, result) for arg in instr.args for result in instr.results)
@@ -212,7 +211,7 @@ def _compares_integers(instr: Instr) -> bool:
 
 def _is_singular(instr: Instr, counts: set[Atom]) -> bool:
     """Dividing by a constant or a size, and constant powers from 1 up, have finite slopes."""
-    if not isinstance(instr.op, Elementwise) or instr.op.name not in SINGULAR:
+    if not isinstance(instr.op, Elementwise) or not PRIMITIVES[instr.op.name].is_singular:
         return False
     last = instr.args[-1]
     if instr.op.name == "div":

@@ -16,11 +16,6 @@ from esque.ceir.ops import Convert, Reduce, Transpose, row_of
 from esque.ceir.values import Atom, Const, const, scalar_of, shape_of
 from esque.scalars import I32
 
-# Primitives on floats whose slope is 0 wherever they have one.
-FLAT = frozenset({"floor", "ceil", "round", "sign", "stop_gradient"})
-# Primitives whose slope can be infinite at a finite point.
-SINGULAR = frozenset({"div", "sqrt", "log", "log1p", "pow", "atan2"})
-
 
 @dataclass(frozen=True)
 class Site:

@@ -14,14 +14,11 @@ from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Elementwise, MatMul, Reduce
 from esque.ceir.values import Atom, is_differentiable, shape_of
 from esque.ceir.walk import Effects, call_groups, instrs_in, is_recursive, reachable
+from esque.primitives import PRIMITIVES
 from esque.simplify import prune
 
 # In instructions. The second bounds the growth from inlining, which could be exponential.
 _SMALL, _LARGE = 12, 200
-
-_TRANSCENDENTAL = frozenset(
-    "exp expm1 log log1p pow sin cos tan tanh atan2 erf lgamma polygamma".split()  # noqa: SIM905
-)
 
 
 class Program:
@@ -105,7 +102,7 @@ class Program:
 def is_dear(instr: Instr) -> bool:
     """Whether its results cost clearly more to compute again than to store."""
     if isinstance(instr.op, Elementwise):
-        return instr.op.name in _TRANSCENDENTAL
+        return PRIMITIVES[instr.op.name].is_transcendental
     if isinstance(instr.op, Call):
         return any(isinstance(i.op, Call) or is_dear(i) for i in instr.op.function.body.instrs)
     return bool(instr.blocks) or isinstance(instr.op, MatMul | Reduce)

@@ -29,37 +29,11 @@ from esque.ceir.values import (
     with_dims,
 )
 from esque.dims import Dim
-from esque.scalars import BOOL, I32, Scalar
+from esque.primitives import COMPARISONS, PRIMITIVES
+from esque.scalars import BOOL, Scalar
 
 Args: TypeAlias = Sequence[Atom]
 Blocks: TypeAlias = Sequence[Block]
-
-_FLOAT = ("float",)
-_INTEGER = ("signed", "unsigned")
-_NUMBER = _FLOAT + _INTEGER
-_ANY = (*_NUMBER, "bool", "string")
-
-COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
-
-# Each element-wise primitive: how many operands it has, and the kinds of scalar it takes.
-PRIMITIVES: dict[str, tuple[int, tuple[str, ...]]] = {
-    # Integers wrap; their `div` and `rem` truncate, and fail on zero. `min` and `max` keep NaN.
-    **dict.fromkeys(("add", "sub", "mul", "div", "rem", "min", "max"), (2, _NUMBER)),
-    **dict.fromkeys(("neg", "abs", "sign"), (1, _NUMBER)),
-    **dict.fromkeys(("lt", "le", "gt", "ge"), (2, _NUMBER)),
-    **dict.fromkeys(("eq", "ne"), (2, _ANY)),
-    **dict.fromkeys(("bit_and", "bit_or", "bit_xor"), (2, (*_INTEGER, "bool"))),
-    # The count is taken modulo the width; a signed right shift keeps the sign.
-    **dict.fromkeys(("shift_left", "shift_right"), (2, _INTEGER)),
-    "not": (1, ("bool",)),
-    "select": (3, _ANY),  # (condition, if true, if false)
-    **dict.fromkeys(("floor", "ceil", "round", "sqrt", "erf", "lgamma"), (1, _FLOAT)),
-    **dict.fromkeys(("exp", "expm1", "log", "log1p", "sin", "cos", "tan", "tanh"), (1, _FLOAT)),
-    **dict.fromkeys(("pow", "atan2"), (2, _FLOAT)),
-    "polygamma": (2, _FLOAT),  # (order: i32, x)
-    "mul_zero": (2, _FLOAT),  # a product that is 0 when either side is, whatever the other is
-    "stop_gradient": (1, _FLOAT),
-}
 
 
 def require(condition: object, rule: str) -> None:
@@ -91,13 +65,13 @@ class Elementwise(Op):
     name: str
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        arity, kinds = PRIMITIVES[self.name]
-        require(len(args) == arity, f"{self.name} takes {arity} operands")
+        primitive = PRIMITIVES[self.name]
+        require(len(args) == primitive.arity, f"{self.name} takes {primitive.arity} operands")
         scalars = [scalar_of(arg.type) for arg in args]
-        if first := {"select": BOOL, "polygamma": I32}.get(self.name):
+        if first := primitive.first:
             require(scalars.pop(0) == first, f"the first operand of {self.name} holds {first}")
         require(len(set(scalars)) == 1, f"the operands of {self.name} hold one type")
-        require(scalars[0].kind in kinds, f"{self.name} is not defined on {scalars[0]}")
+        require(scalars[0].kind in primitive.takes, f"{self.name} is not defined on {scalars[0]}")
         element = BOOL if self.name in COMPARISONS else scalars[0]
         return [tensor(element, broadcast_shape([shape_of(arg.type) for arg in args]))]
 

@@ -1,4 +1,4 @@
-"""The names that the prelude cannot define: primitives, and those with a type rule of their own.
+"""The names that the prelude cannot define: the primitives, and those with rules of their own.
 
 Each reaches the typed tree as a `tree.Builtin` with the arguments written here, except that:
 
@@ -13,6 +13,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from esque.primitives import PRIMITIVES
+
 
 class Builtin(NamedTuple):
     name: str
@@ -23,38 +25,6 @@ class Builtin(NamedTuple):
 
 # In a signature, `T[..]` is a scalar or a tensor of any rank, and `D` is any Differentiable.
 _TABLE = """
-Element-wise
-exp(x: D) -> D :: The exponential, `e` to the power `x`.
-expm1(x: D) -> D :: `exp(x) - 1`, accurate near 0.
-log(x: D) -> D :: The natural logarithm.
-log1p(x: D) -> D :: `log(1 + x)`, accurate near 0.
-sqrt(x: D) -> D :: The square root.
-pow(x: D, y: D) -> D :: `x` to the power `y`, for floats. The arguments broadcast.
-sin(x: D) -> D :: The sine of an angle in radians.
-cos(x: D) -> D :: The cosine of an angle in radians.
-tan(x: D) -> D :: The tangent of an angle in radians.
-tanh(x: D) -> D :: The hyperbolic tangent.
-atan2(y: D, x: D) -> D :: The angle of the point `(x, y)`, from `-PI` to `PI`.
-erf(x: D) -> D :: The error function.
-lgamma(x: D) -> D :: The logarithm of the absolute value of the gamma function.
-polygamma(n: i32, x: D) -> D :: Derivative `n + 1` of `lgamma`, so `n = 0` is the digamma function.
-abs(x: T[..]) -> T[..] :: The absolute value, of any number or Differentiable. Its slope at 0 is 0.
-sign(x: T[..]) -> T[..] :: -1, 0 or 1, for any number or Differentiable.
-floor(x: D) -> D :: Rounds down.
-ceil(x: D) -> D :: Rounds up.
-round(x: D) -> D :: Rounds to the nearest whole number, and halves to the even one.
-min(a: T[..], b: T[..]) -> T[..] :: The smaller one, or NaN if either is. `min/v` folds with it.
-max(a: T[..], b: T[..]) -> T[..] :: The larger one, or NaN if either is. `max/v` folds with it.
-add(a: T[..], b: T[..]) -> T[..] :: `a .+ b` as a function, for `add/v` and `scan(0, add, v)`.
-mul(a: T[..], b: T[..]) -> T[..] :: `a .* b` as a function, for `mul/v` and `scan(1, mul, v)`.
-mul_zero(a: D, b: D) -> D :: `a .* b`, except that zero times anything, even NaN, is zero.
-select(c: bool[..], a: T[..], b: T[..]) -> T[..] :: `a` where `c` holds and `b` elsewhere.
-bit_and(a: T[..], b: T[..]) -> T[..] :: Bitwise and of integers, or logical and of bools.
-bit_or(a: T[..], b: T[..]) -> T[..] :: Bitwise or of integers, or logical or of bools.
-bit_xor(a: T[..], b: T[..]) -> T[..] :: Bitwise exclusive or of integers or of bools.
-shift_left(a: T[..], bits: T[..]) -> T[..] :: Shifts an integer's bits to the left.
-shift_right(a: T[..], bits: T[..]) -> T[..] :: Shifts to the right; a signed integer keeps its sign.
-
 Whole tensor
 sum(x: T[..]) -> T :: The sum over all axes, or of all the floats in a Differentiable.
 mean(x: T[..]) -> T :: The mean of floats over all axes.
@@ -115,7 +85,11 @@ def _read(table: str) -> dict[str, Builtin]:
     return found
 
 
-BUILTINS = _read(_TABLE)
+BUILTINS = {
+    name: Builtin(name, "Element-wise", primitive.signature, primitive.doc)
+    for name, primitive in PRIMITIVES.items()
+    if primitive.doc
+} | _read(_TABLE)
 
 TRANSFORMS = frozenset({"grad", "value_and_grad", "jvp", "vjp", "jacobian", "hessian"})
 # `uniform(seed, m, n)` is `reshape(_uniform[T, m*n](seed as u64), m, n)`, and likewise `normal`.

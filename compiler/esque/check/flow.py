@@ -18,6 +18,7 @@ from esque.check.rules import rules
 from esque.check.sources import Sources, is_prelude, parsed
 from esque.check.traits import is_differentiable
 from esque.check.types import Fn, Ref, Symbol, Type, TypeParam, parts
+from esque.primitives import PRIMITIVES
 from esque.query import query
 from esque.scalars import Scalar
 from esque_syntax import ast
@@ -25,7 +26,7 @@ from esque_syntax.diagnostics import Diagnostic, Fix, Note
 from esque_syntax.source import Span
 
 _FLAT = {
-    **{name: f"`{name}` is flat between its steps" for name in ("floor", "ceil", "round", "sign")},
+    **{p.name: f"`{p.name}` is flat between its steps" for p in PRIMITIVES.values() if p.is_flat},
     "stop_gradient": "`stop_gradient` cuts the flow",
     "zeros_like": "`zeros_like` uses only the shape",
 }

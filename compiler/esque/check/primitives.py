@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from esque.check import tree
 from esque.check.broadcasting import Operation, admit, broadcast, combined, common_dims
@@ -16,7 +16,8 @@ from esque.check.sizes import after, combined_size, integer, known_value, size_a
 from esque.check.solver import FLOAT, INTEGER, LOGICAL, NUMERIC, SCALAR, narrow, sorts
 from esque.check.traits import float_leaves, is_aggregate
 from esque.check.types import ERROR, UNIT, Size, Tensor, Type, Unknown, dims_of, element_of, tensor
-from esque.scalars import BOOL, F32, I32, I64, STRING, U64
+from esque.primitives import PRIMITIVES
+from esque.scalars import BOOL, F32, I32, I64, SCALARS, STRING, U64
 from esque_syntax.diagnostics import Note
 
 Rule = Callable[[Context, Invocation], tree.Expr]
@@ -42,7 +43,14 @@ def invalid(call: Invocation) -> tree.Expr:
     return tree.Invalid(call.span, ERROR)
 
 
-def _elementwise(takes: frozenset[str], cx: Context, call: Invocation) -> tree.Expr:
+@cache
+def _sorts_taken(name: str) -> frozenset[str]:
+    scalars = (scalar for scalar in SCALARS.values() if scalar.kind in PRIMITIVES[name].takes)
+    return frozenset(sort for scalar in scalars for sort in sorts(scalar))
+
+
+def _elementwise(cx: Context, call: Invocation) -> tree.Expr:
+    takes = _sorts_taken(call.name)
     args = [cx.infer(arg) for arg in call.args]
     type = combined(cx, Operation(call.name, call.callee, takes), args)
     if call.name not in ("add", "mul"):
@@ -51,15 +59,8 @@ def _elementwise(takes: frozenset[str], cx: Context, call: Invocation) -> tree.E
     return tree.Chain(call.span, type, args[0], [step])
 
 
-for _names, _count, _takes in (
-    ("exp expm1 log log1p sqrt sin cos tan tanh erf lgamma floor ceil round", 1, FLOAT),
-    ("pow atan2 mul_zero", 2, FLOAT),
-    ("abs sign", 1, NUMERIC),
-    ("min max add mul", 2, NUMERIC),
-    ("bit_and bit_or bit_xor", 2, INTEGER | LOGICAL),
-    ("shift_left shift_right", 2, INTEGER),
-):
-    rule(_names, _count)(partial(_elementwise, _takes))
+# Any of these that has a rule of its own below takes that one instead.
+RULES.update((p.name, (p.arity, p.arity, _elementwise)) for p in PRIMITIVES.values() if p.doc)
 
 
 @rule("polygamma", 2)

@@ -11,9 +11,9 @@ from esque.ceir.ops import Elementwise
 from esque.ceir.values import Atom, Const, Extent, Var, dim_of, scalar_of
 from esque.ceir.walk import instrs_in
 from esque.dims import Dim, Quotient
-from esque.llvm import mathlib
 from esque.llvm.code import Value, i64
 from esque.llvm.sizes import Sizes
+from esque.primitives import DEAR, PRIMITIVES, SLOW
 
 # What one scalar instruction counts as. One lane of a vector instruction counts as 1.
 SCALAR_WORK = 8
@@ -23,8 +23,8 @@ _GUESSED_COUNT = 16
 def instructions(instr: Instr) -> int:
     """About how many machine instructions it is, without its blocks."""
     if isinstance(instr.op, Elementwise):
-        name = instr.op.name
-        return 30 if name in mathlib.FUNCTIONS else 6 if name in ("div", "sqrt") else 1
+        cost = PRIMITIVES[instr.op.name].cost
+        return 30 if cost >= DEAR else 6 if cost >= SLOW else 1
     return 100 if isinstance(instr.op, Call | Gemm) else 8 if isinstance(instr.op, Sweep) else 1
 
 

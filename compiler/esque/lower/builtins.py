@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from esque.ceir.control import Assert, Print
-from esque.ceir.ops import PRIMITIVES, Concat, Elementwise, Pick, Reshape, Reverse, Transpose
+from esque.ceir.ops import Concat, Elementwise, Pick, Reshape, Reverse, Transpose
 from esque.ceir.values import Atom, Const, Enum, dim_of, element_of, shape_of, sizes, tensor
 from esque.check import tree, types
 from esque.check.builtins import BUILTINS
@@ -12,6 +12,7 @@ from esque.lower.frame import Frame, lowers
 from esque.lower.places import Axis, updated
 from esque.lower.printing import show, write
 from esque.lower.values import Value, each_leaf, fit, flatten, single
+from esque.primitives import PRIMITIVES
 
 
 @lowers(*(PRIMITIVES.keys() & BUILTINS.keys()) - {"select", "stop_gradient"})

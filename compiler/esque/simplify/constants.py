@@ -7,8 +7,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from esque.ceir.ops import COMPARISONS
 from esque.ceir.values import Const, const
+from esque.primitives import COMPARISONS
 from esque.scalars import BOOL, Scalar
 
 _EXACT: dict[str, Callable[..., Any]] = {

@@ -6,6 +6,7 @@ from esque.ceir import ops
 from esque.ceir.control import Call, If, Loop, Match
 from esque.ceir.nodes import Instr
 from esque.ceir.values import shape_of
+from esque.primitives import COMPARISONS
 from esque.scalars import Scalar
 from esque.unparse.prepare import Named, name_of
 
@@ -48,7 +49,7 @@ def _plain(instr: Instr) -> str:
             return f"{names[0]}_{''.join(names[1:])}"
         part = "item" if not shape_of(type) else "row" if op.picks == (ops.Pick.AT,) else "part"
         return f"{names[0]}_{part}" if names[0] else part
-    if isinstance(op, ops.Elementwise) and op.name in (*ops.COMPARISONS, "not"):
+    if isinstance(op, ops.Elementwise) and op.name in (*COMPARISONS, "not"):
         return "mask" if shape_of(type) else "holds"
     if isinstance(type, Scalar) and type.is_integer:
         return "k"

@@ -17,6 +17,7 @@ from esque.ceir.values import (
     element_of,
     shape_of,
 )
+from esque.primitives import COMPARISONS, PRIMITIVES
 from esque.scalars import F32, STRING, Scalar
 from esque.unparse import expressions as ex
 from esque.unparse.document import Doc, cat, width
@@ -140,7 +141,7 @@ def _agreed(v: Variables, args: Sequence[Atom]) -> list[Expr]:
 
 
 def _elementwise(v: Variables, name: str, args: Sequence[Atom], result: Var) -> Expr:
-    leading = [v.take(args[0])] if name in ("select", "polygamma") else []
+    leading = [v.take(args[0])] if PRIMITIVES[name].first else []
     operands = _of_one_type(v, args[len(leading) :])
     dot = "." if shape_of(result.type) else ""
 
@@ -151,7 +152,7 @@ def _elementwise(v: Variables, name: str, args: Sequence[Atom], result: Var) -> 
             return ex.prefix(_PREFIX[name], values[0])
         return _builtin(v, name, *leading, *values)
 
-    return build(ex.agreed(operands)) if name in ops.COMPARISONS else ex.alike(operands, build)
+    return build(ex.agreed(operands)) if name in COMPARISONS else ex.alike(operands, build)
 
 
 def _conversion(v: Variables, value: Atom, to: Scalar) -> Expr:

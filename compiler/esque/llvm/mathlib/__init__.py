@@ -9,42 +9,40 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import cache
+from typing import NamedTuple
 
 from esque.llvm.formula import LOOP_METADATA, Routine, Value, vector
 from esque.llvm.mathlib import exponential, gamma, power, trigonometric
+from esque.primitives import PRIMITIVES
 from esque.scalars import Scalar
 
-# The largest error of each vectorisable function, in units in the last place of its result.
-MAX_ULP = {
-    "exp": 1.5,
-    "expm1": 2.5,
-    "log": 1.0,
-    "log1p": 1.5,
-    "tanh": 3.0,
-    "sin": 2.0,
-    "cos": 2.0,
-    "erf": 2.0,
-    "pow": 1.5,
-}
-VECTOR = frozenset(MAX_ULP)
 
-_UNARY: dict[str, Callable[[Value], Value]] = {
-    "exp": exponential.exp,
-    "expm1": exponential.expm1,
-    "log": exponential.log,
-    "log1p": exponential.log1p,
-    "tanh": exponential.tanh,
-    "erf": exponential.erf,
-    "tan": lambda x: x.intrinsic("tan"),
-    "lgamma": gamma.lgamma,
+class Formula(NamedTuple):
+    write: Callable[..., Value]
+    # The largest error, in units in the last place of the result. Only vector code has one.
+    max_ulp: float | None = None
+    asks_fma: bool = False  # `write` is told last whether the CPU fuses multiply-adds
+    is_gamma: bool = False  # a call into `gamma.support`, too long to inline
+
+
+FUNCTIONS = {
+    "exp": Formula(exponential.exp, 1.5),
+    "expm1": Formula(exponential.expm1, 2.5),
+    "log": Formula(exponential.log, 1.0),
+    "log1p": Formula(exponential.log1p, 1.5),
+    "tanh": Formula(exponential.tanh, 3.0),
+    "sin": Formula(trigonometric.sin, 2.0, asks_fma=True),
+    "cos": Formula(trigonometric.cos, 2.0, asks_fma=True),
+    "erf": Formula(exponential.erf, 2.0),
+    "pow": Formula(power.power, 1.5, asks_fma=True),
+    "tan": Formula(lambda x: x.intrinsic("tan")),
+    "atan2": Formula(lambda y, x: y.intrinsic("atan2", x)),
+    "rem": Formula(lambda x, y: x.binary(y, "srem", "frem")),
+    "lgamma": Formula(gamma.lgamma, is_gamma=True),
+    "polygamma": Formula(gamma.polygamma, is_gamma=True),
 }
-_UNARY_WITH_EXACT_PRODUCTS = {"sin": trigonometric.sin, "cos": trigonometric.cos}
-_BINARY: dict[str, Callable[[Value, Value], Value]] = {
-    "atan2": lambda y, x: y.intrinsic("atan2", x),
-    "rem": lambda x, y: x.binary(y, "srem", "frem"),
-    "polygamma": gamma.polygamma,
-}
-FUNCTIONS = frozenset({*_UNARY, *_UNARY_WITH_EXACT_PRODUCTS, *_BINARY, "pow"})
+MAX_ULP = {name: formula.max_ulp for name, formula in FUNCTIONS.items() if formula.max_ulp}
+VECTOR = frozenset(MAX_ULP)
 
 
 def symbol(name: str, scalar: Scalar, lanes: int = 1) -> str:
@@ -55,7 +53,7 @@ def definitions(used: Iterable[tuple[str, Scalar, int]], fma: bool) -> str:
     """Internal definitions of the `used` functions. `fma` says the CPU fuses multiply-adds."""
     wanted = sorted(set(used), key=lambda function: symbol(*function))
     parts = [_definition(*function, fma) for function in wanted]
-    if any(name in ("lgamma", "polygamma") for name, _, _ in wanted):
+    if any(FUNCTIONS[name].is_gamma for name, _, _ in wanted):
         parts += [gamma.support(), LOOP_METADATA]
     return "".join(parts)
 
@@ -63,16 +61,9 @@ def definitions(used: Iterable[tuple[str, Scalar, int]], fma: bool) -> str:
 @cache
 def _definition(name: str, scalar: Scalar, lanes: int, fma: bool) -> str:
     type = vector(lanes, "float" if scalar.bits == 32 else "double")
-    first = ["i32"] if name == "polygamma" else [type] if name in (*_BINARY, "pow") else []
-    routine = Routine(symbol(name, scalar, lanes), [*first, type])
-    x, last = routine.parameters[0], routine.parameters[-1]
-    if name in _UNARY:
-        result = _UNARY[name](x)
-    elif name in _BINARY:
-        result = _BINARY[name](x, last)
-    elif name == "pow":
-        result = power.power(x, last, fma)
-    else:
-        result = _UNARY_WITH_EXACT_PRODUCTS[name](x, fma)
-    inlining = "noinline" if name in ("lgamma", "polygamma") else "alwaysinline"
+    primitive, formula = PRIMITIVES[name], FUNCTIONS[name]
+    first = f"i{primitive.first.bits}" if primitive.first else type
+    routine = Routine(symbol(name, scalar, lanes), [first, *[type] * (primitive.arity - 1)])
+    result = formula.write(*routine.parameters, *([fma] if formula.asks_fma else []))
+    inlining = "noinline" if formula.is_gamma else "alwaysinline"
     return routine.define(result, f"{inlining} willreturn memory(none)")

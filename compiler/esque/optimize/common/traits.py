@@ -28,17 +28,10 @@ from esque.ceir.values import (
 from esque.ceir.walk import instrs_in
 from esque.dims import Dim
 from esque.optimize.common.facts import quotients
+from esque.primitives import DEAR, PRIMITIVES
 from esque.scalars import Scalar
 
 REDUCTIONS = ("add", "sub", "mul", "min", "max")
-
-# Rough costs of the primitives that are dearer than an addition.
-DEAR = 16
-_COSTS = {
-    **dict.fromkeys(("div", "sqrt"), 4),
-    **dict.fromkeys(("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"), DEAR),
-    **dict.fromkeys(("rem", "pow", "tan", "atan2", "lgamma", "polygamma"), 3 * DEAR),
-}
 
 
 def identity(reduction: str, type: Scalar) -> Const:
@@ -71,7 +64,7 @@ def is_scalar_load(instr: Instr) -> bool:
 
 def cost(instr: Instr) -> int:
     """Of scalar arithmetic, in additions."""
-    return _COSTS.get(instr.op.name, 1) if isinstance(instr.op, Elementwise) else 1
+    return PRIMITIVES[instr.op.name].cost if isinstance(instr.op, Elementwise) else 1
 
 
 def may_divide_by_zero(dim: Extent) -> bool:

@@ -18,13 +18,13 @@ from esque.ceir.ops import Broadcast, Stack
 from esque.ceir.values import Atom, Extent, Var, vars_in
 from esque.optimize.common.rewriter import Rewriter
 from esque.optimize.common.traits import (
-    DEAR,
     Summaries,
     count_of,
     is_calculation,
     is_scalar_load,
 )
 from esque.optimize.loops.merge import Member, merged
+from esque.primitives import DEAR
 
 _LARGEST, _LARGEST_UNRELATED, _GROUPS_TRIED = 600, 60, 8
 

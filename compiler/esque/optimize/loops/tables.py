@@ -15,7 +15,8 @@ from esque.ceir.values import Atom, Var, substitute_dim
 from esque.ceir.walk import instrs_in
 from esque.optimize.common.fission import Fission
 from esque.optimize.common.rewriter import Rewriter
-from esque.optimize.common.traits import DEAR, Summaries, cost, count_of, index_of, inner_loops
+from esque.optimize.common.traits import Summaries, cost, count_of, index_of, inner_loops
+from esque.primitives import DEAR
 
 
 class Tables(Rewriter):

@@ -17,8 +17,9 @@ from esque.optimize.common.batches import in_batches
 from esque.optimize.common.fission import Fission
 from esque.optimize.common.lanes import strided_loads
 from esque.optimize.common.rewriter import Rewriter
-from esque.optimize.common.traits import DEAR, Summaries, cost, index_of, is_number
+from esque.optimize.common.traits import Summaries, cost, index_of, is_number
 from esque.optimize.vectors.schedule import Scheduler
+from esque.primitives import DEAR
 
 
 class Distribute(Rewriter):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from esque.ceir.control import If, Loop
 from esque.ceir.low import Allocate
 from esque.ceir.nodes import Function, Instr
-from esque.ceir.ops import COMPARISONS, Elementwise
+from esque.ceir.ops import Elementwise
 from esque.ceir.values import Atom, Const, Extent, const, dim_of, scalar_of, size
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
@@ -18,6 +18,7 @@ from esque.optimize.common.facts import stride
 from esque.optimize.common.rewriter import ZERO, Rewriter
 from esque.optimize.common.traits import count_of, holds, index_of, inner_loops, is_signed
 from esque.optimize.vectors.schedule import Scheduler
+from esque.primitives import COMPARISONS
 from esque.scalars import I64
 
 _WIDEST_EDGE = 4
