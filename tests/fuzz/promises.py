@@ -5,7 +5,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from unittest.mock import patch
 
 import numpy as np
@@ -20,13 +20,16 @@ from esque_syntax.formatter import format_source
 from fuzz.generator import RISKY
 from fuzz.outcomes import (
     WITH_NANS,
+    WITH_TIES,
     TooSlow,
     arguments,
     distance,
     failed,
     interpreted,
+    natively,
     nudged,
-    outcome,
+    perhaps_heavy,
+    redirected,
 )
 
 # Values of `N` and `M`: tiny, empty, then on either side of a vector's width and of other limits.
@@ -44,6 +47,7 @@ _EAGER = {
 }
 
 tally = Counter()  # how often each kind of comparison was made
+AGREEMENTS = ("results agree", "errors agree")
 
 
 @cache
@@ -68,12 +72,13 @@ def _function(text, name):
 
 def _sizes(sample, choices):
     """Constant sizes leave only the values to vary."""
-    return [(1, 1), *{WITH_NANS} & set(choices)] if sample.constants else choices
+    special = [sizes for sizes in choices if sizes in (WITH_NANS, *WITH_TIES)]
+    return [(1, 1), *special] if sample.constants else choices
 
 
 def _agree(sample, name, sizes, found, expected, what, run=interpreted):
     """Outcomes may differ only by an unused value's error, or as far as rounding can move them."""
-    apart = distance(found, expected)
+    apart = distance(found, expected, sample.precision)
     if apart <= 1:
         tally["errors agree" if failed(found) else "results agree"] += 1
     elif failed(expected) and _error_is_unused(sample, name, sizes, found, run):
@@ -88,12 +93,12 @@ def _error_is_unused(sample, name, sizes, found, run):
     """Whether inlining alone drops it, or any element would do in place of a bad index's."""
     if failed(found):
         (inlined,) = inline_calls([_function(sample.text(), name)])
-        return distance(found, interpreted(inlined, arguments(inlined, sizes))) == 0
+        return str(found) == str(interpreted(inlined, arguments(inlined, sizes)))
     for instead in ("0", "size - 1"):
         mended = RISKY.replace("= i", f"= if 0 <= i && i < size {{ i }} else {{ {instead} }}")
         function = _function(sample.text().replace(RISKY, mended), name)
         results = run(function, arguments(function, sizes))
-        if not failed(results) and distance(found, results) > 1:
+        if not failed(results) and distance(found, results, sample.precision) > 1:
             return False
     return True
 
@@ -105,9 +110,12 @@ def _is_unstable(sample, name, sizes, apart, run):
     is_single = sample.precision == "f32"
     function, usual, by = (single, rough, 3e-7) if is_single else (double, exact, 1e-15)
     args = arguments(function, sizes)
-    moved = [distance(run(function, nudged(args, by, k)), usual) for k in range(4)]
-    if is_single or distance(rough, exact) > 100:
-        moved.append(distance(rough, exact) * (1 if is_single else 1e3))
+    moved = [
+        distance(run(function, nudged(args, by, k)), usual, sample.precision) for k in range(4)
+    ]
+    between = distance(rough, exact, "f32")
+    if is_single or between > 100:
+        moved.append(between * (1 if is_single else 1e3))
     return max(moved) * 30 >= min(apart, 1e3 if is_single else 1e6)
 
 
@@ -124,19 +132,40 @@ def _thresholds(values):
 
 
 def _compiled(sample, name):
-    db, entry = _checked(sample.text())
-    with _thresholds(_EAGER if sample.is_eager else {}):
-        (optimized,) = pipeline.optimized(
-            db, Options(64) if sample.is_eager else Options(), entry(name)
-        )
-        return optimized, jit.load(optimized)
+    return _compiled_text(sample.text(), sample.is_eager, name)
+
+
+@lru_cache(3)
+def _compiled_text(text, is_eager, name):
+    with _thresholds(_EAGER if is_eager else {}):
+        optimized = _optimized(text, is_eager, name)
+        return optimized, _loaded(optimized)
+
+
+def _optimized(text, is_eager, name):
+    db, entry = _checked(text)
+    return pipeline.optimized(db, Options(64) if is_eager else Options(), entry(name))[0]
+
+
+def _loaded(function):
+    """Without a signature it gets no wrappers for Python, which nothing here would call."""
+    function.signature = None
+    return jit.load(function)
+
+
+def forget():
+    database.cache_clear()
+    _compiled_text.cache_clear()
 
 
 def native(name, sample):
     """Optimised code agrees with the interpreter, leaks nothing, and ignores the thread count."""
     function = _function(sample.text(), name)
     optimized, code = _compiled(sample, name)
+    too_large = []
     for sizes in _sizes(sample, _SIZES):
+        if any(n <= sizes[0] and m <= sizes[1] for n, m in too_large):
+            continue
         # Where the compiler sees that a derivative is zero, it stays zero when it meets a NaN.
         if sizes == WITH_NANS and (name != "f" or "derivative" in sample.covered):
             sizes = sizes[::-1]
@@ -144,9 +173,9 @@ def native(name, sample):
         try:
             expected = interpreted(function, args, 30_000 if sample.constants else 6_000)
         except TooSlow:
-            _run(code, args)
-            if min(sizes) > 9:
-                return
+            too_large.append(sizes)
+            with perhaps_heavy():
+                _run(code, args)
             continue
         if max(sizes) in (1, 2, 3):  # the interpreter sees bad loads, which native code may not
             _agree(sample, name, sizes, interpreted(optimized, args), expected, "loop form")
@@ -164,8 +193,9 @@ def large(sample):
                 patch("esque.optimize.PASSES", PASSES[:1]),
                 patch.object(Scheduler, "is_parallel", return_value=False),
             ):
-                plain[function] = jit.load(*optimize([function]))
-        return outcome(plain[function].call, args)
+                plain[function] = _loaded(*optimize([function]))
+        with perhaps_heavy():
+            return natively(plain[function], args)
 
     run_plainly(function, arguments(function, _SIZES[0]))
     for sizes in _sizes(sample, _LARGE_SIZES):
@@ -181,10 +211,11 @@ def _run(code, args):
     before, outcomes = _bits(args), []
     for threads in "12":
         with patch.dict(os.environ, ESQUE_NUM_THREADS=threads):
-            outcomes.append(outcome(code.call, args))
+            outcomes.append(natively(code, args))
     assert _bits(outcomes[0]) == _bits(outcomes[1]), f"one thread and two differ: {outcomes}"
     assert _bits(args) == before, "an argument was changed"
-    assert failed(outcomes[0]) or not code.usage(args).leaked, "memory leaked"
+    with redirected():
+        assert failed(outcomes[0]) or not code.usage(args).leaked, "memory leaked"
     tally["one thread and two agree"] += 1
     return outcomes[0]
 

@@ -7,17 +7,18 @@ import pytest
 from esque.autodiff.partials import PARTIALS
 from esque.optimize.loops.merge import Member
 from fuzz import promises
-from fuzz.campaign import fault_in, smallest
+from fuzz.campaign import smallest
 from fuzz.generator import PRODUCTIONS
 from fuzz.marks import marked, plain, shrunk
 from fuzz.samples import sample
+from fuzz.worker import fault_in
 
 
 @pytest.fixture(autouse=True)
 def private_cache(monkeypatch, tmp_path_factory):
     monkeypatch.setenv("ESQUE_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "random-code"))
     yield
-    promises.database.cache_clear()  # it may remember what a broken rule made
+    promises.forget()  # it may remember what a broken rule made
 
 
 def short_programs(most_characters):
