@@ -41,7 +41,8 @@ fn f[T: Float, N](a: T[N], b: T[N]) -> (T[N], T[N], T[N], T[N], T[N], T[N], bool
 """
     f = function(engine, source, scalar)
     for a, b in (np.transpose([*itertools.product(SPECIAL, SPECIAL)]), normal(2, 37), normal(2, 0)):
-        smooth = special.expit(a), np.logaddexp(a, 0), a * special.ndtr(a), np.logaddexp(a, b)
+        gelu = np.where(a == -np.inf, 0, a * special.ndtr(a))
+        smooth = special.expit(a), np.logaddexp(a, 0), gelu, np.logaddexp(a, b)
         rest = np.clip(a, b, 2), np.isnan(a), np.isfinite(a)
         assert_agree(f(a, b), [np.maximum(a, 0), *smooth, *rest], scalar)
 
