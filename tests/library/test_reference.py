@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from esque.check.facts import Item
+from esque.check.flow import may_hold_floats, summary
+from esque.check.names import overloads
 from esque.database import Database
 from esque.stack import with_big_stack
 
@@ -24,3 +27,18 @@ def test_every_public_name_is_described():
 @pytest.mark.parametrize("path", sorted(generator["PRELUDE"].glob("*.esq")), ids=lambda p: p.stem)
 def test_the_prelude_has_no_diagnostics(path):
     assert with_big_stack(Database().diagnostics, str(path)) == ()
+
+
+def test_a_gradient_reaches_every_float_parameter():
+    """The warning about zero gradients counts on this, and never looks into the prelude."""
+    db, cut = Database(), []
+    public = [item.ref for item in db.library().values() if isinstance(item, Item)]
+    for ref in (ref for ref in public if not ref.name.startswith("_")):
+        for form in (ref, *overloads(db, ref)):
+            found = db.signature(form)
+            if may_hold_floats(db, found.result):
+                pairs = zip(found.params, with_big_stack(summary, db, form))
+                cut += [
+                    (form.name, p.name) for p, why in pairs if why and may_hold_floats(db, p.type)
+                ]
+    assert cut == []

@@ -6,14 +6,15 @@ Where it is unsure it says that a gradient flows, so a warning is never wrong.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple, TypeAlias
 
 from esque.check import names, tree
 from esque.check.attributes import DERIVATIVES
 from esque.check.builtins import TRANSFORMS
-from esque.check.callgraph import group
+from esque.check.callgraph import callees, group
 from esque.check.functions import checked, signature
+from esque.check.graphs import reachable
 from esque.check.rules import rules
 from esque.check.sources import Sources, is_prelude, parsed
 from esque.check.traits import is_differentiable
@@ -41,12 +42,19 @@ class Cut(NamedTuple):
     span: Span
 
 
+# For each parameter, what keeps the result's gradient from it, if anything does.
+Summary: TypeAlias = tuple[Cut | None, ...]
+
+
 class Flow:
     """What a body's variables are computed from."""
 
-    def __init__(self, db: Sources, ref: Ref, root: tree.Expr) -> None:
+    def __init__(
+        self, db: Sources, ref: Ref, root: tree.Expr, assumed: Mapping[Ref, Summary] = {}
+    ) -> None:
         self.db = db
         self.ref = ref
+        self.assumed = assumed  # of the functions in its own recursive group
         self.sources: dict[Symbol, list[ast.Node]] = {}
         self.returned: list[ast.Node] = []
         self.is_whole = True  # or else a part did not check, as a call into a missing file
@@ -104,8 +112,8 @@ class Flow:
             yield node.value, None
             return
         own = self._cut(node)
-        if isinstance(node, tree.Call) and own is None and self._can_look_into(node.function):
-            yield from zip(node.args, summary(self.db, node.function))
+        if isinstance(node, tree.Call) and own is None and (cuts := self._summary(node.function)):
+            yield from zip(node.args, cuts)
             return
         for child in ast.children(node):
             yield child.operand if isinstance(child, tree.Step) else child, own
@@ -129,14 +137,17 @@ class Flow:
             why = f"`{node.function.name}` returns no floats"
         return Cut(why, self.ref, node.span)
 
-    def _can_look_into(self, callee: Ref) -> bool:
+    def _summary(self, callee: Ref) -> Summary | None:
+        """None if a gradient may reach every argument, as it does throughout the prelude."""
         db, caller = self.db, self.ref
         if is_prelude(callee.module) or any(rules(db, callee)):
-            return False
+            return None
         if callee.module != caller.module:
-            return caller.module not in names.modules(db, callee.module)
+            is_import_cycle = caller.module in names.modules(db, callee.module)
+            return None if is_import_cycle else summary(db, callee)
         own = group(db, caller)[0]
-        return own is None or own != group(db, callee)[0]
+        is_recursion = own is not None and own == group(db, callee)[0]
+        return self.assumed.get(callee) if is_recursion else summary(db, callee)
 
 
 def may_hold_floats(db: Sources, type: Type) -> bool:
@@ -145,15 +156,50 @@ def may_hold_floats(db: Sources, type: Type) -> bool:
 
 
 @query
-def summary(db: Sources, ref: Ref) -> tuple[Cut | None, ...]:
-    """For each parameter, what keeps the result's gradient from it, if anything does."""
+def summary(db: Sources, ref: Ref) -> Summary:
+    own = group(db, ref)[0]
+    solved = _recursive_summaries(db, own) if own else {}
+    return solved[ref] if ref in solved else _summarise(db, ref, {})
+
+
+@query
+def _recursive_summaries(db: Sources, root: Ref) -> dict[Ref, Summary]:
+    """Assumes that no gradient flows anywhere in a group, and corrects that until it holds."""
+    callers: dict[Ref, list[Ref]] = {}
+
+    def members_called(caller: Ref) -> list[Ref]:
+        found = [c for c in callees(db, caller) if c.module == root.module]
+        found = [callee for callee in found if group(db, callee)[0] == root]
+        for callee in found:
+            callers.setdefault(callee, []).append(caller)
+        return found
+
+    pending = dict.fromkeys(reachable([root], members_called))
+    assumed = {ref: _only_passed_on(db, ref) for ref in pending}
+    while pending:
+        ref, _ = pending.popitem()
+        before, assumed[ref] = assumed[ref], _summarise(db, ref, assumed)
+        if before.count(None) < assumed[ref].count(None):
+            pending.update(dict.fromkeys(callers.get(ref, ())))
+    return assumed
+
+
+def _only_passed_on(db: Sources, ref: Ref) -> Summary:
+    node = parsed(db, names.origin(db, ref)).node
+    return tuple(
+        Cut(f"`{param.name.text}` is only passed on to the next call", ref, param.span)
+        for param in (node.params if isinstance(node, ast.Function) else ())
+    )
+
+
+def _summarise(db: Sources, ref: Ref, assumed: Mapping[Ref, Summary]) -> Summary:
     found, owner = signature(db, ref), names.origin(db, ref)
     facts, node = checked(db, owner), parsed(db, owner).node
     is_unsure = found.is_broken or parsed(db, owner).diagnostics or facts.has_errors
     if is_unsure or not isinstance(node, ast.Function) or any(p.by_ref for p in found.params):
         return (None,) * len(found.params)
     value = facts.bodies[ref.name].value
-    if not (flow := Flow(db, ref, value)).is_whole:
+    if not (flow := Flow(db, ref, value, assumed)).is_whole:
         return (None,) * len(found.params)
     reached = flow.reaching([value])
     tangents = found.derivation.tangents if found.derivation else ()
