@@ -107,6 +107,26 @@ def test_an_inexact_rule_is_allowed_and_not_held_against_its_callers():
     assert statuses(unmarked) == {"through": "failed", "d": "failed"}
 
 
+BARE = """
+fn step[N](f: fn(f32[N]) -> f32, x: f32[N]) -> f32[N] = x .- grad(f, x)
+fn captures[N](x: f32[N], k: i32) -> f32[N] = iterate(3, x, |w| grad(|v| cube(v .* x)[k], w))
+fn hands_over[N](x: f32[N]) -> f32[N] = step(|v| +/cube(v), x)
+fn second_of_two(x: f32[2]) -> f32[2] = grad(|v| +/sin(v), x) .+
+    vjp(cube, x, x).1
+fn curved(x: f32[2]) -> f32[2, 2] = hessian(|v| +/cube(v), x)
+fn apart(x: f32[2]) -> f32[2] = grad(|v| +/v, hands_over(x))
+fn only_calls(x: f32[2]) -> f32[2] = hands_over(x)
+"""
+
+
+def test_a_derivative_in_an_expression_is_checked():
+    wrong = {"back", "d", "captures", "hands_over", "second_of_two", "curved"}
+    assert statuses(CUBE + BARE) == dict.fromkeys({*wrong, "apart"}, "passed")
+    found = outcomes(CUBE.replace("3.0", "3.001") + BARE)
+    assert {name for name, case in found.items() if case["status"] == "failed"} == wrong
+    assert found["second_of_two"]["message"].startswith("the derivative on line 10: differs")
+
+
 def test_no_valid_input_is_said():
     write("t.esq", '@grad(x) fn d(x: f32) -> f32 { assert(x == 42.0, "only 42"); x * x }')
     printed = succeeds(esque("test", "t.esq"))
