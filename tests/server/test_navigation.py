@@ -6,6 +6,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from lsprotocol import types as lsp
 
+from esque.check.builtins import BUILTINS
 from support.editor import EXAMPLE, LOSS
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
@@ -47,6 +48,15 @@ async def test_definition_in_the_prelude(editor):
     prelude = editor.open(text, uri=found.uri)
     assert prelude.of(found.range) == "dot"
     assert await prelude.errors() == []
+
+
+async def test_definition_of_each_builtin_is_its_row(editor):
+    document = editor.open("fn f() -> unit {\n" + "".join(f" {n};\n" for n in BUILTINS) + "}")
+    for name, builtin in BUILTINS.items():
+        found = await document.ask("definition", f" ‸{name};")
+        lines = Path(unquote(urlsplit(found.uri).path)).read_text(encoding="utf-8").splitlines()
+        start = found.range.start
+        assert lines[start.line][start.character :].startswith(builtin.signature)
 
 
 async def test_references_reach_files_that_are_not_open(editor):

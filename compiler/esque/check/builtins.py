@@ -13,7 +13,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from esque.primitives import PRIMITIVES
+from esque import primitives
 
 
 class Builtin(NamedTuple):
@@ -21,6 +21,7 @@ class Builtin(NamedTuple):
     group: str  # its heading in the library reference
     signature: str
     doc: str
+    file: str  # where its row is
 
 
 # In a signature, `T[..]` is a scalar or a tensor of any rank, and `D` is any Differentiable.
@@ -81,13 +82,13 @@ def _read(table: str) -> dict[str, Builtin]:
         for line in lines:
             signature, doc = line.split(" :: ")
             name = signature.split("(")[0].split(":")[0]
-            found[name] = Builtin(name, group, signature, doc)
+            found[name] = Builtin(name, group, signature, doc, __file__)
     return found
 
 
 BUILTINS = {
-    name: Builtin(name, "Element-wise", primitive.signature, primitive.doc)
-    for name, primitive in PRIMITIVES.items()
+    name: Builtin(name, "Element-wise", primitive.signature, primitive.doc, primitives.__file__)
+    for name, primitive in primitives.PRIMITIVES.items()
     if primitive.doc
 } | _read(_TABLE)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
+from esque.check.builtins import Builtin
 from esque.check.facts import STD, Binding, Checked, Item, Member, Module, Target
 from esque.check.sources import Declaration
 from esque.check.types import Ref
@@ -101,7 +103,7 @@ def name_span(declaration: Declaration) -> Span:
 
 
 def declared_at(db: Database, home: Ref, target: Target) -> Place | None:
-    """`home` is the declaration that mentions `target`. A primitive is declared nowhere."""
+    """`home` is the declaration that mentions `target`."""
     if isinstance(target, Binding):
         return Place(home.module, db.place(home, target.span))
     if isinstance(target, Item):
@@ -110,4 +112,8 @@ def declared_at(db: Database, home: Ref, target: Target) -> Place | None:
         return Place(target.owner.module, db.place(target.owner, node.name.span))
     if isinstance(target, Module) and target.path != STD and db.source(target.path):
         return Place(target.path, Span(0, 0))
+    if isinstance(target, Builtin):  # it has no source, but a row in one of the compiler's tables
+        table = db.source(path := db.normal(target.file))
+        if table and (row := re.search(rf'["\n]{re.escape(target.signature)}', table.text)):
+            return Place(path, Span(row.start() + 1, row.start() + 1 + len(target.name)))
     return None
