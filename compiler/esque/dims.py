@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Final, Generic, Protocol, TypeVar
 
 # Exactness is proved by trying a grid of values; past this many points we do not try.
 _MOST_POINTS = 512
@@ -35,12 +35,37 @@ class Quotient(Generic[S]):
     denominator: Dim[S]
 
 
-@dataclass(frozen=True, slots=True)
 class Dim(Generic[S]):
-    """The sum of `terms`, each factors times a coefficient, divided exactly by `divisor`."""
+    """The sum of `terms`, each factors times a coefficient, divided exactly by `divisor`.
 
-    terms: tuple[tuple[tuple[S | Quotient[S], ...], int], ...]
-    divisor: int = 1
+    The constant term comes last. Compiling spends much of its time here, hence the short cuts.
+    """
+
+    __slots__ = ("_symbols", "as_int", "as_symbol", "divisor", "terms")
+
+    def __init__(
+        self, terms: tuple[tuple[tuple[S | Quotient[S], ...], int], ...], divisor: int = 1
+    ) -> None:
+        self.terms: Final = terms
+        self.divisor: Final = divisor
+        self.as_int: int | None = None if terms else 0
+        self.as_symbol: S | None = None
+        self._symbols: tuple[S, ...] | None = None
+        if len(terms) == 1:
+            factors, coefficient = terms[0]
+            if not factors:
+                self.as_int = coefficient
+            elif len(factors) == coefficient == divisor == 1 and type(factors[0]) is not Quotient:
+                self.as_symbol = factors[0]  # type: ignore[assignment]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Dim and self.terms == other.terms and self.divisor == other.divisor
+
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    def __repr__(self) -> str:
+        return f"Dim({self.terms}, {self.divisor})"
 
     @staticmethod
     def constant(value: int) -> Dim[Any]:
@@ -50,38 +75,30 @@ class Dim(Generic[S]):
     def of(factor: T | Quotient[T]) -> Dim[T]:
         return Dim((((factor,), 1),))
 
-    @property
-    def as_int(self) -> int | None:
-        if not self.terms:
-            return 0
-        (factors, coefficient), *rest = self.terms
-        return None if factors or rest else coefficient
-
-    @property
-    def as_symbol(self) -> S | None:
-        match self.terms:
-            case (((factor,), 1),) if self.divisor == 1 and not isinstance(factor, Quotient):
-                return factor
-        return None
-
     def symbols(self) -> list[S]:
-        found: dict[S, None] = {}
-        for factors, _ in self.terms:
-            for factor in factors:
-                if isinstance(factor, Quotient):
-                    inner = factor.numerator.symbols() + factor.denominator.symbols()
-                    found.update(dict.fromkeys(inner))
-                else:
-                    found[factor] = None
-        return list(found)
+        if self.as_symbol is not None:
+            return [self.as_symbol]
+        if self._symbols is None:
+            found: list[S] = []
+            for factors, _ in self.terms:
+                for factor in factors:
+                    if isinstance(factor, Quotient):
+                        found += factor.numerator.symbols() + factor.denominator.symbols()
+                    else:
+                        found.append(factor)
+            self._symbols = tuple(dict.fromkeys(found))
+        return list(self._symbols)
 
     def __add__(self, other: Dim[S] | int) -> Dim[S]:
-        right = _lift(other)
-        if self.divisor == 1 and (shift := right.as_int) is not None:
-            # The constant term comes last, so the others stay as they are.
-            varying = tuple(term for term in self.terms if term[0])
-            shift += sum(c for _, c in self.terms[len(varying) :])
+        shift = other if isinstance(other, int) else other.as_int
+        if self.divisor == 1 and shift is not None:
+            varying = self.terms
+            if varying and not varying[-1][0]:
+                varying, shift = varying[:-1], shift + varying[-1][1]
             return Dim((*varying, ((), shift)) if shift else varying)
+        right = _lift(other)
+        if self.divisor == right.divisor:
+            return _normal(self.terms + right.terms, self.divisor)
         terms = [(factors, c * right.divisor) for factors, c in self.terms]
         terms += [(factors, c * self.divisor) for factors, c in right.terms]
         return _normal(terms, self.divisor * right.divisor)
@@ -93,9 +110,10 @@ class Dim(Generic[S]):
         return self + -other
 
     def __mul__(self, other: Dim[S] | int) -> Dim[S]:
+        scale = other if isinstance(other, int) else other.as_int
+        if self.divisor == 1 and scale:
+            return self if scale == 1 else Dim(tuple([(f, c * scale) for f, c in self.terms]))
         right = _lift(other)
-        if self.divisor == 1 and (scale := right.as_int):
-            return Dim(tuple([(factors, c * scale) for factors, c in self.terms]))
         terms = [(f + g, c * d) for f, c in self.terms for g, d in right.terms]
         return _normal(terms, self.divisor * right.divisor)
 
@@ -145,16 +163,21 @@ class Dim(Generic[S]):
 
     def map(self, replace: Callable[[S], Dim[T]]) -> Dim[T]:
         """This dimension with each symbol replaced."""
-        total: Dim[T] = Dim(())
+        if self.as_symbol is not None:
+            return replace(self.as_symbol)
+        parts: list[tuple[Dim[T], int]] = []
         for factors, coefficient in self.terms:
-            term: Dim[T] = Dim.constant(coefficient)
+            term: Dim[T] = _ONE
             for f in factors:
                 if isinstance(f, Quotient):
-                    term *= f.numerator.map(replace) // f.denominator.map(replace)
+                    value = f.numerator.map(replace) // f.denominator.map(replace)
                 else:
-                    term *= replace(f)
-            total += term
-        return _normal(total.terms, total.divisor * self.divisor)
+                    value = replace(f)
+                term = value if term is _ONE else term * value
+            parts.append((term, coefficient))
+        by = math.lcm(*[part.divisor for part, _ in parts])
+        terms = [(f, c * k * by // part.divisor) for part, k in parts for f, c in part.terms]
+        return _normal(terms, by * self.divisor)
 
     def evaluate(self, values: Mapping[S, Any]) -> int:
         """The exact value. Raises ZeroDivisionError where a quotient divides by zero."""
@@ -208,8 +231,11 @@ class Dim(Generic[S]):
         return self.format(lambda symbol: symbol.name)
 
 
+_ONE = Dim.constant(1)
+
+
 def product(dims: Iterable[Dim[S]]) -> Dim[S]:
-    total: Dim[S] = Dim.constant(1)
+    total: Dim[S] = _ONE
     for dim in dims:
         total *= dim
     return total
@@ -231,7 +257,7 @@ def _normal(terms: Iterable[tuple[tuple[S | Quotient[S], ...], int]], divisor: i
     for factors, coefficient in terms:
         ordered = factors if len(factors) < 2 else tuple(sorted(factors, key=_key))
         merged[ordered] = merged.get(ordered, 0) + coefficient
-    common = math.gcd(divisor, *merged.values())
+    common = 1 if divisor == 1 else math.gcd(divisor, *merged.values())
     kept = [(factors, c // common) for factors, c in merged.items() if c]
     if len(kept) > 1:
         kept.sort(key=lambda term: (-len(term[0]), [*map(_key, term[0])]))

@@ -7,13 +7,23 @@ from typing import Literal
 
 Kind = Literal["signed", "unsigned", "float", "bool", "string"]
 
+_MADE: dict[tuple[str, Kind, int], Scalar] = {}
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Scalar:
+    """There is one object for each type, as every stage compares and hashes them all the time."""
+
     name: str
     kind: Kind
     # 0 for a type parameter such as `T: Float`, which can be printed but not run.
     bits: int
+
+    def __new__(cls, name: str, kind: Kind, bits: int) -> Scalar:
+        return _MADE.setdefault((name, kind, bits), object.__new__(cls))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Scalar, (self.name, self.kind, self.bits)
 
     @property
     def is_float(self) -> bool:

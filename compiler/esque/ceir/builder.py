@@ -24,7 +24,7 @@ from esque.ceir.values import (
     substitute,
     substitute_type,
 )
-from esque.scalars import I32
+from esque.scalars import I32, Scalar
 
 
 class Builder:
@@ -130,21 +130,25 @@ class Copier(Builder):
         self.copies: dict[Var, Atom] = {}
 
     def atoms(self, atoms: Iterable[Atom]) -> list[Atom]:
-        return [substitute(atom, self.copies) for atom in atoms]
+        by = self.copies
+        return [by.get(a, a) if type(a) is Var else substitute(a, by) for a in atoms]
 
     def fresh(self, originals: Iterable[Var]) -> tuple[Var, ...]:
         """Defines a copy of each variable. Their types may mention one another."""
-        pairs = [(var, Var(var.name, var.type)) for var in originals]
-        self.copies.update(pairs)
-        for _, copy in pairs:
-            copy.type = substitute_type(copy.type, self.copies)
-        return tuple(copy for _, copy in pairs)
+        copies = []
+        for var in originals:
+            self.copies[var] = copy = Var(var.name, var.type)
+            copies.append(copy)
+        for copy in copies:
+            if type(copy.type) is not Scalar:
+                copy.type = substitute_type(copy.type, self.copies)
+        return tuple(copies)
 
     def bind(self, originals: Iterable[Var], values: Iterable[Atom]) -> None:
         """Replaces each variable by a value, which inherits its name if it has none."""
         for var, value in zip(originals, values, strict=True):
             self.copies[var] = value
-            if isinstance(value, Var) and not value.name:
+            if var.name and isinstance(value, Var) and not value.name:
                 value.name = var.name
 
     def splice(self, block: Block, args: Iterable[Atom]) -> list[Atom]:
@@ -167,7 +171,7 @@ class Copier(Builder):
         return self.copy(instr, instr.op, args)
 
     def copy(self, instr: Instr, op: Op, args: Iterable[Atom]) -> tuple[Var, ...]:
-        blocks = tuple([self.copy_block(block) for block in instr.blocks])
+        blocks = instr.blocks and tuple([self.copy_block(block) for block in instr.blocks])
         results = self.fresh(instr.results)
         self.add(Instr(op, tuple(args), results, blocks, self.origin))
         return results

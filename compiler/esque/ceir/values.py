@@ -32,7 +32,10 @@ Extent: TypeAlias = Dim[Var]
 Shape: TypeAlias = tuple[Extent, ...]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+# Constants, sizes and tensor types never change, but `frozen` would double the time to make one.
+
+
+@dataclass(slots=True, eq=False)
 class Const:
     """A scalar constant. Make one with `const`, which rounds or wraps it to its type."""
 
@@ -41,14 +44,15 @@ class Const:
 
     # By spelling, so that 0.0 is not -0.0 and NaN is itself.
     def __eq__(self, other: object) -> bool:
-        same_type = isinstance(other, Const) and self.type == other.type
-        return same_type and repr(self.value) == repr(getattr(other, "value", None))
+        if type(other) is not Const or self.type is not other.type:
+            return False
+        return self.value is other.value or repr(self.value) == repr(other.value)
 
     def __hash__(self) -> int:
-        return hash(repr(self.value))
+        return hash(self.value) if self.value == self.value else 0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Size:
     """A dimension used as an integer. It is a run-time error if it does not fit `type`."""
 
@@ -67,7 +71,7 @@ class Enum:
     sizes: Shape = ()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Tensor:
     """Dense and row-major, of rank 1 or more."""
 
@@ -136,8 +140,9 @@ def tensor(element: Type, shape: Iterable[Extent]) -> Type:
 
 def dims_in(type: Type) -> Shape:
     """Every dimension of a type: its axes, then its enum's sizes."""
-    element = element_of(type)
-    return shape_of(type) + (element.sizes if isinstance(element, Enum) else ())
+    if isinstance(type, Tensor):
+        return type.shape + type.element.sizes if isinstance(type.element, Enum) else type.shape
+    return type.sizes if isinstance(type, Enum) else ()
 
 
 def with_dims(type: Type, dims: Iterable[Extent]) -> Type:
@@ -168,8 +173,8 @@ def is_differentiable(type: Type) -> bool:
 
 def substitute_dim(dim: Extent, by: Substitution) -> Extent:
     if (var := dim.as_symbol) is not None:
-        return dim_of(by[var]) if var in by else dim
-    if not any(var in by for var in dim.symbols()):
+        return dim if (value := by.get(var, var)) is var else dim_of(value)
+    if by.keys().isdisjoint(dim.symbols()):
         return dim
     return dim.map(lambda var: dim_of(by.get(var, var)))
 
@@ -177,7 +182,11 @@ def substitute_dim(dim: Extent, by: Substitution) -> Extent:
 def substitute_type(type: Type, by: Substitution) -> Type:
     if isinstance(type, Scalar):
         return type
-    return with_dims(type, (substitute_dim(dim, by) for dim in dims_in(type)))
+    for dim in (dims := dims_in(type)):
+        for var in dim.symbols():
+            if by.get(var, var) is not var:
+                return with_dims(type, [substitute_dim(dim, by) for dim in dims])
+    return type
 
 
 def substitute(atom: Atom, by: Substitution) -> Atom:

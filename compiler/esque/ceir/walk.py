@@ -12,6 +12,8 @@ from esque.ceir.layout import substitute_layout
 from esque.ceir.nodes import Block, Function, Instr, Signature
 from esque.ceir.values import Atom, Var, substitute_type, vars_in, vars_in_type
 
+_MAY_HAVE_EFFECTS = Assert, Fail, Invoke, Print
+
 
 def instrs_in(instrs: Sequence[Instr]) -> Iterator[Instr]:
     """These instructions and those nested in them, each before the ones it holds."""
@@ -19,8 +21,8 @@ def instrs_in(instrs: Sequence[Instr]) -> Iterator[Instr]:
     while pending:
         instr = pending.pop()
         yield instr
-        for block in reversed(instr.blocks):
-            pending += reversed(block.instrs)
+        for block in instr.blocks[::-1]:
+            pending += block.instrs[::-1]
 
 
 def free_vars(block: Block) -> tuple[Var, ...]:
@@ -112,10 +114,11 @@ class Effects:
 
     def directly(self, instr: Instr) -> bool:
         """Leaves the instruction's blocks out."""
-        if isinstance(instr.op, Fail):
-            return not instr.results  # failing is all that it is there for
+        if not isinstance(instr.op, _MAY_HAVE_EFFECTS):
+            return False
         if not isinstance(instr.op, Invoke):
-            return isinstance(instr.op, Assert | Print)
+            # A `Fail` with no results is there only to fail.
+            return not (isinstance(instr.op, Fail) and instr.results)
         if instr.op.function not in self._of:
             for group in call_groups([instr.op.function]):
                 if group[0] not in self._of:

@@ -34,7 +34,10 @@ from esque.ceir.values import (
     sizes,
 )
 from esque.dims import product
+from esque.scalars import Scalar
 from esque.simplify.constants import fold_conversion, fold_primitive
+
+_REPEAT, _NEGATE = Broadcast(), Elementwise("neg")
 
 
 class Algebra(Copier):
@@ -46,7 +49,8 @@ class Algebra(Copier):
         self.ranges: dict[Var, tuple[Extent, Extent]] = {}  # of loop indices
 
     def add(self, instr: Instr) -> None:
-        self.definitions.update(dict.fromkeys(instr.results, instr))
+        for result in instr.results:
+            self.definitions[result] = instr
         super().add(instr)
 
     def make(self, op: Op, *args: Atom) -> Atom:
@@ -75,6 +79,8 @@ class Algebra(Copier):
 
     def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
         """The result of `op`, which has type `type`, if there is a simpler way to it."""
+        if isinstance(op, Elementwise):
+            return self._elementwise(op, args, type)
         match op:
             case Convert(to) if isinstance(args[0], Const):
                 return fold_conversion(args[0], to)
@@ -86,13 +92,16 @@ class Algebra(Copier):
                 return self._rearrange(op, args[0], type)
             case Index((Pick.AT,)) if not shape_of(args[1].type):
                 return self._row(args[0], args[1], type)
-            case Elementwise("mul" | "mul_zero") | MatMul() if self._vanishes(args):
+            case MatMul() if self._vanishes(args):
                 return self._repeated(const(0, scalar_of(type)), type)
-            case Elementwise(name):
-                return self._unrepeat(op, args, type) or self._primitive(name, args, type)
             case Update(add=True) if self._is_nothing(args[1]) and self.origin.derivative:
                 return args[0]
         return None
+
+    def _elementwise(self, op: Elementwise, args: Sequence[Atom], type: Type) -> Atom | None:
+        if op.name in ("mul", "mul_zero") and self._vanishes(args):
+            return self._repeated(const(0, scalar_of(type)), type)
+        return self._unrepeat(op, args, type) or self._primitive(op.name, args, type)
 
     def _repeated(self, value: Atom, type: Type) -> Atom:
         shape = shape_of(type)
@@ -101,7 +110,9 @@ class Algebra(Copier):
 
     def _unrepeat(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
         """Element-wise operations repeat an operand by themselves."""
-        plain = [self.operand_of(arg, Broadcast()) or arg for arg in args]
+        if isinstance(type, Scalar):
+            return None
+        plain = [self.operand_of(arg, _REPEAT) or arg for arg in args]
         return None if plain == list(args) else self._repeated(self.make(op, *plain), type)
 
     def _rearrange(self, op: Op, source: Atom, type: Type) -> Atom | None:
@@ -130,7 +141,8 @@ class Algebra(Copier):
 
     def _is_nothing(self, atom: Atom) -> bool:
         """Whether adding `atom` does nothing. In a derivative, a zero's sign is of no account."""
-        atom = self.operand_of(atom, Broadcast()) or atom
+        if not isinstance(atom.type, Scalar):
+            atom = self.operand_of(atom, _REPEAT) or atom
         if not isinstance(atom, Const) or atom.value != 0:
             return False
         negative = math.copysign(1, float(atom.value)) < 0
@@ -152,10 +164,10 @@ class Algebra(Copier):
             return self._sum(name, *args)
         if name in ("mul", "mul_zero"):
             return self._product(name, *args)
-        return args[0] if name == "div" and args[1] == const(1, scalar_of(type)) else None
+        return args[0] if name == "div" and _is_exactly(args[1], 1) else None
 
     def _sum(self, name: str, a: Atom, b: Atom) -> Atom | None:
-        if self._is_nothing(b) if name == "add" else b == const(0, scalar_of(b.type)):
+        if self._is_nothing(b) if name == "add" else _is_exactly(b, 0):
             return a
         if self._is_nothing(a):
             return b if name == "add" else self.make(Elementwise("neg"), b)
@@ -178,4 +190,8 @@ class Algebra(Copier):
         return None
 
     def _negated(self, atom: Atom) -> Atom | None:
-        return self.operand_of(atom, Elementwise("neg"))
+        return self.operand_of(atom, _NEGATE)
+
+
+def _is_exactly(atom: Atom, value: int) -> bool:
+    return isinstance(atom, Const) and atom == const(value, atom.type)

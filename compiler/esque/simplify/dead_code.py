@@ -8,15 +8,16 @@ from typing import TypeVar
 
 from esque.ceir.control import Call, Fail, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import Atom, Var, vars_in, vars_in_type
+from esque.ceir.values import Atom, Const, Size, Var, vars_in_type
 from esque.ceir.walk import Effects, reachable
+from esque.scalars import Scalar
 
 T = TypeVar("T")
 
 # One position in a construct, which lives or dies as a whole: a loop's state or output, a
 # branch's result, a helper's result. Its number is that of the result.
 Slot = tuple[Instr | Function, int]
-Node = Var | Instr | Slot
+Node = Atom | Instr | Slot
 
 
 def prune(block: Block, effects: Effects | None = None) -> Block:
@@ -37,7 +38,7 @@ def prune_program(entries: Sequence[Function]) -> None:
         liveness.scan(function.body)
         if function in helpers:
             for k, result in enumerate(function.body.results):
-                liveness.needs[function, k] += _with_type(result)
+                liveness.needs[function, k] = result, *vars_in_type(result.type)
         else:
             liveness.keep(function.body.results)
     liveness.solve()
@@ -49,79 +50,89 @@ def prune_program(entries: Sequence[Function]) -> None:
         function.result_types = tuple(result.type for result in body.results)
 
 
-def _with_type(atom: Atom) -> list[Var]:
-    return vars_in(atom) + vars_in_type(atom.type)
-
-
 class _Liveness:
     def __init__(self, effects: Effects, helpers: Collection[Function]) -> None:
         self.effects, self.helpers = effects, helpers
-        self.needs: defaultdict[Node, list[Node]] = defaultdict(list)
+        self.needs: dict[Node, Sequence[Node]] = {}
         # A helper's argument lives when both the call and the parameter do.
         self.needs_with: defaultdict[Node, list[tuple[Node, Atom]]] = defaultdict(list)
         self.pending: list[Node] = []
         self.live: set[Node] = set()
 
     def keep(self, atoms: Iterable[Atom]) -> None:
-        self.pending += [var for atom in atoms for var in vars_in(atom)]
+        self.pending += atoms
 
-    def scan(self, block: Block, owner: Instr | None = None) -> None:
+    def scan(self, block: Block) -> bool:
+        """Notes what needs what, and tells whether the block has effects."""
+        has_effects = False
         for instr in block.instrs:
-            if owner:
-                self.needs[instr].append(owner)
-            if self.effects.directly(instr):
-                self.pending.append(instr)
-            self._link(instr)
+            must_run = self.effects.directly(instr)
             for inner in instr.blocks:
-                self.scan(inner, instr)
+                must_run |= self.scan(inner)
+            if must_run:
+                self.pending.append(instr)
+                has_effects = True
+            if instr.blocks:
+                self._link_slots(instr)
+            elif isinstance(instr.op, Call) and instr.op.function in self.helpers:
+                self._link_helper(instr, instr.op.function)
+            else:
+                self._link(instr, must_run)
+        return has_effects
 
-    def _link(self, instr: Instr) -> None:
-        op, needs = instr.op, self.needs
-        always: Sequence[Atom] = instr.args
-        slots: list[Sequence[Atom]] = []
-        if isinstance(op, If | Match):
-            slots = list(zip(*(arm.results for arm in instr.blocks)))
-        elif isinstance(op, Loop):
-            (body,), always, initial = instr.blocks, instr.args[:2], instr.args[2:]
+    def _link(self, instr: Instr, must_run: bool) -> None:
+        self.needs[instr] = instr.args
+        for result in instr.results:
+            self.needs[result] = (instr,)
+        if (must_run or len(instr.results) > 1) and not isinstance(instr.op, Fail):
+            # These results stay even if they are not needed, so their sizes must too.
+            sizes = (var for result in instr.results for var in vars_in_type(result.type))
+            self.needs[instr] = *instr.args, *sizes
+
+    def _link_helper(self, instr: Instr, helper: Function) -> None:
+        for param, arg in zip(helper.params, instr.args):
+            self.needs_with[instr].append((param, arg))
+            self.needs_with[param].append((instr, arg))
+        for k, result in enumerate(instr.results):
+            self.needs[result] = instr, (helper, k)
+
+    def _link_slots(self, instr: Instr) -> None:
+        needs = self.needs
+        slots: Iterable[Sequence[Atom]]
+        if isinstance(instr.op, Loop):
+            (body,), needs[instr], initial = instr.blocks, instr.args[:2], instr.args[2:]
             slots = [(out, *initial[k : k + 1]) for k, out in enumerate(body.results)]
             for k, state in enumerate(body.params[1:]):
-                needs[state].append((instr, k))
-        elif isinstance(op, Until):
+                needs[state] = ((instr, k),)
+        elif isinstance(instr.op, Until):
             step, done = instr.blocks
-            always, slots = [instr.args[0], *done.results], [(), *zip(instr.args[1:], step.results)]
+            needs[instr] = instr.args[0], *done.results
+            slots = [(), *zip(instr.args[1:], step.results)]
             for block in instr.blocks:
                 for k, state in enumerate(block.params):
-                    needs[state].append((instr, k + 1))
-        elif isinstance(op, Call) and op.function in self.helpers:
-            always = ()
-            for param, arg in zip(op.function.params, instr.args):
-                self.needs_with[instr].append((param, arg))
-                self.needs_with[param].append((instr, arg))
-            for k, result in enumerate(instr.results):
-                needs[result].append((op.function, k))
-        elif not isinstance(op, Fail):
-            # These results all stay while one does, so their sizes must too.
-            needs[instr] += [var for result in instr.results for var in vars_in_type(result.type)]
-        needs[instr] += [var for atom in always for var in vars_in(atom)]
+                    needs[state] = ((instr, k + 1),)
+        else:
+            needs[instr], slots = instr.args, zip(*[arm.results for arm in instr.blocks])
         for k, atoms in enumerate(slots):
-            needs[instr.results[k]].append((instr, k))
-            needs[instr, k] += [var for atom in atoms for var in vars_in(atom)]
-        for result in instr.results:
-            needs[result].append(instr)
+            needs[instr.results[k]] = instr, (instr, k)
+            needs[instr, k] = atoms
 
     def solve(self) -> None:
-        while self.pending:
-            node = self.pending.pop()
-            if node in self.live:
-                continue
-            self.live.add(node)
-            self.pending += self.needs.get(node, ())
-            self.keep(arg for other, arg in self.needs_with.get(node, ()) if other in self.live)
-            if isinstance(node, Var):
-                self.pending += vars_in_type(node.type)
+        pending, live = self.pending, self.live
+        while pending:
+            node = pending.pop()
+            if type(node) is Size:
+                pending += node.dim.symbols()
+            elif type(node) is not Const and node not in live:
+                live.add(node)
+                pending += self.needs.get(node, ())
+                if type(node) is Var and type(node.type) is not Scalar:
+                    pending += vars_in_type(node.type)
+                if node in self.needs_with:
+                    pending += [arg for other, arg in self.needs_with[node] if other in live]
 
     def _slots(self, owner: Instr | Function, items: Sequence[T], first: int = 0) -> tuple[T, ...]:
-        return tuple(item for k, item in enumerate(items, first) if (owner, k) in self.live)
+        return tuple([item for k, item in enumerate(items, first) if (owner, k) in self.live])
 
     def sweep_function(self, function: Function) -> Block:
         body = function.body
@@ -136,12 +147,14 @@ class _Liveness:
         )
 
     def _sweep(self, instr: Instr) -> Instr:
+        if not instr.blocks and type(instr.op) not in (Call, Fail):
+            return instr
         op, args, results, blocks = instr.op, instr.args, instr.results, instr.blocks
 
         def kept(items: Sequence[T], first: int = 0) -> tuple[T, ...]:
             return self._slots(instr, items, first)
 
-        if isinstance(op, If | Match):
+        if isinstance(op, (If, Match)):
             results = kept(results)
             blocks = tuple([self.sweep(arm, arm.params, kept(arm.results)) for arm in blocks])
         elif isinstance(op, Loop):

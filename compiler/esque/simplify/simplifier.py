@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from esque.ceir.control import Assert, Fail, If, Loop, Match
+from esque.ceir.low import Allocate
 from esque.ceir.nodes import Instr, Op
 from esque.ceir.ops import Broadcast, Construct, Unpack
 from esque.ceir.values import Atom, Const, Enum, Var, const, dim_of, substitute_type
@@ -14,6 +15,9 @@ from esque.scalars import BOOL
 from esque.simplify.algebra import Algebra
 
 Key = tuple[Op, tuple[Atom, ...]]
+
+_CONTROL = Assert, If, Loop, Match, Unpack
+_UNIQUE = Allocate, Fail
 
 
 class Simplifier(Algebra):
@@ -35,11 +39,14 @@ class Simplifier(Algebra):
 
     def add(self, instr: Instr) -> None:
         super().add(instr)
-        # Zeros are as cheap to make again as to copy, and sharing them would force that copy.
-        filled = isinstance(instr.op, Broadcast) and isinstance(instr.args[0], Const)
-        unique = filled or instr.blocks or isinstance(instr.op, Fail)
-        if not unique and not self.effects.directly(instr):
+        if self._is_shareable(instr):
             self.available.setdefault((instr.op, instr.args), instr.results)
+
+    def _is_shareable(self, instr: Instr) -> bool:
+        if type(instr.op) is Broadcast:
+            # Zeros are as cheap to make again as to copy, and sharing them would force that copy.
+            return not isinstance(instr.args[0], Const)
+        return not (instr.blocks or type(instr.op) in _UNIQUE or self.effects.directly(instr))
 
     def one(self, op: Op, *args: Atom) -> Var:
         shared = self.available.get((op, args))
@@ -47,26 +54,30 @@ class Simplifier(Algebra):
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op = instr.op
+        if isinstance(op, _CONTROL) and (results := self._resolved(instr, args)) is not None:
+            return results
+        if not instr.blocks and len(instr.results) == 1:
+            type = substitute_type(instr.results[0].type, self.copies)
+            if folded := self.fold(op, args, type):
+                return [folded]
+        return self.available.get((op, tuple(args))) or self.copy(instr, op, args)
+
+    def _resolved(self, instr: Instr, args: list[Atom]) -> Sequence[Atom] | None:
+        op = instr.op
+        if isinstance(op, Loop):
+            return self._loop(instr, args)
         if isinstance(op, If) and isinstance(args[0], Const):
             return self.splice(instr.blocks[0 if args[0].value else 1], ())
-        if isinstance(op, Assert) and isinstance(args[0], Const) and args[0].value:
-            return ()
-        made = self.definition(args[0]) if isinstance(op, Match | Unpack) else None
+        if isinstance(op, Assert):
+            return () if isinstance(args[0], Const) and args[0].value else None
+        made = self.definition(args[0])
         if made and isinstance(made.op, Construct) and isinstance(enum := args[0].type, Enum):
             contents = made.args[len(enum.sizes) :]
             if isinstance(op, Match):
                 return self.splice(instr.blocks[made.op.variant.tag], contents)
             if op == Unpack(made.op.variant):
                 return contents
-        if isinstance(op, If | Match):
-            return self._branch(instr, args)
-        if isinstance(op, Loop):
-            return self._loop(instr, args)
-        if not instr.blocks and len(instr.results) == 1:
-            type = substitute_type(instr.results[0].type, self.copies)
-            if folded := self.fold(op, args, type):
-                return [folded]
-        return self.available.get((op, tuple(args))) or self.copy(instr, op, args)
+        return self._branch(instr, args) if instr.blocks else None
 
     def _branch(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         """A result that is the same in every arm, or is the condition, comes from outside."""

@@ -16,20 +16,24 @@ from esque.scalars import Scalar
 
 _STEPS = 80  # for one proof
 _FACTS_TRIED = 8  # for one variable
+_ZERO, _ONE = Dim.constant(0), Dim.constant(1)
 
 
 def slope(dim: Extent, var: Var) -> Extent | None:
     """How much `dim` grows when `var` grows by one. None if `var` is inside a quotient."""
+    if dim.as_symbol is not None:
+        return _ONE if dim.as_symbol is var else _ZERO
     terms = []
     for factors, coefficient in dim.terms:
-        if any(isinstance(f, Quotient) and var in Dim.of(f).symbols() for f in factors):
-            return None
+        for factor in factors:
+            if isinstance(factor, Quotient) and var in Dim.of(factor).symbols():
+                return None
         if var in factors:
-            terms.append((tuple(f for f in factors if f is not var), coefficient))
+            terms.append((tuple([f for f in factors if f is not var]), coefficient))
             if factors.count(var) > 1:
                 return with_value(dim, var, Dim.of(var) + 1) - dim if _plain(dim, var) else None
     step = Dim(tuple(terms), dim.divisor)
-    return step if len(terms) < 2 and dim.divisor == 1 else step + 0
+    return step if dim.divisor == 1 else step + 0
 
 
 def stride(dim: Extent, var: Var) -> int | None:
@@ -58,12 +62,12 @@ def _plain(dim: Extent, var: Var) -> bool:
 
 
 def _newest(dim: Extent) -> Var:
-    return max(dim.symbols(), key=lambda var: var.order)
+    return dim.as_symbol or max(dim.symbols(), key=lambda var: var.order)
 
 
 def _form(dim: Extent) -> object:
     """What a dimension is apart from its constant term."""
-    return tuple(term for term in dim.terms if term[0]), dim.divisor
+    return tuple([term for term in dim.terms if term[0]]), dim.divisor
 
 
 class Facts:

@@ -40,7 +40,8 @@ ZERO = Const(0, I64)
 TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
 
 _OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
-_MIN, _PASSED = Elementwise("min"), Assert(())
+_PASSED = Assert(())
+_MAKE_TENSORS = Allocate, Broadcast, Reshape, Loop
 _MOST_SPECULATED = 8
 
 
@@ -76,23 +77,27 @@ class Rewriter(Simplifier):
 
     def add(self, instr: Instr) -> None:
         super().add(instr)
-        if isinstance(instr.op, Allocate):
-            del self.available[instr.op, instr.args]
-        elif isinstance(instr.op, Assert):
+        op, results = instr.op, instr.results
+        if isinstance(op, Elementwise):
+            if op.name in REDUCTIONS:
+                self._pass_on_running(instr.args, results)
+            if op.name == "min" and results[0].type == I64:
+                self.facts.assume_later(lambda: self._lesser(*map(dim_of, results + instr.args)))
+        elif isinstance(op, Assert):
             self.assume(instr.args[0], True)
             self.available.setdefault((_PASSED, instr.args[:1]), ())
-        elif instr.op == _MIN and instr.results[0].type == I64:
-            self.facts.assume_later(lambda: self._lesser(*map(dim_of, instr.results + instr.args)))
-        combines = isinstance(instr.op, Elementwise) and instr.op.name in REDUCTIONS
-        sources = (
-            [r for arm in instr.blocks for r in arm.results] if instr.op == If() else instr.args
-        )
-        if (combines or instr.blocks) and not self.running.isdisjoint(sources):
-            self.running.update(var for var in instr.results if var.type != BOOL)
-        if isinstance(instr.op, Allocate | Broadcast | Reshape | Loop):
+        elif isinstance(op, If):
+            self._pass_on_running(instr.blocks[0].results + instr.blocks[1].results, results)
+        elif instr.blocks:
+            self._pass_on_running(instr.args, results)
+        if isinstance(op, _MAKE_TENSORS):
             # Whatever keeps these sizes from being negative stays, even if the tensors go.
-            made = instr.results[len(instr.args) - 2 if instr.blocks else 0 :]
+            made = results[len(instr.args) - 2 if instr.blocks else 0 :]
             self.facts.assume_later(lambda: (dim for var in made for dim in shape_of(var.type)))
+
+    def _pass_on_running(self, sources: Iterable[Atom], results: Iterable[Var]) -> None:
+        if not self.running.isdisjoint(sources):
+            self.running.update(var for var in results if var.type != BOOL)
 
     def _lesser(self, result: Extent, a: Extent, b: Extent) -> list[Extent]:
         return [a - result, b - result, *([result] if self.facts.proves(a, b) else [])]
@@ -274,34 +279,38 @@ class Rewriter(Simplifier):
     # Folding
 
     def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
-        match op:
-            case Load():
-                return self._fold_load(args[0], args[1:], type)
-            case Convert(to) if isinstance(args[0], Size) and to == I64:
-                return size(args[0].dim)
-            case Elementwise("select") if not shape_of(type):
+        if isinstance(op, Load):
+            return self._fold_load(args[0], args[1:], type)
+        if isinstance(op, Store):
+            return None
+        if isinstance(op, Elementwise):
+            if op.name == "select" and not shape_of(type):
                 return super().fold(op, args, type) or self._fold_select(*args)
-            case Elementwise("bit_and" | "bit_or" as name) if type == BOOL:
-                neutral = TRUE if name == "bit_and" else FALSE
+            if op.name in ("bit_and", "bit_or") and type == BOOL:
+                neutral = TRUE if op.name == "bit_and" else FALSE
                 for a, b in (args, args[::-1]):
                     if isinstance(a, Const):
                         return b if a == neutral else a
-            case Elementwise(name) if self.decides and (decided := self._decide(name, args)):
+            elif self.decides and (decided := self._decide(op.name, args)):
                 return decided
+        elif isinstance(op, Convert) and isinstance(args[0], Size) and op.to == I64:
+            return size(args[0].dim)
         return super().fold(op, args, type)
 
     def _fold_load(self, whole: Atom, indices: Sequence[Atom], type: Type) -> Atom | None:
         made = self.definition(whole)
-        match made and made.op:
-            case Broadcast() if made and not shape_of(made.args[0].type):
+        if made is None or made.blocks:
+            return None
+        match made.op:
+            case Broadcast() if not shape_of(made.args[0].type):
                 return self.broadcast(made.args[0], shape_of(type))
-            case Stack() if made and isinstance(indices[0], Const):
+            case Stack() if isinstance(indices[0], Const):
                 # An index outside the items is in code that a failed check keeps from running.
                 item = made.args[min(max(int(indices[0].value), 0), len(made.args) - 1)]
                 return self.make(Load(), item, *indices[1:]) if indices[1:] else item
-            case Load() if made:
+            case Load():
                 return self.make(Load(), *made.args, *indices)
-            case Store(add=False) if made and made.args[2:] == tuple(indices):
+            case Store(add=False) if made.args[2:] == tuple(indices):
                 return made.args[1]
         return None
 

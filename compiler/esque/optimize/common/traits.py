@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from esque.ceir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
+from esque.ceir.control import Assert, Call, Fail, Loop, Print, Until
 from esque.ceir.low import Gemm, Load, Store
 from esque.ceir.nodes import Block, Instr, Op
 from esque.ceir.ops import Conform, Construct, Convert, Elementwise, Reshape, Unpack
@@ -22,7 +22,6 @@ from esque.ceir.values import (
     dim_of,
     element_of,
     scalar_of,
-    vars_in,
     vars_in_type,
 )
 from esque.ceir.walk import instrs_in
@@ -32,6 +31,10 @@ from esque.primitives import DEAR, PRIMITIVES
 from esque.scalars import Scalar
 
 REDUCTIONS = ("add", "sub", "mul", "min", "max")
+
+_FAILING = Assert, Fail, Print, Call, Unpack, Conform, Until
+_LOOPING = Loop, Until, Gemm, Call
+_UPDATING = Store, Gemm, Reshape, Conform
 
 
 def identity(reduction: str, type: Scalar) -> Const:
@@ -55,7 +58,7 @@ def element_is_number(type: Type) -> bool:
 
 
 def is_arithmetic(instr: Instr) -> bool:
-    return isinstance(instr.op, Elementwise | Convert)
+    return isinstance(instr.op, (Elementwise, Convert))
 
 
 def is_scalar_load(instr: Instr) -> bool:
@@ -73,7 +76,7 @@ def may_divide_by_zero(dim: Extent) -> bool:
 
 def fails_itself(instr: Instr) -> bool:
     """Whether an instruction, apart from its blocks, may fail, print or never end."""
-    return isinstance(instr.op, Assert | Fail | Print | Call | Unpack | Conform | Until)
+    return isinstance(instr.op, _FAILING)
 
 
 def needs_divisor_checked(op: Op, args: Sequence[Atom]) -> bool:
@@ -142,17 +145,26 @@ def offset_of(shape: Shape, place: Sequence[Extent]) -> Extent:
     return sum((i * step for i, step in zip(place, strides_of(shape))), Dim.constant(0))
 
 
-def taken_by(instr: Instr) -> Iterator[Atom]:
+def taken_by(instr: Instr) -> tuple[Atom, ...]:
     """The operands and block results whose memory an instruction may take over and change."""
     op = instr.op
-    if isinstance(op, Store | Gemm | Reshape | Conform):
-        yield instr.args[0]
-    elif isinstance(op, Loop | Until | Call | Construct):
-        yield from instr.args
-    if isinstance(op, If | Match | Until):
-        yield from (result for block in instr.blocks for result in block.results)
-    elif isinstance(op, Loop):
-        yield from instr.blocks[0].results[: len(instr.args) - 2]
+    if not instr.blocks:
+        is_update = isinstance(op, _UPDATING)
+        return instr.args[:1] if is_update else instr.args if type(op) in (Call, Construct) else ()
+    if isinstance(op, Loop):
+        return instr.args + instr.blocks[0].results[: len(instr.args) - 2]
+    results = tuple([result for block in instr.blocks for result in block.results])
+    return instr.args + results if isinstance(op, Until) else results
+
+
+def _read_by(atoms: Iterable[Atom]) -> dict[Var, None]:
+    found: dict[Var, None] = {}
+    for atom in atoms:
+        if isinstance(atom, Var):
+            found[atom] = None
+        elif isinstance(atom, Size):
+            found.update(dict.fromkeys(atom.dim.symbols()))
+    return found
 
 
 class Summary:
@@ -161,7 +173,7 @@ class Summary:
     __slots__ = ("fails", "has_loops", "reads", "size", "takes")
 
     def __init__(self, instr: Instr, summaries: Summaries) -> None:
-        self.reads = dict.fromkeys(var for arg in instr.args for var in vars_in(arg))
+        self.reads = _read_by(instr.args)
         self.takes = {a for a in taken_by(instr) if isinstance(a.type, Tensor)}
         self.fails = fails_itself(instr)
         self.has_loops = False  # in its blocks
@@ -169,13 +181,14 @@ class Summary:
         for block in instr.blocks:
             self._include(block, summaries)
         for result in instr.results:
-            self.reads.update(
-                (v, None) for v in vars_in_type(result.type) if v not in instr.results
-            )
-        self.takes.intersection_update(self.reads)
+            for var in vars_in_type(result.type):
+                if var not in instr.results:
+                    self.reads[var] = None
+        if self.takes:
+            self.takes &= self.reads.keys()
 
     def _include(self, block: Block, summaries: Summaries) -> None:
-        reads = dict.fromkeys(var for result in block.results for var in vars_in(result))
+        reads = _read_by(block.results)
         for instr in reversed(block.instrs):
             inner = summaries[instr]
             for result in instr.results:
@@ -183,7 +196,7 @@ class Summary:
             reads.update(inner.reads)
             self.takes |= inner.takes
             self.fails |= inner.fails
-            self.has_loops |= inner.has_loops or isinstance(instr.op, Loop | Until | Gemm | Call)
+            self.has_loops |= inner.has_loops or isinstance(instr.op, _LOOPING)
             self.size += inner.size
         for param in block.params:
             reads.pop(param, None)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import reduce
 
 from esque.ceir.control import Assert, Fail, Loop, Print, Until
-from esque.ceir.low import Allocate, Store
+from esque.ceir.low import Store
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Broadcast, Convert, Elementwise, Stack
 from esque.ceir.values import Atom, Extent, Size, Var, const, size
@@ -23,11 +23,6 @@ def spell_out_sizes(function: Function, effects: Effects) -> None:
 
 class _Arithmetic(Simplifier):
     """A `Size` remains where it is an address or gives a type its dimension."""
-
-    def add(self, instr: Instr) -> None:
-        super().add(instr)
-        if isinstance(instr.op, Allocate):
-            del self.available[instr.op, instr.args]
 
     def splice(self, block: Block, args: Iterable[Atom]) -> list[Atom]:
         return [*map(self.number, super().splice(block, args))]
