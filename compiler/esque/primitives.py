@@ -30,6 +30,7 @@ class Primitive:
         takes: tuple[Kind, ...],
         doc: str = "",
         *,
+        operator: str = "",
         cost: int = 1,
         slope: Literal["finite", "flat", "singular"] = "finite",
         first: Scalar | None = None,
@@ -40,13 +41,12 @@ class Primitive:
         self.takes = takes  # the operands hold one scalar type, of one of these kinds,
         self.first = first  # except for a first operand that always holds this
         self.doc = doc  # empty unless source calls it by this name
+        self.operator = operator
         self.cost = cost
         self.is_flat = slope == "flat"  # its slope is 0 wherever it has one
         self.is_singular = slope == "singular"  # its slope can be infinite at a finite point
         self.is_transcendental = takes == FLOAT and cost >= DEAR
 
-
-COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 
 # In a signature, `T[..]` is a scalar or a tensor of any rank, and `D` is any Differentiable.
 # fmt: off
@@ -72,8 +72,8 @@ _TABLE = (
     Primitive("round(x: D) -> D", FLOAT, "Rounds to the nearest whole number, and halves to the even one.", slope="flat"),
     Primitive("min(a: T[..], b: T[..]) -> T[..]", NUMBER, "The smaller one, or NaN if either is. `min/v` folds with it."),
     Primitive("max(a: T[..], b: T[..]) -> T[..]", NUMBER, "The larger one, or NaN if either is. `max/v` folds with it."),
-    Primitive("add(a: T[..], b: T[..]) -> T[..]", NUMBER, "`a .+ b` as a function, for `add/v` and `scan(0, add, v)`."),
-    Primitive("mul(a: T[..], b: T[..]) -> T[..]", NUMBER, "`a .* b` as a function, for `mul/v` and `scan(1, mul, v)`."),
+    Primitive("add(a: T[..], b: T[..]) -> T[..]", NUMBER, "`a .+ b` as a function, for `add/v` and `scan(0, add, v)`.", operator="+"),
+    Primitive("mul(a: T[..], b: T[..]) -> T[..]", NUMBER, "`a .* b` as a function, for `mul/v` and `scan(1, mul, v)`.", operator="*"),
     Primitive("mul_zero(a: D, b: D) -> D", FLOAT, "`a .* b`, except that zero times anything, even NaN, is zero."),
     Primitive("select(c: bool[..], a: T[..], b: T[..]) -> T[..]", ANY, "`a` where `c` holds and `b` elsewhere.", first=BOOL),
     Primitive("bit_and(a: T[..], b: T[..]) -> T[..]", BITS, "Bitwise and of integers, or logical and of bools."),
@@ -83,14 +83,22 @@ _TABLE = (
     Primitive("shift_right(a: T[..], bits: T[..]) -> T[..]", INTEGER, "Shifts likewise to the right; a signed integer keeps its sign."),
 
     # Integers wrap. Their `div` and `rem` truncate, and fail on zero.
-    Primitive("sub(a, b)", NUMBER),
-    Primitive("div(a, b)", NUMBER, cost=SLOW, slope="singular"),
-    Primitive("rem(a, b)", NUMBER, cost=DEAREST),
-    Primitive("neg(x)", NUMBER),
-    Primitive("not(x)", ("bool",)),
+    Primitive("sub(a, b)", NUMBER, operator="-"),
+    Primitive("div(a, b)", NUMBER, operator="/", cost=SLOW, slope="singular"),
+    Primitive("rem(a, b)", NUMBER, operator="%", cost=DEAREST),
+    Primitive("neg(x)", NUMBER, operator="-"),
+    Primitive("not(x)", ("bool",), operator="!"),
+    Primitive("lt(a, b)", NUMBER, operator="<"),
+    Primitive("le(a, b)", NUMBER, operator="<="),
+    Primitive("gt(a, b)", NUMBER, operator=">"),
+    Primitive("ge(a, b)", NUMBER, operator=">="),
+    Primitive("eq(a, b)", ANY, operator="=="),
+    Primitive("ne(a, b)", ANY, operator="!="),
     Primitive("stop_gradient(x)", FLOAT, slope="flat"),  # one leaf of the builtin
-    *(Primitive(f"{name}(a, b)", ANY if name in ("eq", "ne") else NUMBER) for name in COMPARISONS),
 )
 # fmt: on
 
 PRIMITIVES = {primitive.name: primitive for primitive in _TABLE}
+COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")  # these give a bool
+# The primitive that each binary operator stands for.
+INFIX = {p.operator: p.name for p in _TABLE if p.operator and p.arity == 2}

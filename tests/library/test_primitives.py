@@ -11,11 +11,6 @@ from esque.primitives import COMPARISONS, PRIMITIVES
 from esque.scalars import BOOL, F32, F64, I32, U8
 from support.engines import function
 
-OPERATORS = {
-    **{"sub": "{} .- {}", "div": "{} ./ {}", "rem": "{} .% {}", "neg": "-{}", "not": "!{}"},
-    **{"lt": "{} .< {}", "le": "{} .<= {}", "gt": "{} .> {}", "ge": "{} .>= {}"},
-    **{"eq": "{} .== {}", "ne": "{} .!= {}"},
-}
 ON_FLOATS = [n for n, p in PRIMITIVES.items() if "float" in p.takes and n not in COMPARISONS]
 SLOPED = [name for name in ON_FLOATS if not PRIMITIVES[name].is_flat]
 POINTS = [-2.6, -1.3, -0.7, -0.21, 0.17, 0.43, 0.8, 1.1, 1.9, 3.4]
@@ -27,8 +22,8 @@ def applied(name, a, b):
     primitive = PRIMITIVES[name]
     first = {None: [], I32: ["1"], BOOL: [f"({a} as f64) .< ({b} as f64)"]}[primitive.first]
     operands = [*first, a, b][: primitive.arity]
-    if name in OPERATORS:
-        return OPERATORS[name].format(*operands)
+    if primitive.operator and not primitive.doc:
+        return f"{a} .{primitive.operator} {b}" if primitive.arity == 2 else primitive.operator + a
     return f"{name}({', '.join(operands)})"
 
 
@@ -40,13 +35,17 @@ def pairs(values, scalar):
 @pytest.mark.parametrize("name", PRIMITIVES)
 def test_no_piece_is_missing(name):
     primitive = PRIMITIVES[name]
-    assert name in EVALUATE, f"give `{name}` its value in ceir/interpret/primitives.py"
-    assert len(PARTIALS.get(name, ())) == primitive.arity * (name in SLOPED), (
-        f"give `{name}` a rule for each operand in autodiff/partials.py, unless it is flat"
-    )
-    assert name in mathlib.FUNCTIONS or not primitive.is_transcendental, (
-        f"give `{name}` its machine code in llvm/mathlib/__init__.py"
-    )
+    rules = primitive.arity if name in SLOPED else 0
+    has = {
+        "its value in ceir/interpret/primitives.py": name in EVALUATE,
+        "a rule for each operand in autodiff/partials.py, or none if flat": len(
+            PARTIALS.get(name, ())
+        )
+        == rules,
+        "its code in llvm/mathlib/": name in mathlib.FUNCTIONS or not primitive.is_transcendental,
+    }
+    if missing := [piece for piece, is_there in has.items() if not is_there]:
+        pytest.fail(f"`{name}` needs {', and '.join(missing)}", pytrace=False)
 
 
 def test_no_piece_is_left_over():
@@ -67,7 +66,7 @@ def test_machine_code_agrees_with_the_interpreter(name):
     try:
         native = function("native", source)
     except Exception as error:
-        raise AssertionError(f"give `{name}` its machine code in llvm/scalars.py") from error
+        raise AssertionError(f"`{name}` needs its code in llvm/scalars.py or mathlib/") from error
     for scalar, found, wanted in zip(scalars, native(*arguments), expected):
         slack = 8 * np.finfo(dtype_of(scalar)).eps if scalar.is_float else 0
         np.testing.assert_allclose(1.0 * found, 1.0 * wanted, slack, slack, err_msg=str(scalar))

@@ -19,7 +19,7 @@ from esque.check.rules import rules
 from esque.check.sources import Sources, is_prelude, parsed
 from esque.check.traits import is_differentiable
 from esque.check.types import Fn, Ref, Symbol, Type, TypeParam, parts
-from esque.primitives import PRIMITIVES
+from esque.primitives import COMPARISONS, INFIX, PRIMITIVES
 from esque.query import query
 from esque.scalars import Scalar
 from esque_syntax import ast
@@ -31,7 +31,6 @@ _FLAT = {
     "stop_gradient": "`stop_gradient` cuts the flow",
     "zeros_like": "`zeros_like` uses only the shape",
 }
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 class Cut(NamedTuple):
@@ -131,7 +130,7 @@ class Flow:
         why = "this holds no floats"
         if isinstance(node, tree.Cast):
             why = "a cast to an integer is flat between its steps"
-        elif isinstance(node, tree.Chain) and node.steps[0].op in _COMPARISONS:
+        elif isinstance(node, tree.Chain) and INFIX.get(node.steps[0].op) in COMPARISONS:
             why = "a comparison has no slope"
         elif isinstance(node, tree.Call):
             why = f"`{node.function.name}` returns no floats"

@@ -23,12 +23,13 @@ from esque.check.solver import FLOAT, LOGICAL, NUMERIC, SCALAR, follow, narrow, 
 from esque.check.traits import is_aggregate
 from esque.check.types import ERROR, Size, Tensor, Type, Unknown, dims_of, element_of, tensor
 from esque.dims import Dim
+from esque.primitives import COMPARISONS, PRIMITIVES
 from esque.scalars import BOOL, I32, I64, U64
 from esque_syntax import ast
 from esque_syntax.diagnostics import Fix, Note
 from esque_syntax.source import Span
 
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_COMPARISONS = {PRIMITIVES[name].operator for name in COMPARISONS}
 
 
 def unary(cx: Context, node: ast.Unary, expected: Type | None) -> tree.Expr:

@@ -30,11 +30,6 @@ from esque.lower.frame import Frame
 from esque.lower.values import Value, each_leaf, fit, flatten
 from esque.scalars import I64, Scalar
 
-OPERATORS = {
-    **{"+": "add", "-": "sub", "*": "mul", "/": "div", "%": "rem"},
-    **{"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"},
-}
-
 
 def convert(b: Builder, atom: Atom, to: Scalar) -> Atom:
     return atom if scalar_of(atom.type) == to else b.one(Convert(to), atom)

@@ -7,11 +7,12 @@ from esque.ceir.ops import MatMul, Reduce, Stack
 from esque.ceir.values import Atom, Enum, Tensor, const, shape_of, size, sizes, tensor
 from esque.check import tree
 from esque.dims import Dim
-from esque.lower.arithmetic import OPERATORS, convert, primitive
+from esque.lower.arithmetic import convert, primitive
 from esque.lower.frame import Frame, lowers
 from esque.lower.loops import range_tensor
 from esque.lower.places import read
 from esque.lower.values import Value, blank, each_leaf, fit, fit_all, single, unflatten
+from esque.primitives import INFIX
 from esque.scalars import BOOL, Scalar
 
 _REDUCTIONS = {"+": "add", "*": "mul", "max": "max", "min": "min"}
@@ -92,7 +93,7 @@ def chain(f: Frame, node: tree.Chain) -> Value:
             value = f.one(MatMul(), single(value), f.atom(step.operand))
         else:
             operands = [value, f.lower(step.operand)]
-            value = primitive(f, OPERATORS[step.op], operands, [type, step.operand.type])
+            value = primitive(f, INFIX[step.op], operands, [type, step.operand.type])
         type = step.type
     return value
 

@@ -8,11 +8,12 @@ from esque.ceir.control import Loop
 from esque.ceir.values import Atom, dim_of
 from esque.check import tree, types
 from esque.check.types import Symbol
-from esque.lower.arithmetic import OPERATORS, convert, is_composite, primitive
+from esque.lower.arithmetic import convert, is_composite, primitive
 from esque.lower.frame import Frame, lowers
 from esque.lower.loops import counting
 from esque.lower.places import locate, picked, position, route_of, unwind, updated
 from esque.lower.values import Route, Value, each_leaf, items, part_at, routes, single
+from esque.primitives import INFIX
 from esque_syntax.ast import Node, children
 
 
@@ -44,7 +45,7 @@ def _store(f: Frame, target: tree.Expr, op: str | None, value: Value, type: type
     if adds:
         value = f.apply("neg", single(value)) if op == "-" else value
     elif op:
-        value = primitive(f, OPERATORS[op], [picked(f, whole, stages), value], [target.type, type])
+        value = primitive(f, INFIX[op], [picked(f, whole, stages), value], [target.type, type])
     new = each_leaf(lambda old, part: updated(f, old, stages, part, adds), whole, value)
     f.assign(root.symbol, route, new)
 

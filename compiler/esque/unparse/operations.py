@@ -28,10 +28,6 @@ from esque.unparse.records import pack
 from esque.unparse.types import square
 from esque.unparse.variables import LONGEST_FOLD, Variables
 
-_INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%"}
-_INFIX |= {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
-_PREFIX = {"neg": "-", "not": "!"}
-
 
 def expression(v: Variables, instr: Instr) -> Expr:
     op, args, result = instr.op, instr.args, instr.results[0]
@@ -143,13 +139,13 @@ def _agreed(v: Variables, args: Sequence[Atom]) -> list[Expr]:
 def _elementwise(v: Variables, name: str, args: Sequence[Atom], result: Var) -> Expr:
     leading = [v.take(args[0])] if PRIMITIVES[name].first else []
     operands = _of_one_type(v, args[len(leading) :])
-    dot = "." if shape_of(result.type) else ""
+    dot, operator = "." if shape_of(result.type) else "", PRIMITIVES[name].operator
 
     def build(values: Sequence[Expr]) -> Expr:
-        if name in _INFIX:
-            return ex.binary(values[0], dot + _INFIX[name], values[1])
-        if name in _PREFIX:
-            return ex.prefix(_PREFIX[name], values[0])
+        if operator and len(values) == 2:
+            return ex.binary(values[0], dot + operator, values[1])
+        if operator:
+            return ex.prefix(operator, values[0])
         return _builtin(v, name, *leading, *values)
 
     return build(ex.agreed(operands)) if name in COMPARISONS else ex.alike(operands, build)
@@ -173,7 +169,7 @@ def _reduction(v: Variables, op: ops.Reduce, value: Atom) -> Expr:
     if op.name in ("add", "mul"):
         # With options it reads as two words, and is clearer in brackets inside a product.
         power = Power.FOLD if options else Power.PREFIX
-        return ex.prefix(f"{_INFIX[op.name]}/{suffix}", v.take(value), power)
+        return ex.prefix(f"{PRIMITIVES[op.name].operator}/{suffix}", v.take(value), power)
     return ex.prefix(f"{v.library(op.name, is_called=False)}/{suffix}", v.take(value), Power.FOLD)
 
 
