@@ -19,7 +19,7 @@ from esque.llvm.module import ATTRIBUTES
 from esque.llvm.ownership import Ownership
 from esque.llvm.sizes import CheckedSizes, Sizes
 from esque.llvm.storage import is_small, register_type
-from esque.llvm.usage import references, sources
+from esque.llvm.usage import mentions, predecessors, references, sources
 from esque.scalars import Scalar
 
 if TYPE_CHECKING:
@@ -188,7 +188,7 @@ class Emitter:
             for instr in block.instrs:
                 # Library code that was inlined is blamed on the user's code around it.
                 self.move_to(instr.origin if is_users(instr.origin) else around)
-                with owners.step(owners.usage.reads(instr), instr.results):
+                with owners.step(mentions(instr), instr.results):
                     self._emit(instr)
                     self.heap.is_ending |= instr is self.last_of_call
             self.move_to(around)
@@ -211,7 +211,7 @@ class Emitter:
         built = [(a, at) for a, at in outputs if isinstance(a, Var) and _can_be_placed(a.type)]
         if not built:
             return
-        before = self.owners.usage.predecessors(block)
+        before = predecessors(block)
         updated = {new for instr in block.instrs for new, _ in zip(instr.results, sources(instr))}
         local = {var for instr in block.instrs for var in instr.results}
         for var in local:

@@ -16,7 +16,7 @@ from esque.llvm.code import Value, i64, known, literal
 from esque.llvm.emitter import Emitter, flatten, regroup, rule
 from esque.llvm.states import State, enter, lend, step
 from esque.llvm.tensors import cell
-from esque.llvm.usage import overwritable
+from esque.llvm.usage import overwritable, stores_in_place
 from esque.llvm.vectors import VectorLoop
 from esque.scalars import I64
 
@@ -54,7 +54,7 @@ def _run(
 ) -> list[State]:
     # A debugger steps through one lane at a time.
     is_wide = op.vector and not e.module.debug and known(stop) != 1
-    if is_wide and e.owners.usage.stores_in_place(instr.blocks[0]):
+    if is_wide and stores_in_place(instr.blocks[0]):
         return VectorLoop(e, op, instr, states, outputs).run(start, stop)
     steps = partial(_scalar_steps, e, op, instr, outputs)
     return run_in_blocks(e, op, instr, start, stop, states, steps)

@@ -16,7 +16,7 @@ from esque.ceir.nodes import Block
 from esque.ceir.values import Var
 from esque.llvm.heap import Heap, Ref
 from esque.llvm.storage import is_small
-from esque.llvm.usage import Usage
+from esque.llvm.usage import Usage, last_reads
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ class Ownership:
     @contextmanager
     def block(self, block: Block, inherited: Iterable[Var] = ()) -> Iterator[None]:
         """Compile `block` meanwhile. It holds the `inherited` variables of the block around it."""
-        last = self.usage.last_reads(block)
+        last = last_reads(block)
         outer, scope = self._scope, _Scope(last, dict(last), dict.fromkeys(inherited))
         self._scope = scope
         for var in last:

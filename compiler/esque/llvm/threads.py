@@ -26,6 +26,7 @@ from esque.llvm.heap import Ref
 from esque.llvm.lanes import Cells, identity, stream
 from esque.llvm.states import State
 from esque.llvm.storage import HEADER_BYTES, holds_enums
+from esque.llvm.usage import stores_in_place
 from esque.scalars import Scalar
 
 # (emitter, start, stop, states, outputs) -> the states after those steps
@@ -52,7 +53,7 @@ def is_worth_sharing(e: Emitter, op: Sweep, instr: Instr) -> bool:
         return False
     work = known(_work(e, op, instr))
     is_large = work is None or work >= 2 * _CHUNK_WORK
-    return is_large and e.owners.usage.stores_in_place(instr.blocks[0])
+    return is_large and stores_in_place(instr.blocks[0])
 
 
 def _work(e: Emitter, op: Sweep, instr: Instr) -> Value:

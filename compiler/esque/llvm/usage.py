@@ -10,7 +10,7 @@ from esque.ceir.low import Gemm, Load, Store, Sweep
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Conform, Construct, Reshape, Unpack
 from esque.ceir.values import Atom, Var, shape_of
-from esque.ceir.walk import instrs_in, is_recursive
+from esque.ceir.walk import free_vars, instrs_in, is_recursive
 from esque.llvm.storage import is_plain, is_small
 from esque.scalars import Scalar
 
@@ -46,65 +46,63 @@ def overwritable(instr: Instr) -> Iterator[tuple[Var, Var]]:
             )
 
 
+def mentions(instr: Instr) -> list[Var]:
+    """The tensors and enums that `instr` or its blocks read, once for each mention."""
+    captured = (var for block in instr.blocks for var in references(free_vars(block)))
+    return [*references(instr.args), *captured]
+
+
+def last_reads(block: Block) -> dict[Var, int]:
+    """The position of each one's last reader. The block's results are read after its end."""
+    last = {var: k for k, instr in enumerate(block.instrs) for var in mentions(instr)}
+    return last | dict.fromkeys(references(block.results), len(block.instrs))
+
+
+def predecessors(block: Block) -> dict[Var, Var]:
+    """For each result that may take over some memory, the operand that alone hands it on."""
+    last, found = last_reads(block), dict[Var, Var]()
+    for k, instr in enumerate(block.instrs):
+        reads = Counter(mentions(instr))
+        for new, old in (*zip(instr.results, sources(instr)), *overwritable(instr)):
+            if isinstance(old, Var) and last.get(old) == k and reads[old] == 1:
+                found[new] = old
+    return found
+
+
+def stores_in_place(body: Block) -> bool:
+    """Whether each tensor state of a loop is the same memory after a step as before it."""
+    origins = _origins(body)
+    states = zip(body.params[1:], body.results)
+    return all(origins.get(new, new) is old for old, new in states if references([old]))
+
+
+def _origins(block: Block) -> dict[Atom, Atom]:
+    """For what the block makes by updates that copy nothing: the value it started from."""
+    last, origins = last_reads(block), dict[Atom, Atom]()
+    for k, instr in enumerate(block.instrs):
+        olds: Sequence[Atom | None] = sources(instr)
+        if isinstance(instr.op, Reshape | Conform):
+            continue
+        if isinstance(instr.op, Loop) and not stores_in_place(instr.blocks[0]):
+            continue
+        if isinstance(instr.op, If):
+            arms = [(_origins(arm), arm.results) for arm in instr.blocks]
+            starts = ([found.get(atom, atom) for atom in results] for found, results in arms)
+            olds = [a if a is b else None for a, b in zip(*starts)]
+        reads = Counter[Atom](mentions(instr))
+        for new, old in zip(instr.results, olds):
+            is_last = isinstance(old, Var) and last.get(old) == k
+            if old and is_last and (isinstance(instr.op, If) or reads[old] == 1):
+                origins[new] = origins.get(old, old)
+    return origins
+
+
 class Usage:
     def __init__(self, groups: Sequence[Sequence[Function]]) -> None:
         # Values whose memory something goes on to store into, if it may.
         self.changed = _Fate(groups, _stored_into).values
         # Values that may outlive their function, or the step of a loop that made them.
         self.kept = _Fate(groups, self._held_on_to, lambda f: f.body.results).values
-        self._captures: dict[Block, list[Var]] = {}
-
-    def reads(self, instr: Instr) -> list[Var]:
-        """The tensors and enums that `instr` or its blocks read, once for each mention."""
-        captured = (var for block in instr.blocks for var in self._captured(block))
-        return [*references(instr.args), *captured]
-
-    def last_reads(self, block: Block) -> dict[Var, int]:
-        """The position of each one's last reader. The block's results are read after its end."""
-        last = {var: k for k, instr in enumerate(block.instrs) for var in self.reads(instr)}
-        return last | dict.fromkeys(references(block.results), len(block.instrs))
-
-    def predecessors(self, block: Block) -> dict[Var, Var]:
-        """For each result that may take over some memory, the operand that alone hands it on."""
-        last, found = self.last_reads(block), dict[Var, Var]()
-        for k, instr in enumerate(block.instrs):
-            reads = Counter(self.reads(instr))
-            for new, old in (*zip(instr.results, sources(instr)), *overwritable(instr)):
-                if isinstance(old, Var) and last.get(old) == k and reads[old] == 1:
-                    found[new] = old
-        return found
-
-    def stores_in_place(self, body: Block) -> bool:
-        """Whether each tensor state of a loop is the same memory after a step as before it."""
-        origins = self._origins(body)
-        states = zip(body.params[1:], body.results)
-        return all(origins.get(new, new) is old for old, new in states if references([old]))
-
-    def _origins(self, block: Block) -> dict[Atom, Atom]:
-        """For what the block makes by updates that copy nothing: the value it started from."""
-        last, origins = self.last_reads(block), dict[Atom, Atom]()
-        for k, instr in enumerate(block.instrs):
-            olds: Sequence[Atom | None] = sources(instr)
-            if isinstance(instr.op, Reshape | Conform):
-                continue
-            if isinstance(instr.op, Loop) and not self.stores_in_place(instr.blocks[0]):
-                continue
-            if isinstance(instr.op, If):
-                arms = [(self._origins(arm), arm.results) for arm in instr.blocks]
-                starts = ([found.get(atom, atom) for atom in results] for found, results in arms)
-                olds = [a if a is b else None for a, b in zip(*starts)]
-            reads = Counter[Atom](self.reads(instr))
-            for new, old in zip(instr.results, olds):
-                is_last = isinstance(old, Var) and last.get(old) == k
-                if old and is_last and (isinstance(instr.op, If) or reads[old] == 1):
-                    origins[new] = origins.get(old, old)
-        return origins
-
-    def _captured(self, block: Block) -> list[Var]:
-        if block not in self._captures:
-            defined = {*block.params, *(var for instr in block.instrs for var in instr.results)}
-            self._captures[block] = [var for var in self.last_reads(block) if var not in defined]
-        return self._captures[block]
 
     def _held_on_to(self, instr: Instr) -> Iterable[Atom]:
         match instr.op:

@@ -25,6 +25,7 @@ from esque.ceir.values import (
 )
 from esque.check import types
 from esque.check.builtins import BUILTINS
+from esque.check.traits import is_aggregate
 from esque.dims import Dim
 from esque.lower.frame import Frame
 from esque.lower.values import Value, each_leaf, fit, flatten
@@ -45,14 +46,6 @@ def aligned(b: Builder, args: Sequence[Atom]) -> list[Atom]:
     ]
 
 
-def is_composite(type: types.Type) -> bool:
-    """Whether operations on this type go leaf by leaf, whatever it turns out to be."""
-    element = types.element_of(type)
-    if isinstance(element, types.TypeParam):
-        return element.bound in ("Any", "Differentiable")
-    return not isinstance(element, Scalar)
-
-
 def primitive(f: Frame, name: str, args: Sequence[Value], of: Sequence[types.Type]) -> Value:
     """One of CEIR's element-wise primitives, on values of the source types `of`."""
     return combine(f, name, lambda b, atoms: b.one(Elementwise(name), *aligned(b, atoms)), args, of)
@@ -62,7 +55,7 @@ def combine(
     f: Frame, name: str, leaf: Leaf, args: Sequence[Value], of: Sequence[types.Type]
 ) -> Value:
     """Applies `leaf`, the operation called `name`, to the arguments or to each of their leaves."""
-    composite = tuple(map(is_composite, of))
+    composite = tuple(map(is_aggregate, of))
     if not any(composite):
         return leaf(f, flatten(tuple(args)))
     lead = composite.index(True)

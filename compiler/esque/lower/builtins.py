@@ -7,7 +7,8 @@ from esque.ceir.ops import Concat, Elementwise, Pick, Reshape, Reverse, Transpos
 from esque.ceir.values import Atom, Const, Enum, dim_of, element_of, shape_of, sizes, tensor
 from esque.check import tree, types
 from esque.check.builtins import BUILTINS
-from esque.lower.arithmetic import aligned, is_composite, primitive, sum_all, sum_floats
+from esque.check.traits import is_aggregate
+from esque.lower.arithmetic import aligned, primitive, sum_all, sum_floats
 from esque.lower.frame import Frame, lowers
 from esque.lower.places import Axis, updated
 from esque.lower.printing import show, write
@@ -42,7 +43,7 @@ def select(f: Frame, node: tree.Builtin) -> Value:
 @lowers("sum")
 def sum_(f: Frame, node: tree.Builtin) -> Value:
     value = f.lower(node.args[0])
-    if is_composite(node.args[0].type):
+    if is_aggregate(node.args[0].type):
         return sum_floats(f, flatten(value), f.scalar(node.type))
     return sum_all(f, single(value))
 

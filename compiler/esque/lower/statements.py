@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from esque.ceir.control import Loop
 from esque.ceir.values import Atom, dim_of
 from esque.check import tree, types
+from esque.check.traits import is_aggregate
 from esque.check.types import Symbol
-from esque.lower.arithmetic import convert, is_composite, primitive
+from esque.lower.arithmetic import convert, primitive
 from esque.lower.frame import Frame, lowers
 from esque.lower.loops import counting
 from esque.lower.places import locate, picked, position, route_of, unwind, updated
@@ -41,7 +42,7 @@ def _store(f: Frame, target: tree.Expr, op: str | None, value: Value, type: type
     assert isinstance(root, tree.Use)
     route, stages = locate(f, steps)
     whole = part_at(f.variables[root.symbol], route)
-    adds = bool(stages) and op in ("+", "-") and not is_composite(target.type)
+    adds = bool(stages) and op in ("+", "-") and not is_aggregate(target.type)
     if adds:
         value = f.apply("neg", single(value)) if op == "-" else value
     elif op:

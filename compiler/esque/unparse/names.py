@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Container
 
+from esque.numbering import Numbering
 from esque.scalars import SCALARS
 from esque.unparse.document import Box, Declare, Doc, Local, walk
 from esque_syntax.tokens import DECLARATION_WORDS, RESERVED
@@ -23,21 +23,6 @@ def identifier(wish: str) -> str:
     kept = (c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFC", wish))
     name = re.sub("_+", "_", "".join(kept)).strip("_")
     return name if name.isidentifier() or not name else f"v{name}"
-
-
-class Numbering:
-    """Makes `x_2`, `x_3`, ... from `x`, and `t1`, `t2`, ... for values with no name."""
-
-    def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-
-    def fresh(self, stem: str, *taken: Container[str]) -> str:
-        while True:
-            self._counts[stem] += 1
-            count = self._counts[stem]
-            name = f"{stem}_{count + 1}" if stem else f"t{count}"
-            if not any(name in names for names in taken):
-                return name
 
 
 def _alternatives(name: str) -> list[str]:

@@ -12,9 +12,10 @@ from esque.ceir.ops import Construct
 from esque.ceir.values import Enum, Tensor, Type, Var, dims_in
 from esque.ceir.walk import Effects, call_groups, callees, instrs_in, is_recursive
 from esque.check.builtins import BUILTINS
+from esque.numbering import Numbering
 from esque.scalars import Scalar
 from esque.unparse.flow import Carried, accumulators
-from esque.unparse.names import UNUSABLE, Numbering, identifier
+from esque.unparse.names import UNUSABLE, identifier
 from esque.unparse.prepare import prepare
 
 Definition = StructDef | EnumDef
@@ -141,19 +142,15 @@ class Program:
         for item in [*self.definitions, *list(self.bodies)[1:]]:
             name = identifier(item.name.lstrip("_")) or "helper"
             rivals = self.taken, self._library, UNUSABLE, self._parameters
-            if any(name in names for names in rivals):
-                name = numbering.fresh(name, *rivals)
-            self.names[item] = name
-            self.taken.add(name)
+            self.names[item] = numbering.distinct(name, *rivals)
+            self.taken.add(self.names[item])
 
         self._variant_names: dict[Variant, str] = {}
         for enum in (item for item in self.definitions if isinstance(item, EnumDef)):
             siblings: set[str] = set()
             for variant in enum.variants:
                 name = identifier(variant.name) or "Case"
-                self._variant_names[variant] = (
-                    numbering.fresh(name, siblings) if name in siblings else name
-                )
+                self._variant_names[variant] = numbering.distinct(name, siblings)
                 siblings.add(self._variant_names[variant])
         variants = self._variant_names.values()
         self._meanings = Counter([*self.taken, *self._library, *self._parameters, *variants])

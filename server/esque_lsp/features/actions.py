@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from esque.check.diagnose import problems
@@ -22,6 +22,7 @@ from esque.check.types import (
 )
 from esque.database import Database
 from esque.dims import Dim
+from esque.numbering import Numbering
 from esque.scalars import Scalar
 from esque_lsp.features.cursor import contains, cursor_at, text_of
 from esque_lsp.features.derivatives import derivative_attributes
@@ -88,11 +89,6 @@ def refactorings(db: Database, path: str, offset: int) -> list[Fix]:
     return found
 
 
-def fresh(name: str, taken: Collection[str]) -> str:
-    numbered = (f"{name}_{n}" if n > 1 else name for n in range(1, len(taken) + 2))
-    return next(each for each in numbered if each not in taken)
-
-
 def _is_float(type: Type) -> bool:
     return (
         type.is_float
@@ -150,7 +146,7 @@ def _after(db: Database, declaration: Declaration, title: str, text: str) -> Fix
 def _gradient(db: Database, declaration: Declaration, header: _Header, wrt: list[str]) -> Fix:
     loss, names = declaration.ref.name, ", ".join(wrt)
     name = "_".join(f"d{each}" for each in [loss, *wrt]) if len(wrt) < 3 else f"d{loss}"
-    head = fresh(name, db.names(declaration.ref.module)) + header.generics
+    head = Numbering().distinct(name, db.names(declaration.ref.module)) + header.generics
     text = _function(
         f"@grad({names})", head, header.param_list, header.types(wrt), header.call(loss)
     )
@@ -159,9 +155,12 @@ def _gradient(db: Database, declaration: Declaration, header: _Header, wrt: list
 
 def _rule(db: Database, declaration: Declaration, header: _Header) -> Fix:
     name = declaration.ref.name
-    head = fresh(f"{name}_back", db.names(declaration.ref.module)) + header.generics
-    result = fresh("y" if "y" not in header.params else "result", header.params)
-    extra = [f"{each}: {header.result}" for each in (result, fresh(f"d{result}", header.params))]
+    head = Numbering().distinct(f"{name}_back", db.names(declaration.ref.module)) + header.generics
+    result = Numbering().distinct("y" if "y" not in header.params else "result", header.params)
+    extra = [
+        f"{each}: {header.result}"
+        for each in (result, Numbering().distinct(f"d{result}", header.params))
+    ]
     text = _function(
         f"@custom_vjp({name})",
         head,

@@ -13,8 +13,8 @@ from esque.check.graphs import reachable
 from esque.check.sources import Declaration, is_prelude
 from esque.check.types import Ref, Signature, Tuple, show, symbols_in
 from esque.database import Database
+from esque.numbering import Numbering
 from esque_lsp.features import views
-from esque_lsp.features.actions import fresh
 from esque_lsp.features.cursor import text_of
 from esque_lsp.features.derivatives import functions_of
 from esque_lsp.features.rename import Refused
@@ -71,7 +71,7 @@ class _Fitting:
             elif name == function.name and not self.wraps:
                 self.names[name] = name
             else:
-                self.names[name] = fresh(name, taken)
+                self.names[name] = Numbering().distinct(name, taken)
                 taken.add(self.names[name])
 
     def declarations(self) -> Iterator[str]:
