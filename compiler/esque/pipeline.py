@@ -19,7 +19,14 @@ if TYPE_CHECKING:
     from esque.optimize import Options
     from esque.unparse import Unparsed
 
-__all__ = ["Entry", "differentiated", "gradient_source", "lowered", "optimized"]
+__all__ = [
+    "Entry",
+    "differentiated",
+    "gradient_source",
+    "lowered",
+    "optimized",
+    "optimized_function",
+]
 
 
 @query
@@ -46,6 +53,15 @@ def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]
     changed = _kept_apart(db, entries) if options.debug else unfold_recursion(lowered(db, *entries))
     program = _verified(differentiate(changed)) if changed else differentiated(db, *entries)
     return _verified(optimize(program, options))
+
+
+def optimized_function(function: Function, options: Options) -> Function:
+    """Like `optimized`, for a lowered function that no declaration stands for."""
+    from esque.autodiff import differentiate
+    from esque.optimize import optimize, unfold_recursion
+
+    program = _verified(differentiate(unfold_recursion([function]) or [function]))
+    return _verified(optimize(program, options))[0]
 
 
 @query

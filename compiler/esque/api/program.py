@@ -126,11 +126,9 @@ class Program:
 
     def native(self, function: nodes.Function) -> Native:
         """Like `compile`, for a lowered function that no declaration stands for."""
-        from esque.autodiff import differentiate
-        from esque.optimize import optimize
         from esque.runtime import jit
 
-        return self.ask(lambda db: jit.load(*optimize(differentiate([function]), self.options)))
+        return self.ask(lambda db: jit.load(pipeline.optimized_function(function, self.options)))
 
 
 def entry_at(signature: Signature, floats: Scalar) -> Entry:
