@@ -35,13 +35,10 @@ def pairs(values, scalar):
 @pytest.mark.parametrize("name", PRIMITIVES)
 def test_no_piece_is_missing(name):
     primitive = PRIMITIVES[name]
-    rules = primitive.arity if name in SLOPED else 0
+    has_slopes = len(PARTIALS.get(name, ())) == (primitive.arity if name in SLOPED else 0)
     has = {
         "its value in ceir/interpret/primitives.py": name in EVALUATE,
-        "a rule for each operand in autodiff/partials.py, or none if flat": len(
-            PARTIALS.get(name, ())
-        )
-        == rules,
+        "a rule for each operand in autodiff/partials.py, or none if flat": has_slopes,
         "its code in llvm/mathlib/": name in mathlib.FUNCTIONS or not primitive.is_transcendental,
     }
     if missing := [piece for piece, is_there in has.items() if not is_there]:
