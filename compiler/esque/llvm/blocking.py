@@ -1,8 +1,8 @@
 """Running a long loop in blocks of steps, which keeps its sums accurate and lets it be stopped.
 
 A float scalar that is only added to starts each block from zero, and the blocks' sums are added
-in `f64`. A tensor of such sums is emptied into a second one between blocks, so a loop that has only
-one block pays nothing.
+in `f64`. A tensor of such sums is emptied into a second one between blocks. A loop that has only
+one block does neither.
 """
 
 from __future__ import annotations
@@ -58,12 +58,22 @@ def run_in_blocks(
         end = code.binary("add nuw nsw", first, size)
         e.spend(size)
         after = steps(first, end, sums.restarted(before))
-        levels = sums.raised(levels, after, code.compare("slt", end, stop))
-        kept = [before[k] if k in sums.totals else state for k, state in enumerate(after)]
-        return [*levels, *flatten(kept)]
+        if sums.places:
+            goes_on = code.compare("slt", end, stop)
+            levels = code.choose(goes_on, [lambda: sums.raised(levels, after), lambda: levels])
+        return [*levels, *flatten(after)]
 
-    parts = code.loop(start, stop, [*sums.empty(states), *flatten(states)], block, by=length)
-    return sums.merged(parts[: len(sums.places)], regroup(states, parts[len(sums.places) :]))
+    initial = [*sums.empty(states), *flatten(sums.restarted(states))]
+    parts = code.loop(start, stop, initial, block, by=length)
+    levels, finals = parts[: len(sums.places)], regroup(states, parts[len(sums.places) :])
+    if not sums.places:
+        return finals
+    totals = [_scalar(finals[k]) for k in sums.totals]
+    had_several = code.compare("sgt", code.binary("sub", stop, start), length)
+    totals = code.choose(had_several, [lambda: sums.merged(levels, finals), lambda: totals])
+    for k, total in zip(sums.totals, totals):
+        finals[k] = code.binary("fadd", _scalar(states[k]), total)
+    return finals
 
 
 class _Sums:
@@ -76,7 +86,7 @@ class _Sums:
             for k, role in enumerate(op.roles)
             if op.reassociate and role == "add" and scalar_of(self.params[k].type).is_float
         ]
-        self.totals = {k for k in self.places if not shape_of(self.params[k].type)}
+        self.totals = [k for k in self.places if not shape_of(self.params[k].type)]
 
     def block_length(self) -> Value:
         code, usual = self.e.code, i64(_VECTOR_BLOCK if self.op.vector else _BLOCK)
@@ -97,41 +107,33 @@ class _Sums:
             for k, state in enumerate(states)
         ]
 
-    def raised(self, levels: list[Value], states: Sequence[State], goes_on: Value) -> list[Value]:
-        """The second levels after a block."""
-        e, code = self.e, self.e.code
-        added = [
-            code.binary("fadd", level, code.cast("fpext", _scalar(states[k]), "double"))
-            if k in self.totals
-            else level
-            for k, level in zip(self.places, levels)
-        ]
+    def raised(self, levels: list[Value], states: Sequence[State]) -> list[Value]:
+        """The second levels after a block that is not the last."""
+        return [self._raise(k, level, states[k]) for k, level in zip(self.places, levels)]
+
+    def _raise(self, k: int, level: Value, state: State) -> Value:
+        e, code, var = self.e, self.e.code, self.params[k]
+        if k in self.totals:
+            return code.binary("fadd", level, code.cast("fpext", _scalar(state), "double"))
 
         def spill() -> list[Value]:
-            return [
-                level
-                if k in self.totals
-                else _exchange(e, "@esque_spill", level, states[k], self.params[k])
-                for k, level in zip(self.places, added)
-            ]
+            return [_exchange(e, "@esque_spill", level, state, var)]
 
         # Spilling empties every cell, including those that other threads are adding to.
-        if any(self.params[k].type in e.contended for k in self.places):
-            goes_on = code.binary("and", goes_on, e.is_alone)
-        has_tensors = len(self.places) > len(self.totals)
-        return code.choose(goes_on, [spill, lambda: added]) if has_tensors else added
+        is_shared = var.type in e.contended
+        return (code.choose(e.is_alone, [spill, lambda: [level]]) if is_shared else spill())[0]
 
-    def merged(self, levels: list[Value], states: list[State]) -> list[State]:
-        code = self.e.code
+    def merged(self, levels: list[Value], states: Sequence[State]) -> list[Value]:
+        """Puts the tensors together again, and gives the scalars' sums over all blocks."""
+        code, totals = self.e.code, []
         for k, level in zip(self.places, levels):
             if k in self.totals:
-                first = _scalar(states[k])
-                rounded = code.cast("fptrunc", level, lane_type(first.type))
-                states[k] = code.binary("fadd", first, rounded)
+                narrow = lane_type(_scalar(states[k]).type)
+                totals.append(code.cast("fptrunc", self._raise(k, level, states[k]), narrow))
             else:
                 with code.when(code.compare("ne", level, NULL)):
                     _exchange(self.e, "@esque_merge", level, states[k], self.params[k])
-        return states
+        return totals
 
 
 def _is_brief(e: Emitter, loop: Instr, count: int) -> bool:

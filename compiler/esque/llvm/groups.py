@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 from esque.ceir.control import If
 from esque.ceir.low import Load, Store, Sweep
 from esque.ceir.nodes import Block, Instr, MalformedIR
-from esque.ceir.ops import Convert, Elementwise
+from esque.ceir.ops import COMPARISONS, Convert, Elementwise
 from esque.ceir.values import Atom, Extent, Size, Var, dim_of, scalar_of, shape_of, substitute_dim
 from esque.dims import Dim
 from esque.llvm import scalars
@@ -25,7 +26,7 @@ from esque.llvm.lanes import Cells, LaneSizes, alike, counting, fold, identity
 from esque.llvm.sizes import Sizes
 from esque.llvm.states import State
 from esque.llvm.storage import element_bytes, memory_type
-from esque.scalars import I64, Scalar
+from esque.scalars import I32, I64, Scalar
 
 # An arm of more instructions than this is skipped when no lane takes it.
 _CHEAP_ARM = 12
@@ -97,6 +98,8 @@ class Group:
     def instr(self, instr: Instr) -> Sequence[State]:
         e, code, args = self.e, self.e.code, instr.args
         match instr.op:
+            case Elementwise(name) if name in COMPARISONS and (test := self.edge(name, *args)):
+                return [test]
             case Elementwise(name):
                 operands, scalar = alike(code, *map(self.scalar, args)), scalar_of(args[-1].type)
                 if name in ("div", "rem") and scalar.is_integer:  # an idle lane may hold zero
@@ -118,6 +121,25 @@ class Group:
             case Sweep() as op:
                 return self.loop(op, instr)
         raise MalformedIR(f"{instr.op} cannot run in the lanes of a vector")
+
+    def edge(self, comparison: str, a: Atom, b: Atom) -> Value | None:
+        """Compares the index with what all lanes share, without a vector of 64-bit integers."""
+        if (
+            a.type != I64
+            or self.index not in (a, b)
+            or self.varies(dim_of(b if a is self.index else a))
+        ):
+            return None
+        code, limit = self.e.code, self.e.scalar(b if a is self.index else a)
+        lane = code.intrinsic("ssub.sat", limit, self.first)
+        lane = code.extreme("smin", code.extreme("smax", lane, i64(-1)), i64(self.width))
+        sides = [
+            counting(self.width, "i32"),
+            code.splat(code.cast("trunc", lane, "i32"), self.width),
+        ]
+        return scalars.apply(
+            self.e.module, code, comparison, I32, sides[:: 1 if a is self.index else -1]
+        )
 
     def cells(self, scalar: Scalar, address: Value, stride: Value | None) -> Cells:
         return Cells(self.e.code, scalar, self.width, self.mask, address, stride)
@@ -144,15 +166,19 @@ class Group:
         address = e.heap.element(e.ref(whole).data, whole.type, offset)
         return self.cells(scalar, address, None if stride is None else e.sizes(stride))
 
-    def add(self, cells: Cells, value: Value) -> None:
+    def add(self, cells: Cells, *terms: Value) -> None:
         e, code, scalar = self.e, self.e.code, cells.scalar
+
+        def total(*values: Value) -> Value:
+            return reduce(lambda *pair: scalars.apply(e.module, code, "add", scalar, pair), values)
+
         if cells.stride != i64(0):
-            cells.store(scalars.apply(e.module, code, "add", scalar, [cells.load(), value]))
+            cells.store(total(cells.load(), *terms))
             return
+        value = total(*terms)
         if self.mask:
             value = code.select(self.mask, value, identity("add", scalar, self.width))
-        operands = [cells.load(), fold(code, "add", scalar, value)]
-        code.store(scalars.apply(e.module, code, "add", scalar, operands), cells.address)
+        code.store(total(cells.load(), fold(code, "add", scalar, value)), cells.address)
 
     def branch(self, instr: Instr) -> list[State]:
         code, test = self.e.code, self.scalar(instr.args[0])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from esque.llvm import scalars
@@ -26,13 +26,17 @@ def leading_lanes(code: Code, count: Value, width: int) -> Value:
     return code.compare("slt", counting(width, "i32"), narrow)
 
 
-def shuffle(code: Code, vector: Value, picks: Sequence[int]) -> Value:
-    """The lanes with these numbers. Past the last lane come zeros."""
+def shuffle(code: Code, vector: Value, picks: Sequence[int], after: Value | None = None) -> Value:
+    """The lanes with these numbers. Past the last lane come those of `after`, or zeros."""
     if list(picks) == list(range(lanes_of(vector.type))):
         return vector
+    after = after or Value(vector.type, "zeroinitializer")
+    if len(picks) == 1:
+        lanes = lanes_of(vector.type)
+        return code.lane(vector if picks[0] < lanes else after, picks[0] % lanes)
     numbers = f"<{len(picks)} x i32> <{commas(f'i32 {pick}' for pick in picks)}>"
     type = vector_of(lane_type(vector.type), len(picks))
-    return code.pure(type, f"shufflevector {vector}, {vector.type} zeroinitializer, {numbers}")
+    return code.pure(type, f"shufflevector {vector}, {after}, {numbers}")
 
 
 def stream(
@@ -102,7 +106,12 @@ class Cells:
         if self.stride == i64(0):
             return scalars.load(code, self.scalar, self.address)
         type = vector_of(memory_type(self.scalar), self.width)
-        if (places := self._places()) is None:
+        if (places := self._places()) is None and self.stride and not self.mask:
+            raw = Value(type, "poison")
+            for k, address in enumerate(self._one_by_one(self.stride)):
+                element = code.load(memory_type(self.scalar), address)
+                raw = code.let(type, f"insertelement {raw}, {element}, i64 {k}")
+        elif places is None:
             operands = f"{self._aligned(self._each())}, {self._active()}, {type} zeroinitializer"
             raw = code.let(type, f"call {type} @llvm.masked.gather({operands})")
         else:
@@ -119,7 +128,11 @@ class Cells:
     def store(self, value: Value) -> None:
         code = self.code
         raw = scalars.to_memory(code, code.splat(value, self.width), self.scalar)
-        if (places := self._places()) is None:
+        if (places := self._places()) is None and self.stride and not self.mask:
+            for k, address in enumerate(self._one_by_one(self.stride)):
+                code.store(code.lane(raw, k), address)
+            return
+        if places is None:
             operands = f"{raw}, {self._aligned(self._each())}, {self._active()}"
             code.do(f"call void @llvm.masked.scatter({operands})")
             return
@@ -158,6 +171,13 @@ class Cells:
 
     def _active(self) -> Value:
         return self.mask or self.code.splat(TRUE, self.width)
+
+    def _one_by_one(self, stride: Value) -> Iterator[Value]:
+        """Stepping a pointer is cheaper than a vector of addresses, even where the CPU gathers."""
+        address = self.address
+        for _ in range(self.width):
+            yield address
+            address = self.code.offset(address, stride, memory_type(self.scalar))
 
     def _each(self) -> Value:
         if self.stride is None:

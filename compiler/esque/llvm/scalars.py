@@ -72,6 +72,8 @@ def convert(code: Code, value: Value, source: Scalar, to: Scalar) -> Value:
         return code.intrinsic(name, value, returns=vector_of(type, lanes_of(value.type)))
     if source.is_float:
         return code.cast("fpext" if to.bits > source.bits else "fptrunc", value, type)
+    if to.is_float and source.kind == "bool":
+        return code.select(value, *(number(k, to, lanes_of(value.type)) for k in (1, 0)))
     if to.is_float:
         return code.cast("sitofp" if signed else "uitofp", value, type)
     return code.cast(

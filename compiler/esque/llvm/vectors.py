@@ -6,20 +6,17 @@ from collections.abc import Sequence
 
 from esque.ceir.low import Sweep
 from esque.ceir.nodes import Instr
-from esque.ceir.values import scalar_of
-from esque.llvm import scalars
 from esque.llvm.blocking import run_in_blocks
-from esque.llvm.code import Value, i64, known, lanes_of
-from esque.llvm.emitter import Emitter, flatten
-from esque.llvm.groups import Group
-from esque.llvm.lanes import fold, identity, leading_lanes, shuffle
+from esque.llvm.code import Value, i64, known
+from esque.llvm.emitter import Emitter
+from esque.llvm.lanes import leading_lanes, shuffle
+from esque.llvm.reductions import Reductions
+from esque.llvm.rows import GroupOfRows
 from esque.llvm.states import State
 from esque.llvm.widening import varying_in, widths_for
 
 
 class VectorLoop:
-    """Its scalar states are reductions, which each lane has a partial result of."""
-
     def __init__(
         self, e: Emitter, op: Sweep, instr: Instr, states: Sequence[State], outputs: Sequence[Value]
     ) -> None:
@@ -27,13 +24,12 @@ class VectorLoop:
         (self.body,) = instr.blocks
         self.varying = varying_in(self.body)
         self.widths = widths_for(self.body, self.varying, e.module.target)
-        self.places = [k for k, state in enumerate(states) if isinstance(state, Value)]
-        self.kinds = [(op.roles[k], scalar_of(self.body.params[1 + k].type)) for k in self.places]
+        self.sums = Reductions(e, op, instr, states)
 
     def run(self, start: Value, stop: Value) -> list[State]:
         code, (register, main) = self.e.code, self.widths
         count = code.extreme("smax", code.binary("sub", stop, start), i64(0))
-        totals = flatten(self.states[k] for k in self.places)
+        totals = self.sums.among(self.states)
         if (steps := known(count)) is not None:
             main = main or register
             middle = code.binary("sub", stop, steps % main)
@@ -43,14 +39,16 @@ class VectorLoop:
             if rest := steps % main:
                 mask = leading_lanes(code, i64(1), 2) if rest == 1 else None
                 width = max(rest, 2)
-                totals = self.folded(totals, self.group(middle, width, mask, self.fresh(width)))
+                totals = self.folded(
+                    totals, self.group(middle, width, mask, self.sums.fresh(width))
+                )
         elif not main:
             totals = self.folded(totals, self.blocks(start, stop, register, masked=True))
         else:
             middle = code.binary("add", start, code.binary("and", count, -main))
             partial = self.blocks(start, middle, main, masked=False)
             totals = self.folded(totals, self.rest(middle, stop, partial))
-        return self.with_scalars(totals)
+        return self.sums.as_states(totals)
 
     def blocks(self, start: Value, stop: Value, width: int, masked: bool) -> list[Value]:
         """Runs groups of `width` steps, and gives partial results one register wide."""
@@ -62,19 +60,21 @@ class VectorLoop:
                 mask = leading_lanes(code, left, width) if masked else None
                 return self.group(index, width, mask, partial)
 
-            wide = code.loop(first, end, self.fresh(width), one, by=width, is_entered=True)
-            partial = flatten(states[k] for k in self.places)
+            wide = code.loop(first, end, self.sums.fresh(width), one, by=width, is_entered=True)
+            partial = self.sums.among(states)
             for at in range(0, width, register):
                 lanes = range(at, at + register)
-                partial = self.combined(partial, [shuffle(code, v, lanes) for v in wide])
-            return self.with_scalars(partial)
+                partial = self.sums.combined(partial, [shuffle(code, v, lanes) for v in wide])
+            return self.sums.as_states(partial)
 
         def some() -> list[Value]:
-            initial = self.with_scalars(self.fresh(register))
+            initial = self.sums.as_states(self.sums.fresh(register))
             finals = run_in_blocks(self.e, self.op, self.instr, start, stop, initial, steps)
-            return flatten(finals[k] for k in self.places)
+            return self.sums.among(finals)
 
-        return code.choose(code.compare("slt", start, stop), [some, lambda: self.fresh(register)])
+        return code.choose(
+            code.compare("slt", start, stop), [some, lambda: self.sums.fresh(register)]
+        )
 
     def rest(self, start: Value, stop: Value, partial: list[Value]) -> list[Value]:
         code, (register, main) = self.e.code, self.widths
@@ -91,26 +91,10 @@ class VectorLoop:
     def group(
         self, first: Value, width: int, mask: Value | None, partial: list[Value]
     ) -> list[Value]:
-        group = Group(self.e, self.varying, self.body.params[0], first, width, mask)
-        results = group.step(self.body, self.with_scalars(partial), self.outputs)
-        following = flatten(results[k] for k in self.places)
+        group = GroupOfRows(self.e, self.varying, self.body.params[0], first, width, mask)
+        results = group.step(self.body, self.sums.as_states(partial), self.outputs)
+        following = self.sums.among(results)
         return [self.e.code.select(mask, a, b) if mask else a for a, b in zip(following, partial)]
 
-    def fresh(self, width: int) -> list[Value]:
-        return [identity(role, scalar, width) for role, scalar in self.kinds]
-
-    def with_scalars(self, values: Sequence[Value]) -> list[State]:
-        given = dict(zip(self.places, values))
-        return [given.get(k, state) for k, state in enumerate(self.states)]
-
-    def combined(self, old: Sequence[Value], new: Sequence[Value]) -> list[Value]:
-        return [
-            b
-            if a == identity(role, scalar, lanes_of(a.type))
-            else scalars.apply(self.e.module, self.e.code, role, scalar, [a, b])
-            for (role, scalar), a, b in zip(self.kinds, old, new)
-        ]
-
     def folded(self, totals: Sequence[Value], partial: Sequence[Value]) -> list[Value]:
-        folds = [fold(self.e.code, *kind, vector) for kind, vector in zip(self.kinds, partial)]
-        return self.combined(totals, folds)
+        return self.sums.combined(totals, self.sums.folded(partial))

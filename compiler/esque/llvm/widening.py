@@ -16,6 +16,7 @@ from esque.scalars import Scalar
 
 # In instructions. The lighter a body is, the more vectors it is worth running at a time.
 _LIGHT, _HEAVY = 16, 80
+BAND = 4  # rows that go through an inner vector loop together
 
 
 def varying_in(body: Block) -> set[Var]:
@@ -30,7 +31,7 @@ def varying_in(body: Block) -> set[Var]:
             (inner,), states = instr.blocks, len(instr.op.roles)
             yield from instr.results[states:]
             for flow in zip(inner.params[1:], instr.results, instr.args[2:], inner.results):
-                if varies(flow):
+                if varies(flow) or (instr.op.vector and isinstance(flow[0].type, Scalar)):
                     yield from flow[:2]
         elif isinstance(instr.op, If):
             for result, *arms in zip(instr.results, *(arm.results for arm in instr.blocks)):
@@ -57,6 +58,8 @@ def widths_for(body: Block, varying: set[Var], target: Target) -> Widths:
     register = target.vector_bits // _widest_bits(body, instrs, varying)
     inner = [instr.blocks[0] for instr in instrs if isinstance(instr.op, Sweep)]
     size = size_of(body)
+    if any(isinstance(instr.op, Sweep) and instr.op.vector for instr in instrs):
+        return Widths(max(register, BAND), 0)
     if size > _HEAVY and target.has("avx512f") and not inner:
         return Widths(register, 0)
     # Independent vectors hide the latency of a chain of steps, while there are registers for them.

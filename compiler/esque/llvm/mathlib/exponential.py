@@ -26,10 +26,17 @@ def clamp_exponent(x: Value) -> Value:
     return x.at_least(lowest).at_most((format.bias + 1.25) * LN2)
 
 
+def powers_of_two(n: Value) -> tuple[Value, Value]:
+    """Two factors of `2^n`, so that a product with both may be denormal or infinite."""
+    format = format_of(n)
+    twice_biased, place = n + 2 * format.bias, format.fraction_bits
+    half = (twice_biased << (place - 1)) & -(1 << place)
+    return from_bits(half), from_bits((twice_biased << place) - half)
+
+
 def scale(x: Value, n: Value) -> Value:
-    """`x * 2^n`, in two steps so that the result may be denormal or infinite."""
-    half = n >> 1
-    return x * power_of_two(half) * power_of_two(n - half)
+    first, second = powers_of_two(n)
+    return x * first * second
 
 
 def _split_exp(x: Value) -> tuple[Value, Value]:
@@ -42,7 +49,8 @@ def _split_exp(x: Value) -> tuple[Value, Value]:
 
 def exp(x: Value) -> Value:
     p, n = _split_exp(clamp_exponent(x))
-    return scale(p + 1, n)
+    first, second = powers_of_two(n)
+    return p.mul_add(first, first) * second
 
 
 def expm1(x: Value) -> Value:

@@ -8,7 +8,7 @@ hit different cells, or all add to one. What an inner loop stacks is private to 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from esque.ceir.control import If, Loop
 from esque.ceir.low import Load, Store
@@ -47,10 +47,13 @@ def strided_loads(instrs: Sequence[Instr], index: Var) -> int:
     return sum(stride(offset, index) not in (-1, 0, 1) for offset in offsets)
 
 
-def vector_cost(loop: Instr, transposed: Collection[Instr] = ()) -> float:
+def vector_cost(
+    loop: Instr, transposed: Collection[Instr] = (), rows: Mapping[Instr, float] | None = None
+) -> float:
     """Of a whole loop with no carried state. Infinite if it cannot run in lanes.
 
-    The `transposed` loads are taken to run along memory.
+    The `transposed` loads are taken to run along memory. The inner loops in `rows` have vectors of
+    their own, and run once for each lane at the given cost.
     """
     (body,), states = loop.blocks, len(loop.args) - 2
     if not all(is_number(output.type) for output in body.results[states:]):
@@ -58,13 +61,15 @@ def vector_cost(loop: Instr, transposed: Collection[Instr] = ()) -> float:
     if not all(element_is_number(state.type) for state in body.params):
         return math.inf
     sums = sum(is_number(state.type) for state in body.params[1:])
-    step = _Lanes(loop, transposed).block(body) + len(body.results) - states
+    step = _Lanes(loop, transposed, rows or {}).block(body) + len(body.results) - states
     return max(math.ceil(steps_of(loop) / LANES), 1) * step + 2 * _ACROSS_LANES * sums
 
 
 class _Lanes:
-    def __init__(self, loop: Instr, transposed: Collection[Instr]) -> None:
-        self.index, self.transposed = index_of(loop), transposed
+    def __init__(
+        self, loop: Instr, transposed: Collection[Instr], rows: Mapping[Instr, float]
+    ) -> None:
+        self.index, self.transposed, self.rows = index_of(loop), transposed, rows
         params = loop.blocks[0].params
         self.varying: set[Var] = {param for param in params if not shape_of(param.type)}
         self.shared: set[Atom] = {param for param in params if shape_of(param.type)}  # the states
@@ -137,7 +142,7 @@ class _Lanes:
 
     def loop(self, instr: Instr) -> float:
         (body,), states = instr.blocks, len(instr.args) - 2
-        if self.masked or self.varies(instr.args[1]):
+        if (self.masked and instr not in self.rows) or self.varies(instr.args[1]):
             return math.inf
         for initial, state, last in zip(instr.args[2:], body.params[1:], instr.results):
             if is_number(state.type):
@@ -146,6 +151,8 @@ class _Lanes:
                 self.shared.update((state, last))
             else:
                 return math.inf
+        if instr in self.rows:
+            return LANES * self.rows[instr]
         if not all(is_number(output.type) for output in body.results[states:]):
             return math.inf
         self.private.update(instr.results[states:])

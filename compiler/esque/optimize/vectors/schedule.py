@@ -1,7 +1,7 @@
 """The last pass: turns each loop into a `Sweep`, which tells the back end how it may run.
 
-In each nest at most one loop runs in vectors, the one that a cost model favours, and the outermost
-loop with independent steps may use threads.
+In each nest the loop that a cost model favours runs in vectors. So may the one around it, with a
+row in each lane. The outermost loop with independent steps may use threads.
 """
 
 from __future__ import annotations
@@ -11,16 +11,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from esque.ceir.control import Loop
-from esque.ceir.low import Role, Sweep
+from esque.ceir.low import Role, Store, Sweep
 from esque.ceir.nodes import Block, Instr
-from esque.ceir.values import shape_of
+from esque.ceir.values import shape_of, vars_in
 from esque.ceir.walk import instrs_in
 from esque.optimize.common.lanes import steps_of, vector_cost
 from esque.optimize.common.states import roles_of
-from esque.optimize.common.traits import Summaries, cost, count_of, element_is_number
+from esque.optimize.common.traits import Summaries, cost, count_of, element_is_number, index_of
 
 _LATENCY = 4  # of a step that has to wait for the one before
 _WORTH_THREADS = 50_000
+_NEXT_ROW = 2  # the cost of picking a lane's row
 
 
 class _Around(NamedTuple):
@@ -44,6 +45,7 @@ class Scheduler:
         self.roles: dict[Instr, list[Role]] = {}
         self.costs: dict[Instr, float] = {}
         self.vectors: set[Instr] = set()  # the loops that are faster so, if no outer one is
+        self.rows: set[Instr] = set()  # those that are so inside an outer one
 
     def estimate(self, block: Block) -> float:
         total = 0.0
@@ -67,6 +69,20 @@ class Scheduler:
     def is_parallel(self, loop: Instr) -> bool:
         return "carried" not in self.roles[loop] and not self.summaries[loop].fails
 
+    def _takes_rows(self, loop: Instr) -> bool:
+        """Whether a loop gains by vectors if the loops inside it keep theirs."""
+        inner = [i for i in instrs_in(loop.blocks[0].instrs) if isinstance(i.op, Loop)]
+        if not inner or not self.is_parallel(loop) or not all(map(self._is_row, inner)):
+            return False
+        rows = {row: _NEXT_ROW + self.costs[row] * _share_of(row, loop) for row in inner}
+        gains = vector_cost(loop, rows=rows) < self.costs[loop]
+        self.rows.update(inner if gains else ())
+        return gains
+
+    def _is_row(self, loop: Instr) -> bool:
+        has_outputs = len(loop.results) > len(loop.args) - 2
+        return loop in self.vectors and not has_outputs and not self.summaries[loop].has_loops
+
     def _suits_threads(self, loop: Instr) -> bool:
         """Threads must not share what is counted: enums, and tensors that a step would copy."""
         if not self.is_parallel(loop) or (count_of(loop).as_int or 2) < 2:
@@ -88,7 +104,9 @@ class Scheduler:
             return instr
         op = instr.op
         if isinstance(op, Loop):
-            vector = not around.vector and instr in self.vectors
+            vector = instr in self.rows or (
+                not around.vector and (instr in self.vectors or self._takes_rows(instr))
+            )
             # A flat loop that runs again and again is too rarely long to be worth the code.
             long = not around.loop or self.summaries[instr].has_loops
             threads = long and not (around.vector or around.threads) and self._suits_threads(instr)
@@ -96,3 +114,11 @@ class Scheduler:
             around = _Around(True, around.vector or vector, around.threads or threads)
         blocks = tuple([self.block(block, around) for block in instr.blocks])
         return Instr(op, instr.args, instr.results, blocks, instr.origin)
+
+
+def _share_of(row: Instr, outer: Instr) -> float:
+    """What is left of a row's cost when several run together, sharing their sums."""
+    stores = (instr for instr in row.blocks[0].instrs if isinstance(instr.op, Store))
+    places = ({var for index in store.args[2:] for var in vars_in(index)} for store in stores)
+    has_scalars = any(not shape_of(state.type) for state in row.results)
+    return 0.6 if has_scalars or any(index_of(outer) not in place for place in places) else 1
