@@ -20,6 +20,7 @@ from esque.ceir.values import (
     Shape,
     Var,
     const,
+    dim_of,
     scalar_of,
     shape_of,
     sizes,
@@ -91,11 +92,10 @@ class Products(Rewriter):
     def _replacement(self, found: Contraction, known: Dependences) -> list[Instr] | None:
         """Code, in terms of the original variables, that is one step nearer to a `Gemm`."""
         top = found.path[0]
-        counts = [substitute_dim(count_of(loop), self.copies) for loop in found.path]
-        if top in found.batch or not self.facts.proves(*counts[1:]):
+        if top in found.batch or any(self.summaries[loop].fails for loop in found.path[1:]):
             return None
-        if any(self.summaries[loop].fails for loop in found.path[1:]):
-            return None
+        counts = {loop: substitute_dim(count_of(loop), self.copies) for loop in found.path}
+        unsure = [loop for loop, count in counts.items() if not self.facts.proves(count)]
         factors = [_Factor(atom, found, known) for atom in found.factors]
         sources = [var for factor in factors for var in factor.sources]
         a, b = factors
@@ -103,14 +103,14 @@ class Products(Rewriter):
         if contraction_at(found.path[1:], found.sinks[0], known) and (sources or not plain):
             return None  # the inner loops are a product of their own, with smaller tables
         splits = bool(sources) or self._needs_checks(found)
-        parts = _split(found, sources, known) if splits else None
+        unsized = [loop for loop in unsure if len(loop.results) == len(loop.args) - 2]
+        parts = _split(found, sources, known, {*unsized} - {top}) if splits else None
         if splits and parts is None:
             return None
         # A batch's length is never negative, as a count may be that is the size of nothing.
-        is_size = len(top.results) > len(top.args) - 2 or self.facts.proves(counts[0])
-        if self._needs_batches(found, sources) or not is_size:
+        if self._needs_batches(found, sources) or top in unsized:
             return None if count_of(top).as_symbol in self.batch_lengths else self._batched(top)
-        return parts or _Emitter(self.function, self.effects).product(found, a, b)
+        return parts or _Emitter(self.function, self.effects).product(found, a, b, unsure)
 
     def _needs_batches(self, found: Contraction, sources: list[Var]) -> bool:
         """Whether the tables for all steps of the outermost loop could dwarf what it makes."""
@@ -185,8 +185,13 @@ def _view(access: Instr, rows: Loops, columns: Loops) -> _Matrix | None:
     return _Matrix(whole, offset, *strides)
 
 
-def _split(found: Contraction, sources: list[Var], known: Dependences) -> list[Instr] | None:
-    """Splits the innermost loop that makes a source, if those around it can follow."""
+def _split(
+    found: Contraction, sources: list[Var], known: Dependences, unsized: set[Instr]
+) -> list[Instr] | None:
+    """Splits the innermost loop that makes a source, if those around it can follow.
+
+    The `unsized` loops cannot stack anything, since their counts may be negative.
+    """
     fissions: list[Fission] = []
     wanted = sources
     for depth, loop in reversed(list(enumerate(found.path))):
@@ -198,6 +203,8 @@ def _split(found: Contraction, sources: list[Var], known: Dependences) -> list[I
         if any(index_of(loop) not in known.of(var) for var in made):
             return None
         if fission.first or fission.first_states:
+            if loop in unsized:
+                return None
             fissions.append(fission)
         wanted = list(fission.inputs)
     if not fissions:
@@ -222,16 +229,21 @@ def _with_instrs(loop: Instr, old: Instr, new: list[Instr]) -> Instr:
 class _Emitter(Rewriter):
     """Builds the product, beside the original code and in terms of its variables."""
 
-    def product(self, found: Contraction, a: _Factor, b: _Factor) -> list[Instr]:
+    def product(
+        self, found: Contraction, a: _Factor, b: _Factor, unsure: Sequence[Instr]
+    ) -> list[Instr]:
+        """The `unsure` loops may have negative counts."""
         self.origin = found.sinks[0].origin
+        self.steps = {loop: count_of(loop) for loop in found.path}
+        self.steps |= {loop: dim_of(self.apply("max", loop.args[1], ZERO)) for loop in unsure}
         whole = found.is_store and found.absorbed == len(found.path)
         if whole and (in_place := self._in_place(found, a, b)):
             return in_place
         if found.rows[-1] is max(found.rows + found.columns, key=found.path.index):
             found, a, b = _transposed(found), b, a
         layout = found.batch + found.rows + found.columns
-        zero, shape = const(0, scalar_of(a.value.type)), tuple(map(count_of, layout))
-        cells = _table_view(
+        zero, shape = const(0, scalar_of(a.value.type)), self._shape(layout)
+        cells = self._table_view(
             self.one(Allocate(), zero, *sizes(shape)), found.batch, found.rows, found.columns
         )
         table = self._multiply(found, a, b, cells, add=False)
@@ -279,7 +291,7 @@ class _Emitter(Rewriter):
 
     def _multiply(self, found: Contraction, a: _Factor, b: _Factor, c: _Matrix, add: bool) -> Atom:
         rows, columns, summed = sides = found.rows, found.columns, found.summed
-        lengths = [product(map(count_of, side)) for side in sides]
+        lengths = [product(self._shape(side)) for side in sides]
 
         def step(total: Atom, at: Shape) -> Atom:
             self.bind(map(index_of, found.batch), sizes(at))
@@ -312,11 +324,18 @@ class _Emitter(Rewriter):
         element = Block(
             tuple(map(index_of, first + second)), tuple(factor.formula), (factor.value,)
         )
-        shape = tuple(map(count_of, first + second))
-        table = _table_view(
+        shape = self._shape(first + second)
+        table = self._table_view(
             self.tabulate(shape, lambda at: self.splice(element, sizes(at))[0]), (), first, second
         )
         return replace(table, row=table.column, column=table.row) if flip else table
+
+    def _table_view(self, table: Atom, batch: Loops, rows: Loops, columns: Loops) -> _Matrix:
+        offset = offset_of(shape_of(table.type), [Dim.of(index_of(loop)) for loop in batch])
+        return _Matrix(table, offset, product(self._shape(columns)), Dim.constant(1))
+
+    def _shape(self, loops: Loops) -> Shape:
+        return tuple(self.steps[loop] for loop in loops)
 
 
 def _transposed(found: Contraction) -> Contraction:
@@ -330,11 +349,6 @@ def _rows_are_apart(store: Instr, found: Contraction) -> bool:
     mixed = {var for dim in place_of(store) if dim not in axes for var in dim.symbols()}
     rows = [index_of(loop) for loop in found.rows]
     return all(row not in mixed and any(stride(dim, row) for dim in axes) for row in rows)
-
-
-def _table_view(table: Atom, batch: Loops, rows: Loops, columns: Loops) -> _Matrix:
-    offset = offset_of(shape_of(table.type), [Dim.of(index_of(loop)) for loop in batch])
-    return _Matrix(table, offset, product(map(count_of, columns)), Dim.constant(1))
 
 
 def _covers(access: Instr, loops: Loops) -> bool:
