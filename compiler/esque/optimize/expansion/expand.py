@@ -13,6 +13,7 @@ from esque.ceir.values import (
     Atom,
     Extent,
     Shape,
+    Type,
     dim_of,
     scalar_of,
     shape_of,
@@ -24,6 +25,7 @@ from esque.dims import Dim, product
 from esque.optimize.common.traits import identity
 from esque.optimize.expansion.accumulators import accumulators_in, read_once_in
 from esque.optimize.expansion.checks import Checks
+from esque.optimize.expansion.powers import small_power
 from esque.optimize.expansion.runs import Run, with_runs
 
 Element = Callable[[Shape], Atom]
@@ -80,6 +82,10 @@ class Expand(Checks):
                     self.products[result] = args
                 return [result]
         return super().rewrite(instr, args)
+
+    def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
+        is_power = op == Elementwise("pow") and not shape_of(type)
+        return super().fold(op, args, type) or (small_power(self, *args) if is_power else None)
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         start, stop, type = dim_of(args[0]), dim_of(args[1]), scalar_of(args[0].type)
