@@ -66,6 +66,7 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Transposes.run,
     Collapse.run,
     Peel.run,
+    Gather.run,
 )
 
 

@@ -291,6 +291,10 @@ class Rewriter(Simplifier):
                 for a, b in (args, args[::-1]):
                     if isinstance(a, Const):
                         return b if a == neutral else a
+            elif self.decides and op.name in ("min", "max"):
+                for a, b in (args, args[::-1]):
+                    if self._decide("le" if op.name == "min" else "ge", [a, b]) == TRUE:
+                        return a
             elif self.decides and (decided := self._decide(op.name, args)):
                 return decided
         elif isinstance(op, Convert) and isinstance(args[0], Size) and op.to == I64:

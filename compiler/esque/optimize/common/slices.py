@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 
-from esque.ceir.control import If
+from esque.ceir.control import If, Loop
 from esque.ceir.nodes import Instr
 from esque.ceir.values import Atom, Var, vars_in
 from esque.ceir.walk import instrs_in
 from esque.optimize.common.traits import Summaries, is_calculation, is_number, is_scalar_load
 
 
-def is_formula(instr: Instr) -> bool:
+def is_formula(instr: Instr, with_loops: bool = False) -> bool:
     """Whether this only loads and computes scalars, and cannot fail."""
+    nests = (If, Loop) if with_loops else If
     return all(
         is_calculation(inner)
         or is_scalar_load(inner)
-        or (isinstance(inner.op, If) and all(is_number(r.type) for r in inner.results))
+        or (isinstance(inner.op, nests) and all(is_number(r.type) for r in inner.results))
         for inner in instrs_in([instr])
     )
 
@@ -27,6 +28,7 @@ def formula_of(
     is_given: Callable[[Var], bool],
     summaries: Summaries,
     limit: int,
+    with_loops: bool = False,
 ) -> list[Instr] | None:
     """The instructions, in order, that make `atoms` from given variables.
 
@@ -39,9 +41,9 @@ def formula_of(
         made = definitions.get(var)
         if is_given(var) or made in found:
             return True
-        if made is None or (limit := limit - summaries[made].size) < 0 or not is_formula(made):
+        if made is None or (limit := limit - summaries[made].size) < 0:
             return False
-        if not all(map(include, summaries[made].reads)):
+        if not is_formula(made, with_loops) or not all(map(include, summaries[made].reads)):
             return False
         found[made] = None
         return True

@@ -63,11 +63,16 @@ class Checks(Integers):
 
     def _either_side_fits(self, index: Atom, length: Extent) -> bool:
         made = self.definition(index)
-        if not made or made.op != Elementwise("select") or not is_signed(index.type):
+        name = made.op.name if made and isinstance(made.op, Elementwise) else ""
+        if not made or name not in ("select", "min", "max") or not is_signed(index.type):
             return False
-        for truth, side in zip((True, False), made.args[1:]):
+        sides = made.args[-2:]
+        for is_first, side, other in zip((True, False), sides, sides[::-1]):
             with self.facts.scope():
-                self.assume(made.args[0], truth)
+                if name == "select":
+                    self.assume(made.args[0], is_first)
+                else:
+                    self.facts.assume((dim_of(side) - dim_of(other)) * (1 if name == "max" else -1))
                 if not self.facts.in_bounds([dim_of(side)], [length]):
                     return False
         return True
@@ -76,6 +81,8 @@ class Checks(Integers):
         """An index that moves with a loop is taken at its value without wrapping."""
         if index.type == U64 and isinstance(index, Var):
             return dim_of(self.make(Convert(I64), index))
+        if wrapped := self._wrapped(index):
+            return wrapped
         actual, ideal = dim_of(index), self.ideal(index)
         if isinstance(index, Const) and self.loop_indices:
             # `if i == 0 { a[0] } else { a[i] }` reads `a[i]` either way.
@@ -90,6 +97,20 @@ class Checks(Integers):
                 return actual
             self.facts.assume(ideal, length - 1 - ideal)
         return ideal
+
+    def _wrapped(self, index: Atom) -> Extent | None:
+        """`a % n` with no division, if `a` moves with a loop and passes `n` at most once."""
+        made = self.definition(index)
+        if not made or made.op != Elementwise("rem") or not is_signed(index.type):
+            return None
+        a, n = self.ideal(made.args[0]), dim_of(made.args[1])
+        if made.args[0] in self.doubtful or {*self.loop_indices}.isdisjoint(a.symbols()):
+            return None
+        if not self.facts.proves(a, n * 2 - 1 - a):
+            return None
+        place = self.compute("select", self.compute("lt", size(a), size(n)), size(a), size(a - n))
+        self.facts.assume(dim_of(place), n - 1 - dim_of(place))
+        return dim_of(place)
 
     def atoms(self, atoms: Iterable[Atom]) -> list[Atom]:
         """Checks that each size fits its type."""

@@ -10,25 +10,32 @@ from esque.ceir.nodes import Instr
 from esque.ceir.ops import Stack
 from esque.ceir.values import Atom, Const
 from esque.optimize.common.rewriter import Rewriter
-from esque.optimize.common.traits import count_of
+from esque.optimize.common.traits import count_of, is_arithmetic, is_scalar_load
 from esque.scalars import I64
 
 _MOST_STEPS, _MOST_INSTRS = 4, 400
+_PLAIN_FOLD = 90  # so that only a few are made
 
 
 def is_unrollable(instr: Instr) -> bool:
     return isinstance(instr.op, Loop) and _unrolled_size(instr) <= _MOST_INSTRS
 
 
-def _unrolled_size(instr: Instr) -> float:
+def _unrolled_size(instr: Instr, is_inner: bool = False) -> float:
     steps = count_of(instr).as_int if isinstance(instr.op, Loop) else 1
     if not steps or not 0 < steps <= _MOST_STEPS:
-        return math.inf
+        # The sums of a few columns can then fuse with the loop that makes the rows.
+        return _PLAIN_FOLD if _is_plain_fold(instr) and is_inner else math.inf
     total = 0.0
     for inner in (inner for block in instr.blocks for inner in block.instrs):
-        if (total := total + _unrolled_size(inner)) > _MOST_INSTRS:
+        if (total := total + _unrolled_size(inner, is_inner=True)) > _MOST_INSTRS:
             break
     return 1 + steps * total
+
+
+def _is_plain_fold(loop: Instr) -> bool:
+    instrs = loop.blocks[0].instrs
+    return len(instrs) == 2 and is_scalar_load(instrs[0]) and is_arithmetic(instrs[1])
 
 
 class Unroll(Rewriter):

@@ -7,6 +7,7 @@ taken before the nest, and the nest picks up the results.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -239,7 +240,7 @@ class _Emitter(Rewriter):
         whole = found.is_store and found.absorbed == len(found.path)
         if whole and (in_place := self._in_place(found, a, b)):
             return in_place
-        if found.rows[-1] is max(found.rows + found.columns, key=found.path.index):
+        if found.rows[-1] is _last_of(found, found.rows + found.columns):
             found, a, b = _transposed(found), b, a
         layout = found.batch + found.rows + found.columns
         zero, shape = const(0, scalar_of(a.value.type)), self._shape(layout)
@@ -255,6 +256,7 @@ class _Emitter(Rewriter):
     def _pick_up(self, found: Contraction, table: Atom, start: Atom) -> Atom:
         """Adds to an accumulator the table's entries for the current steps of the outer loops."""
         inner = [loop for loop in found.path[-found.absorbed :] if loop not in found.summed]
+        inner = sorted(inner, key=lambda loop: loop is _last_of(found, inner))
 
         def step(total: Atom, at: Shape) -> Atom:
             steps = dict(zip(map(index_of, inner), sizes(at)))
@@ -336,6 +338,21 @@ class _Emitter(Rewriter):
 
     def _shape(self, loops: Loops) -> Shape:
         return tuple(self.steps[loop] for loop in loops)
+
+
+def _last_of(found: Contraction, loops: Sequence[Instr]) -> Instr:
+    """The loop to run along memory: the innermost, unless it only spans a sliding window."""
+    last = max(loops, key=found.path.index)
+    if found.is_store and last not in found.batch:
+        along, width = place_of(found.sinks[0])[-1], count_of(last)
+        for loop in (loop for loop in loops if loop in found.path[-found.absorbed :]):
+            slides = stride(along, index_of(loop)) == stride(along, index_of(last)) == 1
+            shrinks = width.as_symbol and stride(count_of(loop), width.as_symbol) == -1
+            if slides and (
+                shrinks or (count_of(loop).as_int or math.inf) > (width.as_int or math.inf)
+            ):
+                return loop
+    return last
 
 
 def _transposed(found: Contraction) -> Contraction:

@@ -100,8 +100,6 @@ class Gather(Terms[_Target]):
             if shift is None or not all(is_invariant(i, loop, self.summaries) for i in row):
                 return {}
             row = tuple(substitute_dim(index, self.copies) for index in row)
-            if not self.facts.in_bounds(row, shape):
-                return {}
             targets[store] = slot, row, shift
         if spare is None or abs(spare) > _WIDEST:
             return {}
@@ -116,7 +114,9 @@ class Gather(Terms[_Target]):
             total = reduce(lambda a, b: self.compute("add", a, b), terms)
             return self.store(current, total, row + at, add=True)
 
-        return self.visit(shape_of(whole.type)[-1:], whole, step)
+        # A row that does not exist was behind a branch, and has only zeros to add.
+        exists, columns = self.is_inside(whole, row), shape_of(whole.type)[-1:]
+        return self.choose(exists, lambda: [self.visit(columns, whole, step)], lambda: [whole])[0]
 
 
 def _shift(store: Instr, loop: Instr) -> int | None:

@@ -39,6 +39,7 @@ class _Read:
 
     once: bool  # no element is read twice
     in_step: bool  # each step of a sibling loop reads its own row, so the loops can fuse
+    summed: bool  # the innermost loop does nothing but add the elements up
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,12 @@ class Recompute(Rewriter):
 
         far = len(indices) > 1 or any(read and not read.in_step for read in reads)
         limit = _LONGEST if far and not self.only_views else 2 * _CHEAP + 1
-        instrs = last or formula_of([value], self.definitions, is_given, self.summaries, limit)
+        # A sum of sums is one nest, which may turn out to be a product.
+        read = reads[0] if len(reads) == 1 == len(loop.results) and not self.only_views else None
+        nests = bool(read and read.in_step and read.summed)
+        instrs = last or formula_of(
+            [value], self.definitions, is_given, self.summaries, _LONGEST if nests else limit, nests
+        )
         return None if instrs is None else Block(tuple(indices), tuple(instrs), (value,))
 
     def _pays(self, element: Block, reads: list[_Read | None]) -> bool:
@@ -139,6 +145,9 @@ class Recompute(Rewriter):
         loads = [instr for instr in instrs if isinstance(instr.op, Load)]
         # The sources that are as large as the tensor itself would be.
         streams = len({i.args[0] for i in loads if _mentions_all(place_of(i), element.params)})
+        if any(isinstance(instr.op, Loop) for instr in instrs):
+            # If some factor stayed the same along the sum, these would be the cells of a product.
+            return all(_mentions_all(place_of(load), element.params[-1:]) for load in loads)
         if not work:
             return all(reads) or not streams
         if self.only_views or not all(read and read.once for read in reads):
@@ -175,7 +184,7 @@ def _reads(body: Block) -> dict[Atom, list[_Read | None]]:
             args = instr.args
             if isinstance(instr.op, Load) and not shape_of(instr.results[0].type):
                 if args[0] in depths:
-                    reads[args[0]].append(_read(instr, dict(around[depths[args[0]] :])))
+                    reads[args[0]].append(_read(instr, block, dict(around[depths[args[0]] :])))
                 continue
             for arg in args:
                 if arg in depths:
@@ -199,8 +208,9 @@ def _reads(body: Block) -> dict[Atom, list[_Read | None]]:
     return reads
 
 
-def _read(load: Instr, indices: dict[Var, Extent | None]) -> _Read:
+def _read(load: Instr, block: Block, indices: dict[Var, Extent | None]) -> _Read:
     place, shape = place_of(load), shape_of(load.args[0].type)
     alone = [dim for dim in place if len(set(dim.symbols()) & set(indices)) == 1]
     once = all(any(stride(dim, index) for dim in alone) for index in indices)
-    return _Read(once, place == tuple(map(Dim.of, indices)) and shape == tuple(indices.values()))
+    in_step = place == tuple(map(Dim.of, indices)) and shape == tuple(indices.values())
+    return _Read(once, in_step, [i.op for i in block.instrs] == [Load(), Elementwise("add")])

@@ -1,11 +1,12 @@
-"""Holds a tall matrix of a few columns transposed, while a nest goes through all pairs of rows.
+"""Holds a matrix transposed while a loop goes down its columns again and again.
 
-Points in space are the usual case: each coordinate then lies along memory, as vectors need.
+Each column then lies along memory, as vectors need. The usual cases are points in space, met in all
+pairs, and a `transpose` inside an iteration.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from esque.ceir.control import Loop, Match
 from esque.ceir.low import Gemm, Load, Store
@@ -22,6 +23,7 @@ from esque.optimize.common.traits import (
     inner_loops,
     is_scalar_load,
 )
+from esque.optimize.vectors.schedule import Scheduler
 
 _MOST_COLUMNS = 4
 
@@ -31,10 +33,12 @@ class Columns(Rewriter):
         super().__init__(function, effects)
         # The accesses to swap the indices of, with the transpose unless they are to a state.
         self.swapped: dict[Instr, Atom | None] = {}
+        self.model = Scheduler()
+        self.model.estimate(function.body)
 
     @staticmethod
     def concerns(instr: Instr) -> bool:
-        return bool(_down_columns(instr))
+        return bool(_down_columns(instr) or any(_sweeps_across(instr)))
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if instr not in self.swapped:
@@ -43,21 +47,43 @@ class Columns(Rewriter):
         return [self.one(instr.op, self.swapped[instr] or whole, *value, column, row)]
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        accesses = [access for access in _down_columns(instr) if access not in self.swapped]
-        if not accesses or holds(instr, Match) or holds(instr, Gemm):
+        tall = [access for access in _down_columns(instr) if access not in self.swapped]
+        across = [a for loop, a in _sweeps_across(instr) if self._is_strided(instr, loop, a)]
+        if not (tall or across) or holds(instr, Match) or holds(instr, Gemm):
             return super().rewrite_loop(instr, op, args)
-        for matrix in dict.fromkeys(access.args[0] for access in accesses):
+        for matrix in dict.fromkeys(access.args[0] for access in tall + across):
             if matrix in self.summaries[instr].reads:
-                loads = (i for i in instrs_in([instr]) if is_scalar_load(i) and i.args[0] is matrix)
+                candidates = (
+                    instrs_in([instr]) if any(a.args[0] is matrix for a in tall) else across
+                )
+                loads = (i for i in candidates if is_scalar_load(i) and i.args[0] is matrix)
                 self.swapped.update(dict.fromkeys(loads, self.transposed(*self.atoms([matrix]))))
         turned = []
         for k, thread in enumerate(threads_of(instr, self.summaries)):
-            if not thread.escapes and not set(accesses).isdisjoint(thread.accesses):
+            uses = set(thread.accesses)
+            if uses and not thread.escapes and (uses.intersection(tall) or uses.issubset(across)):
                 self.swapped.update(dict.fromkeys(thread.accesses))
                 args[2 + k] = self.transposed(args[2 + k])
                 turned.append(k)
         results = super().rewrite_loop(instr, op, args)
         return [self.transposed(r) if k in turned else r for k, r in enumerate(results)]
+
+    def _is_strided(self, outer: Instr, over_columns: Instr, access: Instr) -> bool:
+        """Whether an access still jumps through memory, given the loops that run in vectors."""
+        return access not in self.swapped and self.model.vectors.isdisjoint([outer, over_columns])
+
+
+def _sweeps_across(outer: Instr) -> Iterator[tuple[Instr, Instr]]:
+    """The nests inside a loop that go through a whole matrix by columns, and their accesses."""
+    for loop in instrs_in(outer.blocks[0].instrs) if isinstance(outer.op, Loop) else ():
+        for inner in inner_loops(loop):
+            for access in () if inner_loops(inner) else instrs_in([inner]):
+                if (
+                    isinstance(access.op, Load | Store)
+                    and access.args[-2:] == (index_of(inner), index_of(loop))
+                    and shape_of(access.args[0].type) == (count_of(inner), count_of(loop))
+                ):
+                    yield loop, access
 
 
 def _down_columns(outer: Instr) -> list[Instr]:

@@ -11,7 +11,7 @@ from esque.ceir.control import If, Loop
 from esque.ceir.low import Allocate
 from esque.ceir.nodes import Function, Instr
 from esque.ceir.ops import Elementwise
-from esque.ceir.values import Atom, Const, Extent, const, dim_of, scalar_of, size
+from esque.ceir.values import Atom, Const, Extent, Size, const, dim_of, scalar_of, size
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
 from esque.optimize.common.facts import stride
@@ -22,6 +22,7 @@ from esque.primitives import COMPARISONS
 from esque.scalars import I64
 
 _WIDEST_EDGE = 4
+_CHOICES = [Elementwise(name) for name in ("select", "min", "max")]
 
 
 class Peel(Rewriter):
@@ -34,10 +35,13 @@ class Peel(Rewriter):
     @staticmethod
     def concerns(instr: Instr) -> bool:
         flat = isinstance(instr.op, Loop) and not inner_loops(instr)
-        return flat and holds(instr, If) and any(_edges(instr))
+        return flat and (holds(instr, If) or _chooses_indices(instr)) and any(_edges(instr))
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        if self.in_vector or instr not in self.model.vectors:
+        # A loop that chooses its indices can seldom run in vectors until it is peeled.
+        chooses = self.concerns(instr) and _chooses_indices(instr)
+        may_gain = instr in self.model.vectors or (chooses and self.model.is_parallel(instr))
+        if self.in_vector or not may_gain:
             return super().rewrite_loop(instr, op, args)
         self.in_vector = True
         peels = self.concerns(instr)
@@ -70,20 +74,25 @@ class Peel(Rewriter):
         return results
 
 
+def _chooses_indices(loop: Instr) -> bool:
+    choices = (instr for instr in instrs_in([loop]) if instr.op in _CHOICES)
+    return any(isinstance(side, Size) for instr in choices for side in instr.args)
+
+
 def _edges(loop: Instr) -> tuple[int, int]:
     """How many steps at each end differ from the rest in some comparison of the index."""
     head = tail = 0
     index = index_of(loop)
     for instr in instrs_in([loop]):
         name = instr.op.name if isinstance(instr.op, Elementwise) else ""
-        if name not in COMPARISONS or not is_signed(instr.args[0].type):
+        if name not in (*COMPARISONS, "min", "max") or not is_signed(instr.args[0].type):
             continue
         gap = dim_of(instr.args[0]) - dim_of(instr.args[1])
         if (direction := stride(gap, index)) in (1, -1):
             # The sides are equal at `point`, whose step may go with those below it or above it.
             point = Dim.of(index) - gap * direction
-            with_below = name in (("lt", "ge"), ("le", "gt"))[direction == 1]
-            with_above = name in (("le", "gt"), ("lt", "ge"))[direction == 1]
+            with_below = name in ("min", "max", *(("lt", "ge"), ("le", "gt"))[direction == 1])
+            with_above = name in ("min", "max", *(("le", "gt"), ("lt", "ge"))[direction == 1])
             if (at := point.as_int) is not None and at < _WIDEST_EDGE:
                 head = max(head, at + (not with_above))
             elif (at := (count_of(loop) - point).as_int) is not None and at <= _WIDEST_EDGE:
