@@ -11,16 +11,32 @@ from collections import Counter
 from contextlib import contextmanager
 
 from fuzz.marks import marked
-from fuzz.typed import BAG, BOOL, COUNT, FLOAT, INDEX, INTEGERS, PAIR, REAL, RECORDS, TREE, Type
+from fuzz.typed import (
+    BAG,
+    BOOL,
+    COUNT,
+    FLOAT,
+    INDEX,
+    INTEGERS,
+    PAIR,
+    REAL,
+    RECORDS,
+    STRING,
+    TREE,
+    Type,
+)
 
 PRODUCTIONS = {}
 
 
-def production(elements, ranks=(0, 1, 2, 3), weight=1):
-    """Registers a way to write an expression of these element types and ranks."""
+def production(elements, ranks=(0, 1, 2, 3), weight=1, prints=None):
+    """Registers a way to write an expression of these element types and ranks.
+
+    With `prints` it is only for programs that print, or only for those that do not.
+    """
 
     def register(write):
-        PRODUCTIONS[write] = (elements, ranks, weight)
+        PRODUCTIONS[write] = (elements, ranks, weight, prints)
         return write
 
     return register
@@ -32,14 +48,17 @@ class Generator:
         pick = self.pick
         self.depth = pick(2, 3, 3, 4, 5)
         self.fuel = pick(2, 3, 4, 6, 9)  # bounds the size, where `depth` bounds the nesting
+        self.prints = self.chance(0.07)
         self.weights = {
-            write: weight * (2 if {*elements} <= {*RECORDS} else pick(0.02, 0.02, 1, 1, 4))
-            for write, (elements, _, weight) in PRODUCTIONS.items()
+            write: weight
+            * (2 if prints or {*elements} <= {*RECORDS} else pick(0.02, 0.02, 1, 1, 4))
+            for write, (elements, _, weight, prints) in PRODUCTIONS.items()
+            if prints in (None, self.prints)
         }
-        others = ["N", "M", "1", "2", "3", "4", "5", "8", "17", "N+1", "N+M", "2*N", "N/2+1"]
+        others = ["N", "M", "1", "2", "3", "4", "5", "7", "8", "17", "N+1", "N+M", "2*N", "N/2+1"]
         self.dims = ["N", "N", pick("N", "M", "M"), pick("M", *others), pick(*others)]
         self.elements = [pick(*[FLOAT] * 24, *INTEGERS)] * 6
-        self.elements += [FLOAT, pick(FLOAT, FLOAT, *INTEGERS, *RECORDS * 2, BOOL)]
+        self.elements += [FLOAT, pick(FLOAT, FLOAT, *INTEGERS, *RECORDS * 2, BOOL, STRING)]
         if self.chance(0.2):
             self.elements += [pick(*RECORDS)] * 12
         self.recklessness = pick(0, 0, 0, 0, 0.2)
@@ -101,6 +120,7 @@ class Generator:
         self.scope, self.mutable, self.indices = outer
         inputs = mentioned(self.inputs, body)
         passed = "".join(f", {name}" for name in inputs)
+        attribute = "@io " * self.prints + attribute
         head = f"{attribute}kernel {name}[N, M]({listed([*params, *inputs.items()])}) -> {result}"
         self.declare(f"{head} {{ {body.replace('$', passed)} }}")
         return passed
@@ -108,8 +128,8 @@ class Generator:
     def expr(self, type):
         fitting = [
             write
-            for write, (elements, ranks, _) in PRODUCTIONS.items()
-            if type.element in elements and type.rank in ranks
+            for write, (elements, ranks, *_) in PRODUCTIONS.items()
+            if write in self.weights and type.element in elements and type.rank in ranks
         ]
         if self.depth <= 0 or self.fuel <= 0 or not fitting or self.chance(0.1):
             return self.leaf(type)
@@ -133,6 +153,8 @@ class Generator:
             return f"{self.pick(*[f'0.{11 + self.below(89)}'] * 9, '1.0', '2.0', '0.0')}_f64"
         if element == COUNT:
             return f"{self.below(4)}_i32"
+        if element == STRING:
+            return self.pick('"a"', '"a"', '"ab"', '""', '"π %d\\t"', r'"\"\u{1F600}\x41\n"')
         bits = int(element[1:]) - (element[0] == "i")
         return f"{self.pick(0, 1, 2, 3, 7, 100, 2**bits - 1, 2 ** (bits - 1))}_{element}"
 
@@ -152,8 +174,8 @@ class Generator:
             return self.pick("k", self.literal(COUNT))
         if type.element == BOOL:
             return self._test(type)
-        if type.element in RECORDS:
-            return self._record(type)
+        if type.element in (*RECORDS, STRING):
+            return self._built(type)
         if self.indices and not type.rank and self.chance(0.15):
             return f"({self.signed()} as {type}{' * 0.125' * (type == REAL)})"
         if self.indices and type.rank < 2 and self.chance(0.8):
@@ -184,10 +206,12 @@ class Generator:
         value = self.leaf(type.holding(FLOAT))
         return f"({'s' if value[0].isdigit() else value} .< 0.1234)"
 
-    def _record(self, type):
+    def _built(self, type):
         if type.rank:
             with self.bound(INDEX, below=type.shape) as (i,):
                 return f"tabulate({type.shape[0]}, |{i}| {self.leaf(type.row)})"
+        if type.element == STRING:
+            return self.literal(STRING)
         self.need(type.element)
         if type.element == BAG:
             return f"Items({self.leaf(REAL.of(self.dim()))})"

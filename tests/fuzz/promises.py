@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, lru_cache, partial
 from unittest.mock import patch
 
@@ -13,10 +13,12 @@ import numpy as np
 from esque import pipeline
 from esque.check.types import Ref
 from esque.database import Database
+from esque.errors import ASSERTION_FAILED
 from esque.optimize import PASSES, Options, inline_calls, optimize
 from esque.optimize.vectors.schedule import Scheduler
-from esque.runtime import jit
+from esque.runtime import aot, jit
 from esque_syntax.formatter import format_source
+from fuzz import executables
 from fuzz.generator import RISKY
 from fuzz.outcomes import (
     WITH_NANS,
@@ -31,10 +33,12 @@ from fuzz.outcomes import (
     perhaps_heavy,
     redirected,
 )
+from fuzz.samples import files
 
 # Values of `N` and `M`: tiny, empty, then on either side of a vector's width and of other limits.
 _SIZES = [(3, 2), (1, 1), (0, 2), (2, 0), WITH_NANS, (5, 5), (19, 3), (2, 37), (17, 18), (70, 9)]
 _LARGE_SIZES = [(17, 18), (40, 33), (130, 11), (67, 131), (300, 270)]
+_MOST_LITERALS = 3000  # numbers in the source of an executable, for one call
 # With these, small programs already use threads, the matrix kernel, batches and blocked sums.
 _EAGER = {
     "_WORTH_THREADS": 0,
@@ -58,10 +62,13 @@ def database():
 
 def _checked(text):
     db = database()
-    path = db.normal("<random>")
-    db.set_text(path, text)
-    errors = [d for d in db.program_diagnostics(path) if d.severity == "error"]
-    assert not errors, f"{errors[0].message}: {text[errors[0].span.start : errors[0].span.end]}"
+    texts = {f"/random/{name}": content for name, content in files(text).items()}
+    for path, content in texts.items():
+        db.set_text(path, content)
+    path = next(iter(texts))
+    for found in db.program_diagnostics(path):
+        quoted = texts[found.file][found.span.start : found.span.end]
+        assert found.severity != "error", f"{found.message}: {quoted}"
     return db, lambda name: pipeline.Entry(Ref(path, name), ())
 
 
@@ -81,7 +88,7 @@ def _agree(sample, name, sizes, found, expected, what, run=interpreted):
     apart = distance(found, expected, sample.precision)
     if apart <= 1:
         tally["errors agree" if failed(found) else "results agree"] += 1
-    elif failed(expected) and _error_is_unused(sample, name, sizes, found, run):
+    elif failed(expected) and _error_is_unused(sample, name, sizes, found, expected, run):
         tally["an unused error was dropped"] += 1
     elif not (failed(found) or failed(expected)) and _is_unstable(sample, name, sizes, apart, run):
         tally["too sensitive to rounding"] += 1
@@ -89,11 +96,13 @@ def _agree(sample, name, sizes, found, expected, what, run=interpreted):
         raise AssertionError(f"{what} at sizes {sizes}:\n{found}\nexpected\n{expected}")
 
 
-def _error_is_unused(sample, name, sizes, found, run):
+def _error_is_unused(sample, name, sizes, found, expected, run):
     """Whether inlining alone drops it, or any element would do in place of a bad index's."""
     if failed(found):
         (inlined,) = inline_calls([_function(sample.text(), name)])
         return str(found) == str(interpreted(inlined, arguments(inlined, sizes)))
+    if ASSERTION_FAILED in expected.message:
+        return False
     for instead in ("0", "size - 1"):
         mended = RISKY.replace("= i", f"= if 0 <= i && i < size {{ i }} else {{ {instead} }}")
         function = _function(sample.text().replace(RISKY, mended), name)
@@ -226,6 +235,29 @@ def _bits(values):
     return [np.where(value != value, np.nan, value).tobytes() for value in map(np.asarray, values)]
 
 
+def executable(sample):
+    """Built ahead of time it prints the same, or fails alike, with no bad access and no leak."""
+    sample = sample._replace(ending=executables.shown(sample))
+    show, passing, failing = _function(sample.text(), "show"), [], []
+    for sizes in _sizes(sample, [sizes for sizes in _SIZES if sizes != WITH_NANS]):
+        with suppress(TooSlow):
+            args = arguments(show, sizes)
+            if sum(map(np.size, args)) < _MOST_LITERALS:
+                expected = interpreted(show, args, 30_000 if sample.constants else 10_000)
+                (failing if failed(expected) else passing).append((sizes, args, expected))
+    if not (calls := passing[-3:] + failing[-1:]):
+        raise TooSlow
+    main = executables.main(sample, [args for _, args, _ in calls])
+    with _thresholds(_EAGER if sample.is_eager else {}):
+        text = sample._replace(ending=sample.ending + main).text()
+        built = aot.Build({"main": _optimized(text, sample.is_eager, "main")}, "exe", "").linked()
+    found = executables.under_valgrind(built)
+    for outcome, (sizes, _, expected) in zip(found, calls):
+        _agree(sample, "show", sizes, outcome, expected, "the executable")
+    assert len(found) == len(calls), "the executable stopped early"
+    tally["executables that ended in an error"] += failed(found[-1])
+
+
 def modes(sample):
     """Reverse mode, forward mode and finite differences agree, to the second order."""
     sample, sizes = sample._replace(precision="f64"), _SIZES[0]
@@ -238,7 +270,7 @@ def modes(sample):
         reverse, forward = (interpreted(_function(text, name), args) for name in names)
         _agree(sample, names[1], sizes, reverse, forward, "reverse mode against forward mode")
         slope = _slope(function, args[:-1], value[0])
-        if slope is None:
+        if slope is None or "stop_gradient" in text:
             continue
         if np.isclose(reverse[0], slope, 1e-4, 1e-6 * (1 + abs(value[0]))):
             tally["finite differences agree"] += 1
@@ -283,6 +315,7 @@ PROMISES = {
     "native-gradient": partial(native, "gradient"),
     "native-second": partial(native, "line_rf"),
     "large": large,
+    "executable": executable,
     "modes": modes,
     "printed": printed,
     "formatted": formatted,
@@ -290,6 +323,6 @@ PROMISES = {
 
 
 def applicable(sample):
-    return (
-        list(PROMISES) if sample.is_differentiable else ["checks", "native", "large", "formatted"]
-    )
+    if sample.is_differentiable:
+        return list(PROMISES)
+    return ["checks", "native", *["large"] * (not sample.prints), "executable", "formatted"]

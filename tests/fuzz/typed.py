@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 # Every program is written with `f64`; some are then converted to `f32` as a whole.
-FLOAT, BOOL = "f64", "bool"
+# Where it says `double`, it has an `f64` either way.
+FLOAT, BOOL, STRING = "f64", "bool", "string"
 INTEGERS = ["i32", "i64", "u8", "i8", "i16", "u16", "u32", "u64"]
 PAIR, TREE, BAG = RECORDS = ["Pair[N]", "Tree[N]", "Bag"]
 COUNT = "count"  # an `i32` that is small and never negative
@@ -41,7 +42,7 @@ class Type(NamedTuple):
         return self.without_axis(axis).with_axis(axis, dim)
 
 
-REAL, INDEX, CONDITION = Type(FLOAT), Type(COUNT), Type(BOOL)
+REAL, INDEX, CONDITION, TEXT = Type(FLOAT), Type(COUNT), Type(BOOL), Type(STRING)
 FLOATS, NUMBERS = [FLOAT], [FLOAT, *INTEGERS]
-DATA = [*NUMBERS, BOOL, *RECORDS]
+DATA = [*NUMBERS, BOOL, STRING, *RECORDS]
 ANYTHING = [*DATA, COUNT]

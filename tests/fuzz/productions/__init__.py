@@ -1,3 +1,14 @@
 """The ways to write an expression. Each takes the generator and a type, and returns text."""
 
-from fuzz.productions import arithmetic, control, functions, idioms, kernels, tensors  # noqa: F401
+from fuzz.productions import (  # noqa: F401
+    arithmetic,
+    control,
+    effects,
+    functions,
+    idioms,
+    kernels,
+    library,
+    models,
+    spellings,
+    tensors,
+)

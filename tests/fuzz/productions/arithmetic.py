@@ -7,7 +7,8 @@ _UNARY = """sin(@) tanh(@) -@ -@ cos(@) exp(tanh(@)) log(2.0.+cos(@)) sqrt(1.5.+
     sigmoid(@) softplus(@) gelu(@) relu(@.-0.037) abs(@.-0.041) pow(@,2.0) pow(1.5.+sin(@),1.7)
     expm1(tanh(@)) atan2(@,1.3) log1p(abs(@.+0.013)) clamp(@,-0.53,0.61) tan(sin(@)) sign(@.-0.017)
     lgamma(2.0.+sin(@)) floor(@.+0.3137) ceil(@.+0.3137) round(@.+0.3137) (@.+0.0171).%0.7
-    logaddexp(@,0.2) 0.5.*@ @./3.0 @.+0.0 1.0.*@ 0.0.*@ 1.0.-@"""
+    logaddexp(@,0.2) 0.5.*@ @./3.0 @.+0.0 1.0.*@ 0.0.*@ 1.0.-@ polygamma(1,2.0.+sin(@))
+    @.*PI"""
 
 
 def _operands(g, type):

@@ -1,6 +1,6 @@
 """Calls, generics, derivatives, structs and enums."""
 
-from fuzz.generator import production
+from fuzz.generator import listed, mentioned, production
 from fuzz.marks import marked
 from fuzz.typed import (
     ANYTHING,
@@ -78,7 +78,7 @@ def divide_and_conquer(g, type):
     return f"{name}({g.expr(rows)})"
 
 
-@production(DATA, (0, 1, 2))
+@production(DATA, (0, 1, 2), prints=False)
 def higher_order(g, type):
     g.declare("fn twice[P](f: fn(P) -> P, p: P) -> P = f(f(p))")
     return f"twice({g.lambda_([type], type)}, {g.expr(type)})"
@@ -104,14 +104,19 @@ def custom_rule(g, type):
     return f"wave({g.expr(type)}, {g.expr(REAL)})"
 
 
-@production(FLOATS, (0, 1, 2), 2)
+@production(FLOATS, (0, 1, 2), 3, prints=False)
 def derivative(g, type):
     other = REAL.of(*g.shape(1))
     forms = [
         lambda: f"grad({g.lambda_([type], REAL)}, {g.expr(type)})",
         lambda: f"jvp({g.lambda_([other], type)}, {g.expr(other)}, {g.expr(other)}).1",
         lambda: f"vjp({g.lambda_([type], other)}, {g.expr(type)}, {g.expr(other)}).1",
+        lambda: _with_extra(g, type),
+        lambda: _by_record(g, type),
+        lambda: _declared(g, type),
     ]
+    if type.rank == 2 and len({*type.shape}) == 1:
+        forms += [lambda: f"hessian({g.lambda_([type.row], REAL)}, {g.expr(type.row)})"] * 2
     if type.rank == 2:
         source = type.row
         forms += [
@@ -120,10 +125,40 @@ def derivative(g, type):
     return g.pick(*forms)()
 
 
+def _with_extra(g, type):
+    with g.bound(type) as (x,):
+        function = f"|{x}| ({g.expr(REAL)} * sum({x}), {g.expr(type)})"
+    both = f"value_and_grad({function}, {g.expr(type)})"
+    return f"let ((value, extra), slope) = {both} in value .* slope .+ extra"
+
+
+def _by_record(g, type):
+    record = Type(g.pick(*RECORDS))
+    with g.bound(record) as (r,):
+        function = f"|{r}| sum(sin({r})) * {g.expr(REAL)}"
+    return f"{g.leaf(type)} .* sum(grad({function}, {g.expr(record)}))"
+
+
+def _declared(g, type):
+    """The attributes, on a body that is a random function."""
+    inner, name = g.name("inner"), g.name("derived")
+    passed = g.function(inner, [("p", type), ("q", type)], type, lambda: g.expr(type))
+    call = f"{inner}[N, M](p, q{passed})"
+    attribute, result, body, use = g.pick(
+        ("@jvp(p = q)", type, call, "{0}{1}"),
+        ("@value_and_grad(q, p)", f"(f64, {type}, {type})", f"sum({call} .* p)", "{0}{1}.2"),
+        ("@grad(p) @grad(q)", type, f"sum({call} .* q)", "{0}_p{1} .- {0}_q{1}"),
+    )
+    params = [("p", type), ("q", type), *mentioned(g.inputs, passed).items()]
+    g.declare(f"{attribute} fn {name}[N, M]({listed(params)}) -> {result} = {body}")
+    return use.format(name, f"[N, M]({g.expr(type)}, {g.leaf(type)}{passed})")
+
+
 @production([PAIR], (0,), 8)
 def pair(g, type):
     g.need(PAIR)
-    return f"Pair({g.expr(REAL.of('N'))}, {g.expr(REAL)}, {g.expr(INDEX)})"
+    form = g.pick("Pair({0}, {1}, {2})", "Pair(by: {1}, count: {2}, v: {0})")
+    return form.format(g.expr(REAL.of("N")), g.expr(REAL), g.expr(INDEX))
 
 
 @production([*FLOATS, COUNT], (0,), 1)

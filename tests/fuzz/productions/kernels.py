@@ -155,6 +155,8 @@ def _assignment(g, depth, name, type):
         return f"{place} = {value}"
     if g.chance(0.1):
         return f"{place} = {g.pick('max', 'min')}({place}, {value})"
+    if g.chance(0.04):
+        return f"{place} ./= {f'2.0 .+ sin({value})' if type.element == 'f64' else 3}"
     if g.chance(0.4):
         value = f"{value} .* {g.leaf(part)}"
     if type.element == "f64" and name in dict(g.scope) and g.chance(0.6):

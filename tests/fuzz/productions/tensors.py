@@ -9,7 +9,7 @@ def _wider(g, type):
     return axis, type.with_axis(axis, g.dim())
 
 
-def _indices(g, count, below):
+def indices(g, count, below):
     with g.bound(INDEX, below=[count]) as (i,):
         computed = f"tabulate({count}, |{i}| {g.index(below)})"
     return g.pick(computed, f"bit_and({g.input(INDEX.holding('i32').of(count))}, 255) .% ({below})")
@@ -48,14 +48,14 @@ def slicing(g, type):
 @production(DATA, (1, 2))
 def gather(g, type):
     dim = g.dim()
-    return f"{g.expr(type.resized(0, dim))}[{_indices(g, type.shape[0], dim)}]"
+    return f"{g.expr(type.resized(0, dim))}[{indices(g, type.shape[0], dim)}]"
 
 
 @production(NUMBERS, (1, 2))
 def scatter(g, type):
     dim = g.dim()
-    indices = _indices(g, dim, type.shape[0])
-    return f"scatter_add({g.expr(type)}, {indices}, {g.expr(type.resized(0, dim))})"
+    places = indices(g, dim, type.shape[0])
+    return f"scatter_add({g.expr(type)}, {places}, {g.expr(type.resized(0, dim))})"
 
 
 @production(NUMBERS, weight=4)
