@@ -36,7 +36,7 @@ class Token:
     A token that the parser made up has no text and an empty span.
     """
 
-    __slots__ = ("end", "kind", "partner", "span", "start", "starts_line", "text", "type", "value")
+    __slots__ = ("end", "kind", "partner", "span", "start", "starts_line", "text", "value")
 
     def __init__(
         self, kind: str, text: str, start: int, end: int, starts_line: bool = False
@@ -49,7 +49,6 @@ class Token:
         self.starts_line = starts_line
         self.value: object = None  # a literal's node
         self.partner: int | None = None  # the index of a bracket's other half
-        self.type = ""  # lark's name for the kind
 
     def __repr__(self) -> str:
         return f"Token({self.kind!r}, {self.text!r}, {self.start})"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from esque_syntax import ast, automaton, parse_declaration, parse_file
+from esque_syntax import ast, automaton, parse_declaration, parse_file, tables
 from esque_syntax.dump import dump
 from esque_syntax.folds import group_folds
 
@@ -186,12 +186,19 @@ def test_signature():
     assert decl.signature.of(text) == text[text.index("kernel") : -3]
 
 
-@pytest.mark.parametrize("cache", ["damaged", "missing/folder", None])
+@pytest.mark.parametrize("cache", ["damaged", "missing/folder", ""])
 def test_parsing_needs_no_usable_table_cache(cache, tmp_path, monkeypatch):
     (tmp_path / "damaged").write_bytes(b"\x80 cut short")
-    monkeypatch.setattr(automaton, "_cache_file", lambda: bool(cache) and str(tmp_path / cache))
-    monkeypatch.setattr(automaton, "_load", automaton._load.__wrapped__)
+    monkeypatch.setattr(tables, "_cache_file", lambda: cache and str(tmp_path / cache))
+    monkeypatch.setattr(automaton, "_load", tables.load)
     assert show(body("1 + 2")) == "{(1 + 2)}"
+
+
+def test_the_tables_are_built_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_cache_file", lambda: str(tmp_path / "tables"))
+    built = tables.load()
+    monkeypatch.setattr(tables, "_build", pytest.fail)
+    assert tables.load() == built
 
 
 def test_dump():
