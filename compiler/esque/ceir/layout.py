@@ -71,7 +71,7 @@ class EnumDef:
     variants: list[Variant] = field(default_factory=list, repr=False)
 
     def add(self, name: str, fields: Iterable[Layout], sizes: Iterable[Var] = ()) -> Variant:
-        self.variants.append(Variant(self, name, tuple(fields), tuple(sizes)))
+        self.variants.append(Variant(self, len(self.variants), name, tuple(fields), tuple(sizes)))
         return self.variants[-1]
 
     def holds_floats(self) -> bool:
@@ -93,13 +93,10 @@ class Variant:
     """Its contents are the `i64` sizes that it binds itself, then the leaves of its fields."""
 
     enum: EnumDef
+    tag: int  # its position
     name: str
     fields: tuple[Layout, ...]
     sizes: tuple[Var, ...] = ()
-
-    @property
-    def tag(self) -> int:
-        return self.enum.variants.index(self)
 
     def leaf_types(self, of: Enum, own_sizes: Iterable[Atom]) -> list[Type]:
         by = dict(zip(self.enum.sizes + self.sizes, [*sizes(of.sizes), *own_sizes]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from esque.check import names, tree
 from esque.check.context import Context, Operand
-from esque.check.declarations import definition
+from esque.check.declarations import definition, positions
 from esque.check.facts import Member
 from esque.check.generics import Instance
 from esque.check.invocation import Invocation, abandon, miscounted
@@ -39,12 +39,13 @@ def _in_order(
     cx: Context, call: Invocation, struct: Struct, labels: list[ast.Name | None]
 ) -> list[Operand] | None:
     placed: dict[str, Operand] = {}
+    unlabelled = min(len(struct.names), next(k for k, label in enumerate(labels) if label))
     for position, (label, arg) in enumerate(zip(labels, call.args)):
-        if label is None and (position >= len(struct.names) or any(labels[:position])):
+        if label is None and position >= unlabelled:
             cx.report("E0305", "this needs its field's name, like those before it", arg.span)
             return None
         name = label.text if label else struct.names[position]
-        if label and name not in struct.names:
+        if label and name not in positions(cx.db, struct.ref):
             message, help = f"`{call.name}` has no field `{name}`", f"it has {listed(struct.names)}"
             cx.misspelt("E0208", message, label, struct.names, help)
             return None
@@ -76,7 +77,7 @@ def make_variant(
             return abandon(cx, call)
     enum = definition(cx.db, owner)
     assert isinstance(enum, Enum)
-    position = [variant.name for variant in enum.variants].index(member.name)
+    position = positions(cx.db, owner)[member.name]
     variant = enum.variants[position]
     if len(call.args) != len(variant.fields):
         fields = f"({', '.join(map(show, variant.fields))})" if variant.fields else ""

@@ -21,6 +21,17 @@ def definition(db: Sources, ref: Ref) -> Struct | Enum:
     return _elaborate(Context(db, ref), node)
 
 
+@query
+def positions(db: Sources, ref: Ref) -> dict[str, int]:
+    """Of a struct's fields or an enum's variants, by name. Of two alike, the first counts."""
+    found = definition(db, ref)
+    numbered: dict[str, int] = {}
+    names = found.names if isinstance(found, Struct) else (v.name for v in found.variants)
+    for position, name in enumerate(names):
+        numbered.setdefault(name, position)
+    return numbered
+
+
 def field_types(found: Struct | Enum) -> list[Type]:
     if isinstance(found, Struct):
         return list(found.fields)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from esque.check import tree
 from esque.check.context import Context
-from esque.check.declarations import definition
+from esque.check.declarations import definition, positions
 from esque.check.facts import Member
 from esque.check.habits import attribute_habit
 from esque.check.operators import bounds, extent
@@ -151,9 +151,9 @@ def field(cx: Context, node: ast.Field, value: tree.Expr) -> tree.Expr:
     if type is ERROR or not name.text:
         return tree.Invalid(node.span, ERROR)
     found = definition(cx.db, element.ref) if isinstance(element, Named) else None
-    if isinstance(found, Struct) and isinstance(element, Named) and name.text in found.names:
+    position = positions(cx.db, found.ref).get(name.text) if found else None
+    if isinstance(found, Struct) and isinstance(element, Named) and position is not None:
         cx.facts.references[name.span] = Member("field", found.ref, name.text)
-        position = found.names.index(name.text)
         arguments = dict(zip(found.generics, element.args))
         held = cx.limit(tensor(substitute(found.fields[position], arguments), dims_of(type)))
         return tree.Field(node.span, held, value, position)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from esque.check import constants, tree
 from esque.check.annotations import generics_of, refuse_repeat
 from esque.check.context import Context
-from esque.check.declarations import definition
+from esque.check.declarations import definition, positions
 from esque.check.facts import BindingKind, Item, Member
 from esque.check.lookup import describe, lookup, peek
 from esque.check.mismatch import expect
@@ -102,10 +102,10 @@ class _Patterns:
         cx = self.cx
         if self.kind == "pattern":  # only in a `match` can a bare name be a test
             enum, meant = self._definition(type), peek(cx, node)
-            variants = [v.name for v in enum.variants] if isinstance(enum, Enum) else []
-            is_misspelt = node.text[:1].isupper() and nearest(node.text, variants) is not None
+            variants = positions(cx.db, enum.ref) if isinstance(enum, Enum) else {}
             is_variant = isinstance(meant, Member) and (bool(variants) or node.text[0].isupper())
-            if node.text in variants or is_misspelt or is_variant:
+            is_variant |= node.text in variants
+            if is_variant or (node.text[:1].isupper() and nearest(node.text, variants)):
                 return self._variant(ast.VariantPattern(node.span, [node], [], None), type)
             is_const = describe(meant) == "a constant" if meant else False
             if is_const and isinstance(meant, Item) and node.text not in cx.scope:
@@ -149,7 +149,7 @@ class _Patterns:
         if isinstance(found, Struct):
             fields = found.fields_of(type)
         else:
-            position = [variant.name for variant in found.variants].index(name)
+            position = positions(cx.db, found.ref)[name]
             sizes = self._sizes(node, found.variants[position].sizes)
             fields = found.fields_of(type, position, tuple(map(Dim.of, sizes)))
         written = node.fields or []
@@ -169,7 +169,7 @@ class _Patterns:
         cx, (name, *rest) = self.cx, node.path
         enum = self._definition(type)
         if not rest and isinstance(enum, Enum):
-            variants = [variant.name for variant in enum.variants]
+            variants = positions(cx.db, enum.ref)
             if name.text in variants:
                 cx.facts.references[name.span] = Member("variant", enum.ref, name.text)
                 return enum.ref

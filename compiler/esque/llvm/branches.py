@@ -73,7 +73,7 @@ def _unpack(e: Emitter, op: Unpack, instr: Instr) -> None:
     if len(variants) > 1:
         tag = _tag(e, enum)
         with code.when(code.compare("ne", tag, op.variant.tag)):
-            names = e.module.table([e.module.string(variant.name) for variant in variants])
+            names = e.module.variant_names(op.variant.enum)
             found = code.load("ptr", code.offset(names, tag, "ptr"))
             expected = e.module.string(op.variant.name)
             e.failures.fail(errors.WRONG_VARIANT, (expected, STRING), (found, STRING))

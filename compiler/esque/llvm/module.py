@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Literal
 
+from esque.ceir.layout import EnumDef
 from esque.ceir.nodes import Origin
 from esque.llvm import gemm, mathlib
 from esque.llvm.code import Value, commas, ptr, quoted
@@ -52,6 +53,7 @@ class Module:
         self.frame_bytes = 0  # of all functions together
         self._constants: dict[str, Value] = {}
         self._math: Counter[tuple[str, Scalar, int]] = Counter()
+        self._variant_names: dict[EnumDef, Value] = {}
         self._symbols = 0
 
     @property
@@ -92,6 +94,11 @@ class Module:
 
     def table(self, items: Sequence[Value]) -> Value:
         return self.constant(f"[{len(items)} x {items[0].type}] [{commas(items)}]")
+
+    def variant_names(self, enum: EnumDef) -> Value:
+        if enum not in self._variant_names:
+            self._variant_names[enum] = self.table([self.string(v.name) for v in enum.variants])
+        return self._variant_names[enum]
 
     def uncounted_block(self, size: int = 0, tag: int = 0, count: int = -1) -> Value:
         fields = f"i64 {count}, i64 {size}, i64 0, i32 0, i32 {tag}"

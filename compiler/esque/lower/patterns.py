@@ -7,17 +7,21 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 from esque.ceir.control import Assert, Match
-from esque.ceir.layout import Tuple, Variant
+from esque.ceir.layout import EnumDef, Tuple, Variant
+from esque.ceir.nodes import Function
 from esque.ceir.ops import Unpack
-from esque.ceir.values import Atom, Enum, Var, const
+from esque.ceir.values import Atom, Enum, Var, const, dims_in, sizes
 from esque.check import tree
+from esque.lower.arithmetic import declare_walker
 from esque.lower.frame import Frame, lowers
 from esque.lower.values import Value, items, single, unflatten
-from esque.scalars import BOOL, Scalar
+from esque.scalars import BOOL, I32, Scalar
 from esque_syntax.ast import walk
 
 # A catch-all arm of at most this many nodes is repeated for each variant that it covers.
 _SMALL_ARM = 8
+# A `Match` has a block for every variant, so it tests for one only among so few.
+_FEW_VARIANTS = 8
 
 
 def bind(f: Frame, pattern: tree.Pattern, value: Value, mutable: bool = False) -> None:
@@ -81,12 +85,40 @@ def _test_one(f: Frame, pattern: tree.Pattern, value: Value) -> Atom | None:
     if not isinstance(pattern, tree.VariantPattern):
         return None
     wanted = _variants(value)[pattern.variant]
+    if len(wanted.enum.variants) > _FEW_VARIANTS:
+        return _test_by_number(f, pattern, wanted, single(value))
 
     def arm(variant: Variant, contents: Sequence[Var]) -> list[Atom]:
         inner = _test(f, pattern.items, _fields(variant, contents)) if variant is wanted else None
         return [inner or const(variant is wanted, BOOL)]
 
     return f.match(single(value), arm)[0]
+
+
+def _test_by_number(f: Frame, pattern: tree.VariantPattern, wanted: Variant, value: Atom) -> Atom:
+    (number,) = f.call(_numbering(f, wanted.enum), [*sizes(dims_in(value.type)), value])
+    is_wanted = f.apply("eq", number, wanted.tag)
+    if all(map(_is_total, pattern.items)):
+        return is_wanted
+
+    def fields_fit() -> list[Atom]:
+        fields = _fields(wanted, f.emit(Unpack(wanted), [value]))
+        return [_test(f, pattern.items, fields) or const(True, BOOL)]
+
+    return f.branch(is_wanted, fields_fit, lambda: [const(False, BOOL)])[0]
+
+
+def _numbering(f: Frame, enum: EnumDef) -> Function:
+    """The function that says which variant a value is."""
+    key = "variant", enum
+    if key not in f.program.walkers:
+        function = declare_walker(f, key, f"variant_of_{enum.name}", enum, I32)
+
+        def arm(variant: Variant, _: Sequence[Var]) -> list[Atom]:
+            return [const(variant.tag, I32)]
+
+        function.body = f.block(function.params, lambda *params: f.match(params[-1], arm))
+    return f.program.walkers[key]
 
 
 @lowers(tree.Match)
@@ -111,6 +143,9 @@ def match(f: Frame, node: tree.Match) -> Value:
 
 def _by_variant(arms: Sequence[tree.MatchArm], type: Enum) -> list[list[tree.MatchArm]] | None:
     """The arms to try for each variant, unless that would repeat more than a little code."""
+    room = 2 * (len(arms) + _FEW_VARIANTS)
+    if len(type.definition.variants) > room:
+        return None
     groups: list[list[tree.MatchArm]] = [[] for _ in type.definition.variants]
     undecided = set(range(len(groups)))
     for arm in arms:
@@ -119,7 +154,8 @@ def _by_variant(arms: Sequence[tree.MatchArm], type: Enum) -> list[list[tree.Mat
             reached, total = undecided & {pattern.variant}, all(map(_is_total, pattern.items))
         else:
             reached, total = set(undecided), True
-        if len(reached) > 1 and any(islice(walk(arm), _SMALL_ARM, None)):
+        room -= len(reached)
+        if room < 0 or (len(reached) > 1 and any(islice(walk(arm), _SMALL_ARM, None))):
             return None
         for k in reached:
             groups[k].append(arm)
