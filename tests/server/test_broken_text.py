@@ -122,7 +122,9 @@ def explained(text, offset, work):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_every_prefix(name):
     text, session = SAMPLES[name], session_with("")
-    for end in range(0, len(text) + 1, 1 + len(text) // (len(MODEL) + 1)):
+    # The test programs are long, so they get as many prefixes as `MODEL` has.
+    step = 1 + len(text) // (len(MODEL) + 1) if name.startswith("tests") else 1
+    for end in range(0, len(text) + 1, step):
         put(session, text[:end])
         explained(text[:end], end, lambda end=end: answers(session, end))
 
