@@ -3,24 +3,12 @@
 from __future__ import annotations
 
 from esque.api import records
-from esque.api.program import Program
 from esque.check import types
-from esque.check.facts import Item
 from esque.check.types import Named, Ref, Tensor, Tuple, Type
-from esque.database import Database
 
 
 class Definitions(dict[Ref, types.Struct | types.Enum]):
     """Read all at once, so that converting a value never waits for the database."""
-
-    def __init__(self, program: Program) -> None:
-        def read(db: Database) -> None:
-            for module in db.modules(program.path):
-                for item in db.names(module).values():
-                    if isinstance(item, Item) and item.kind in ("struct", "enum"):
-                        self[item.ref] = db.definition(item.ref)
-
-        program.ask(read)
 
     def struct_class(self, ref: Ref) -> type[records.Struct]:
         struct = self[ref]

@@ -30,7 +30,7 @@ class Function:
 
     def __init__(self, session: Session, ref: Ref, derivation: Derivation | None = None) -> None:
         self._session, self._ref, self._derivation = session, ref, derivation
-        declared, doc = session.program.ask(lambda db: (db.signature(ref), db.declaration(ref).doc))
+        declared, doc = session.interface.functions[ref]
         self._signature = _as_called(declared, derivation)
         self._type_params = [g for g in declared.generics if isinstance(g, TypeParam)]
         self._instances: dict[tuple[Type, ...], Instance] = {}

@@ -6,12 +6,12 @@ import os
 from functools import lru_cache
 from typing import Any
 
-from esque.api.definitions import Definitions
 from esque.api.function import Function
+from esque.api.interface import interface_of
 from esque.api.problems import Problem
 from esque.api.program import Program, checkpoint_budget
 from esque.api.records import python_name
-from esque.check import constants, facts
+from esque.check import facts
 from esque.check.types import Derivation, Ref
 from esque_syntax.source import decode
 
@@ -50,10 +50,10 @@ class Session:
     """What a module, the modules that it imports and all their functions share."""
 
     def __init__(self, program: Program, debug_nans: bool) -> None:
-        self.warnings = program.check()
+        self.interface = interface_of(program)
         self.program = program
         self.debug_nans = debug_nans
-        self.definitions = Definitions(program)
+        self.definitions = self.interface.definitions
         self._functions: dict[tuple[Ref, Derivation | None], Function] = {}
 
     def function(self, ref: Ref, derivation: Derivation | None = None) -> Function:
@@ -82,9 +82,9 @@ class Module:
 
     def __init__(self, session: Session, path: str) -> None:
         self.__file__ = path
-        self.__warnings__: list[Problem] = session.warnings
+        self.__warnings__: list[Problem] = session.interface.warnings
         self.__session = session
-        self.__names = session.program.ask(lambda db: db.names(path))
+        self.__names = session.interface.names[path]
 
     def __getattr__(self, name: str) -> Any:
         found = self.__names.get(name)
@@ -105,8 +105,8 @@ class Module:
             case facts.Item("function", ref):
                 return session.function(ref)
         assert isinstance(found, facts.Item)
-        number = session.program.ask(constants.number, found.ref)
-        return number.value if number else session.function(found.ref)()
+        number = session.interface.numbers.get(found.ref)
+        return session.function(found.ref)() if number is None else number
 
     def __dir__(self) -> list[str]:
         return [python_name(name) for name in self.__names]

@@ -67,6 +67,7 @@ class Program:
         self._lock = threading.RLock()
         self.path = self._db.normal(path)
         self.budget = budget
+        self._texts: dict[str, str] | None = None
         for name, text in (texts or {}).items():
             self._db.set_text(name, text)
 
@@ -87,13 +88,29 @@ class Program:
             raise CompileError(problems)
         return problems
 
+    def text(self) -> str | None:
+        return self._db.read(self.path)
+
     def texts(self) -> dict[str, str]:
+        """Of the file and all that it imports."""
+
         def read(db: Database) -> dict[str, str]:
             return {
                 path: found.text for path in db.modules(self.path) if (found := db.source(path))
             }
 
-        return self.ask(read)
+        self._texts = self._texts or self.ask(read)
+        return self._texts
+
+    def adopt(self, texts: dict[str, str]) -> bool:
+        """If an earlier answer of `texts` is still right, keeps to it, whatever the disk holds later."""
+        with self._lock:
+            if any(self._db.read(path) != text for path, text in texts.items()):
+                return False
+            for path, text in texts.items():
+                self._db.set_text(path, text)
+            self._texts = texts
+            return True
 
     def functions(self) -> dict[str, Signature]:
         """Those that the file itself declares, in order."""

@@ -50,7 +50,7 @@ class Sources(Engine):
         path = self.normal(path)
         if (file := self._files.get(path)) is None:
             return
-        text, old_heads = self._read(path), file.heads
+        text, old_heads = self.read(path), file.heads
         if text == (file.source and file.source.text):
             return
         with self.changing():
@@ -64,10 +64,11 @@ class Sources(Engine):
 
     def _file(self, path: str) -> File:
         if path not in self._files:
-            self._files[path] = File(path, self._read(path), is_prelude(path))
+            self._files[path] = File(path, self.read(path), is_prelude(path))
         return self._files[path]
 
-    def _read(self, path: str) -> str | None:
+    def read(self, path: str) -> str | None:
+        """A file's text as it is now. This is not a query, and parses nothing."""
         if path in self._overlays:
             return self._overlays[path]
         try:

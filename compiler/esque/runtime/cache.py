@@ -1,4 +1,4 @@
-"""Object code kept on disk, under a hash of all that went into it.
+"""Object code and interfaces kept on disk, each under a hash of all that went into it.
 
 The cache only ever saves time: whatever goes wrong with it, the code is compiled afresh.
 """
@@ -11,7 +11,10 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
+
+import esque_syntax
 
 MOST_BYTES = 256 << 20
 _SUFFIX = ".code"
@@ -27,21 +30,55 @@ def directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(usual), "esque")
 
 
+@cache
+def compiler() -> str:
+    """Tells this compiler from any other, by its files' names, sizes and times."""
+    found, folders = (
+        [sys.version],
+        [os.path.dirname(os.path.dirname(__file__)), *esque_syntax.__path__],
+    )
+    for folder in folders:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_file():  # as an editor's lock, a dangling link, is not
+                    with suppress(FileNotFoundError):
+                        status = entry.stat()
+                        found.append(f"{entry.path} {status.st_size} {status.st_mtime_ns}")
+                elif entry.name != "__pycache__" and entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+    return _name("\n".join(sorted(found)))
+
+
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
-    name = hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
-    path = directory() / name[0] / (name + _SUFFIX)
-    with suppress(OSError):
-        stored = path.read_bytes()
-        data = stored[_DIGEST_BYTES:]
-        if stored[:_DIGEST_BYTES] == _digest(name, data):
+    return read(key) or write(key, make())
+
+
+def read(key: str) -> bytes | None:
+    name = _name(key)
+    with suppress(OSError), open(_path(name), "rb") as file:
+        digest, data = file.read(_DIGEST_BYTES), file.read()
+        if digest == _digest(name, data):
             with suppress(OSError):
-                path.touch()
+                os.utime(file.fileno())
             return data
-    data = make()
+    return None
+
+
+def write(key: str, data: bytes) -> bytes:
+    """Returns the data."""
+    name = _name(key)
     with suppress(OSError):
-        _write(path, _digest(name, data) + data)
+        _write(path := _path(name), _digest(name, data) + data)
         _trim(path.parent)
     return data
+
+
+def _name(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
+
+
+def _path(name: str) -> Path:
+    return directory() / name[0] / (name + _SUFFIX)
 
 
 def _digest(name: str, data: bytes) -> bytes:

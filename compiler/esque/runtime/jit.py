@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import pickle
-import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p, py_object
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-import esque_syntax
 from esque import errors
 from esque.ceir.data import Value, dtype_of
 from esque.ceir.nodes import Function
@@ -26,7 +22,7 @@ from esque.llvm.python_arguments import Record
 from esque.llvm.python_interface import direct_signatures, python_module, records_of
 from esque.llvm.storage import holds_enums
 from esque.runtime import loader, machine
-from esque.runtime.cache import cached
+from esque.runtime.cache import cached, compiler
 from esque.runtime.marshal import Reader, Sizes, Writer, lengths
 from esque.scalars import STRING
 from esque.stack import with_big_stack
@@ -57,6 +53,7 @@ class _MethodDef(ctypes.Structure):
 
 def load(entry: Function) -> Native:
     """Machine code for an entry in loop form."""
+    loader.start_core()
     return Native(entry, _compile(entry))
 
 
@@ -68,31 +65,18 @@ def load_cached(key: str, make_entry: Callable[[], Function]) -> Native:
     """
 
     def make() -> bytes:
+        loader.start_core()
         entry = make_entry()
         header = replace(entry, vjp_rule=None, jvp_rule=None)
         return with_big_stack(pickle.dumps, (header, _compile(entry)))
 
-    stored = cached(f"{_compiler()} {loader.toolchain()} {key}", make)
+    stored = cached(f"{compiler()} {loader.toolchain()} {key}", make)
     return Native(*pickle.loads(stored))
 
 
 def _compile(entry: Function) -> loader.Unit:
     text, module = with_big_stack(python_module, entry, machine.host())
     return loader.compile_unit(text, ["call", *direct_signatures(entry)], module)
-
-
-@cache
-def _compiler() -> str:
-    """Tells this compiler from any other, by its files' names, sizes and times."""
-    found = [sys.version]
-    for package in (os.path.dirname(errors.__file__), *esque_syntax.__path__):
-        for folder, folders, names in os.walk(package):
-            folders[:] = sorted(set(folders) - {"__pycache__"})
-            for path in (os.path.join(folder, name) for name in sorted(names)):
-                with suppress(FileNotFoundError):  # such as an editor's lock, a dangling link
-                    status = os.stat(path)
-                    found.append(f"{path} {status.st_size} {status.st_mtime_ns}")
-    return "\n".join(found)
 
 
 class Native:

@@ -21,7 +21,7 @@ from esque.llvm import gemm, runtime
 from esque.llvm.module import Effort, Module
 from esque.llvm.python_interface import NUMERIC
 from esque.runtime import machine
-from esque.runtime.cache import cached
+from esque.runtime.cache import cached, read, write
 from esque.scalars import Scalar
 
 # Places in the table of NumPy's C API, which never change.
@@ -40,41 +40,80 @@ class Unit:
     uses_heap: bool
 
 
+class _Support:
+    """A module of the run-time library. Unless it is cached, it compiles on another core."""
+
+    def __init__(self, text: str, effort: Effort, exports: Iterable[str]) -> None:
+        self._key, self._exports = _key(text, effort), exports
+        self._code = read(self._key) or machine.Job(text, machine.host(), effort)
+
+    def link(self, *needs: Any) -> Any:
+        if isinstance(self._code, machine.Job):
+            self._code = write(self._key, self._code.result())
+        return _link(self._code, self._exports, needs)
+
+
+def start_core() -> None:
+    """For a caller that has other work to do before it loads anything."""
+    with machine.LOCK:
+        _core()
+
+
 def compile_unit(text: str, exports: Iterable[str], module: Module) -> Unit:
     uses_heap = runtime.uses_heap("".join(module.definitions))
-    return Unit(_compile(text, module.effort), tuple(exports), tuple(module.products), uses_heap)
+    with machine.LOCK:
+        for scalar in module.products:
+            _product(scalar)
+        if uses_heap:
+            _heap()
+    effort = module.effort
+    code = cached(_key(text, effort), lambda: machine.compile_object(text, machine.host(), effort))
+    return Unit(code, tuple(exports), tuple(module.products), uses_heap)
 
 
 def load(unit: Unit) -> Any:
     """The result maps the exports to their addresses, and unloads them when it is dropped."""
     with machine.LOCK:
-        needs = [core(), *map(_product, unit.products), *([heap()] if unit.uses_heap else [])]
+        needs = [core(), *([heap()] if unit.uses_heap else []), *map(product, unit.products)]
         return _link(unit.code, unit.exports, needs)
 
 
 @cache
 def core() -> Any:
-    text = runtime.core_module(machine.host())
-    return _link(_compile(text, "none"), runtime.exports(text), [])
+    return _core().link()
 
 
 @cache
 def heap() -> Any:
-    text = runtime.heap_module(machine.host())
-    return _link(_compile(text, "by hand"), runtime.exports(text), [core()])
+    return _heap().link(core())
 
 
 @cache
-def _product(scalar: Scalar) -> Any:
+def product(scalar: Scalar) -> Any:
+    return _product(scalar).link()
+
+
+@cache
+def _core() -> _Support:
+    text = runtime.core_module(machine.host())
+    return _Support(text, "none", runtime.exports(text))
+
+
+@cache
+def _heap() -> _Support:
+    text = runtime.heap_module(machine.host())
+    return _Support(text, "by hand", runtime.exports(text))
+
+
+@cache
+def _product(scalar: Scalar) -> _Support:
     target = machine.host()
     text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
-    return _link(_compile(text, "by hand"), [gemm.symbol(scalar)[1:]], [])
+    return _Support(text, "by hand", [gemm.symbol(scalar)[1:]])
 
 
-def _compile(text: str, effort: Effort) -> bytes:
-    target = machine.host()
-    key = f"{toolchain()} {effort} {Path(machine.__file__).read_text('utf-8')} {text}"
-    return cached(key, lambda: machine.compile_object(text, target, effort))
+def _key(text: str, effort: Effort) -> str:
+    return f"{toolchain()} {effort} {Path(machine.__file__).read_text('utf-8')} {text}"
 
 
 def toolchain() -> str:

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 from esque.llvm.module import Effort
 from esque.llvm.target import Target
 
 # LLVM's objects are not safe to share, and a compilation is many calls.
 LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+_jobs: list[threading.Thread] = []
+
+
+def _before_fork() -> None:
+    LOCK.acquire()
+    while _jobs:
+        _jobs.pop().join()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
 # Most code comes out of `esque.llvm` in its final shape. LLVM's whole pipeline doubles its compile
 # time and makes it no faster.
@@ -72,4 +83,45 @@ def optimize(module: Any, target: Target, effort: Effort) -> Any:
 def compile_object(text: str, target: Target, effort: Effort) -> bytes:
     with LOCK:
         module = optimize(parse(text, target), target, effort)
-        return bytes(machine_for(target, 0 if effort == "none" else 2).emit_object(module))
+        return bytes(machine_for(target, _level(effort)).emit_object(module))
+
+
+def _level(effort: Effort) -> int:
+    return 0 if effort == "none" else 2
+
+
+class Job:
+    """Like `compile_object`, but generates the code in another thread.
+
+    The earlier steps are many short calls, after each of which that thread would wait for the GIL.
+    """
+
+    def __init__(self, text: str, target: Target, effort: Effort) -> None:
+        with LOCK:
+            self._module = optimize(parse(text, target), target, effort)
+            self._machine = machine_for.__wrapped__(target, _level(effort))
+            self._buffer, self._error = None, ffi.OutputString()
+            self._thread = threading.Thread(target=self._generate, name="esque", daemon=False)
+            try:
+                self._thread.start()
+                _jobs.append(self._thread)
+            except RuntimeError:  # the process may have no more threads
+                self._generate()
+
+    def _generate(self) -> None:
+        # llvmlite lets one thread into LLVM at a time. With a context and a machine of its own,
+        # this call needs no such care.
+        unlocked = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
+        self._buffer = unlocked(self._machine, self._module, True, self._error)
+
+    def result(self) -> bytes:
+        """Ask once."""
+        if self._thread.is_alive():
+            self._thread.join()
+        if not self._buffer:
+            raise RuntimeError(str(self._error))
+        start = ffi.lib.LLVMPY_GetBufferStart(self._buffer)
+        code = ctypes.string_at(start, ffi.lib.LLVMPY_GetBufferSize(self._buffer))
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
+        self._buffer = None
+        return code

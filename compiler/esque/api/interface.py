@@ -1,0 +1,64 @@
+"""What Python needs to know of a checked program. With it cached, loading parses nothing."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from typing import NamedTuple
+
+from esque.api.definitions import Definitions
+from esque.api.problems import Problem
+from esque.api.program import Program
+from esque.check import constants
+from esque.check.facts import Global, Item
+from esque.check.types import Ref, Signature
+from esque.database import Database
+from esque.runtime import cache
+from esque.stack import with_big_stack
+
+
+class Interface(NamedTuple):
+    texts: dict[str, str]  # of the file and all that it imports
+    warnings: list[Problem]
+    names: dict[str, dict[str, Global]]  # by file
+    definitions: Definitions
+    numbers: dict[Ref, float]  # the named sizes, and the constants that are plain arithmetic
+    functions: dict[Ref, tuple[Signature, str]]  # and the other constants; each with its comment
+
+
+def interface_of(program: Program) -> Interface:
+    """Raises CompileError."""
+    key = ascii(("interface", cache.compiler(), _folder(), program.path, program.text()))
+    if stored := cache.read(key):
+        known: Interface = pickle.loads(stored)
+        if program.adopt(known.texts):
+            return known
+    interface = program.ask(_gather, program)
+    cache.write(key, with_big_stack(pickle.dumps, interface))
+    return interface
+
+
+def _folder() -> str:
+    """Warnings name files relative to it, and source text imports from it."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""
+
+
+def _gather(db: Database, program: Program) -> Interface:
+    warnings, texts = program.check(), program.texts()
+    found = Interface(
+        texts, warnings, {path: db.names(path) for path in texts}, Definitions(), {}, {}
+    )
+    items = (
+        item for own in found.names.values() for item in own.values() if isinstance(item, Item)
+    )
+    for kind, ref in items:
+        if kind in ("struct", "enum"):
+            found.definitions[ref] = db.definition(ref)
+        elif kind != "function" and (number := constants.number(db, ref)):
+            found.numbers[ref] = number.value
+        else:
+            found.functions[ref] = db.signature(ref), db.declaration(ref).doc
+    return found
