@@ -2,7 +2,7 @@
 
 `split` cuts a file into declarations, and `parse_declaration` turns one into a tree:
 
-    lexer -> context, habits -> parser -> automaton (tables, grammar.lark) -> build, operators -> ast
+    lexer -> context, habits -> parser -> automaton (tables) -> build, operators -> ast
                                    `-> recovery (mistakes, messages)
 """
 

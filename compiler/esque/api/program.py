@@ -103,7 +103,7 @@ class Program:
         return self._texts
 
     def adopt(self, texts: dict[str, str]) -> bool:
-        """If an earlier answer of `texts` is still right, keeps to it, whatever the disk holds later."""
+        """Whether an earlier answer of `texts` is still right. If so, it holds from now on."""
         with self._lock:
             if any(self._db.read(path) != text for path, text in texts.items()):
                 return False
