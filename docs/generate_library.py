@@ -59,6 +59,9 @@ and `f64`, for every argument. Zeros, infinities and NaN give what they give in 
 |{rule}
 | {bounds} |
 
+`pow` with a constant exponent from -3 to 4, in steps of a half, is done by multiplying. That is
+much faster, and stays within 5.
+
 `sqrt` is correctly rounded. `tan`, `atan2`, `lgamma` and `%` come from the system's C library.
 """
 

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import esque
 from esque import pipeline
+from esque.database import Database
 from support.command import EXAMPLE, ROOT, spawn, succeeds
 
 SOURCE = f"""{EXAMPLE}
@@ -133,6 +134,28 @@ def test_the_cache_skips_compiling_until_an_import_changes(tmp_path, monkeypatch
         return esque.load(tmp_path / "top.esq").f(1)[0], len(runs)
 
     assert [result(2), result(2), result(3)] == [(2, 1), (2, 1), (3, 2)]
+
+
+def test_a_cached_module_loads_without_checking(tmp_path, monkeypatch):
+    monkeypatch.setenv("ESQUE_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "scale.esq").write_text("const K = 2")
+    top = tmp_path / "top.esq"
+    top.write_text(
+        "import scale\nstruct P { a: f32 }\nfn f(p: P) -> f32 = match scale.K { 2 => 2 * p.a }"
+    )
+    first = esque.load(top)
+    assert first.f(first.P(4)) == 8
+    with monkeypatch.context() as patched:
+        patched.delattr(Database, "program_diagnostics")
+        again = esque.load(top)
+        assert (again.f(again.P(4)), again.scale.K) == (8, 2)
+        assert again.__warnings__ == first.__warnings__ != []
+
+    # A loaded module keeps its sources, and a new load sees what has become of them.
+    (tmp_path / "scale.esq").unlink()
+    assert again.f.grad("p")(again.P(4)).a == 2
+    with pytest.raises(esque.CompileError, match="scale"):
+        esque.load(top)
 
 
 def test_keywords_and_introspection(m):

@@ -192,7 +192,7 @@ def test_the_outer_loop_takes_the_lanes_when_the_inner_is_sequential():
 
 @pytest.mark.parametrize("name", ["column sums", "transposed by vector"])
 def test_the_inner_loop_runs_along_rows(name):
-    (inner,) = optimized(SOURCES[name]).vector_loops
+    *_, inner = optimized(SOURCES[name]).vector_loops
     loads = [i for i in instrs_in([inner]) if isinstance(i.op, Load)]
     assert loads and all(load.args[-1] is inner.blocks[0].params[0] for load in loads)
 
@@ -277,7 +277,7 @@ def test_only_the_nearest_centre_is_added_to():
 
 
 def test_pairs_of_points_are_read_along_memory():
-    (inner,) = [loop for loop in optimized(PAIRS).vector_loops if len(loop.args) > 2]
+    *_, inner = [loop for loop in optimized(PAIRS).vector_loops if len(loop.args) > 2]
     index = inner.blocks[0].params[0]
     accesses = [i for i in instrs_in([inner]) if isinstance(i.op, Load | Store)]
     assert not any(index in access.args[:-1] for access in accesses)

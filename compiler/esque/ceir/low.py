@@ -83,6 +83,7 @@ class Sweep(Loop):
 
     roles: tuple[Role, ...] = ()
     # Consecutive steps should run in the lanes of vectors; see `esque.optimize.common.lanes`.
+    # A vector loop inside another one keeps its own vectors, and runs once for each outer lane.
     vector: bool = False
     # The steps may be shared among threads, if at run time there is enough work in them.
     threads: bool = False

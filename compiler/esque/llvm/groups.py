@@ -13,7 +13,7 @@ from functools import reduce
 from esque.ceir.control import If
 from esque.ceir.low import Load, Store, Sweep
 from esque.ceir.nodes import Block, Instr, MalformedIR
-from esque.ceir.ops import COMPARISONS, Convert, Elementwise
+from esque.ceir.ops import Convert, Elementwise
 from esque.ceir.values import Atom, Extent, Size, Var, dim_of, scalar_of, shape_of, substitute_dim
 from esque.dims import Dim
 from esque.llvm import scalars
@@ -26,6 +26,7 @@ from esque.llvm.lanes import Cells, LaneSizes, alike, counting, fold, identity
 from esque.llvm.sizes import Sizes
 from esque.llvm.states import State
 from esque.llvm.storage import element_bytes, memory_type
+from esque.primitives import COMPARISONS
 from esque.scalars import I32, I64, Scalar
 
 # An arm of more instructions than this is skipped when no lane takes it.

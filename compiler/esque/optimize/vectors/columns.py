@@ -33,8 +33,7 @@ class Columns(Rewriter):
         super().__init__(function, effects)
         # The accesses to swap the indices of, with the transpose unless they are to a state.
         self.swapped: dict[Instr, Atom | None] = {}
-        self.model = Scheduler()
-        self.model.estimate(function.body)
+        self.model = Scheduler(function.body)
 
     @staticmethod
     def concerns(instr: Instr) -> bool:

@@ -25,8 +25,7 @@ from esque.primitives import DEAR
 class Distribute(Rewriter):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
-        self.model = Scheduler()
-        self.model.estimate(function.body)
+        self.model = Scheduler(function.body)
         self.in_vector = False
 
     @staticmethod
@@ -53,9 +52,8 @@ class Distribute(Rewriter):
         fission = Fission(loop, wanted, summaries)
         if not all(is_number(var.type) for var in wanted) or not fission.is_possible():
             return False
-        trial, (first, _) = Scheduler(), fission.split()
-        trial.estimate(Block((), (first,), ()))
-        return first in trial.vectors
+        first, _ = fission.split()
+        return first in Scheduler(Block((), (first,), ())).vectors
 
     def _parts(self, loop: Instr) -> Sequence[Instr]:
         """A loop without outputs goes in batches, as its count may be too large for a table."""

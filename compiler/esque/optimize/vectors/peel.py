@@ -16,7 +16,14 @@ from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
 from esque.optimize.common.facts import stride
 from esque.optimize.common.rewriter import ZERO, Rewriter
-from esque.optimize.common.traits import count_of, holds, index_of, inner_loops, is_signed
+from esque.optimize.common.traits import (
+    count_of,
+    holds,
+    index_of,
+    inner_loops,
+    is_number,
+    is_signed,
+)
 from esque.optimize.vectors.schedule import Scheduler
 from esque.primitives import COMPARISONS
 from esque.scalars import I64
@@ -28,8 +35,7 @@ _CHOICES = [Elementwise(name) for name in ("select", "min", "max")]
 class Peel(Rewriter):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
-        self.model = Scheduler()
-        self.model.estimate(function.body)
+        self.model = Scheduler(function.body)
         self.in_vector = False
 
     @staticmethod
@@ -39,8 +45,13 @@ class Peel(Rewriter):
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         # A loop that chooses its indices can seldom run in vectors until it is peeled.
-        chooses = self.concerns(instr) and _chooses_indices(instr)
-        may_gain = instr in self.model.vectors or (chooses and self.model.is_parallel(instr))
+        outputs = instr.blocks[0].results[len(args) - 2 :]
+        may_gain = instr in self.model.vectors or (
+            self.concerns(instr)
+            and _chooses_indices(instr)
+            and self.model.is_parallel(instr)
+            and all(is_number(output.type) for output in outputs)
+        )
         if self.in_vector or not may_gain:
             return super().rewrite_loop(instr, op, args)
         self.in_vector = True

@@ -34,18 +34,17 @@ class _Around(NamedTuple):
 
 def schedule(body: Block, recursive: bool) -> Block:
     """The loops of a recursive function are mostly short, and are left to one thread."""
-    scheduler = Scheduler()
-    scheduler.estimate(body)
-    return scheduler.block(body, _Around(loop=False, threads=recursive))
+    return Scheduler(body).block(body, _Around(loop=False, threads=recursive))
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, body: Block) -> None:
         self.summaries = Summaries()
         self.roles: dict[Instr, list[Role]] = {}
         self.costs: dict[Instr, float] = {}
         self.vectors: set[Instr] = set()  # the loops that are faster so, if no outer one is
         self.rows: set[Instr] = set()  # those that are so inside an outer one
+        self.estimate(body)
 
     def estimate(self, block: Block) -> float:
         total = 0.0

@@ -37,8 +37,7 @@ class _Plan:
 class Transposes(Rewriter):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
-        self.model = Scheduler()
-        self.model.estimate(function.body)
+        self.model = Scheduler(function.body)
         self.plans: dict[Instr, _Plan] = {}
         self.redirected: dict[Instr, Atom] = {}
 
