@@ -153,7 +153,7 @@ def test_a_cached_module_loads_without_checking(tmp_path, monkeypatch):
 
     # A loaded module keeps its sources, and a new load sees what has become of them.
     (tmp_path / "scale.esq").unlink()
-    assert again.f.grad("p")(again.P(4)).a == 2
+    assert esque.grad(again.f, "p")(again.P(4)).a == 2
     with pytest.raises(esque.CompileError, match="scale"):
         esque.load(top)
 
