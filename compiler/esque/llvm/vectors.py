@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from esque.ceir.low import Sweep
 from esque.ceir.nodes import Instr
+from esque.ceir.values import Const
 from esque.llvm.blocking import run_in_blocks
 from esque.llvm.code import Value, i64, known
 from esque.llvm.emitter import Emitter
@@ -13,6 +14,7 @@ from esque.llvm.lanes import leading_lanes, shuffle
 from esque.llvm.reductions import Reductions
 from esque.llvm.rows import GroupOfRows
 from esque.llvm.states import State
+from esque.llvm.usage import overwritable
 from esque.llvm.widening import varying_in, widths_for
 
 
@@ -25,6 +27,13 @@ class VectorLoop:
         self.varying = varying_in(self.body)
         self.widths = widths_for(self.body, self.varying, e.module.target)
         self.sums = Reductions(e, op, instr, states)
+        # If a step can be taken twice, the last vector overlaps the one before and needs no mask.
+        self.may_repeat = not (
+            states
+            or isinstance(instr.args[1], Const)
+            or any(overwritable(instr))
+            or e.module.target.has("avx512f")  # whose masks cost nothing
+        )
 
     def run(self, start: Value, stop: Value) -> list[State]:
         code, (register, main) = self.e.code, self.widths
@@ -46,6 +55,8 @@ class VectorLoop:
             totals = self.folded(totals, self.blocks(start, stop, register, masked=True))
         else:
             middle = code.binary("add", start, code.binary("and", count, -main))
+            if self.may_repeat:
+                middle = code.select(code.compare("sge", count, main), stop, start)
             partial = self.blocks(start, middle, main, masked=False)
             totals = self.folded(totals, self.rest(middle, stop, partial))
         return self.sums.as_states(totals)
@@ -53,11 +64,14 @@ class VectorLoop:
     def blocks(self, start: Value, stop: Value, width: int, masked: bool) -> list[Value]:
         """Runs groups of `width` steps, and gives partial results one register wide."""
         code, register = self.e.code, self.widths.register
+        last = code.binary("sub", stop, width) if self.may_repeat and not masked else None
 
         def steps(first: Value, end: Value, states: Sequence[State]) -> list[State]:
             def one(index: Value, partial: list[Value]) -> list[Value]:
                 left = code.extreme("smin", code.binary("sub", end, index), i64(width))
                 mask = leading_lanes(code, left, width) if masked else None
+                if last is not None:
+                    index = code.extreme("smin", index, last)
                 return self.group(index, width, mask, partial)
 
             wide = code.loop(first, end, self.sums.fresh(width), one, by=width, is_entered=True)

@@ -111,13 +111,15 @@ def _blocked(plan: Plan) -> str:
         routine.loop(whole.k.at_least(1), DEPTH) as p,
     ):
         block = whole.columns(plan, j, plan.block_columns).terms(plan, p, DEPTH)
-        routine.run(PACK, block.b, block.b_row, block.b_column, block.k, block.n, block.scratch)
+        b, latest = (block.b, block.b_row, block.b_column), (block.n - plan.lanes).at_least(0)
+        routine.run(PACK, *b, block.k, block.n, latest, block.scratch)
         with routine.loop(block.m, band_rows) as i:
             band = block.rows(plan, i, band_rows)
             # Rows of A are read where they lie, unless they span more than a cache holds.
             scattered = band.a_column * band.k > A_BYTES * 2 // plan.element_bytes
             with routine.when(scattered):
-                routine.run(PACK, band.a, band.a_column, band.a_row, band.k, band.m, packed_a)
+                a = band.a, band.a_column, band.a_row
+                routine.run(PACK, *a, band.k, band.m, band.m, packed_a)
             band = band._replace(
                 a=band.a.where(scattered, packed_a),
                 a_row=band.a_row.where(scattered, 1),
@@ -134,5 +136,5 @@ def _run_tiles(plan: Plan, routine: Routine, band: _Product) -> None:
         needed = (one.n + (plan.lanes - 1)) / plan.lanes
         for vectors in range(1, plan.vectors + 1):
             with routine.when(needed.equals(vectors)):
-                result = one.c, one.c_row, one.accumulate
+                result = one.c, one.c_row, one.accumulate, band.n < plan.lanes
                 routine.run(tile(vectors), one.m, one.n, one.k, *operands, *result)

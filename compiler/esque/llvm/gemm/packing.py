@@ -1,7 +1,8 @@
 """Copies part of an operand into panels, in the order that tiles read it.
 
-`PACK(source, depth_stride, stride, depth, count, panels)` takes `depth` by `count` elements. Each
-panel gets `plan.width` of the `count`, as `DEPTH` rows. What pads the last panel is never used.
+`PACK(source, depth_stride, stride, depth, count, latest, panels)` takes `depth` by `count` elements.
+Each panel gets `plan.width` of the `count`, as `DEPTH` rows. A vector that would start after `latest`
+starts there, and overlaps the one before. What pads the last panel is never used.
 """
 
 from __future__ import annotations
@@ -13,8 +14,8 @@ PACK = "@pack"
 
 
 def define(plan: Plan) -> list[str]:
-    routine = Routine(PACK, ["ptr", "i64", "i64", "i64", "i64", "ptr"])
-    source, depth_stride, stride, depth, count, panels = routine.parameters
+    routine = Routine(PACK, ["ptr", *["i64"] * 5, "ptr"])
+    source, depth_stride, stride, depth, count, latest, panels = routine.parameters
 
     def place(row: Value, column: Value) -> Value:
         within = column & (plan.width - 1)
@@ -30,15 +31,17 @@ def define(plan: Plan) -> list[str]:
                     plan.store(plan.load(plan.at(here, lane)), plan.at(there, lane))
         with routine.loop(count - whole, plan.lanes) as offset:
             column = whole + offset
-            mask = plan.first_lanes(count - column)
-            with routine.loop(depth) as row:
-                edge = plan.load(plan.at(source, row * depth_stride + column), mask)
-                plan.store(edge, place(row, column))
+            first = column.at_most(latest)
+            for mask in plan.cases(count - first):
+                with routine.loop(depth) as row:
+                    edge = plan.load(plan.at(source, row * depth_stride + first), mask)
+                    plan.store(edge, place(row, column))
         routine.leave()
 
     with routine.when(depth_stride.equals(1)):
         with routine.loop(count, plan.lanes) as column:
-            starts = [(column + i).at_most(count - 1) * stride for i in range(plan.lanes)]
+            first = column.at_most(latest)
+            starts = [(first + i).at_most(count - 1) * stride for i in range(plan.lanes)]
             with routine.loop(depth, plan.lanes) as row:
                 mask, here = plan.first_lanes(depth - row), plan.at(source, row)
                 square = [plan.load(plan.at(here, start), mask) for start in starts]
@@ -51,7 +54,8 @@ def define(plan: Plan) -> list[str]:
         routine.loop(depth) as row,
         routine.loop((count + (plan.lanes - 1)) & -plan.lanes) as column,
     ):
-        offset = row * depth_stride + column.at_most(count - 1) * stride
+        taken = (column & -plan.lanes).at_most(latest) + (column & (plan.lanes - 1))
+        offset = row * depth_stride + taken.at_most(count - 1) * stride
         plan.store(plan.load_one(plan.at(source, offset)), place(row, column))
     return [routine.define(None, plan.attributes)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from esque.llvm.formula import Operand, Routine, Value, vector
@@ -111,6 +112,14 @@ class Plan:
         """The mask of the lanes below `count`."""
         limit = self.splat(count.at_most(self.lanes).cast("trunc", "i32"))
         return self._indices(count.routine, list(range(self.lanes))) < limit
+
+    def cases(self, count: Value) -> Iterator[Value | None]:
+        """Emits the caller's code twice: unmasked, and masked for a `count` below `lanes`."""
+        ragged = count < self.lanes
+        with count.routine.when(~ragged):
+            yield None
+        with count.routine.when(ragged):
+            yield self.first_lanes(count)
 
     def _indices(self, routine: Routine, indices: list[int]) -> Value:
         items = ", ".join(f"i32 {index}" for index in indices)

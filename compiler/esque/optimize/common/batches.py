@@ -25,15 +25,15 @@ from esque.scalars import I64
 BATCH = 128
 
 
-def in_batches(b: Rewriter, loop: Instr) -> Var:
+def in_batches(b: Rewriter, loop: Instr, most: int = BATCH) -> Var:
     """Emits the loop as two, the outer one last. Returns the variable for the length of a batch."""
     assert isinstance(loop.op, Loop)
     op, count, states = loop.op, count_of(loop), len(loop.args) - 2
     lengths: list[Var] = []
 
     def batch(number: Extent, *current: Atom) -> list[Atom]:
-        first = number * BATCH
-        lengths.append(b.apply("min", Const(BATCH, I64), size(count - first)))
+        first = number * most
+        lengths.append(b.apply("min", Const(most, I64), size(count - first)))
 
         def step(i: Extent, *inputs: Atom) -> list[Atom]:
             return b.splice(loop.blocks[0], [size(first + i), *inputs])
@@ -46,7 +46,7 @@ def in_batches(b: Rewriter, loop: Instr) -> Var:
         b.one(Allocate(), const(0, scalar_of(output.type)), *sizes(shape_of(output.type)))
         for output in loop.results[states:]
     ]
-    b.sweep((count + (BATCH - 1)) // BATCH, [*loop.args[2:], *outputs], batch, op)
+    b.sweep((count + (most - 1)) // most, [*loop.args[2:], *outputs], batch, op)
     return lengths[0]
 
 

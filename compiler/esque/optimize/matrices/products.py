@@ -58,6 +58,7 @@ from esque.simplify import prune
 Loops = tuple[Instr, ...]
 _NOTHING: Extent = Dim.constant(0)
 _LONGEST_FACTOR, _MOST_REWRITES = 12, 400
+_SHORT_BATCH = 48  # if a step meets many matrices, its tables would otherwise outgrow the cache
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Products(Rewriter):
             return None
         # A batch's length is never negative, as a count may be that is the size of nothing.
         if self._needs_batches(found, sources) or top in unsized:
-            return None if count_of(top).as_symbol in self.batch_lengths else self._batched(top)
+            return None if count_of(top).as_symbol in self.batch_lengths else self._batched(found)
         return parts or _Emitter(self.function, self.effects).product(found, a, b, unsure)
 
     def _needs_batches(self, found: Contraction, sources: list[Var]) -> bool:
@@ -126,10 +127,10 @@ class Products(Rewriter):
         )
         return bool(sources) or not kept
 
-    def _batched(self, loop: Instr) -> list[Instr]:
-        emitter = _Emitter(self.function, self.effects)
+    def _batched(self, found: Contraction) -> list[Instr]:
+        loop, emitter = found.path[0], _Emitter(self.function, self.effects)
         emitter.origin = loop.origin
-        self.batch_lengths.add(in_batches(emitter, loop))
+        self.batch_lengths.add(in_batches(emitter, loop, _SHORT_BATCH if found.batch else BATCH))
         return [*emitter.instrs[:-1], replace(emitter.instrs[-1], results=loop.results)]
 
     def _needs_checks(self, found: Contraction) -> bool:
