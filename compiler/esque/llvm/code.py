@@ -69,6 +69,11 @@ _SIGNED_TESTS = {"eq": operator.eq, "ne": operator.ne, "slt": operator.lt, "sge"
 Step = Callable[[Value, list[Value]], Sequence[Value]]
 
 
+class _Preheader(NamedTuple):
+    line: int  # the entry of `Code.lines` that holds its instructions
+    values: dict[str, Value]
+
+
 class Code:
     """Appends instructions to the open basic block."""
 
@@ -81,6 +86,8 @@ class Code:
         self._count = 0
         # What is already computed on every path to here. Later entries belong to inner scopes.
         self._available: dict[str, Value] = {}
+        self._preheaders: list[_Preheader] = []  # of the open loops, from the outermost
+        self._depths: dict[str, int] = {}  # how many loops are around each value
 
     def define(self, header: str) -> str:
         return "\n".join([f"define {header} {{", "start:", *self._slots, *self.lines, "}", ""])
@@ -95,7 +102,26 @@ class Code:
     def let(self, type: str, text: str) -> Value:
         value = Value(type, f"%{self.name()}")
         self.do(f"{value.name} = {text}")
+        self._depths[value.name] = len(self._preheaders)
         return value
+
+    def depth(self, value: Value) -> int:
+        return self._depths.get(value.name, 0)
+
+    def hoisted(self, type: str, text: str, *operands: Value) -> Value:
+        """Like `pure`, but before the loops that its operands do not change in. It cannot trap.
+
+        This keeps the arithmetic of addresses out of short loops, which LLVM's quick passes do not.
+        """
+        depth = max(map(self.depth, operands))
+        if depth >= len(self._preheaders) or text in self._available:
+            return self.pure(type, text)
+        line, values = self._preheaders[depth]
+        if text not in values:
+            values[text] = value = Value(type, f"%{self.name()}")
+            self.lines[line] += f"  {value.name} = {text}{self.location}\n"
+            self._depths[value.name] = depth
+        return values[text]
 
     def pure(self, type: str, text: str) -> Value:
         """Like `let`, but reuses an earlier result."""
@@ -114,7 +140,9 @@ class Code:
         x, y, fold = known(a), known(right), _FOLDED.get(op.partition(" ")[0])
         if fold and a.type == "i64" and x is not None and y is not None:
             return i64(I64.wrap(fold(x, y)))
-        return self.pure(a.type, f"{op} {a}, {right.name}")
+        text = f"{op} {a}, {right.name}"
+        is_cheap = a.type == "i64" and (fold or op.startswith("mul"))
+        return self.hoisted(a.type, text, a, right) if is_cheap else self.pure(a.type, text)
 
     def compare(self, how: str, a: Value, b: Value | int) -> Value:
         right = literal(a.type, str(b)) if isinstance(b, int) else b
@@ -184,9 +212,10 @@ class Code:
         count = i64(count) if isinstance(count, int) else count
         if count.name == "0":
             return base
-        return self.pure(
-            vector_of("ptr", lanes_of(count.type)), f"getelementptr {of}, {base}, {count}"
-        )
+        type = vector_of("ptr", lanes_of(count.type))
+        text = f"getelementptr {of}, {base}, {count}"
+        # A constant offset is part of the instruction that uses the address.
+        return self.pure(type, text) if known(count) else self.hoisted(type, text, base, count)
 
     def load(self, type: str, address: Value) -> Value:
         return self.let(type, f"load {type}, {address}")
@@ -261,14 +290,18 @@ class Code:
         A value that steps leave alone comes back under its initial name.
         """
         before, head, after = self.label, self.name("loop"), self.name("after")
+        self._preheaders.append(_Preheader(len(self.lines), {}))
+        self.lines.append("")
         self.branch(enter, head, after)
         self.begin(head)
         current = [Value(value.type, f"%{self.name()}") for value in initial]
+        self._depths.update((value.name, len(self._preheaders)) for value in current)
         place = len(self.lines)
         self.lines += [""] * len(current)
         with self.scope():
             following, again = step(list(current))
         last = self.label
+        self._preheaders.pop()
         self.branch(again, head, after)
         for k, (now, first, then) in enumerate(zip(current, initial, following, strict=True)):
             sources = f"[{first.name}, %{before}], [{then.name}, %{last}]"

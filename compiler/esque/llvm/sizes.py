@@ -34,10 +34,10 @@ class Sizes:
         return self.code.binary("sdiv", total, dim.divisor)
 
     def sum(self, values: Iterable[Value]) -> Value:
-        return reduce(lambda a, b: self._combine("add", a, b), values, self.number(0))
+        return self._fold("add", values, 0)
 
     def product(self, values: Iterable[Value]) -> Value:
-        return reduce(lambda a, b: self._combine("mul", a, b), values, self.number(1))
+        return self._fold("mul", values, 1)
 
     def count(self, shape: Iterable[Extent], scale: int = 1) -> Value:
         """The number of elements of a shape, times `scale`."""
@@ -71,6 +71,11 @@ class Sizes:
         ]
         return self.product([self.number(coefficient), *values])
 
+    def _fold(self, op: str, values: Iterable[Value], unit: int) -> Value:
+        """What changes least comes first, so that it is computed outside the inner loops."""
+        ordered = sorted(values, key=self.code.depth)
+        return reduce(lambda a, b: self._combine(op, a, b), ordered, self.number(unit))
+
     def _combine(self, op: str, a: Value, b: Value) -> Value:
         x, y, unit = known(a), known(b), int(op == "mul")
         if x is not None and y is not None:
@@ -94,6 +99,9 @@ class CheckedSizes(Sizes):
             again = scalars.convert(self.code, narrow, size.type, I64)
             self.require(self.code.compare("eq", again, value), _overflow(size.type))
         return narrow
+
+    def _fold(self, op: str, values: Iterable[Value], unit: int) -> Value:
+        return reduce(lambda a, b: self._combine(op, a, b), values, self.number(unit))
 
     def number(self, value: int) -> Value:
         if value not in I64.range:
