@@ -1,8 +1,8 @@
 """Copies part of an operand into panels, in the order that tiles read it.
 
-`PACK(source, depth_stride, stride, depth, count, latest, panels)` takes `depth` by `count` elements.
-Each panel gets `plan.width` of the `count`, as `DEPTH` rows. A vector that would start after `latest`
-starts there, and overlaps the one before. What pads the last panel is never used.
+`PACK(source, depth_stride, stride, depth, count, latest, panels)` takes `depth` by `count`
+elements. Each panel gets `plan.width` of the `count`, as `DEPTH` rows. A vector that would start
+after `latest` starts there, and overlaps the one before. What pads the last panel is never used.
 """
 
 from __future__ import annotations
