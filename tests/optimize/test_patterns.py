@@ -302,3 +302,14 @@ def test_updates_stay_in_place(step):
     f.check(f.arguments([5]))
     # One copy of the argument, and room for a few rows.
     assert f.native.usage(f.arguments([300])).peak_bytes < 1.5 * 8 * 300**2
+
+
+@pytest.mark.parametrize(("count", "replayed"), [("L", False), ("n", True)])
+def test_a_dear_inner_recurrence_is_saved_if_the_sizes_bound_it(count, replayed):
+    f = Optimized(f"""
+        @grad(w) fn f[L, D](w: f64[L, D], x: f64[D], n: i32) -> f64[L, D] =
+            +/iterate(n, x, |x| fold(x, |h, k| tanh(h .* w[k]), 0..{count}))""")
+    way_back = instrs_in([loop for loop in f.loops if loop.op.reverse][:1])
+    assert any(i.op == Elementwise("tanh") for i in way_back) == replayed
+    for sizes in [(2, 0), (2, 9)]:
+        assert isinstance(f.check(f.arguments(sizes, n=2)), list)

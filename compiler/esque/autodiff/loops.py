@@ -141,13 +141,26 @@ class _LoopSweep:
             return is_dear(instr) and outputs.issuperset(instr.results)
 
         def is_worth_saving(instr: Instr) -> bool:
-            stacks = self.sweep.is_dear_step(instr) and _can_stack(instr.results, local)
-            return stacks or is_output(instr)
+            is_dear_step = self.sweep.is_dear_step(instr) or self._is_dear_recurrence(instr)
+            return (is_dear_step and _can_stack(instr.results, local)) or is_output(instr)
 
         plan = self.sweep.plan(states, forward, backward, is_output)
         if set(plan.saved).isdisjoint(states):
             return plan
         return self.sweep.plan(states, forward, backward, is_worth_saving)
+
+    def _is_dear_recurrence(self, instr: Instr) -> bool:
+        """An inner loop that its functions make slow, and whose length the sizes decide."""
+        if not isinstance(instr.op, Loop) or not (states := loop_states(instr)):
+            return False
+        function, steps = self.sweep.function, instr.blocks[0].instrs
+        count = dim_of(instr.args[1]) - dim_of(instr.args[0])
+        return (
+            set(count.symbols()).issubset(function.params[: function.size_count])
+            and not any(inner.blocks for inner in steps)
+            and any(isinstance(inner.op, Elementwise) and is_dear(inner) for inner in steps)
+            and not any(self.sweep.is_volatile(state) for _, state, _, _ in states)
+        )
 
     def _needs_list(self, plan: Plan) -> bool:
         """Tensors need regular shapes and a known count, for which `Until` has to run twice."""

@@ -20,7 +20,8 @@ from esque.llvm.usage import overwritable, stores_in_place
 from esque.llvm.vectors import VectorLoop
 from esque.scalars import I64
 
-_SHORT = 16  # steps
+# Steps of a loop that LLVM should unroll. The optimiser has its reasons for leaving a shorter one.
+_SHORT = range(5, 17)
 
 
 @rule(Sweep)
@@ -70,7 +71,7 @@ def _scalar_steps(
     states: Sequence[State],
 ) -> list[State]:
     (body,), code, stacked = instr.blocks, e.code, instr.results[len(states) :]
-    e.module.has_short_loops |= (known(stop) or _SHORT + 1) <= _SHORT
+    e.module.has_short_loops |= (known(stop) or 0) in _SHORT
     last = code.binary("sub", e.index(instr.args[1]), 1) if op.reverse else None
 
     def one(done: Value, parts: list[Value]) -> list[Value]:
