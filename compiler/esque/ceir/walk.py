@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from esque.ceir.builder import Copier
@@ -67,7 +67,9 @@ def callees(function: Function, rules: bool = False) -> list[Function]:
     return list(dict.fromkeys(found))
 
 
-def call_groups(entries: Iterable[Function], rules: bool = False) -> list[list[Function]]:
+def call_groups(
+    entries: Iterable[Function], rules: bool = False, skipped: Container[Function] = ()
+) -> list[list[Function]]:
     """The functions reached from `entries` in mutually recursive groups, callees first."""
     groups: list[list[Function]] = []
     place: dict[Function, int] = {}  # in `open_`, or -1 once its group is complete
@@ -83,6 +85,8 @@ def call_groups(entries: Iterable[Function], rules: bool = False) -> list[list[F
                 groups.append(open_[starts.pop() :])
                 del open_[place[function] :]
                 place.update(dict.fromkeys(groups[-1], -1))
+        elif callee in skipped:
+            continue
         elif callee not in place:
             place[callee] = len(open_)
             starts.append(len(open_))
@@ -120,11 +124,10 @@ class Effects:
             # A `Fail` with no results is there only to fail.
             return not (isinstance(instr.op, Fail) and instr.results)
         if instr.op.function not in self._of:
-            for group in call_groups([instr.op.function]):
-                if group[0] not in self._of:
-                    self._of.update(dict.fromkeys(group, False))
-                    found = any(self(inner) for member in group for inner in member.body.instrs)
-                    self._of.update(dict.fromkeys(group, found))
+            for group in call_groups([instr.op.function], skipped=self._of):
+                self._of.update(dict.fromkeys(group, False))
+                found = any(self(inner) for member in group for inner in member.body.instrs)
+                self._of.update(dict.fromkeys(group, found))
         return self._of[instr.op.function]
 
 

@@ -55,7 +55,7 @@ class _Search:
         self.work += len(rows) * width
         if not rows:
             return [["_"] * width]
-        if not width or self.work > _MOST_WORK:
+        if self.work > _MOST_WORK or any(not any(map(self._head, row)) for row in rows):
             return []
         heads = [self._head(row[0]) for row in rows]
         others = [row[1:] for row, head in zip(rows, heads) if head is None]

@@ -113,6 +113,7 @@ def _numbering(f: Frame, enum: EnumDef) -> Function:
     key = "variant", enum
     if key not in f.program.walkers:
         function = declare_walker(f, key, f"variant_of_{enum.name}", enum, I32)
+        function.inline = False  # or LLVM would thread each test through every variant
 
         def arm(variant: Variant, _: Sequence[Var]) -> list[Atom]:
             return [const(variant.tag, I32)]
