@@ -37,7 +37,7 @@ zeros_like(x: T) -> T :: A value of the same type, shape and variant, with 0 for
 broadcast(x: T[..], axis, m, n, ...) -> T[..] :: Repeats `x` along new axes inserted at `axis`.
 transpose(a: T[..], axis, ...) -> T[..] :: Puts the axes in this order; by default swaps the last two.
 reshape(a: T[..], m, n, ...) -> T[m, n, ...] :: The same elements in row-major order, in a new shape.
-concat(a: T[M, ..], b: T[N, ..]) -> T[M+N, ..] :: Joins tensors along their leading axis.
+concat(a: T[M, ..], b: T[N, ..]) -> T[M+N, ..] :: Joins two or more tensors along their leading axis.
 reverse(a: T[N, ..]) -> T[N, ..] :: Flips the leading axis.
 scatter_add(base: T[N, ..], indices: I[K], values: T[K, ..]) -> T[N, ..] :: `base` with each `values[k]` added at `indices[k]`. Repeats add up.
 

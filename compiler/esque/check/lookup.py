@@ -53,6 +53,12 @@ ADVICE = {
         "`let l = cholesky(m) in 2 * +/tabulate(N, |i| log(l[i, i]))`",
     ),
     "diff": "write `v[1..N] .- v[0..N-1]`",
+    "roll": "write `concat(v[N-k..], v[..N-k])`, or read `v[(i + N - k) % N]` in a `tabulate`",
+    "pad": "write `concat(zeros(k), v, zeros(k))`",
+    **dict.fromkeys(
+        ("conv1d", "convolve", "correlate"),
+        "write `tabulate(N - K + 1, |i| dot(v[i..i+K], w))`, which does not flip `w`",
+    ),
     "cumprod": "write `scan(1, mul, v)`",
     "log2": "write `log(x) ./ log(2)`",
     "log10": "write `log(x) ./ log(10)`",

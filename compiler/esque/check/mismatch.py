@@ -220,10 +220,11 @@ def clash(
     cx.report("E0302", message, span, f"`{left}` is not `{right}`", help, notes, fixes)
 
 
-def tensor_argument(cx: Context, expr: tree.Expr, role: str) -> Tensor | None:
+def tensor_argument(cx: Context, expr: tree.Expr, role: str, help: str = "") -> Tensor | None:
     """The type of something that must be a tensor. None has been reported."""
     if isinstance(type := cx.type_of(expr), Tensor):
         return type
     if type is not ERROR:
-        cx.report("E0301", f"{role} needs a tensor, but this is `{cx.show(type)}`", expr.span)
+        message = f"{role} needs a tensor, but this is `{cx.show(type)}`"
+        cx.report("E0301", message, expr.span, help=help)
     return None

@@ -206,8 +206,9 @@ def _reshape(cx: Context, call: Invocation) -> tree.Expr:
 @rule("concat", 2, MANY)
 def _concat(cx: Context, call: Invocation) -> tree.Expr:
     joined, *others = (cx.infer(arg) for arg in call.args)
+    advice = "put an element in brackets; for the second axis, write `map(a, b, concat)`"
     for other in others:
-        a, b = tensor_argument(cx, joined, "`concat`"), tensor_argument(cx, other, "`concat`")
+        a, b = (tensor_argument(cx, side, "`concat`", advice) for side in (joined, other))
         if a is None or b is None:
             return invalid(call)
         if len(a.dims) == len(b.dims):

@@ -30,6 +30,6 @@ def main(options: Namespace) -> Status:
         others = ", ".join(derivatives[:10]) or "none; declare one with `@grad`"
         terminal.say(
             f"note: `{options.name}` is not declared as a derivative, so this is the function"
-            f" itself. The file's derivatives: {others}"
+            f" itself, with any `grad(...)` in it written out. The file's derivatives: {others}"
         )
     return Status.OK
