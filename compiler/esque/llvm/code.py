@@ -205,6 +205,8 @@ class Code:
         slot = ptr(f"%{self.name('slot')}")
         alignment = 64 if size % 64 == 0 else 16  # so that no vector spans two cache lines
         self._slots.append(f"  {slot.name} = alloca [{size} x i8], align {alignment}")
+        # Without this, LLVM 22.1 merges vector stores to a slot before their values exist.
+        self._slots.append(f"  call void @llvm.lifetime.start({slot})")
         self.frame_bytes += size + alignment
         return slot
 

@@ -77,6 +77,7 @@ def optimize(module: Any, target: Target, effort: Effort) -> Any:
         for name in ("always_inliner", "global_dead_code_eliminate", *_PASSES[effort]):
             getattr(passes, f"add_{name}_pass")()
     passes.run(module, builder)
+    module.verify()  # or a fault in a pass would abort the process later
     return module
 
 
