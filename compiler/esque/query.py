@@ -38,7 +38,7 @@ class _Memo:
         self.state = _STALE
         self.changed = -1  # the revision in which the value last changed
         self.checked = -1  # the last revision in which it was known to be right
-        self.is_root = False  # whether it has been asked for from outside any query
+        self.is_root = False  # whether this very value has been asked for from outside any query
         self.uses: dict[_Memo, None] = {}
         self.users: set[_Memo] = set()
 
@@ -86,12 +86,12 @@ class Engine:
         if memo is None:
             memo = self._memos[key] = _Memo(key)
         if self._asked is None:
-            memo.is_root = True
             self._settle()
         else:
             self._asked[memo] = None
         if memo.state != _FRESH:
             self._refresh(memo)
+        memo.is_root |= self._asked is None
         return memo.value
 
     def invalidate(self, ask: Callable[..., Any], *arguments: Hashable) -> None:
@@ -168,7 +168,7 @@ class Engine:
         finally:
             self._asked, memo.state = outer, _STALE
         if memo.changed < 0 or (value is not memo.value and value != memo.value):
-            memo.value, memo.changed = value, self.revision
+            memo.value, memo.changed, memo.is_root = value, self.revision, False
         for used in memo.uses.keys() - asked.keys():
             used.users.discard(memo)
         for used in asked.keys() - memo.uses.keys():

@@ -187,3 +187,13 @@ def test_splitting_near_an_edit_finds_what_splitting_the_file_finds():
             file.update(text)
             found = [file.declaration(ref) for ref, _ in file.heads]
             assert [(d.span.start, d.span.of(text), d.doc) for d in found] == split(text)
+
+
+def test_declarations_that_have_gone_are_forgotten():
+    db, sizes = Database(), []
+    for count in range(900):
+        db.set_text("<edited>", f"{LAYERS}fn new{count}(x: f32) -> f32 = x\n")
+        assert not db.diagnostics("<edited>")
+        assert all(db.checked(found.ref) for found in db.declarations("<edited>"))
+        sizes.append(len(db))
+    assert max(sizes[600:]) <= max(sizes[:600])
