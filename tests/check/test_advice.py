@@ -18,6 +18,7 @@ EXPECTED = {
     **{name: getattr(np, name)(X) for name in ("arcsin", "arccos", "arctan", "arctanh", "arcsinh")},
     **{name: getattr(np, name)(X) for name in ("diff", "std", "var")},
     **{name: getattr(np, name)(M) for name in ("diag", "trace", "tril", "triu")},
+    "einsum": M @ X,
     "linspace": np.linspace(1, 2, 5),
     "inv": np.linalg.inv(M),
     "logdet": np.linalg.slogdet(M)[1],

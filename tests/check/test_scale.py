@@ -59,6 +59,10 @@ def test_excess_gets_one_diagnostic(name):
     assert codes(EXCESSIVE[name]) == ["E0506"]
 
 
+def test_comments_count_towards_the_size_of_a_file():
+    assert codes(each(1000, "fn f{i}() -> i32 = 1  # " + "a" * 17_000)) == ["E0008"]
+
+
 def test_a_file_shows_only_so_many_problems():
     found = codes(each(MAX_DIAGNOSTICS + 50, "fn f{i}() -> i32 = true"))
     assert found == ["E0301"] * MAX_DIAGNOSTICS + ["E0506"]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import NamedTuple, TypeAlias
+from unicodedata import normalize
 
 from esque.check import tree
 from esque.check.facts import Binding, BindingKind, Checked, Site
@@ -113,6 +114,8 @@ class Context:
         if (near := nearest(name.text, candidates)) is None:
             return self.report(code, message, name.span, help=help)
         fix = Fix.replace(f"Change to `{near}`", name.span, near)
+        if normalize("NFC", near) == normalize("NFC", name.text):
+            help = "the two look alike, but one has its accents as separate characters"
         notes = [Note(help)] if help else []
         return self.report(code, message, name.span, "", f"did you mean `{near}`?", notes, [fix])
 

@@ -59,6 +59,8 @@ ADVICE = {
         ("conv1d", "convolve", "correlate"),
         "write `tabulate(N - K + 1, |i| dot(v[i..i+K], w))`, which does not flip `w`",
     ),
+    "einsum": "write the sum out, as in `tabulate(N, |i| +/tabulate(N, |j| m[i, j] * v[j]))`",
+    "cross": "write `a[[1, 2, 0]] .* b[[2, 0, 1]] .- a[[2, 0, 1]] .* b[[1, 2, 0]]`",
     "cumprod": "write `scan(1, mul, v)`",
     "log2": "write `log(x) ./ log(2)`",
     "log10": "write `log(x) ./ log(10)`",

@@ -11,6 +11,7 @@ import esque_syntax
 from esque.check.types import Ref
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic
+from esque_syntax.limits import MAX_FILE_CHARACTERS
 from esque_syntax.source import Span
 
 Kind: TypeAlias = Literal["function", "struct", "enum", "const", "dim", "import"]
@@ -152,6 +153,8 @@ class Declaration(NamedTuple):
 
 def without_comments(text: str) -> tuple[str, Cuts]:
     if "#" not in text or "/*" in text:  # inside `/* */`, quotes and `#` mean nothing
+        return text, ()
+    if len(text) > MAX_FILE_CHARACTERS:  # it must still be refused
         return text, ()
     pieces, cuts, done, total = [], [], 0, 0
     for match in _COMMENT.finditer(text):

@@ -63,7 +63,7 @@ def main(options: Namespace) -> Status:
         files.write_text(options.output, text)
         return Status.OK
     if not exports:
-        terminal.say("note: nothing is exported: C can pass only scalars, tensors and tuples")
+        terminal.say("note: nothing is exported: no function has only scalars, tensors and tuples")
     outputs = _outputs(kind, is_program, options)
     files.protect(program.texts(), filter(None, outputs))
     if outputs.header and _is_handwritten(outputs.header):

@@ -23,8 +23,9 @@ _PLAIN = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|[-+]?(?
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,' ])[0-9]{3}(?:\1[0-9]{3})*")
 _WORDS = {"true": "1", "false": "0"}
 _MISSING = re.compile(r"n/?a|null|none|[-?]+|#[a-z/0]+[!?]?")
-_NEARLY_NUMBER = re.compile(r"[-+($€£]*[0-9.,]*[0-9]\S*(?: ?[%€$£])?")
+_NEARLY_NUMBER = re.compile(r"\W*[0-9]\S*(?: ?\W+)?")
 _LOOKALIKES = str.maketrans("\u2212\u2013\u00a0\u202f\u2009\u2019", "--   '", "\ufeff\u200b")
+_LOOKALIKES |= str.maketrans("\u2018\u201c\u201d\u201e", '\'"""')
 _LOOKALIKES |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
 
 
