@@ -313,3 +313,12 @@ def test_a_dear_inner_recurrence_is_saved_if_the_sizes_bound_it(count, replayed)
     assert any(i.op == Elementwise("tanh") for i in way_back) == replayed
     for sizes in [(2, 0), (2, 9)]:
         assert isinstance(f.check(f.arguments(sizes, n=2)), list)
+
+
+def test_a_column_that_every_row_meets_is_copied_once():
+    f = Optimized("fn f[N, M](a: f64[N, M], b: f64[M, N + 1]) -> f64[N] = a @ b[.., N]")
+    inner = f.vector_loops[-1]
+    loads = [i for i in instrs_in([inner]) if isinstance(i.op, Load)]
+    assert len(loads) == 2 and all(load.args[-1] is inner.blocks[0].params[0] for load in loads)
+    for sizes in [(0, 3), (3, 0), (5, 19)]:
+        assert isinstance(f.check(f.arguments(sizes)), list)

@@ -20,7 +20,7 @@ from esque.optimize.loops.interchange import Interchange
 from esque.optimize.loops.replays import FuseReplays
 from esque.optimize.loops.share import share
 from esque.optimize.loops.sparse import Sparse
-from esque.optimize.loops.tables import Tables
+from esque.optimize.loops.tables import ColumnTables, Tables
 from esque.optimize.loops.unroll import Unroll
 from esque.optimize.matrices.products import Products
 from esque.optimize.storage.gather import Gather
@@ -59,6 +59,7 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Recompute.run,
     Views.run,
     Fuse.run,
+    ColumnTables.run,
     Hoist.run,
     Sparse.run,
     Distribute.run,

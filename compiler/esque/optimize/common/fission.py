@@ -36,6 +36,7 @@ class Fission:
         self.first: set[Instr] = set()
         self.first_states: set[int] = set()
         self.inputs: dict[Var, None] = {}  # what the first loop reads from outside
+        self.stacked: Collection[Var] = ()  # loaded values that the second must not load again
         self._include(wanted)
         self._include_checks(checked)
 
@@ -92,7 +93,9 @@ class Fission:
         """Whether it is a load that the second loop can as well do again."""
         outside = self.summaries[self.loop].reads
         regular = all(v in outside or v is index_of(self.loop) for v in self.summaries[instr].reads)
-        return is_scalar_load(instr) and regular and instr.args[0] not in self.loop.args
+        if not is_scalar_load(instr) or instr.results[0] in self.stacked:
+            return False
+        return regular and instr.args[0] not in self.loop.args
 
     def is_possible(self) -> bool:
         """Only the order of failed checks may change, and stacking may not copy a large state."""

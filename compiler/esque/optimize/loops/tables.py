@@ -14,16 +14,24 @@ from esque.ceir.ops import Broadcast
 from esque.ceir.values import Atom, Var, substitute_dim
 from esque.ceir.walk import instrs_in
 from esque.optimize.common.fission import Fission
+from esque.optimize.common.lanes import strided_loads
 from esque.optimize.common.rewriter import Rewriter
-from esque.optimize.common.traits import Summaries, cost, count_of, index_of, inner_loops
+from esque.optimize.common.traits import (
+    Summaries,
+    cost,
+    count_of,
+    index_of,
+    inner_loops,
+    is_scalar_load,
+)
 from esque.primitives import DEAR
 
 
 class Tables(Rewriter):
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
+    @classmethod
+    def concerns(cls, instr: Instr) -> bool:
         summaries = Summaries()
-        return any(_repeated(instr, inner, summaries) for inner in inner_loops(instr))
+        return any(cls._invariant(instr, inner, summaries) for inner in inner_loops(instr))
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         (body,) = instr.blocks
@@ -32,24 +40,42 @@ class Tables(Rewriter):
         return super().rewrite_loop(changed if len(instrs) > len(body.instrs) else instr, op, args)
 
     def _split(self, outer: Instr, inner: Instr) -> Sequence[Instr]:
-        wanted = _repeated(outer, inner, self.summaries) if isinstance(inner.op, Loop) else []
+        wanted = self._invariant(outer, inner, self.summaries) if isinstance(inner.op, Loop) else []
         if wanted and self.facts.proves(substitute_dim(count_of(inner), self.copies)):
             fission = Fission(inner, wanted, self.summaries)
+            fission.stacked = wanted
             if fission.is_possible():
                 return fission.split()
         return [inner]
 
+    @classmethod
+    def _invariant(cls, outer: Instr, inner: Instr, summaries: Summaries) -> list[Var]:
+        """The results of dear instructions in `inner` that are the same at each step of `outer`."""
+        same = {index_of(inner), *summaries[outer].reads}
+        if summaries[outer].fails or not same.issuperset(count_of(inner).symbols()):
+            return []
+        found: list[Var] = []
+        for instr in inner.blocks[0].instrs:
+            # A fill is left alone: whatever updates it would have to copy it from the table.
+            if not isinstance(instr.op, Broadcast) and same.issuperset(summaries[instr].reads):
+                same.update(instr.results)
+                if cls.is_dear(instr, outer, inner):
+                    found += instr.results
+        return found if not same.issuperset(summaries[inner].reads) else []
 
-def _repeated(outer: Instr, inner: Instr, summaries: Summaries) -> list[Var]:
-    """The results of the dear instructions in `inner` that do not depend on the step of `outer`."""
-    same = {index_of(inner), *summaries[outer].reads}
-    if summaries[outer].fails or not same.issuperset(count_of(inner).symbols()):
-        return []
-    found: list[Var] = []
-    for instr in inner.blocks[0].instrs:
-        # A fill is left alone: whatever updates it would have to copy it from the table.
-        if not isinstance(instr.op, Broadcast) and same.issuperset(summaries[instr].reads):
-            same.update(instr.results)
-            if any(isinstance(i.op, Loop) or cost(i) >= DEAR for i in instrs_in([instr])):
-                found += instr.results
-    return found if not same.issuperset(summaries[inner].reads) else []
+    @staticmethod
+    def is_dear(instr: Instr, outer: Instr, inner: Instr) -> bool:
+        return any(isinstance(i.op, Loop) or cost(i) >= DEAR for i in instrs_in([instr]))
+
+
+class ColumnTables(Tables):
+    """Copies out a column that every row of a matrix meets, so that both lie along memory."""
+
+    @staticmethod
+    def is_dear(instr: Instr, outer: Instr, inner: Instr) -> bool:
+        return (
+            is_scalar_load(instr)
+            and not inner_loops(inner)
+            and strided_loads([instr], index_of(inner)) > 0
+            and strided_loads([inner], index_of(inner)) <= strided_loads([inner], index_of(outer))
+        )
