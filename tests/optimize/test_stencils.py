@@ -3,7 +3,7 @@
 import pytest
 
 from esque.ceir.control import If
-from esque.ceir.low import Store
+from esque.ceir.low import Allocate, Store
 from esque.ceir.ops import Elementwise
 from esque.ceir.walk import instrs_in
 from support.loop_form import Optimized
@@ -56,3 +56,13 @@ def test_a_clamped_index_beside_an_output_of_rows():
         fn f[N, M](a: f64[N, M], x: f64[N]) -> P[M][N] =
             tabulate(N, |i| P(a[i], x[min(i + 1, N - 1)]))""")
     assert isinstance(f.check(f.arguments([5, 3])), list)
+
+
+def test_checkpoints_do_not_cost_a_step_further_temporaries():
+    source = """@grad(x) fn f[N](x: f64[N], n: i32) -> f64[N] = +/iterate({}, x, |y| {{
+        let slope = |y| tabulate(N, |i| if i == 0 {{ 0.0 }} else {{ x[i] * y[i - 1] }})
+        y .+ slope(y .+ slope(y)) }})"""
+    f = Optimized(source.format("n"))
+    way_back = [loop for loop in f.loops if loop.op.reverse][-1]
+    assert sum(isinstance(i.op, Allocate) for i in instrs_in([way_back])) <= 3, f
+    assert isinstance(f.check(f.arguments([19], n=3)), list)

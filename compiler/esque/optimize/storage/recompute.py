@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from esque.ceir.control import If, Loop, Match
 from esque.ceir.low import Load
 from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Broadcast, Elementwise
+from esque.ceir.ops import Broadcast, Convert, Elementwise
 from esque.ceir.values import Atom, Extent, Shape, Tensor, Var, element_of, scalar_of, shape_of
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
@@ -31,6 +31,7 @@ from esque.optimize.common.traits import (
 from esque.scalars import I64
 
 _CHEAP, _LONGEST, _MOST_REPEATED = 3, 40, 16
+_EXTREMES = [Elementwise(name) for name in ("min", "max", "eq")]
 
 
 @dataclass(frozen=True)
@@ -55,11 +56,7 @@ class Recompute(Rewriter):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
         self.reads = _reads(function.body)
-        extremes = [Elementwise(name) for name in ("min", "max", "eq")]
-        self.has_extremes = any(
-            instr.op in extremes and scalar_of(instr.args[0].type).is_float
-            for instr in instrs_in(function.body.instrs)
-        )
+        self.has_extremes = _compares_data(function.body)
         self.recipes: dict[Atom, _Recipe] = {}
         # When each tensor was last handed to something that may update it in place.
         self.taken_at: dict[Atom, int] = {}
@@ -167,6 +164,19 @@ class RecomputeViews(Recompute):
     """Goes first, so that later choices see how the tensors behind the views are read."""
 
     only_views = True
+
+
+def _compares_data(body: Block) -> bool:
+    """Whether it has a `min`, `max` or `==` of floats, other than those made from integers."""
+    counts: set[Atom] = set()
+    for instr in instrs_in(body.instrs):
+        if isinstance(instr.op, Elementwise | Convert):
+            floats = (a for a in instr.args if isinstance(a, Var) and scalar_of(a.type).is_float)
+            if counts.issuperset(floats):
+                counts.update(instr.results)
+            elif instr.op in _EXTREMES:
+                return True
+    return False
 
 
 def _mentions_all(place: Shape, indices: Sequence[Var]) -> bool:
