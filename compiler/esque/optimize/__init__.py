@@ -68,6 +68,7 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Collapse.run,
     Peel.run,
     Gather.run,
+    Peel.run,
 )
 
 

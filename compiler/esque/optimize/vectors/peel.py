@@ -15,6 +15,7 @@ from esque.ceir.values import Atom, Const, Extent, Size, const, dim_of, scalar_o
 from esque.ceir.walk import Effects, instrs_in
 from esque.dims import Dim
 from esque.optimize.common.facts import stride
+from esque.optimize.common.lanes import steps_of
 from esque.optimize.common.rewriter import ZERO, Rewriter
 from esque.optimize.common.traits import (
     count_of,
@@ -40,8 +41,9 @@ class Peel(Rewriter):
 
     @staticmethod
     def concerns(instr: Instr) -> bool:
-        flat = isinstance(instr.op, Loop) and not inner_loops(instr)
-        return flat and (holds(instr, If) or _chooses_indices(instr)) and any(_edges(instr))
+        if not isinstance(instr.op, Loop) or inner_loops(instr) or steps_of(instr) <= _WIDEST_EDGE:
+            return False
+        return (holds(instr, If) or _chooses_indices(instr)) and any(_edges(instr))
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         # A loop that chooses its indices can seldom run in vectors until it is peeled.
