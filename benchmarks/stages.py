@@ -6,6 +6,7 @@ import math
 import sys
 import time
 from pathlib import Path
+from statistics import median
 
 from esque import pipeline
 from esque.database import Database
@@ -59,6 +60,11 @@ def best_seconds(text, names):
     return best
 
 
+def summary(stage, growths):
+    worst = max(growths, key=growths.get)
+    return [stage, f"{median(growths.values()):.0f}×", f"{growths[worst]:.0f}×", worst]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", help=f"of {', '.join(SHAPES)}; by default, all")
@@ -70,14 +76,17 @@ def main():
     names = STAGES[: STAGES.index(options.until) + 1]
     import_compiler()
     gc.disable()  # or a collection would fall on whichever stage happened to be running
-    rows = []
+    rows, growths = [], {name: {} for name in names}
     for shape in options.shapes or SHAPES:
         sizes = options.size, 10 * options.size
         small, large = (with_big_stack(best_seconds, program(shape, n), names) for n in sizes)
-        growth = (f"{large[name] / small[name]:.0f}" for name in names)
+        for name in names:
+            growths[name][shape] = large[name] / small[name]
+        growth = (f"{growths[name][shape]:.0f}" for name in names)
         rows.append([shape, *growth, duration(sum(large.values()))])
         print(shape, *map(duration, large.values()), sep="  ", file=sys.stderr)
-    print(table(["Shape", *names, "Time of the larger"], rows))
+    print(table(["Shape", *names, "Time of the larger"], rows), end="\n\n")
+    print(table(["Stage", "Median", "Most", "For"], [summary(*each) for each in growths.items()]))
 
 
 if __name__ == "__main__":

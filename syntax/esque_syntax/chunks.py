@@ -11,7 +11,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from esque_syntax.limits import MAX_FILE_CHARACTERS
+from esque_syntax.limits import MAX_DECLARATIONS, MAX_FILE_CHARACTERS
 from esque_syntax.tokens import CHAR, COMMENT_OPEN, PROSE, STRING, BlockComments
 
 
@@ -56,9 +56,16 @@ _BLANK = " \t\r\n\f\v\ufeff"
 
 
 def split(text: str) -> list[Chunk]:
-    if len(text) > MAX_FILE_CHARACTERS:
-        return [Chunk(0, text, "")]
-    return _Splitter(text).run()
+    """A file over the limits is one chunk, which the parser refuses."""
+    if len(text) <= MAX_FILE_CHARACTERS:
+        chunks = _Splitter(text).run()
+        if len(chunks) <= MAX_DECLARATIONS:
+            return chunks
+    return [Chunk(0, text, "")]
+
+
+def has_too_many_declarations(text: str) -> bool:
+    return len(text) > MAX_DECLARATIONS and len(_Splitter(text).run()) > MAX_DECLARATIONS
 
 
 class _Splitter:
@@ -76,7 +83,7 @@ class _Splitter:
     def run(self) -> list[Chunk]:
         text, position = self.text, 0
         block_comments = BlockComments(text)
-        while found := _LANDMARK.search(text, position):
+        while len(self.chunks) <= MAX_DECLARATIONS and (found := _LANDMARK.search(text, position)):
             start, position = found.span()
             first = text[start]
             if first == "#":

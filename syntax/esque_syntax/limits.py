@@ -4,6 +4,7 @@ from esque_syntax.diagnostics import Diagnostic
 from esque_syntax.source import Span
 
 MAX_FILE_CHARACTERS = 16_000_000
+MAX_DECLARATIONS = 50_000
 MAX_DECLARATION_TOKENS = 1_000_000
 MAX_NUMBER_CHARACTERS = 1_000
 MAX_BRACKET_DEPTH = 1_000

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from esque_syntax import ast, context, limits, problems
 from esque_syntax.automaton import Automaton
+from esque_syntax.chunks import has_too_many_declarations
 from esque_syntax.context import Tokens
 from esque_syntax.diagnostics import Diagnostic
 from esque_syntax.habits import translate_habits
@@ -51,6 +52,9 @@ class Parser:
         """Fill `tokens`, or say which limit the text is over."""
         if len(self.text) > limits.MAX_FILE_CHARACTERS:
             return too_big("this file", limits.MAX_FILE_CHARACTERS, "characters", Span(0, 1))
+        if has_too_many_declarations(self.text):
+            help = "split it into files that `import` one another"
+            return too_big("this file", limits.MAX_DECLARATIONS, "declarations", Span(0, 1), help)
         tokens, _, diagnostics = tokenize(self.text)
         end = tokens[-1].end if tokens else 0
         self.tokens = Tokens([*tokens, Token("$END", "", end, end, starts_line=True)])

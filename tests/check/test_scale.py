@@ -2,7 +2,9 @@
 
 import pytest
 
+from esque.check.files import File
 from esque.check.limits import MAX_DIAGNOSTICS
+from esque_syntax.limits import MAX_DECLARATIONS
 from support.checking import codes
 
 
@@ -61,6 +63,14 @@ def test_excess_gets_one_diagnostic(name):
 
 def test_comments_count_towards_the_size_of_a_file():
     assert codes(each(1000, "fn f{i}() -> i32 = 1  # " + "a" * 17_000)) == ["E0008"]
+
+
+def test_one_declaration_too_many():
+    text = each(MAX_DECLARATIONS, "const C{i} = 1  # one\n", "")
+    file = File("<many>", text, is_prelude=False)
+    assert len(file.heads) == MAX_DECLARATIONS
+    file.update(text + "const K = 1")
+    assert len(file.heads) == 1 and codes(text + "const K = 1") == ["E0008"]
 
 
 def test_a_file_shows_only_so_many_problems():

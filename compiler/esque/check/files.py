@@ -8,7 +8,7 @@ from typing import NamedTuple
 from esque.check.outline import Cuts, Declaration, Head, Parsed, without_comments
 from esque.check.types import Ref
 from esque_syntax import Chunk, split
-from esque_syntax.limits import MAX_FILE_CHARACTERS
+from esque_syntax.limits import MAX_DECLARATIONS, MAX_FILE_CHARACTERS
 from esque_syntax.source import Source, Span
 
 _NOTHING = Parsed("")
@@ -86,6 +86,8 @@ class File:
         if any(mark in text for mark in ("/*", "*/") for text in (window, old[start:end])):
             return None
         chunks = [chunk._replace(offset=chunk.offset + start) for chunk in split(window)]
+        if len(entries) - (last - first) + len(chunks) > MAX_DECLARATIONS:
+            return None
         if first:
             is_again = chunks and chunks[0][:2] == (start, entries[first].written)
             if not is_again or old[start - 1] not in "\r\n":
