@@ -7,7 +7,7 @@ from fuzz.typed import BOOL, FLOATS, INDEX, NUMBERS, REAL
 
 def _dominant(g, dim):
     """A matrix whose diagonal outweighs the rest, so that solving is stable."""
-    return f"(sin({g.expr(REAL.of(dim, dim))}) ./ ({dim} + 1) .+ 2.0 .* eye({dim}))"
+    return f"(sin({g.expr(REAL.of(dim, dim))}) ./ (({dim} + 1) as f64) .+ 2.0 .* eye({dim}))"
 
 
 @production(FLOATS, (1, 2), 1.5)
