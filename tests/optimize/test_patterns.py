@@ -322,3 +322,27 @@ def test_a_column_that_every_row_meets_is_copied_once():
     assert len(loads) == 2 and all(load.args[-1] is inner.blocks[0].params[0] for load in loads)
     for sizes in [(0, 3), (3, 0), (5, 19)]:
         assert isinstance(f.check(f.arguments(sizes)), list)
+
+
+BATCHES = {
+    "simulations": """@grad(u) fn f[B, T](u: f64[B, T], s: f64[B, 2]) -> f64[B, T] = +/map(u, s,
+        |u, s| norm(fold(s, |s, u| [s[0] + 0.1 * s[1], s[1] + 0.1 * (u - sin(s[0]))], u)))""",
+    "points": """@grad(p) fn f[N](p: f32[N, 3]) -> f32[N, 3] =
+        +/map(p, |p| sin(p[0]) * exp(-norm(p)) * cos(p[1] * p[2]))""",
+}
+
+
+@pytest.mark.parametrize("name", BATCHES)
+def test_a_batch_that_makes_rows_runs_in_vectors(name):
+    f = Optimized(BATCHES[name])
+    assert f.vector_loops == f.loops[:1], f
+    for sizes in [(0, 3), (3, 0), (1, 1), (19, 5)]:
+        assert isinstance(f.check(f.arguments(sizes)), list)
+
+
+def test_dear_work_that_two_results_need_is_done_once():
+    f = Optimized("""
+        @grad(x, g) fn f[N, D](x: f32[N, D], g: f32[D]) -> (f32[N, D], f32[D]) =
+            sum(gelu(x ./ sqrt(+/[axis=0] (x .* x)) .* g))""")
+    assert sum(i.op == Elementwise("erf") for i in f.instrs) == 1
+    assert isinstance(f.check(f.arguments([5, 19])), list)

@@ -23,6 +23,7 @@ from esque.optimize.loops.sparse import Sparse
 from esque.optimize.loops.tables import ColumnTables, Tables
 from esque.optimize.loops.unroll import Unroll
 from esque.optimize.matrices.products import Products
+from esque.optimize.storage.components import Components
 from esque.optimize.storage.gather import Gather
 from esque.optimize.storage.localize import Localize
 from esque.optimize.storage.promote import Promote
@@ -33,6 +34,7 @@ from esque.optimize.vectors.arithmetic import spell_out_sizes
 from esque.optimize.vectors.collapse import Collapse
 from esque.optimize.vectors.columns import Columns
 from esque.optimize.vectors.distribute import Distribute
+from esque.optimize.vectors.outputs import Outputs
 from esque.optimize.vectors.peel import Peel
 from esque.optimize.vectors.schedule import schedule
 from esque.optimize.vectors.transposes import Transposes
@@ -62,6 +64,8 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     ColumnTables.run,
     Hoist.run,
     Sparse.run,
+    Components.run,
+    Outputs.run,
     Distribute.run,
     Columns.run,
     Transposes.run,

@@ -6,7 +6,7 @@ Other formulas move if that repeats little or no work.
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -28,6 +28,7 @@ from esque.optimize.common.traits import (
     place_of,
     taken_by,
 )
+from esque.primitives import DEAR
 from esque.scalars import I64
 
 _CHEAP, _LONGEST, _MOST_REPEATED = 3, 40, 16
@@ -94,10 +95,16 @@ class Recompute(Rewriter):
         began = self.clock
         results = super().rewrite_loop(instr, op, args)
         loop = self.instrs[-1]
-        for original, output in list(zip(instr.results, loop.results))[len(args) - 2 :]:
-            reads = self.reads.get(original, [])
-            element = self._element(loop, output, reads) if any(reads) else None
-            if element and self._pays(element, reads):
+        formulas = [
+            (output, element, reads)
+            for original, output in list(zip(instr.results, loop.results))[len(args) - 2 :]
+            if any(reads := self.reads.get(original, []))
+            and (element := self._element(loop, output, reads))
+        ]
+        # Dear work that two outputs share would be done for each.
+        users = Counter(i for _, element, _ in formulas for i in element.instrs if cost(i) >= DEAR)
+        for output, element, reads in formulas:
+            if all(users[i] < 2 for i in element.instrs) and self._pays(element, reads):
                 loads = (i for i in instrs_in(element.instrs) if isinstance(i.op, Load))
                 self.recipes[output] = _Recipe(element, [load.args[0] for load in loads], began)
         return results

@@ -34,7 +34,7 @@ class Registers(Rewriter):
 
     def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
         if isinstance(op, Store) and self._is_known(args[0]) and _has_constant_place(op, args):
-            cells = {at: self.load(args[0], at) for at in _places(type)}
+            cells = {at: self.load(args[0], at) for at in places_in(type)}
             at = tuple(map(dim_of, args[2:]))
             if at in cells:
                 cells[at] = self.compute("add", cells[at], args[1]) if op.add else args[1]
@@ -89,7 +89,7 @@ class Registers(Rewriter):
         return self._gather_all(likes, split, iter(self.join(test, arms)))
 
     def _scatter(self, atoms: Sequence[Atom], split: list[bool]) -> list[Atom]:
-        places = (_places(atom.type) if tiny else [()] for atom, tiny in zip(atoms, split))
+        places = (places_in(atom.type) if tiny else [()] for atom, tiny in zip(atoms, split))
         return [self.load(atom, at) for atom, ats in zip(atoms, places) for at in ats]
 
     def _gather_all(
@@ -112,7 +112,7 @@ def is_tiny(type: Type) -> bool:
     return short and math.prod(lengths) <= _MOST_CELLS and element_is_number(type)
 
 
-def _places(type: Type) -> list[Shape]:
+def places_in(type: Type) -> list[Shape]:
     axes = ([Dim.constant(k) for k in range(dim.as_int or 0)] for dim in shape_of(type))
     return list(itertools.product(*axes))
 
