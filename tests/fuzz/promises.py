@@ -46,6 +46,9 @@ _EAGER = {
     "_PART_WORK": 64,
     "_LEAST_WORK": 1,
     "BATCH": 8,
+    "_BATCH": 4,
+    "_SHORT_BATCH": 6,
+    "_LEAST_GAIN": 0,
     "_BLOCK": 8,
     "_BRIEF": 64,
 }

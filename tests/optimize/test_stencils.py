@@ -5,7 +5,9 @@ import pytest
 from esque.ceir.control import If
 from esque.ceir.low import Allocate, Store
 from esque.ceir.ops import Elementwise
+from esque.ceir.values import dim_of
 from esque.ceir.walk import instrs_in
+from esque.optimize.loops import windows
 from support.loop_form import Optimized
 
 NEIGHBOURS = {
@@ -66,3 +68,18 @@ def test_checkpoints_do_not_cost_a_step_further_temporaries():
     way_back = [loop for loop in f.loops if loop.op.reverse][-1]
     assert sum(isinstance(i.op, Allocate) for i in instrs_in([way_back])) <= 3, f
     assert isinstance(f.check(f.arguments([19], n=3)), list)
+
+
+@pytest.mark.parametrize(
+    "term", ["sin(dot(x[i..i + K], w))", "pow(+/tabulate(K, |k| x[i + K - k] * w[k]) - 1, 2)"]
+)
+def test_the_adjoint_of_a_sliding_window_runs_along_the_signal(term, monkeypatch):
+    monkeypatch.setattr(windows, "_BATCH", 16)
+    f = Optimized(f"""
+        @grad(x, w) fn f[N, K](x: f64[N + K], w: f64[K]) -> (f64[N + K], f64[K]) =
+            +/tabulate(N, |i| {term})""")
+    batch = next(i.results[0] for i in f.instrs if i.op == Elementwise("min"))
+    along = [loop for loop in f.vector_loops if dim_of(loop.args[1]) == dim_of(batch)]
+    assert any(i.op == Store(add=True) for i in instrs_in(along)), f
+    for sizes in [(0, 0), (3, 0), (0, 3), (2, 5), (16, 1), (37, 3)]:
+        assert isinstance(f.check(f.arguments(sizes)), list)

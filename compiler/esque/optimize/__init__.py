@@ -22,6 +22,7 @@ from esque.optimize.loops.share import share
 from esque.optimize.loops.sparse import Sparse
 from esque.optimize.loops.tables import ColumnTables, Tables
 from esque.optimize.loops.unroll import Unroll
+from esque.optimize.loops.windows import Windows
 from esque.optimize.matrices.products import Products
 from esque.optimize.storage.components import Components
 from esque.optimize.storage.gather import Gather
@@ -55,6 +56,7 @@ PASSES: tuple[Callable[[Function, Effects], None], ...] = (
     Products.run,
     share,
     Gather.run,
+    Windows.run,
     Localize.run,
     Promote.run,
     Interchange.run,

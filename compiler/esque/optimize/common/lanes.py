@@ -21,6 +21,7 @@ from esque.optimize.common.traits import (
     count_of,
     element_is_number,
     index_of,
+    inner_loops,
     is_calculation,
     is_number,
     is_scalar_load,
@@ -47,6 +48,15 @@ def strided_loads(instrs: Sequence[Instr], index: Var) -> int:
     return sum(stride(offset, index) not in (-1, 0, 1) for offset in offsets)
 
 
+def slides(outer: Instr, inner: Instr) -> bool:
+    """Whether an inner loop adds to a run of cells that each outer step shifts by one."""
+    stores = (instr for instr in inner.blocks[0].instrs if instr.op == Store(add=True))
+    return any(
+        all(stride(place_of(store)[-1], index_of(loop)) in (1, -1) for loop in (outer, inner))
+        for store in stores
+    )
+
+
 def vector_cost(
     loop: Instr, transposed: Collection[Instr] = (), rows: Mapping[Instr, float] | None = None
 ) -> float:
@@ -60,6 +70,8 @@ def vector_cost(
         return math.inf
     if not all(element_is_number(state.type) for state in body.params):
         return math.inf
+    if any(slides(loop, inner) for inner in inner_loops(loop)):
+        return math.inf  # each vector would wait for the one just stored, which it overlaps
     sums = sum(is_number(state.type) for state in body.params[1:])
     step = _Lanes(loop, transposed, rows or {}).block(body) + len(body.results) - states
     return max(math.ceil(steps_of(loop) / LANES), 1) * step + 2 * _ACROSS_LANES * sums
