@@ -147,3 +147,30 @@ def ties(g, type):
         lambda: f"clamp({x}, {g.input(type)}, {g.input(type.of())})",
     ]
     return f"({g.pick(*forms)()}) .* {g.expr(type)}"
+
+
+@production(FLOATS, (0, 1), 2)
+def signal_filter(g, type):
+    length, width, x, w = (*type.shape, g.dim())[0], g.dim(), g.name(), g.name()
+    signal, taps = g.leaf(type.of(f"{length}+{width}")), g.leaf(type.of(width))
+    with g.bound(INDEX, below=[length]) as (i,):
+        forms = [
+            f"dot({x}[{i}..{i} + {width}], {w})",
+            f"+/tabulate({width}, |j| {x}[{i} + {width} - j] * {w}[j])",
+            f"+/tabulate({width}, |j| {x}[{i} + j] * {x}[{i} + j + 1] * {w}[j] * {x}[{i}])",
+        ]
+        filtered = f"tabulate({length}, |{i}| sin({g.pick(*forms)} + {g.expr(REAL)}))"
+    return f"{{ let {x} = {signal}; let {w} = {taps}; {'+/' * (not type.rank)}{filtered} }}"
+
+
+@production(FLOATS, (1, 2), 2)
+def trajectories(g, type):
+    """A batch of recurrences on a tiny state."""
+    batch, steps = (*type.shape, g.dim())[:2]
+    starts, pushes = g.leaf(type.of(batch, "2")), g.expr(type.of(batch, steps))
+    with g.bound(REAL.of("2"), REAL) as (p, u):
+        force = g.pick(f"sin({p}[0])", f"tanh({g.expr(REAL)})")
+        step = f"|{p}, {u}| [{p}[0] + 0.1 * {p}[1], 0.9 * {p}[1] + 0.1 * ({u} - {force})]"
+    path = f"scan(start, {step}, us)[.., {g.pick(0, 1)}]"
+    each = path if type.rank == 2 else f"+/fold(start, {step}, us)"
+    return f"map({starts}, {pushes}, |start, us| {each})"
