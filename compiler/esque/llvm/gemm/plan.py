@@ -66,9 +66,8 @@ class Plan:
 
     @property
     def block_columns(self) -> int:
-        """Columns of B packed at once. CPUs with narrower vectors tend to have smaller caches."""
-        budget = B_BYTES if self.registers.bytes == 64 else B_BYTES // 2
-        return budget // (DEPTH * self.element_bytes)
+        """Columns of B packed at once. All of A is read again for each such block."""
+        return B_BYTES // (DEPTH * self.element_bytes)
 
     @property
     def attributes(self) -> str:
