@@ -1,7 +1,6 @@
 """Real accidents, in processes of their own, lose nothing."""
 
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -17,10 +16,12 @@ WRITERS = {
     "link": (["build", "model.esq", "-o", "model.so"], "model.so"),
 }
 RUN = [*ESQUE, "run", "model.esq", "--entry", "dloss_dw", "w=[1,2]", "x=[3,4]", "y=1"]
-
-
-def little_room():
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+WITH_LITTLE_ROOM = [
+    sys.executable,
+    "-c",
+    "import os, resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100));"
+    " os.execv(sys.argv[1], sys.argv[1:])",
+]
 
 
 @needs("cc")
@@ -29,7 +30,7 @@ def test_no_room_to_write(name):
     words, output = WRITERS[name]
     write(output, EXAMPLE)
     before = sorted(os.listdir())
-    ran = spawn(*ESQUE, *words, preexec_fn=little_room)
+    ran = spawn(*WITH_LITTLE_ROOM, *ESQUE, *words)
     assert ran.status and "too large" in ran.err and "Traceback" not in ran.err
     assert Path(output).read_text() == EXAMPLE and sorted(os.listdir()) == before
 
@@ -48,7 +49,7 @@ def test_a_kill_while_writing(name):
 
 def test_a_cache_that_is_full_then_shared_then_damaged(folder, monkeypatch):
     monkeypatch.setenv("ESQUE_CACHE_DIR", str(folder / "cache"))
-    expected = succeeds(spawn(*RUN, preexec_fn=little_room))
+    expected = succeeds(spawn(*WITH_LITTLE_ROOM, *RUN))
     assert "60" in expected and not list(folder.glob("cache/*/partial*"))
     runs = [subprocess.Popen(RUN, stdout=subprocess.PIPE, text=True) for _ in range(3)]
     assert [run.communicate()[0] for run in runs] == [expected] * 3
