@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable, Sequence
+
 from esque.ceir.control import Loop
-from esque.ceir.low import Allocate
 from esque.ceir.nodes import Instr
 from esque.ceir.values import (
     Atom,
@@ -11,12 +12,9 @@ from esque.ceir.values import (
     Extent,
     Shape,
     Var,
-    const,
     dim_of,
-    scalar_of,
     shape_of,
     size,
-    sizes,
 )
 from esque.optimize.common.rewriter import Rewriter
 from esque.optimize.common.traits import count_of
@@ -25,28 +23,41 @@ from esque.scalars import I64
 BATCH = 128
 
 
-def in_batches(b: Rewriter, loop: Instr, most: int = BATCH) -> Var:
+def sweep_batches(
+    b: Rewriter,
+    count: Extent,
+    most: int,
+    initial: Sequence[Atom],
+    batch: Callable[..., Iterable[Atom]],
+    op: Loop,
+) -> list[Var]:
+    """A loop whose block is `batch(first, length, *states)`, for up to `most` of `count` steps."""
+
+    def step(number: Extent, *states: Atom) -> Iterable[Atom]:
+        first = number * most
+        return batch(first, b.apply("min", Const(most, I64), size(count - first)), *states)
+
+    return b.sweep((count + (most - 1)) // most, initial, step, op)
+
+
+def in_batches(b: Rewriter, loop: Instr, most: int) -> Var:
     """Emits the loop as two, the outer one last. Returns the variable for the length of a batch."""
     assert isinstance(loop.op, Loop)
-    op, count, states = loop.op, count_of(loop), len(loop.args) - 2
+    op, states = loop.op, len(loop.args) - 2
     lengths: list[Var] = []
 
-    def batch(number: Extent, *current: Atom) -> list[Atom]:
-        first = number * most
-        lengths.append(b.apply("min", Const(most, I64), size(count - first)))
+    def batch(first: Extent, length: Var, *current: Atom) -> list[Atom]:
+        lengths.append(length)
 
         def step(i: Extent, *inputs: Atom) -> list[Atom]:
             return b.splice(loop.blocks[0], [size(first + i), *inputs])
 
-        results = b.sweep(dim_of(lengths[0]), current[:states], step, op)
+        results = b.sweep(dim_of(length), current[:states], step, op)
         parts = zip(current[states:], results[states:])
         return [*results[:states], *(_insert(b, whole, part, first) for whole, part in parts)]
 
-    outputs = [
-        b.one(Allocate(), const(0, scalar_of(output.type)), *sizes(shape_of(output.type)))
-        for output in loop.results[states:]
-    ]
-    b.sweep((count + (most - 1)) // most, [*loop.args[2:], *outputs], batch, op)
+    outputs = [b.unfilled(output.type) for output in loop.results[states:]]
+    sweep_batches(b, count_of(loop), most, [*loop.args[2:], *outputs], batch, op)
     return lengths[0]
 
 

@@ -26,17 +26,24 @@ class Fission:
     """The first loop takes all that the wanted values depend on, with the states among it."""
 
     def __init__(
-        self, loop: Instr, wanted: Iterable[Var], summaries: Summaries, checked: Instr | None = None
+        self,
+        loop: Instr,
+        wanted: Iterable[Var],
+        summaries: Summaries,
+        checked: Instr | None = None,
+        stacked: Collection[Var] = (),
     ) -> None:
-        """The checks before `checked` go in the first loop too."""
-        self.loop, self.summaries = loop, summaries
+        """The checks before `checked` go in the first loop too.
+
+        The second loop reads the `stacked` values from the first, even if it could load them again.
+        """
+        self.loop, self.summaries, self.stacked = loop, summaries, stacked
         (self.body,) = loop.blocks
         self.definitions = {var: instr for instr in self.body.instrs for var in instr.results}
         self.slots = {state: k for k, state in enumerate(self.body.params[1:])}
         self.first: set[Instr] = set()
         self.first_states: set[int] = set()
         self.inputs: dict[Var, None] = {}  # what the first loop reads from outside
-        self.stacked: Collection[Var] = ()  # loaded values that the second must not load again
         self._include(wanted)
         self._include_checks(checked)
 

@@ -114,6 +114,9 @@ class Rewriter(Simplifier):
     def store(self, whole: Atom, value: Atom, indices: Sequence[Extent], add: bool = False) -> Atom:
         return self.one(Store(add), whole, value, *sizes(indices))
 
+    def unfilled(self, type: Type) -> Var:
+        return self.one(Allocate(), const(0, scalar_of(type)), *sizes(shape_of(type)))
+
     def is_inside(self, whole: Atom, place: Shape) -> Atom:
         pairs = zip(sizes(place), sizes(shape_of(whole.type)))
         return self.all_hold(

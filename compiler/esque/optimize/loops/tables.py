@@ -42,8 +42,7 @@ class Tables(Rewriter):
     def _split(self, outer: Instr, inner: Instr) -> Sequence[Instr]:
         wanted = self._invariant(outer, inner, self.summaries) if isinstance(inner.op, Loop) else []
         if wanted and self.facts.proves(substitute_dim(count_of(inner), self.copies)):
-            fission = Fission(inner, wanted, self.summaries)
-            fission.stacked = wanted
+            fission = Fission(inner, wanted, self.summaries, stacked=wanted)
             if fission.is_possible():
                 return fission.split()
         return [inner]

@@ -11,14 +11,14 @@ from functools import partial
 
 from esque.ceir.control import Loop
 from esque.ceir.nodes import Function, Instr
-from esque.ceir.values import Atom, Const, Extent, Var, dim_of, scalar_of, shape_of, size
+from esque.ceir.values import Atom, Extent, Var, dim_of, scalar_of, shape_of, size
 from esque.ceir.walk import Effects, free_vars
+from esque.optimize.common.batches import sweep_batches
 from esque.optimize.common.lanes import slides
 from esque.optimize.common.rewriter import Rewriter
 from esque.optimize.common.states import is_invariant, roles_of, threads_of
 from esque.optimize.common.terms import is_flat_sum
 from esque.optimize.common.traits import count_of, index_of, inner_loops, is_number
-from esque.scalars import I64
 
 _BATCH = 1024
 
@@ -96,10 +96,7 @@ class Windows(Rewriter):
                     sums[slot] = total
             return sums
 
-        def batch(number: Extent, *current: Atom) -> Sequence[Atom]:
-            first = number * _BATCH
-            length = dim_of(self.compute("min", Const(_BATCH, I64), size(count - first)))
-
+        def batch(first: Extent, length: Var, *current: Atom) -> Sequence[Atom]:
             def prepare(i: Extent, *sums: Atom) -> list[Atom]:
                 return self.splice(outer.blocks[0], [size(first + i), *sums]) + self.atoms(inputs)
 
@@ -109,11 +106,11 @@ class Windows(Rewriter):
                 return add_terms(k, [*sums])
 
             def tap(k: Extent, *sums: Atom) -> Sequence[Atom]:
-                return self.sweep(length, sums, partial(cell, k), op)
+                return self.sweep(dim_of(length), sums, partial(cell, k), op)
 
             self.postponed.update(windows)
-            prepared = self.sweep(length, current, prepare, op)
+            prepared = self.sweep(dim_of(length), current, prepare, op)
             self.postponed.difference_update(windows)
             return self.sweep(dim_of(*self.atoms(windows[0].args[1:2])), prepared[:states], tap, op)
 
-        return self.sweep((count + (_BATCH - 1)) // _BATCH, args[2:], batch, op)
+        return sweep_batches(self, count, _BATCH, args[2:], batch, op)

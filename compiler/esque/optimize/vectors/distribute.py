@@ -13,7 +13,7 @@ from esque.ceir.control import Loop
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.values import Atom, Var, vars_in
 from esque.ceir.walk import Effects, instrs_in
-from esque.optimize.common.batches import in_batches
+from esque.optimize.common.batches import BATCH, in_batches
 from esque.optimize.common.fission import Fission
 from esque.optimize.common.lanes import strided_loads
 from esque.optimize.common.rewriter import Rewriter
@@ -62,7 +62,7 @@ class Distribute(Rewriter):
             return Fission(loop, _ahead(loop, summaries), summaries).split()
         emitter = Rewriter(self.function, self.effects)
         emitter.origin = loop.origin
-        in_batches(emitter, loop)
+        in_batches(emitter, loop, BATCH)
         (batches,), outer = emitter.instrs[-1].blocks, emitter.instrs[-1]
         *before, batch = batches.instrs
         parts = Fission(batch, _ahead(batch, summaries), summaries).split()

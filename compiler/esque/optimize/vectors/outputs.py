@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from functools import reduce
 
 from esque.ceir.control import Loop
-from esque.ceir.low import Allocate
 from esque.ceir.nodes import Block, Instr
-from esque.ceir.values import Atom, Extent, Shape, const, scalar_of, shape_of, size, sizes
+from esque.ceir.values import Atom, Extent, Shape, shape_of, size
 from esque.optimize.common.rewriter import Rewriter
 from esque.optimize.common.traits import count_of, element_is_number, inner_loops, is_number
 from esque.optimize.storage.registers import is_tiny, places_in
@@ -53,10 +52,7 @@ class _Storing(Rewriter):
             rows = zip(current[states:], results[states:])
             return results[:states] + [self._store_row(whole, i, row) for whole, row in rows]
 
-        outputs = [
-            self.one(Allocate(), const(0, scalar_of(output.type)), *sizes(shape_of(output.type)))
-            for output in instr.results[states:]
-        ]
+        outputs = [self.unfilled(output.type) for output in instr.results[states:]]
         results = self.sweep(count_of(instr), [*instr.args[2:], *outputs], step, op)
         return prune(Block((), tuple(self.instrs), tuple(results)), self.effects)
 
