@@ -7,7 +7,7 @@ layer(w, b, x).sum().backward()
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from esque.ceir.control import Vjp
 from esque.ceir.values import element_of, is_differentiable
 from esque.check import types
 from esque.scalars import Scalar
+from esque_syntax.caching import cached_property
 
 
 def wrap(function: Function) -> Wrapped:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import codecs
 import re
 from bisect import bisect_right
-from functools import cached_property
 from typing import NamedTuple
+
+from esque_syntax.caching import cached_property
 
 # Form feeds and U+2028 do not end a line, so `str.splitlines` is never right for source text.
 LINE_END = re.compile(r"\r\n?|\n")

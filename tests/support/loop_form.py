@@ -1,7 +1,5 @@
 """Compares a function in loop form with the interpreter's reading of the unoptimised program."""
 
-from functools import cached_property
-
 import numpy as np
 
 from esque import pipeline
@@ -17,6 +15,7 @@ from esque.errors import RunError
 from esque.optimize import Options
 from esque.runtime import jit
 from esque.stack import with_big_stack
+from esque_syntax.caching import cached_property
 from support.programs import Program
 
 

@@ -14,7 +14,6 @@ import ast
 import io
 import math
 import re
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +30,7 @@ from esque.errors import RunError
 from esque.lower.layouts import stacked
 from esque.scalars import F32, I32, SCALARS, Scalar
 from esque.stack import with_big_stack
+from esque_syntax.caching import cached_property
 
 _STRING = r'"(?:\\.|[^"\\])*"'
 _CASE = re.compile(

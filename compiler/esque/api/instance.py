@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from esque.check.types import Signature, Symbol, Tensor, Tuple, TypeParam
 from esque.dims import Dim
 from esque.errors import RunError
 from esque.stack import with_big_stack
+from esque_syntax.caching import cached_property
 
 if TYPE_CHECKING:
     from esque.runtime.jit import Native

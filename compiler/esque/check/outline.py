@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
-from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
 import esque_syntax
 from esque.check.types import Ref
 from esque_syntax import ast
+from esque_syntax.caching import cached_property
 from esque_syntax.diagnostics import Diagnostic
 from esque_syntax.limits import MAX_FILE_CHARACTERS
 from esque_syntax.source import Span

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -20,6 +19,7 @@ from esque_lsp.features.cursor import Cursor, contains, enclosing, width
 from esque_lsp.features.prose import Code, Link, Part
 from esque_lsp.features.views import View
 from esque_syntax import ast
+from esque_syntax.caching import cached_property
 from esque_syntax.source import Span
 
 _MOST_DERIVATIVES = 2

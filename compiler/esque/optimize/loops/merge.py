@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 
 from esque.ceir.control import Loop
 from esque.ceir.low import Load, Role
@@ -22,6 +21,7 @@ from esque.optimize.common.traits import (
 )
 from esque.optimize.loops.share import Sharer
 from esque.scalars import I64
+from esque_syntax.caching import cached_property
 
 _STEP = Dim.of(Var("", I64))  # stands for the index of any loop
 
