@@ -17,7 +17,7 @@ GROUPS = {
     "Along the last axis": ["reductions", "ordering"],
     "Linear algebra": ["linear_algebra"],
     "Shape": ["shapes"],
-    "Networks": ["networks"],
+    "Networks": ["convolution", "networks"],
     "Loops": [],
     "Differentiation": [],
     "Other": ["random"],
