@@ -54,6 +54,15 @@ def stream(
         action(middle, leading_lanes(code, code.binary("sub", count, middle), width))
 
 
+def pinned(code: Code, read: Value) -> Value:
+    """Keeps a masked read where it is, at the cost of no instruction.
+
+    InstCombine in LLVM 22 turns `select(mask, masked.load(p, mask), x)` into a new load at the
+    `select`, which is after any store in between. It does not look through a `freeze`.
+    """
+    return code.let(read.type, f"freeze {read}")
+
+
 def identity(role: str, scalar: Scalar, width: int = 1) -> Value:
     """The value that changes nothing when it is combined with another."""
     if scalar.is_float:
@@ -112,16 +121,14 @@ class Cells:
                 element = code.load(memory_type(self.scalar), address)
                 raw = code.let(type, f"insertelement {raw}, {element}, i64 {k}")
         elif places is None:
-            operands = f"{self._aligned(self._each())}, {self._active()}, {type} zeroinitializer"
-            raw = code.let(type, f"call {type} @llvm.masked.gather({operands})")
+            raw = self._read("gather", type, self._each(), self._active())
         else:
             whole = vector_of(memory_type(self.scalar), max(places) + 1)
             start, mask = self._span(places)
             if mask is None:
                 span = code.let(whole, f"load {whole}, {start}, {self._alignment}")
             else:
-                operands = f"{self._aligned(start)}, {mask}, {whole} zeroinitializer"
-                span = code.let(whole, f"call {whole} @llvm.masked.load({operands})")
+                span = self._read("load", whole, start, mask)
             raw = shuffle(code, span, places)
         return scalars.from_memory(code, raw, self.scalar)
 
@@ -142,6 +149,12 @@ class Cells:
             code.do(f"store {span}, {start}, {self._alignment}")
         else:
             code.do(f"call void @llvm.masked.store({span}, {self._aligned(start)}, {mask})")
+
+    def _read(self, intrinsic: str, type: str, address: Value, mask: Value) -> Value:
+        operands = f"{self._aligned(address)}, {mask}, {type} zeroinitializer"
+        return pinned(
+            self.code, self.code.let(type, f"call {type} @llvm.masked.{intrinsic}({operands})")
+        )
 
     def _places(self) -> list[int] | None:
         """If the elements are close together, where each is in the span from first to last."""

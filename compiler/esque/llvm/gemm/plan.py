@@ -86,7 +86,8 @@ class Plan:
         if mask is None:
             return routine.emit(self.vector, f"load {self.vector}, {address}, align {align}")
         operands = f"ptr align {align} {address.text}, {mask}, {self.zero(routine)}"
-        return routine.emit(self.vector, f"call {self.vector} @llvm.masked.load({operands})")
+        read = routine.emit(self.vector, f"call {self.vector} @llvm.masked.load({operands})")
+        return routine.emit(self.vector, f"freeze {read}")  # see `lanes.pinned`
 
     def store(self, value: Value, address: Value, mask: Value | None = None) -> None:
         align = self.element_bytes
