@@ -1,4 +1,8 @@
-"""Dimensions: integer polynomials in normal form, so equal sizes compare equal."""
+"""Dimensions: integer polynomials in normal form, so equal sizes compare equal.
+
+A quotient is kept as it was written, which is how messages show it and how the checker tells
+whether it may be negative. Only comparison brings it to normal form.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,7 @@ from typing import Any, Final, Generic, Protocol, TypeVar
 
 # Exactness is proved by trying a grid of values; past this many points we do not try.
 _MOST_POINTS = 512
+_MOST_TERMS = 4096  # past which a product of quotients is compared as it is written
 
 
 class Symbol(Protocol):
@@ -41,7 +46,7 @@ class Dim(Generic[S]):
     The constant term comes last. Compiling spends much of its time here, hence the short cuts.
     """
 
-    __slots__ = ("_symbols", "as_int", "as_symbol", "divisor", "terms")
+    __slots__ = ("_reduced", "_symbols", "as_int", "as_symbol", "divisor", "terms")
 
     def __init__(
         self, terms: tuple[tuple[tuple[S | Quotient[S], ...], int], ...], divisor: int = 1
@@ -59,10 +64,24 @@ class Dim(Generic[S]):
                 self.as_symbol = factors[0]  # type: ignore[assignment]
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is Dim and self.terms == other.terms and self.divisor == other.divisor
+        if type(other) is not Dim:
+            return False
+        if self.terms == other.terms and self.divisor == other.divisor:
+            return True
+        a, b = self.reduced(), other.reduced()
+        return (a is not self or b is not other) and (a.terms, a.divisor) == (b.terms, b.divisor)
 
     def __hash__(self) -> int:
-        return hash(self.terms)
+        return hash(self.reduced().terms)
+
+    def reduced(self) -> Dim[S]:
+        """The same size with its quotients in normal form."""
+        if self.as_symbol is not None or self.as_int is not None:
+            return self
+        found: Dim[S] | None = getattr(self, "_reduced", _ONE)  # stored pickles lack it
+        if found is _ONE:
+            self._reduced = found = _with_reduced_quotients(self)
+        return found or self
 
     def __repr__(self) -> str:
         return f"Dim({self.terms}, {self.divisor})"
@@ -137,12 +156,9 @@ class Dim(Generic[S]):
         common, by = other.terms[0]
         terms = []
         for factors, coefficient in self.terms:
-            rest = list(factors)
-            for factor in common:
-                if factor not in rest:
-                    return None
-                rest.remove(factor)
-            terms.append((tuple(rest), coefficient))
+            if (rest := _without(factors, common)) is None:
+                return None
+            terms.append((rest, coefficient))
         return _normal(terms, 1) // by
 
     def _is_always_whole(self) -> bool:
@@ -245,11 +261,26 @@ def _lift(value: Dim[S] | int) -> Dim[S]:
     return Dim.constant(value) if isinstance(value, int) else value
 
 
+def _without(
+    factors: tuple[S | Quotient[S], ...], common: tuple[S | Quotient[S], ...]
+) -> tuple[S | Quotient[S], ...] | None:
+    """One product divided by another, if that is exact."""
+    rest = list(factors)
+    for factor in common:
+        if factor not in rest:
+            return None
+        rest.remove(factor)
+    return tuple(rest)
+
+
 def _key(factor: S | Quotient[S]) -> tuple[Any, ...]:
     if isinstance(factor, Quotient):
-        sides = (factor.numerator, factor.denominator)
-        return (1, *(([([*map(_key, fs)], c) for fs, c in d.terms], d.divisor) for d in sides))
+        return (1, _dim_key(factor.numerator), _dim_key(factor.denominator))
     return (0, factor.order)
+
+
+def _dim_key(dim: Dim[S]) -> tuple[Any, ...]:
+    return [([*map(_key, factors)], c) for factors, c in dim.terms], dim.divisor
 
 
 def _normal(terms: Iterable[tuple[tuple[S | Quotient[S], ...], int]], divisor: int) -> Dim[S]:
@@ -262,3 +293,71 @@ def _normal(terms: Iterable[tuple[tuple[S | Quotient[S], ...], int]], divisor: i
     if len(kept) > 1:
         kept.sort(key=lambda term: (-len(term[0]), [*map(_key, term[0])]))
     return Dim(tuple(kept), divisor // common)
+
+
+def _with_reduced_quotients(dim: Dim[S]) -> Dim[S] | None:
+    """None if it stays as it is."""
+    if not any(type(f) is Quotient for factors, _ in dim.terms for f in factors):
+        return None
+    parts = []
+    for factors, coefficient in dim.terms:
+        values = [
+            _floor(f.numerator.reduced(), f.denominator.reduced())
+            if isinstance(f, Quotient)
+            else Dim.of(f)
+            for f in factors
+        ]
+        if math.prod(len(value.terms) for value in values) > _MOST_TERMS:
+            return None
+        parts.append(product(values) * coefficient)
+    total = sum(parts[1:], parts[0])
+    return _normal(total.terms, total.divisor * dim.divisor)
+
+
+def _floor(top: Dim[S], bottom: Dim[S]) -> Dim[S]:
+    """`top / bottom` in normal form: a polynomial, and one quotient of what that leaves over."""
+    if not bottom.terms:
+        return Dim.of(Quotient(top, bottom))
+    scale = top.divisor * bottom.divisor * (1 if bottom.terms[0][1] > 0 else -1)
+    top, bottom = top * scale, bottom * scale
+    whole, rest = _divide(top, bottom)
+    if (by := bottom.as_int) is None:
+        return whole + Dim.of(Quotient(rest, bottom))
+    if merged := _merged(top, by):
+        return merged
+    if merged := _merged(rest, by):
+        return whole + merged
+    if rest.as_int is not None:
+        return whole
+    if (common := math.gcd(by, *(c for factors, c in rest.terms if factors))) > 1:
+        lowest = _normal([(factors, c // common) for factors, c in rest.terms], 1)
+        return whole + _floor(lowest, Dim.constant(by // common))
+    # `n / c` is `-((c-1-n) / c)`, so `(N+1)/2` is `N - N/2`. The lesser spelling stands for both.
+    other_whole, other = _divide(bottom - 1 - rest, bottom)
+    if _dim_key(other) < _dim_key(rest):
+        return whole - other_whole - Dim.of(Quotient(other, bottom))
+    return whole + Dim.of(Quotient(rest, bottom))
+
+
+def _merged(top: Dim[S], by: int) -> Dim[S] | None:
+    """`(n/c + k) / by` as the one quotient `(n + c*k) / (c*by)`, if `top` has that form."""
+    for factors, sign in top.terms:
+        match factors:
+            case (Quotient(n, c) as inner,) if abs(sign) == 1 and c.as_int:
+                rest = top - Dim.of(inner) * sign
+                return _floor((n if sign > 0 else c - 1 - n) + rest * c, c * by)
+    return None
+
+
+def _divide(top: Dim[S], bottom: Dim[S]) -> tuple[Dim[S], Dim[S]]:
+    """Long division of polynomials with whole coefficients: the quotient and the remainder."""
+    leading, by = bottom.terms[0]
+    whole: Dim[S] = Dim.constant(0)
+    while len(top.terms) <= _MOST_TERMS:
+        divided = ((_without(factors, leading), c // by) for factors, c in top.terms)
+        terms = tuple([(factors, c) for factors, c in divided if c and factors is not None])
+        if not terms:
+            break
+        step = _normal(terms, 1)
+        whole, top = whole + step, top - step * bottom
+    return whole, top

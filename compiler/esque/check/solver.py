@@ -288,7 +288,7 @@ class Solver:
         (unknown,) = unknowns
         rest = substitute_size(zero, {unknown: Dim.constant(0)})
         slope = substitute_size(zero, {unknown: Dim.constant(1)}) - rest
-        if slope * Dim.of(unknown) + rest != zero:
+        if not slope.terms or slope * Dim.of(unknown) + rest != zero:
             return None
         return (unknown, rest, -slope) if slope.terms[0][1] < 0 else (unknown, -rest, slope)
 
