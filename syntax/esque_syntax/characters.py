@@ -67,9 +67,10 @@ def curly_quotes(literal: str, span: Span) -> Diagnostic:
     return Diagnostic("E0001", "curly quotes do not make a string", span, help=help, fixes=(fix,))
 
 
-def slash_comment(span: Span, after_operand: bool) -> Diagnostic:
+def slash_comment(span: Span, after_operand: bool, is_prose: bool) -> Diagnostic:
     help = "use `#` for a comment; `//v` folds `v` with division"
     if after_operand:
         help += ", and integers divide with `/`"
-    fix = Fix.replace("Use `#`", span, "#")
-    return Diagnostic("E0007", "`//` does not start a comment", span, help=help, fixes=(fix,))
+    may_divide = after_operand and not is_prose  # as in `n // BATCH`
+    fixes = () if may_divide else (Fix.replace("Use `#`", span, "#"),)
+    return Diagnostic("E0007", "`//` does not start a comment", span, help=help, fixes=fixes)

@@ -63,9 +63,9 @@ def _not(tokens: Tokens, index: int, problems: Problems) -> None:
     if tokens.next_on_line(index) not in ATOMS or tokens.at(index + 2).kind == "=>":
         return
     token, end = tokens[index], index + 2
-    while tokens.next_on_line(end - 1) in ("(", "[", ".", "NAME") and tokens.touches_next(end - 1):
+    while tokens.next_on_line(end - 1) in ("(", "[", ".", "NAME", "INT"):
         end = tokens.after_group(end)
-    if tokens.at(end).kind in ("INFIX", "-", "/") and tokens.at(end).text != "&&":
+    if tokens.at(end).kind in ("INFIX", "-", "/", "@", "&", "as") and tokens.at(end).text != "&&":
         problems.report(_foreign(token, "write `!`, which binds tightly: `!(a < b)`"))
     else:
         fix = Fix.replace("Write `!`", Span(token.start, tokens[index + 1].start), "!")

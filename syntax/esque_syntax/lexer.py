@@ -146,7 +146,8 @@ class _Lexer:
         elif text == "//" and self._is_comment(start):
             slashes = len(rest := self.take(_REST_OF_LINE, start)) - len(rest.lstrip("/"))
             after_operand = self.previous in ATOMS | {")", "]"} and not self.starts_line
-            self.report(characters.slash_comment(Span(start, start + slashes), after_operand))
+            marks, is_prose = Span(start, start + slashes), bool(_PROSE.match(rest))
+            self.report(characters.slash_comment(marks, after_operand, is_prose))
             self.comments.append(self.span(start))
         else:
             self.emit(_KIND_OF.get(text, text), text, start)
@@ -190,7 +191,8 @@ class _Lexer:
         if len(value) == 1:
             self.emit("CHAR", text, start, ast.CharLit(span, ord(value)))
             return
-        fix = Fix.replace("Use double quotes", span, '"' + text[1:-1].replace('"', '\\"') + '"')
+        body = re.sub(r'(\\.)|"', lambda found: found[1] or '\\"', text[1:-1])
+        fix = Fix.replace("Use double quotes", span, f'"{body}"')
         message = "single quotes hold exactly one character"
         help = "write a string in double quotes"
         self.report(Diagnostic("E0006", message, span, help=help, fixes=(fix,)))

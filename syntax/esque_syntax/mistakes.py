@@ -45,6 +45,12 @@ class _Site:
                 break
         return False
 
+    @property
+    def in_subscript(self) -> bool:
+        closer = self.bracket.partner if self.bracket and self.inside == "[" else None
+        opener = self.tokens[closer].partner if closer else None
+        return opener is not None and self.tokens.at(opener - 1).kind in ENDS_OPERAND
+
     def advise(self, code: str, message: str, help: str, *fixes: Fix) -> Mistake:
         return Mistake(Diagnostic(code, message, self.token.span, help=help, fixes=fixes))
 
@@ -65,7 +71,6 @@ _SPELLINGS = {
     ":=": ("=", "="),
     "===": ("==", "INFIX"),
     "!==": ("!=", "INFIX"),
-    "...": ("..", "RANGE"),
     "->": ("=>", "=>"),
     "=>": ("->", "->"),
     "==": ("=", "="),
@@ -80,6 +85,15 @@ def _slice(site: _Site) -> Mistake | None:
         return site.advise("E0105", "a slice has no step", help)
     help = "write `a[1..3]` for a range, and `a[.., 0]` for a whole axis"
     return site.respell("E0105", "a slice is written with `..`, not `:`", help, "..", "RANGE")
+
+
+def _ellipsis(site: _Site) -> Mistake | None:
+    """No fix: elsewhere it stands for any number of axes, or for a range with its end."""
+    if site.token.text != "..." or not site.accepts("RANGE"):
+        return None
+    help = "write `..` for each whole axis; a range is `a..b`, or `a..=b` with its end"
+    mistake = site.advise("E0100", "expected `..`, found `...`", help)
+    return mistake._replace(read_as="RANGE", text="..")
 
 
 def _spelling(site: _Site) -> Mistake | None:
@@ -110,7 +124,10 @@ def _floor_division(site: _Site) -> Mistake | None:
         help = (
             "`/` on integers truncates; for floats write `floor(a / b)`; a comment starts with `#`"
         )
-        return site.respell("E0104", "`//` is not floor division", help, "/")
+        mistake = site.respell("E0104", "`//` is not floor division", help, "/")
+        # Only an index or a size is sure to be a natural number, where the two agree.
+        fixes = mistake.diagnostic.fixes if site.in_subscript else ()
+        return mistake._replace(diagnostic=mistake.diagnostic._replace(fixes=fixes))
     if site.token.text == "//":
         fix = Fix.replace("Use `#`", site.token.span, "#")
         return site.advise("E0007", "`//` does not start a comment", "use `#` for a comment", fix)
@@ -257,6 +274,7 @@ def _missing_comma(site: _Site) -> Mistake | None:
 
 _RULES: list[Callable[[_Site], Mistake | None]] = [
     _slice,
+    _ellipsis,
     _spelling,
     _equals,
     _floor_division,

@@ -66,14 +66,23 @@ def _chained_range(parts: list[ast.Expr], ops: list[ast.Op]) -> Diagnostic:
 
 
 def _not_ours(parts: list[ast.Expr], ops: list[ast.Op]) -> Diagnostic:
-    left, op, right = parts[-2], ops[-1], parts[-1]
+    at = len(ops) - 1 if _FUNCTION_FOR[ops[0].text] == "pow" else 0  # powers group from the right
+    left, op, right = parts[at], ops[at], parts[at + 1]
     function = _FUNCTION_FOR[op.text]
     while function == "pow" and isinstance(left, ast.Unary) and left.op.text == "-":
         left = left.operand  # `-x ** 2` is `-(x ** 2)` wherever `**` exists
-    operands = [_text(e.inner if isinstance(e, ast.Paren) else e) for e in (left, right)]
-    call = f"{function}({', '.join(operands)})"
+    a, b = (e.inner if isinstance(e, ast.Paren) else e for e in (left, right))
+    call = f"{function}({_text(a)}, {_text(b)})"
     help = f"write `{call if len(call) <= 50 and call.isprintable() else function + '(a, b)'}`"
     help += {"^": "; exclusive or is `bit_xor`", "&": ", or `&&` for two bools"}.get(op.text, "")
-    fix = Fix.replace(f"Use `{function}`", left.span.to(right.span), call)
+    text, start = problems.current.get().source.text, left.span.start
+    edits = (
+        Edit(Span(start, a.span.start), " " * text[start - 1].isalnum() + f"{function}("),
+        Edit(Span(a.span.end, b.span.start), ", "),
+        Edit(Span(b.span.end, right.span.end), ")"),
+    )
+    # C and Python group `a & b == c` differently.
+    is_ambiguous = isinstance(left, ast.Compare) != isinstance(right, ast.Compare)
+    fixes = () if is_ambiguous else (Fix(f"Use `{function}`", edits),)
     message = f"esque has no `{op.text}` operator"
-    return Diagnostic("E0104", message, op.span, help=help, fixes=(fix,))
+    return Diagnostic("E0104", message, op.span, help=help, fixes=fixes)

@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 from esque.check import tree
 from esque.check.context import Context
-from esque.check.mismatch import clash, converting, expect, inputs, transposing
+from esque.check.mismatch import (
+    calling,
+    clash,
+    converting,
+    expect,
+    inputs,
+    transposing,
+    untransposed,
+)
 from esque.check.solver import (
     FLOAT,
     INTEGER,
@@ -147,10 +155,10 @@ def common_dims(
     if a and b and len(a) != len(b) and (found := _reduced_back(cx, left, right)):
         message = "this reduction is broadcast back along a different axis from the one it removed"
         small = left if len(a) < len(b) else right
-        help, fix = _keeping(cx, found)
+        help, fixes = _keeping(cx, found)
         notes = [] if found is small else [Note("the axis is removed here", found.span)]
         label = "lines up with the last axis"
-        cx.report("W0302", message, small.span, label, help, notes, [fix])
+        cx.report("W0302", message, small.span, label, help, notes, fixes)
     return a if len(a) >= len(b) else b
 
 
@@ -161,13 +169,13 @@ def _blame(
         a, b = dims_of(cx.type_of(left)), dims_of(cx.type_of(right))
         help, fixes = "", list[Fix]()
         if found := _reduced_back(cx, left, right):
-            help, fix = _keeping(cx, found)
-            fixes = [fix]
+            help, fixes = _keeping(cx, found)
         elif len(a) == 2 and a == b[::-1]:
-            help, fixes = "one side's axes are the other way round", [transposing(cx, right)]
+            side = left if untransposed(left) and not untransposed(right) else right
+            help, fixes = "one side's axes are the other way round", [transposing(cx, side)]
         elif len(a) == len(b) == 2 and operation.name == ".*" and a[1] == b[0]:
             help = "for a matrix product, write `@`"
-            fixes = [Fix.replace("Change to `@`", operation.span, "@")]
+            fixes = [changing_operator(cx, left, operation.span, right, "@")]
         elif 1 in (x.as_int, y.as_int):
             help = "an axis of size 1 never stretches: drop it, or repeat with `broadcast`"
         elif len(a) != len(b):
@@ -177,6 +185,12 @@ def _blame(
         clash(cx, message, left.span.to(right.span), ((left, x), (right, y)), help, fixes)
 
     return report
+
+
+def changing_operator(cx: Context, left: tree.Expr, op: Span, right: tree.Expr, new: str) -> Fix:
+    """With the same operands, whatever the precedence of the new one."""
+    gap = cx.text[left.span.end : op.start] + new + cx.text[op.end : right.span.start]
+    return cx.rewrite(f"Change to `{new}`", left.span.to(right.span), left.span, gap, right.span)
 
 
 def _reduced_back(cx: Context, left: tree.Expr, right: tree.Expr) -> tree.Expr | None:
@@ -196,14 +210,15 @@ def _reduced_back(cx: Context, left: tree.Expr, right: tree.Expr) -> tree.Expr |
     return None
 
 
-def _keeping(cx: Context, reduction: tree.Expr) -> tuple[str, Fix]:
+def _keeping(cx: Context, reduction: tree.Expr) -> tuple[str, list[Fix]]:
     help = "to repeat each result along the axis that it came from"
     if not isinstance(reduction, tree.Call):
-        return f"{help}, reduce with `[keep]`", cx.keep_fixes[reduction]
+        return f"{help}, reduce with `[keep]`", [cx.keep_fixes[reduction]]
     axis = len(reduction.batch)
     sizes = max((dims_of(cx.type_of(arg)) for arg in reduction.args), key=len)[axis:]
-    rest = f", {axis}, {', '.join(map(cx.show, sizes))})"
-    return f"{help}, use `broadcast`", cx.wrap("Keep the axis", reduction.span, "broadcast(", rest)
+    rest = f", {axis}, {', '.join(map(cx.show, sizes))}"
+    fix = calling(cx, "Keep the axis", "broadcast", reduction, rest)
+    return f"{help}, use `broadcast`", [fix] if all(map(cx.can_write, sizes)) else []
 
 
 def _is_pointwise(expr: tree.Expr) -> bool:

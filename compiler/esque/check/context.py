@@ -8,8 +8,8 @@ from itertools import islice
 from typing import NamedTuple, TypeAlias
 from unicodedata import normalize
 
-from esque.check import tree
-from esque.check.facts import Binding, BindingKind, Checked, Site
+from esque.check import names, tree
+from esque.check.facts import Binding, BindingKind, Checked, Item, Site
 from esque.check.limits import MAX_DIAGNOSTICS, MAX_RANK, MAX_TYPE_PARTS, Excess
 from esque.check.solver import ANY, Solver
 from esque.check.sources import Sources, parsed
@@ -29,6 +29,7 @@ from esque.check.types import (
 from esque.dims import Dim
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Edit, Fix, Note, Severity
+from esque_syntax.rewriting import Part, rewrite
 from esque_syntax.source import Span
 
 # Something to check, or something that has been: the left side of `|>` arrives as an argument.
@@ -138,7 +139,30 @@ class Context:
         text = span.of(self.text)
         return text if len(text) <= 40 and text.isprintable() else "..."
 
+    def rewrite(self, title: str, span: Span, *parts: Part) -> Fix:
+        """Replace an expression. Parentheses go wherever it, or a span in `parts`, needs them."""
+        root = parsed(self.db, self.ref).node
+        assert root is not None
+        return Fix(title, rewrite(self.text, root, span, parts))
+
+    def library_name(self, name: str) -> str:
+        """How a fix spells something from the library, which the user's own name may hide."""
+        is_hidden = name in self.scope or name in names.declared(self.db, self.ref.module)
+        return f"std.{name}" if is_hidden else name
+
+    def can_write(self, size: Size) -> bool:
+        """Whether the text that shows a size means that size here."""
+
+        def is_visible(symbol: Symbol) -> bool:
+            if local := self.local(symbol.name):
+                return local.symbol == symbol
+            found = names.resolve(self.db, self.ref.module, symbol.name)
+            return symbol.value is not None and isinstance(found, Item) and found.kind == "dim"
+
+        return all(map(is_visible, self.solver.resolve_size(size).symbols()))
+
     def wrap(self, title: str, span: Span, before: str, after: str) -> Fix:
+        """Insert text as it is. For a new expression, use `rewrite`."""
         edits = (Edit(Span(at, at), text) for at, text in zip(span, (before, after)) if text)
         return Fix(title, tuple(edits))
 

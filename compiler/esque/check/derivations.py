@@ -6,8 +6,8 @@ from esque.check.attributes import DERIVATIVES
 from esque.check.context import Context
 from esque.check.outline import stacked_gradients
 from esque.check.solver import FLOAT, sorts
-from esque.check.sources import parsed
-from esque.check.spelling import distance, listed
+from esque.check.sources import heads, parsed
+from esque.check.spelling import likeliest_first, listed
 from esque.check.traits import is_differentiable
 from esque.check.types import (
     ERROR,
@@ -15,16 +15,20 @@ from esque.check.types import (
     Fn,
     Ref,
     Signature,
+    Symbol,
     Tuple,
     Type,
     parts,
     show,
-    show_signature,
 )
+from esque.dims import Dim
+from esque.numbering import Numbering
 from esque.scalars import F32, Scalar
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit, Fix, Note
 from esque_syntax.source import Span
+
+_MOST_FIXES = 8
 
 
 def derive(cx: Context, node: ast.Function, written: Signature) -> dict[str, Signature]:
@@ -69,11 +73,12 @@ def _derivation(
             cx.report("E0403", f"a derivative cannot take {what} parameter", param.span, help=help)
     wrt: dict[int, ast.Name] = {}
     tangents = []
+    named = {arg.name.text for attribute in attributes for arg in attribute.args or []}
     for attribute in attributes:
         if not attribute.args:
             _no_parameter(cx, attribute, written)
         for arg in attribute.args or []:
-            if (position := _parameter(cx, arg.name, written)) is None:
+            if (position := _parameter(cx, arg.name, written, named)) is None:
                 continue
             if position in wrt:
                 note = Note("it is first named here", wrt[position].span)
@@ -92,15 +97,17 @@ def _candidates(cx: Context, written: Signature) -> list[str]:
 
 def _no_parameter(cx: Context, attribute: ast.Attribute, written: Signature) -> None:
     kind, names = attribute.name.text, _candidates(cx, written)
-    fixes = [Fix.replace(f"Use `{n}`", attribute.span, f"@{kind}({n})") for n in names[:5]]
+    fixes = [
+        Fix.replace(f"Use `{n}`", attribute.span, f"@{kind}({n})") for n in names[:_MOST_FIXES]
+    ]
     help = f"write `@{kind}({names[0]})`" if names else "no parameter here holds floats"
     message = f"`@{kind}` needs the parameter to differentiate with respect to"
     cx.report("E0403", message, attribute.span, help=help, fixes=fixes)
 
 
-def _parameter(cx: Context, name: ast.Name, written: Signature) -> int | None:
+def _parameter(cx: Context, name: ast.Name, written: Signature, named: set[str]) -> int | None:
     if (binding := cx.local(name.text)) is None:
-        _unknown_parameter(cx, name, written)
+        _unknown_parameter(cx, name, written, named)
         return None
     cx.use(binding, name.span)
     candidates = _candidates(cx, written)
@@ -117,7 +124,7 @@ def _parameter(cx: Context, name: ast.Name, written: Signature) -> int | None:
     return None
 
 
-def _unknown_parameter(cx: Context, name: ast.Name, written: Signature) -> None:
+def _unknown_parameter(cx: Context, name: ast.Name, written: Signature, named: set[str]) -> None:
     if not name.text:
         return
     names = [param.name for param in written.params]
@@ -125,11 +132,12 @@ def _unknown_parameter(cx: Context, name: ast.Name, written: Signature) -> None:
     if not names:
         cx.report("E0401", message, name.span, "unknown parameter", "it has no parameters")
         return
-    near = min(_candidates(cx, written) or names, key=lambda n: distance(name.text[:60], n[:60]))
-    fix = Fix.replace(f"Change to `{near}`", name.span, near)
+    likely = likeliest_first(name.text, _candidates(cx, written) or names)
+    likely.sort(key=lambda each: each in named)
+    fixes = [Fix.replace(f"Change to `{n}`", name.span, n) for n in likely[:_MOST_FIXES]]
     message += f"; its parameters are {listed(names)}" if names[1:] else f", only `{names[0]}`"
-    help = f"did you mean `{near}`?"
-    cx.report("E0401", message, name.span, "unknown parameter", help, fixes=[fix])
+    help = f"did you mean `{likely[0]}`?"
+    cx.report("E0401", message, name.span, "unknown parameter", help, fixes=fixes)
 
 
 def _tangent(
@@ -137,8 +145,9 @@ def _tangent(
 ) -> int:
     name, type = arg.value.text if arg.value else f"d{arg.name.text}", written.params[position].type
     found = next((i for i, param in enumerate(written.params) if param.name == name), None)
+    spelt = node.params[position].type.span.of(cx.text)
     if found is None:
-        end, text = node.params[-1].span.end, f"{name}: {show(type)}"
+        end, text = node.params[-1].span.end, f"{name}: {spelt}"
         fix = Fix.replace(f"Add `{text}`", Span(end, end), f", {text}")
         help = f"add `{text}`, or name another parameter with `@jvp({arg.name.text} = v)`"
         message = f"`@jvp` needs a tangent parameter `{name}` for `{arg.name.text}`"
@@ -151,7 +160,7 @@ def _tangent(
     if binding.type != type and ERROR not in (binding.type, type):
         message = f"the tangent `{name}` must have the type of `{arg.name.text}`, `{show(type)}`"
         span = node.params[found].type.span
-        fix = Fix.replace(f"Change to `{show(type)}`", span, show(type))
+        fix = Fix.replace(f"Change to `{show(type)}`", span, spelt)
         cx.report("E0406", message, span, fixes=[fix])
     return found
 
@@ -188,11 +197,13 @@ def _check_declared(
         return
     names = listed(written.params[position].name for position in derivation.wrt)
     span = node.result.span if node.result else Span(node.signature.end, node.signature.end)
-    text = show(wanted) if node.result else f" -> {show(wanted)}"
-    fixes = [Fix.replace(f"Declare the type `{show(wanted)}`", span, text)]
+    text = _spelt_result(cx, node, written, wanted)
+    fixes = [
+        Fix.replace(f"Declare the type `{text}`", span, text if node.result else f" -> {text}")
+    ]
     help = f"a gradient has the type of its parameter, so declare `-> {show(wanted)}`"
     if is_scalar:
-        fixes.insert(0, _split(cx, node, written._replace(result=wanted), attributes))
+        fixes.insert(0, _split(cx, node, written, text, attributes))
         help = "keep this function as the loss, and put the attribute on another that calls it"
     what = "the value with the gradient" if derivation.kind != "grad" else "the gradient"
     message = f"{what} for {names} is `{show(wanted)}`, but the declared type is `{show(declared)}`"
@@ -200,20 +211,42 @@ def _check_declared(
     cx.report("E0405", message, span if node.result else node.signature, "", help, notes, fixes)
 
 
+def _spelt_result(cx: Context, node: ast.Function, written: Signature, wanted: Type) -> str:
+    """With the header's own spellings, since `show` leaves out a type's module."""
+    assert written.derivation is not None
+    types = [node.params[position].type.span.of(cx.text) for position in written.derivation.wrt]
+    if written.derivation.kind == "value_and_grad" and isinstance(wanted, Tuple):
+        is_kept = isinstance(node.result, ast.Tuple) and body_type(written) is not None
+        items = node.result.items if isinstance(node.result, ast.Tuple) else []
+        types.insert(0, items[0].span.of(cx.text) if is_kept else show(wanted.items[0]))
+    return types[0] if len(types) == 1 else f"({', '.join(types)})"
+
+
 def _likely_value(declared: Type) -> Type:
     return next((p for p in parts(declared) if isinstance(p, Scalar) and p.is_float), F32)
 
 
+def forwarding_call(signature: Signature, callee: str) -> str:
+    """A call that passes on each parameter, and the generics if those do not give them away."""
+    generics, params = signature.generics, signature.params
+    given = set(parts(Tuple(tuple(param.type for param in params))))
+    is_inferred = all((Dim.of(g) if isinstance(g, Symbol) else g) in given for g in generics)
+    explicit = "" if is_inferred else f"[{', '.join(generic.name for generic in generics)}]"
+    return f"{callee}{explicit}({', '.join(param.name for param in params)})"
+
+
 def _split(
-    cx: Context, node: ast.Function, wanted: Signature, attributes: list[ast.Attribute]
+    cx: Context, node: ast.Function, wanted: Signature, result: str, attributes: list[ast.Attribute]
 ) -> Fix:
     """Keep the loss, and declare its gradient after it."""
-    assert wanted.derivation is not None
+    assert wanted.derivation is not None and node.result is not None
     loss = node.name.text
     suffix = "_".join(f"d{wanted.params[position].name}" for position in wanted.derivation.wrt)
-    name = f"d{loss}_{suffix}"
-    head = show_signature(wanted._replace(ref=Ref("", name), is_kernel=False))
-    call = f"{loss}({', '.join(param.name for param in wanted.params)})"
+    taken = {ref.name for ref, _ in heads(cx.db, cx.ref.module)}
+    name = Numbering().distinct(f"d{loss}_{suffix}", taken)
+    params = cx.text[node.name.span.end : node.result.span.start]
+    head = f"fn {name}{params}{result}"
+    call = forwarding_call(wanted, loss)
     written = " ".join(attribute.span.of(cx.text) for attribute in attributes)
     edits = []
     for attribute in attributes:

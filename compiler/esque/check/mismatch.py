@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from esque.check import tree
+from esque.check.builtins import BUILTINS
 from esque.check.context import Context, Operand
 from esque.check.sizes import explain_symbol, known_value
 from esque.check.solver import NUMERIC, sorts
+from esque.check.sources import parsed
 from esque.check.types import (
     ERROR,
     UNIT,
     Size,
+    Symbol,
     Tensor,
     Type,
     dims_of,
@@ -23,10 +26,13 @@ from esque.check.types import (
 from esque.dims import Dim
 from esque_syntax import ast
 from esque_syntax.diagnostics import Fix, Note
+from esque_syntax.rewriting import around
 from esque_syntax.source import Span
 
 # Says why a type is wanted. It is called only on a mismatch.
 Why = Callable[[], Iterable[Note]]
+
+T = TypeVar("T")
 
 _MOST_STEPS = 200
 _SCALAR_FOR_TENSOR = "a scalar does not become a tensor by itself: write `x .* ones(n)`"
@@ -97,22 +103,54 @@ def mismatch(cx: Context, expr: tree.Expr, wanted: Type, why: Iterable[Note] = (
 
 def _shape_advice(cx: Context, expr: tree.Expr, found: Type, wanted: Type) -> tuple[str, list[Fix]]:
     have, need = dims_of(found), dims_of(wanted)
-    if len(have) == 2 and have == need[::-1]:
-        return "its axes are the other way round: use `transpose`", [transposing(cx, expr)]
+    if len(have) > 1 and have != need and _could_be(cx, _swapped(have), need):
+        remedy = "remove the" if untransposed(expr) else "use"
+        return f"its axes are the other way round: {remedy} `transpose`", [transposing(cx, expr)]
     if have and not need:
         help = "to get one number, add the elements up with `sum`, or take one with `[i]`"
-        return help, [cx.wrap("Add up the elements", expr.span, "sum(", ")")]
+        return help, [calling(cx, "Add up the elements", "sum", expr)]
     if need and not have:
         return _SCALAR_FOR_TENSOR, []
     if len(have) != len(need):
         return "", []
+    clashing = {size for pair in zip(have, need) if pair[0] != pair[1] for size in pair}
+    if fix := _transposed_argument(cx, expr, clashing):
+        return "another argument has its axes the other way round: remove its `transpose`", [fix]
     pairs = [(known_value(a), known_value(b)) for a, b in zip(sizes_in(found), sizes_in(wanted))]
     if any(a is not None and b is not None and a != b for a, b in pairs):
         return "", []
     if any(not cx.solver.open.isdisjoint(size.symbols()) for size in sizes_in(wanted)):
         return "", []  # those are the callee's sizes, which cannot be written here
     help = f"if the sizes are sure to be equal, `as {cx.show(wanted)}` checks that at run time"
-    return help, [converting(cx, expr, cx.show(wanted))]
+    # Shape parameters are the caller's to choose, so `as` would only put the error off.
+    symbols = (s for a, b in zip(sizes_in(found), sizes_in(wanted)) for s in (a - b).symbols())
+    is_offered = any(s.value is None and not _is_shape_parameter(cx, s) for s in symbols)
+    is_offered &= not untransposed(expr) and all(map(cx.can_write, sizes_in(wanted)))
+    return help, [converting(cx, expr, cx.show(wanted))] if is_offered else []
+
+
+def _transposed_argument(cx: Context, expr: tree.Expr, clashing: set[Size]) -> Fix | None:
+    """Removes a `transpose` that swaps the two sizes, from an earlier argument of the same call."""
+    root = parsed(cx.db, cx.ref).node
+    calls = [node for node in around(root, expr.span) if isinstance(node, ast.Call)] if root else []
+    for arg in next((call.args for call in calls[::-1] if call.span != expr.span), ()):
+        match arg.value:
+            case ast.Call(callee=callee, args=[inner]) if arg.span.end <= expr.span.start:
+                is_transpose = cx.facts.references.get(callee.span) == BUILTINS["transpose"]
+                dims = dims_of(cx.solver.resolve(cx.facts.types.get(arg.value.span, ERROR)))
+                if is_transpose and set(dims[-2:]) == clashing:
+                    return cx.rewrite("Remove the `transpose`", arg.value.span, inner.value.span)
+    return None
+
+
+def _could_be(cx: Context, have: Sequence[Size], need: Sequence[Size]) -> bool:
+    """Whether two shapes are the same, given that a size still to be inferred may be any."""
+    pairs = zip(have, need)
+    return len(have) == len(need) and all(a == b or b.as_symbol in cx.solver.open for a, b in pairs)
+
+
+def _is_shape_parameter(cx: Context, symbol: Symbol) -> bool:
+    return symbol in cx.bindings and cx.bindings[symbol].kind == "shape"
 
 
 def _advice(cx: Context, expr: tree.Expr, wanted: Type) -> tuple[str, list[Fix]]:
@@ -135,20 +173,30 @@ def _advice(cx: Context, expr: tree.Expr, wanted: Type) -> tuple[str, list[Fix]]
 
 
 def converting(cx: Context, expr: tree.Expr, type: str) -> Fix:
-    is_loose = isinstance(expr, tree.Chain | tree.Range | tree.If | tree.Match)
-    text = expr.span.of(cx.text)
-    is_loose = (is_loose or "|>" in text) and not _is_parenthesised(text)
-    before, after = ("(", ")") if is_loose else ("", "")
-    return cx.wrap(f"Convert with `as {type}`", expr.span, before, f"{after} as {type}")
+    return cx.rewrite(f"Convert with `as {type}`", expr.span, expr.span, f" as {type}")
 
 
-def _is_parenthesised(text: str) -> bool:
-    depths = accumulate((letter == "(") - (letter == ")") for letter in text[:-1])
-    return text.endswith(")") and all(depths)
+def calling(cx: Context, title: str, function: str, expr: tree.Expr, rest: str = "") -> Fix:
+    """Pass an expression to a function of the library."""
+    return cx.rewrite(title, expr.span, f"{cx.library_name(function)}(", expr.span, f"{rest})")
 
 
-def transposing(cx: Context, expr: tree.Expr) -> Fix:
-    return cx.wrap("Transpose it", expr.span, "transpose(", ")")
+def untransposed(expr: tree.Expr) -> tree.Expr | None:
+    """The `w` of `transpose(w)`."""
+    if not isinstance(expr, tree.Builtin) or expr.name != "transpose":
+        return None
+    order = [axis.value for axis in expr.args[1:] if isinstance(axis, tree.Literal)]
+    return expr.args[0] if order[1:] and _swapped(order) == list(range(len(order))) else None
+
+
+def _swapped(axes: Sequence[T]) -> list[T]:
+    return [*axes[:-2], *axes[:-3:-1]]
+
+
+def transposing(cx: Context, expr: tree.Expr, title: str = "Transpose it") -> Fix:
+    if inner := untransposed(expr):
+        return cx.rewrite("Remove the `transpose`", expr.span, inner.span)
+    return calling(cx, title, "transpose", expr)
 
 
 def origin(cx: Context, expr: tree.Expr, sizes: Iterable[Size]) -> list[Note]:
@@ -191,7 +239,7 @@ def _unusual_symbols(cx: Context, sizes: list[Size]) -> list[Note]:
     """Shape parameters speak for themselves, unless another size has the same name."""
     symbols = list(dict.fromkeys(symbol for size in sizes for symbol in size.symbols()))
     names = [symbol.name for symbol in symbols]
-    plain = {s for s in symbols if s in cx.bindings and cx.bindings[s].kind == "shape"}
+    plain = {s for s in symbols if _is_shape_parameter(cx, s)}
     return [
         explain_symbol(cx, symbol)
         for symbol in symbols

@@ -6,9 +6,17 @@ from functools import partial
 
 from esque.check import tree
 from esque.check.annotations import value_type
-from esque.check.broadcasting import Operation, admit, broadcast
+from esque.check.broadcasting import Operation, admit, broadcast, changing_operator
 from esque.check.context import Context
-from esque.check.mismatch import clash, expect, mismatch, sizes_in, skeleton, transposing
+from esque.check.mismatch import (
+    clash,
+    expect,
+    mismatch,
+    sizes_in,
+    skeleton,
+    transposing,
+    untransposed,
+)
 from esque.check.sizes import (
     after,
     combine_values,
@@ -84,7 +92,7 @@ def needs_dot(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) -> Non
     if op.text == "*" and dims_of(left.type) and dims_of(right.type):
         help += ", or `@` for a matrix product"
         if dims_of(left.type)[-1] == dims_of(right.type)[-2:][0]:
-            fixes.append(Fix.replace("Change to `@`", op.span, "@"))
+            fixes.append(changing_operator(cx, left, op.span, right, "@"))
     what = f"`{cx.quote(culprit.span)}` is `{cx.show(culprit.type)}`"
     message = f"`{op.text}` works on scalars, but {what}"
     cx.report("E0303", message, op.span, help=help, fixes=fixes)
@@ -118,7 +126,7 @@ def _ambiguous_division(cx: Context, left: tree.Expr, right: tree.Expr) -> None:
     else:
         exact = f"{top} / {bottom} as {name}"
     whole = f"({span.of(cx.text)}) as {name}"
-    fixes = [Fix.replace("Divide as floats", span, exact), Fix.replace("Truncate", span, whole)]
+    fixes = [cx.rewrite("Divide as floats", span, exact), cx.rewrite("Truncate", span, whole)]
     message = f"this divides integers, but its result is used as `{name}`"
     help = f"write `{exact}` to keep the fraction, or `{whole}` to drop it"
     cx.report("E0307", message, span, help=help, fixes=fixes)
@@ -131,7 +139,7 @@ def _matrix_product(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) 
         return ERROR
     if not isinstance(a, Tensor) or not isinstance(b, Tensor):
         message = f"`@` multiplies tensors, but it has `{cx.show(a)}` and `{cx.show(b)}`"
-        fix = Fix.replace("Change to `.*`", op.span, ".*")
+        fix = changing_operator(cx, left, op.span, right, ".*")
         return cx.report("E0304", message, op.span, help="scale with `.*`", fixes=[fix]).type
     shapes = f"shape mismatch: `@` cannot multiply `{cx.show(a)}` by `{cx.show(b)}`"
     span = left.span.to(right.span)
@@ -153,14 +161,15 @@ def _matrix_product(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) 
 
     def inner_sizes_differ() -> None:
         axis = "only" if len(b.dims) == 1 else "first" if len(b.dims) == 2 else "next to last"
-        help, fixes = f"the left side's last axis must match the right side's {axis} axis", []
-        if len(b.dims) > 1 and b.dims[-1] == x:
-            fixes.append(transposing(cx, right)._replace(title="Transpose the right side"))
-        if len(a.dims) > 1 and a.dims[-2] == y:
-            fixes.append(transposing(cx, left)._replace(title="Transpose the left side"))
-        if fixes:
-            side = right if "right" in fixes[0].title else left
-            help += f"; `transpose({cx.quote(side.span)})` would fit"
+        help = f"the left side's last axis must match the right side's {axis} axis"
+        sides = [(right, "right")] * (len(b.dims) > 1 and b.dims[-1] == x)
+        sides += [(left, "left")] * (len(a.dims) > 1 and a.dims[-2] == y)
+        sides.sort(key=lambda side: not untransposed(side[0]))
+        fixes = [transposing(cx, side, f"Transpose the {which} side") for side, which in sides]
+        if sides and (inner := untransposed(sides[0][0])):
+            help += f"; `{cx.quote(inner.span)}` would fit without the `transpose`"
+        elif sides:
+            help += f"; `transpose({cx.quote(sides[0][0].span)})` would fit"
         clash(cx, shapes, span, ((left, x), (right, y)), help, fixes)
 
     if not cx.solver.require(x, y, inner_sizes_differ):

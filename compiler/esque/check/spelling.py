@@ -33,6 +33,19 @@ def nearest(name: str, candidates: Iterable[str]) -> str | None:
     return best[2] if best and best[0] <= most and best[0] < len(name) else None
 
 
+def likeliest_first(name: str, candidates: Iterable[str]) -> list[str]:
+    """A misspelling's likely cause, then what `name` could abbreviate or extend, then the rest."""
+    candidates, short = list(candidates), name[:60].lower()
+    near = nearest(name, candidates)
+
+    def rank(other: str) -> tuple[bool, bool, int]:
+        long = other[:60].lower()
+        shares_start = long.startswith(short) or short.startswith(long)
+        return other != near, not shares_start, distance(short, long)
+
+    return sorted(candidates, key=rank)
+
+
 def distance(a: str, b: str) -> int:
     """How many letters must be added, dropped, changed or swapped."""
     older, last = list[int](), list(range(len(b) + 1))

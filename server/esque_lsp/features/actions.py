@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from esque.check.derivations import forwarding_call
 from esque.check.diagnose import problems
 from esque.check.facts import Item, Module
 from esque.check.outline import RULES
@@ -14,17 +15,15 @@ from esque.check.types import (
     Fn,
     Ref,
     Signature,
-    Symbol,
     Tuple,
     Type,
     TypeParam,
     parts,
 )
 from esque.database import Database
-from esque.dims import Dim
 from esque.numbering import Numbering
 from esque.scalars import Scalar
-from esque_lsp.features.cursor import contains, cursor_at, text_of
+from esque_lsp.features.cursor import contains, cursor_at, taken_names, text_of
 from esque_lsp.features.derivatives import derivative_attributes
 from esque_lsp.features.references import incoming_calls
 from esque_syntax import ast
@@ -47,14 +46,6 @@ class _Header(NamedTuple):
     @property
     def param_list(self) -> list[str]:
         return [f"{name}: {type}" for name, type in self.params.items()]
-
-    def call(self, callee: str) -> str:
-        """Generics that no parameter gives away are passed on."""
-        generics = self.signature.generics
-        given = set(parts(Tuple(tuple(param.type for param in self.signature.params))))
-        is_inferred = all((Dim.of(g) if isinstance(g, Symbol) else g) in given for g in generics)
-        explicit = "" if is_inferred else f"[{', '.join(generic.name for generic in generics)}]"
-        return f"{callee}{explicit}({', '.join(self.params)})"
 
     def types(self, names: list[str], *first: str) -> str:
         types = [*first, *(self.params[name] for name in names)]
@@ -146,16 +137,23 @@ def _after(db: Database, declaration: Declaration, title: str, text: str) -> Fix
 def _gradient(db: Database, declaration: Declaration, header: _Header, wrt: list[str]) -> Fix:
     loss, names = declaration.ref.name, ", ".join(wrt)
     name = "_".join(f"d{each}" for each in [loss, *wrt]) if len(wrt) < 3 else f"d{loss}"
-    head = Numbering().distinct(name, db.names(declaration.ref.module)) + header.generics
+    head = Numbering().distinct(name, taken_names(db, declaration.ref.module)) + header.generics
     text = _function(
-        f"@grad({names})", head, header.param_list, header.types(wrt), header.call(loss)
+        f"@grad({names})",
+        head,
+        header.param_list,
+        header.types(wrt),
+        forwarding_call(header.signature, loss),
     )
     return _after(db, declaration, f"Write the gradient of `{loss}` for `{names}`", text)
 
 
 def _rule(db: Database, declaration: Declaration, header: _Header) -> Fix:
     name = declaration.ref.name
-    head = Numbering().distinct(f"{name}_back", db.names(declaration.ref.module)) + header.generics
+    head = (
+        Numbering().distinct(f"{name}_back", taken_names(db, declaration.ref.module))
+        + header.generics
+    )
     result = Numbering().distinct("y" if "y" not in header.params else "result", header.params)
     extra = [
         f"{each}: {header.result}"
@@ -207,7 +205,7 @@ def _update(db: Database, declaration: Declaration) -> Iterator[Fix]:
     if len(wrt) < len(args):
         edits = [Edit(args[0].span.to(args[-1].span), ", ".join(wrt))]
     edits.append(Edit(Span(node.name.span.end, node.signature.end), signature))
-    edits.append(Edit(call.span, header.call(callee)))
+    edits.append(Edit(call.span, forwarding_call(header.signature, callee)))
     changes = tuple(Edit(declaration.place(s), new) for s, new in edits if s.of(text) != new)
     if changes:
         yield Fix(f"Update `{node.name.text}` to match `{callee}`", changes)

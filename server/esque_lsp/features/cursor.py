@@ -66,6 +66,11 @@ def text_of(db: Database, path: str) -> str:
     return source.text if source else ""
 
 
+def taken_names(db: Database, path: str) -> set[str]:
+    """Those that a new declaration in a file would clash with or hide."""
+    return {*db.names(path), *db.library(), "std", *(d.ref.name for d in db.declarations(path))}
+
+
 def overlap(a: Span, b: Span) -> bool:
     return a.start <= b.end and b.start <= a.end
 
