@@ -8,7 +8,9 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 
 from esque.cli import terminal
 from esque.cli.arguments import parse
@@ -19,9 +21,9 @@ from esque.errors import RunError
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Without `argv`, this is the whole process."""
     if argv is not None:
-        return _guarded(argv)
+        return _guarded(_dispatch, argv)
     _set_up_process()
-    status = _guarded(sys.argv[1:])
+    status = _guarded(_dispatch, sys.argv[1:])
     if status in (Status.INTERRUPTED, Status.TERMINATED, Status.ERRORS):
         # Leave at once: a thread may still be compiling, and standard output may be unwritable.
         os._exit(status)
@@ -42,13 +44,29 @@ def _set_up_process() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
 
 
-def _guarded(argv: Sequence[str]) -> int:
+def _dispatch(argv: Sequence[str]) -> int:
+    command, options = parse(argv)
+    with ExitStack() as stack:
+        if getattr(options, "format", None) == "github":
+            from esque.cli import github
+
+            # What `build` prints is its product, which must stay as it is.
+            for descriptor in (2,) if command == "build" else (1, 2):
+                stack.enter_context(github.only_annotations_as_commands(descriptor))
+        return _guarded(_run, command, options)
+
+
+def _run(command: str, options: Namespace) -> int:
     try:
-        command, options = parse(argv)
-        try:
-            return int(importlib.import_module(f"esque.cli.{command}").main(options))
-        finally:
-            sys.stdout.flush()
+        return int(importlib.import_module(f"esque.cli.{command}").main(options))
+    finally:
+        sys.stdout.flush()
+
+
+def _guarded(work: Callable[..., int], *args: object) -> int:
+    """Turns whatever goes wrong into a message and a status."""
+    try:
+        return work(*args)
     except SystemExit as stop:  # from argparse, or on SIGTERM
         return int(stop.code or 0)
     except KeyboardInterrupt:

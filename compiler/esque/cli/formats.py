@@ -10,6 +10,7 @@ from typing import Any
 from esque import __version__
 from esque.api.problems import Place, Problem
 from esque.cli import terminal
+from esque.cli.github import annotation as annotation
 
 
 def wants_colour(format: str) -> bool:
@@ -41,20 +42,6 @@ def print_json(value: object) -> None:
     print(json.dumps(value))
 
 
-def annotation(level: str, title: str, message: str, place: Place) -> str:
-    """A GitHub Actions workflow command. Users' text cannot end it or start another."""
-
-    def escape(text: str, more: str = "") -> str:
-        return text.translate({ord(c): f"%{ord(c):02X}" for c in "%\r\n" + more})
-
-    properties: dict[str, object] = {"file": place.file.replace(os.sep, "/"), "line": place.line}
-    properties["endLine"] = place.end_line
-    if place.line == place.end_line:  # GitHub takes no columns on a range of lines
-        properties |= {"col": place.column, "endColumn": place.end_column}
-    listed = [f"{k}={escape(str(v), ':,')}" for k, v in (properties | {"title": title}).items()]
-    return f"::{level} {','.join(listed)}::{escape(message)}"
-
-
 def _whole_message(problem: Problem) -> str:
     notes = [
         f"note: {at.file}:{at.line}: {text}" if at else f"note: {text}"
@@ -66,10 +53,8 @@ def _whole_message(problem: Problem) -> str:
 
 
 def _sarif(problems: Sequence[Problem]) -> dict[str, Any]:
-    from esque import explain
-
-    codes, titles = sorted({problem.code for problem in problems}), explain.titles()
-    rules = [{"id": code, "shortDescription": {"text": titles.get(code, code)}} for code in codes]
+    codes = sorted({problem.code for problem in problems})
+    rules = list(map(_sarif_rule, codes))
     results = [
         {
             "ruleId": problem.code,
@@ -90,6 +75,22 @@ def _sarif(problems: Sequence[Problem]) -> dict[str, Any]:
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{"tool": tool, "columnKind": "unicodeCodePoints", "results": results}],
+    }
+
+
+def _sarif_rule(code: str) -> dict[str, Any]:
+    """GitHub requires all three texts, and takes 1,024 characters of a description."""
+    from esque import explain
+
+    page = explain.explain(code) or code
+    heading, _, body = page.partition("\n\n")
+    title, opening = heading.partition(": ")[2] or code, body.partition("\n\n")[0]
+    is_prose = opening and not opening.startswith(("|", "```"))
+    return {
+        "id": code,
+        "shortDescription": {"text": title},
+        "fullDescription": {"text": " ".join(opening.split())[:1024] if is_prose else title},
+        "help": {"text": page, "markdown": page},
     }
 
 
