@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ParamSpec, TypeVar
+
+from esque.forking import delaying_forks, hold_across_forks
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -14,10 +17,11 @@ R = TypeVar("R")
 # Address space only, since pages are touched as they are needed. A sandbox may cap even that.
 _STACK_BYTES = (256 << 20, 64 << 20, 16 << 20)
 _FRAMES = 1_000_000
+_STATE_INTS = 32  # how far into a `PyThreadState` its recursion counter can be
 
 _here = threading.local()
-_lock = threading.Lock()
-_usual_limits: list[int] = []  # one for each big thread that is running
+_lock = threading.RLock()  # the stack size of new threads is one setting for the whole process
+hold_across_forks(_lock)
 
 
 def with_big_stack(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -29,11 +33,13 @@ def with_big_stack(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwarg
 
     def run() -> None:
         try:
-            results.append(function(*args, **kwargs))
+            with delaying_forks(is_begun=True):  # it runs on if the caller is interrupted
+                results.append(function(*args, **kwargs))
         except BaseException as error:
             errors.append(error)
 
-    start_big_thread(run).join()
+    with delaying_forks():
+        start_big_thread(run).join()
     if errors:
         raise errors.pop()
     return results[0]
@@ -44,15 +50,8 @@ def start_big_thread(work: Callable[[], Any], name: str = "esque") -> threading.
 
     def run() -> None:
         _here.is_big = True
-        # The limit holds for every thread, so the host program gets its own back afterwards.
-        with _lock:
-            _usual_limits.append(sys.getrecursionlimit())
-            sys.setrecursionlimit(max(_usual_limits[0], _FRAMES))
-        try:
-            work()
-        finally:
-            with _lock:
-                sys.setrecursionlimit(_usual_limits.pop())
+        _allow_deep_recursion()
+        work()
 
     def start(stack_bytes: int) -> threading.Thread:
         with _lock:
@@ -68,3 +67,19 @@ def start_big_thread(work: Callable[[], Any], name: str = "esque") -> threading.
         with suppress(RuntimeError):
             return start(stack_bytes)
     return start(_STACK_BYTES[-1])
+
+
+def _allow_deep_recursion() -> None:
+    """For this thread alone. `sys.setrecursionlimit` would let the host's overflow their stacks.
+
+    CPython counts down each thread's remaining calls in its `PyThreadState`, just before its limit.
+    The place differs between versions, so it is recognised by how it changes during a call.
+    """
+    address = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))()
+    state = (ctypes.c_int * _STATE_INTS).from_address(address)
+    here, deeper = state[:], (lambda: state[:])()
+    for k in range(_STATE_INTS - 1):
+        if 0 < here[k] == deeper[k] + 1 <= here[k + 1] == deeper[k + 1]:
+            state[k] += _FRAMES
+            return
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))  # in a Python unlike any so far

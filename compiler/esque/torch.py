@@ -22,8 +22,10 @@ from esque.api.program import Program
 from esque.api.records import Record, Struct, Variant
 from esque.ceir import nodes
 from esque.ceir.control import Vjp
+from esque.ceir.data import EnumValue
 from esque.ceir.values import element_of, is_differentiable
 from esque.check import types
+from esque.forking import delaying_forks
 from esque.scalars import Scalar
 from esque_syntax.caching import cached_property
 
@@ -52,6 +54,8 @@ class Wrapped:
         for k, original in enumerate(map(_stacked, originals), first):
             if _is_float_tensor(original):
                 flat[k] = original.to(getattr(torch, flat[k].dtype.name))
+        if torch.is_grad_enabled() and any(map(_has_history, flat)):
+            flat = _snapshot(flat)
         return instance.unpack(_Call.apply(self._operation(instance), *flat))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -73,7 +77,8 @@ class _Operation:
 
     @cached_property
     def native(self) -> Any:
-        return self.program.native(self.function)
+        with delaying_forks():
+            return self.program.native(self.function)
 
     def _backward(self, wrt: tuple[int, ...]) -> _Operation:
         return _Operation(self.program, sweeps.sweep(Vjp(self.function, wrt, self.outputs)))
@@ -107,6 +112,34 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         return None, *map(gradients.get, range(len(flat)))
 
 
+def _has_history(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and bool(value.requires_grad)
+
+
+def _snapshot(flat: list[Any]) -> list[Any]:
+    """Copies the data, which the caller may change before `backward` without autograd noticing."""
+    pending: list[EnumValue] = []
+    seen: set[EnumValue] = set()
+
+    def copy(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return value if value.requires_grad else value.clone()
+        if isinstance(value, np.ndarray):
+            for item in value.flat if value.dtype.hasobject else ():
+                copy(item)
+            return value.copy()
+        if isinstance(value, EnumValue) and value not in seen:  # made for this call, so ours
+            seen.add(value)
+            pending.append(value)
+        return value
+
+    flat = list(map(copy, flat))
+    while pending:
+        node = pending.pop()
+        node.contents = tuple(map(copy, node.contents))
+    return flat
+
+
 def _dense(value: Any) -> Any:
     return value.contiguous().numpy(force=True)[()] if isinstance(value, torch.Tensor) else value
 
@@ -137,7 +170,7 @@ def _refuse_history(variant: Any) -> None:
         value = pending.pop()
         if isinstance(value, Record | tuple | list | dict):
             pending += value.values() if isinstance(value, dict) else value
-        elif isinstance(value, torch.Tensor) and value.requires_grad:
+        elif _has_history(value):
             raise TypeError(
                 "autograd cannot follow a tensor inside an enum: detach it, or use `esque.grad`"
             )

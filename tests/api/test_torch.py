@@ -1,5 +1,6 @@
 import pickle
 
+import numpy as np
 import pytest
 
 import esque
@@ -15,6 +16,11 @@ fn deep[L, D](layers: Dense[D, D][L], x: f64[D]) -> f64[D] =
     fold(x, |h, p| tanh(h @ p.w .+ p.b), layers)
 enum Maybe { Nothing, Just(f64) }
 fn get(m: Maybe) -> f64 = match m { Nothing => 0, Just(v) => v }
+fn weigh[N](w: f64[N], x: f64[N], order: i32[N], keep: bool[N]) -> f64 =
+    sum(tabulate(N, |i| if keep[i] { w[i] * x[order[i]] } else { 0.0 }))
+enum Chain[N] { End, Link(f64[N], Chain[N][1]) }
+fn along[N](w: f64[N], c: Chain[N]) -> f64 =
+    match c { End => 0, Link(x, rest) => dot(w, x) + along(w, rest[0]) }
 """
 
 
@@ -78,3 +84,39 @@ def test_bfloat16_is_computed_as_f32(m):
     x = torch.tensor([1.0, 2.0], dtype=torch.bfloat16, requires_grad=True)
     esque.torch.wrap(m.square)(x).sum().backward()
     assert x.grad.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("share", [np.asarray, torch.from_numpy])
+def test_buffers_may_be_reused_before_backward(m, share):
+    weigh, w = esque.torch.wrap(m.weigh), torch.ones(2, dtype=torch.float64, requires_grad=True)
+    x, order, keep = np.array([1.0, 2.0]), np.int32([0, 1]), np.array([True, True])
+    first = weigh(w, share(x), share(order), share(keep))
+    x[:], order[:], keep[:] = [10, 20], [1, 0], [True, False]
+    (first + weigh(w, share(x), share(order), share(keep))).backward()
+    assert w.grad.tolist() == [21, 2]
+
+
+def test_so_may_buffers_inside_an_enum(m):
+    w, x = torch.ones(2, dtype=torch.float64, requires_grad=True), np.array([1.0, 2.0])
+    result = esque.torch.wrap(m.along)(w, m.Link(x, [m.Link(x, [m.End])]))
+    x[:] = 0
+    result.backward()
+    assert w.grad.tolist() == [2, 4]
+
+
+def test_a_view_keeps_its_sign(m):
+    negated = torch.tensor([1 + 2j, 3 + 4j], dtype=torch.complex128).conj().imag
+    assert negated.is_neg()
+    for along in (m.along, esque.torch.wrap(m.along)):
+        assert along(negated, m.Link([1, 1], [m.End])) == -6
+        assert along([1, 1], m.Link(negated, [m.End])) == -6
+        assert along(list(negated), m.Link([1, 1], [m.End])) == -6
+    assert m.get(m.Just(negated[0])) == -2
+    assert m.deep([m.Dense([0 * negated] * 2, negated)], [0, 0]) == pytest.approx(np.tanh([-2, -4]))
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of MaskedTensors")
+def test_a_masked_tensor_is_refused(m):
+    masked = torch.masked.masked_tensor(torch.ones(2), torch.tensor([True, False]))
+    with pytest.raises(ValueError, match="masked"):
+        m.square(masked)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+import warnings
+from collections import UserList, deque
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +14,13 @@ from esque.ceir.data import dtype_of
 from esque.scalars import BOOL, F32, F64, I64, SCALARS, STRING, Scalar
 
 Array: TypeAlias = NDArray[Any]
+
+_MOST_AXES = 64  # of a NumPy array
+_PLAIN = {int, float, bool, str, np.ndarray, *np.sctypeDict.values()}
+
+
+class OverflowWarning(RuntimeWarning):
+    """A finite argument is too large for its float type, and has become an infinity."""
 
 
 def scalar_of(dtype: np.dtype[Any]) -> Scalar:
@@ -26,8 +36,7 @@ def view(value: object, label: str) -> Array:
     """Any array-like value as an array, without a copy where it has memory to share."""
     if type(value) is np.ndarray:
         return value
-    if hasattr(value, "mask") and isinstance(value, np.ndarray) and np.ma.is_masked(value):
-        raise ValueError(f"`{label}` has masked elements: fill them first")
+    value = _as_stored(value, label)
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
         try:
             return np.from_dlpack(value)
@@ -39,6 +48,20 @@ def view(value: object, label: str) -> Array:
         raise ValueError(f"`{label}` is ragged: its rows differ in length") from None
     except RuntimeError as error:  # from an item of a list, such as another library's tensor
         raise TypeError(f"`{label}` cannot be read as an array: {error}") from None
+
+
+def _as_stored(value: Any, label: str, depth: int = 0) -> Any:
+    """NumPy and DLPack read an array's memory, and miss a mask or a sign that is kept beside it."""
+    if isinstance(value, list | tuple | deque | UserList):
+        if depth == _MOST_AXES:
+            raise ValueError(f"`{label}` is nested more than {depth} deep, which no tensor is")
+        is_plain = _PLAIN.issuperset(map(type, value))
+        return value if is_plain else [_as_stored(item, label, depth + 1) for item in value]
+    if hasattr(value, "__array__") and not hasattr(value, "__dlpack__"):
+        value = np.asanyarray(value)
+    if hasattr(value, "get_mask") or (hasattr(value, "mask") and np.ma.is_masked(value)):
+        raise ValueError(f"`{label}` has masked elements: fill them first")
+    return value.resolve_conj().resolve_neg() if hasattr(value, "resolve_neg") else value
 
 
 def convert(value: object, scalar: Scalar, label: str) -> Array:
@@ -66,9 +89,22 @@ def convert(value: object, scalar: Scalar, label: str) -> Array:
                 raise ValueError(f"`{label}` holds {extreme}, which does not fit in {scalar}")
     try:
         with np.errstate(over="ignore"):
-            return array.astype(dtype, order="C")
+            converted = array.astype(dtype, order="C")
     except OverflowError:
         raise ValueError(f"`{label}` holds an integer too large for {scalar}") from None
+    if scalar.is_float and (is_infinite := np.isinf(converted)).any():
+        for value in array[is_infinite & (array != converted)][:1]:
+            message = f"`{label}` holds {value!s}, which is too large for {scalar}"
+            warnings.warn(message, OverflowWarning, stacklevel=_caller_level())
+    return converted
+
+
+def _caller_level() -> int:
+    """The `stacklevel` of the first function outside esque."""
+    level, frame = 1, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("esque."):
+        level, frame = level + 1, frame.f_back
+    return level
 
 
 def _wrong_type(value: object, array: Array, scalar: Scalar, label: str) -> TypeError:

@@ -15,6 +15,7 @@ from esque.api.program import takes_function
 from esque.api.records import class_of, python_name
 from esque.check import types
 from esque.check.types import Derivation, Ref, Signature, Symbol, Tensor, Tuple, Type, TypeParam
+from esque.forking import delaying_forks
 
 if TYPE_CHECKING:
     from esque.api.module import Session
@@ -114,7 +115,7 @@ class Function:
         params = self._signature.params
         in_arrays = {p.type.element for p in params if isinstance(p.type, Tensor)}
         told_apart = all(p in in_arrays and p.bound != "Any" for p in self._type_params)
-        with self._lock:
+        with delaying_forks(), self._lock:
             if instance not in self._fast and told_apart:
                 self.__call__ = instance.native.fast_call(self.__call__, class_of) or self.__call__
             self._fast.add(instance)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -20,6 +21,7 @@ from esque.check import types
 from esque.check.types import Signature, Symbol, Tensor, Tuple, TypeParam
 from esque.dims import Dim
 from esque.errors import RunError
+from esque.forking import delaying_forks
 from esque.stack import with_big_stack
 from esque_syntax.caching import cached_property
 
@@ -64,10 +66,14 @@ class Instance:
         self._optional = set(sizes) - {symbol for dim in made for symbol in dim.symbols()}
         self._solve = lru_cache(64)(self._solve_afresh)
         self.unpack = unpacker(definitions, self.result)
+        self._native: Native | None = None
+        self._compiling = threading.Lock()
 
     @cached_property
     def native(self) -> Native:
-        return self.program.compile(self.entry)
+        with delaying_forks(), self._compiling:
+            self._native = self._native or self.program.compile(self.entry)
+            return self._native
 
     @cached_property
     def _direct(self) -> Callable[..., Any] | None:
@@ -95,7 +101,8 @@ class Instance:
         results = self.native.call(flat)
         arrays = (np.asarray(value) for value in flatten(results))
         if any(array.dtype.kind == "f" and not np.isfinite(array).all() for array in arrays):
-            from esque.ceir import interpret
+            with delaying_forks():
+                from esque.ceir import interpret
 
             (function,) = self.program.ask(pipeline.differentiated, self.entry)
             with np.errstate(all="ignore"):

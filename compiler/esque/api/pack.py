@@ -161,11 +161,14 @@ def _product(parts: list[Packer], split: Callable[[Any], Sequence[Any]]) -> Pack
 
 
 def _scalar(scalar: Scalar, pack_slowly: Packer) -> Packer:
-    ready = (dtype_of(scalar).type, float) if scalar.is_float else (dtype_of(scalar).type,)
-    integers = scalar.range if scalar.is_integer else ()
+    ready, integers = dtype_of(scalar).type, scalar.range if scalar.is_integer else ()
+    largest = float(np.finfo(ready).max) if scalar.is_float else -1.0
 
     def pack(value: Any, flat: list[Any], packing: Packing) -> None:
-        if type(value) in ready or (type(value) is int and value in integers):
+        kind = type(value)
+        if kind is ready or (
+            abs(value) <= largest if kind is float else kind is int and value in integers
+        ):
             flat.append(value)
         else:
             pack_slowly(value, flat, packing)

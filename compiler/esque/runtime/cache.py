@@ -15,6 +15,7 @@ from functools import cache
 from pathlib import Path
 
 import esque_syntax
+from esque.forking import delaying_forks
 
 MOST_BYTES = 256 << 20
 _SUFFIX = ".code"
@@ -67,7 +68,7 @@ def read(key: str) -> bytes | None:
 def write(key: str, data: bytes) -> bytes:
     """Returns the data."""
     name = _name(key)
-    with suppress(OSError):
+    with delaying_forks(), suppress(OSError):  # `tempfile` has a lock
         _write(path := _path(name), _digest(name, data) + data)
         _trim(path.parent)
     return data

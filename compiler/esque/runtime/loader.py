@@ -17,6 +17,7 @@ import numpy as np
 
 from esque.ceir.data import dtype_of
 from esque.errors import RunError
+from esque.forking import hold_across_forks
 from esque.llvm import gemm, runtime
 from esque.llvm.module import Effort, Module
 from esque.llvm.python_interface import NUMERIC
@@ -28,6 +29,9 @@ from esque.scalars import Scalar
 _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94}
 
 _library_numbers = itertools.count()
+
+# Any thread that drops a function takes llvmlite's own lock, to unload its code.
+hold_across_forks(machine.LOCK, llvm.ffi.lib._lock._lock)
 
 
 @dataclass(frozen=True, slots=True)

@@ -188,7 +188,11 @@ float:
 single:
   %narrow = fptrunc double %x to float
   store float %narrow, ptr %slot
-  ret i1 true
+  %wide = fpext float %narrow to double
+  %gap = fsub double %wide, %x
+  %error = call double @llvm.fabs(double %gap)
+  %is_in_range = fcmp une double %error, 0x7FF0000000000000
+  ret i1 %is_in_range
 double:
   store double %x, ptr %slot
   ret i1 true
