@@ -22,6 +22,8 @@ _ONE_IN = {
     "native-gradient": 2,
     "native-second": 10,
     "large": 3,
+    "unoptimised": 3,
+    "cost": 2,
     "modes": 3,
     "printed": 3,
     "formatted": 3,
@@ -39,10 +41,12 @@ def smallest(sample, promise, fault, find=fault_in):
 
 
 def _chosen(program, options):
+    """One draw serves all promises, so that those that can share a build are chosen together."""
+    draw = random.Random(f"promises {program.seed}").random()
     for promise in promises.applicable(program):
         one_in = 1 if options.thorough else _ONE_IN.get(promise, 1)
         one_in = options.valgrind if promise == "executable" else one_in
-        if one_in and not random.Random(f"{program.seed} {promise}").randrange(one_in):
+        if one_in and draw * one_in < 1:
             yield promise
 
 

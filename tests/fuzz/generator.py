@@ -18,6 +18,7 @@ from fuzz.typed import (
     FLOAT,
     INDEX,
     INTEGERS,
+    LARGE,
     PAIR,
     REAL,
     RECORDS,
@@ -186,10 +187,14 @@ class Generator:
             self.literal(type.element) if not type.rank and self.chance(0.4) else self.input(type)
         )
 
-    def input(self, type):
-        fitting = [name for name, has in self.inputs.items() if has == type]
+    def input(self, type, stem="a"):
+        fitting = [
+            name
+            for name, has in self.inputs.items()
+            if has == type and name.startswith(LARGE) == (stem == LARGE)
+        ]
         if not fitting or self.chance(0.3 / len(fitting)):
-            fitting = [self.name("a")]
+            fitting = [self.name(stem)]
             self.inputs[fitting[0]] = type
         return self.pick(*fitting)
 

@@ -14,6 +14,7 @@ from esque.ceir import interpret
 from esque.ceir.data import dtype_of
 from esque.ceir.values import shape_of
 from esque.errors import RunError
+from fuzz.typed import LARGE
 
 _TOLERANCES = {"f32": 1e-4, "f64": 1e-10}  # relative to the largest element
 _MOST_ELEMENTS = 2_000_000
@@ -55,12 +56,12 @@ class _Budget:
             raise TooSlow
 
 
-def arguments(function, sizes):
+def arguments(function, sizes, most=_MOST_ELEMENTS):
     """They depend on the parameters' names, so they stay the same while a program shrinks."""
     known = dict(zip(function.params[: function.size_count], sizes))
     for param in function.params[function.size_count :]:
         shape, dtype = [dim.evaluate(known) for dim in shape_of(param.type)], dtype_of(param.type)
-        if math.prod(shape) > _MOST_ELEMENTS:
+        if math.prod(shape) > most:
             raise TooSlow
         rng = np.random.default_rng([*param.name.encode(), *sizes])
         if param.name in ("k", "t"):
@@ -72,6 +73,8 @@ def arguments(function, sizes):
             elif sizes == WITH_NANS:
                 special = rng.choice([np.nan, np.inf, -np.inf, 0, 0], shape)
                 value = np.where(rng.random(shape) < 0.04, special, value)
+            if param.name.startswith(LARGE):
+                value = value.astype(float) * 1.23456789e9
         else:
             least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
             kinds = [

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import fuzz.productions  # noqa: F401
 from fuzz.generator import Generator, listed, mentioned
 from fuzz.marks import plain
-from fuzz.typed import FLOAT, INTEGERS, Type
+from fuzz.typed import FLOAT, INTEGERS, LARGE, Type
 
 # `line` is `loss` along a line, and each further letter is a derivative in reverse or forward mode.
 _ALONG_LINE = ("line_r", "line_f", "line_rf", "line_rr")
@@ -63,7 +63,7 @@ class Sample(NamedTuple):
         wanted = {
             name: type
             for name, type in floats.items()
-            if name == "s" or (self.seed + sum(name.encode())) % 4
+            if name == "s" or ((self.seed + sum(name.encode())) % 4 and not name.startswith(LARGE))
         }
         types = ", ".join(map(str, wanted.values()))
         moved = ", ".join(

@@ -8,6 +8,8 @@ FLOAT, BOOL, STRING = "f64", "bool", "string"
 INTEGERS = ["i32", "i64", "u8", "i8", "i16", "u16", "u32", "u64"]
 PAIR, TREE, BAG = RECORDS = ["Pair[N]", "Tree[N]", "Bag"]
 COUNT = "count"  # an `i32` that is small and never negative
+# The name of an input whose elements are about 10⁹, and in which no derivative is taken.
+LARGE = "large"
 
 
 class Type(NamedTuple):

@@ -1,0 +1,109 @@
+"""The ways to compile a random program. Promises that need the same build share it."""
+
+import sys
+from contextlib import ExitStack, contextmanager
+from functools import cache, lru_cache
+from unittest.mock import patch
+
+from esque import pipeline
+from esque.check.types import Ref
+from esque.database import Database
+from esque.optimize import PASSES, Options, optimize
+from esque.optimize.vectors.schedule import Scheduler
+from esque.runtime import aot, jit
+from fuzz.counting import Counted
+from fuzz.samples import files
+
+# With these, small programs already use threads, the matrix kernel, batches and blocked sums.
+_EAGER = {
+    "_WORTH_THREADS": 0,
+    "_CHUNK_WORK": 64,
+    "_PART_WORK": 64,
+    "_LEAST_WORK": 1,
+    "BATCH": 8,
+    "_BATCH": 4,
+    "_SHORT_BATCH": 6,
+    "_LEAST_GAIN": 0,
+    "_BLOCK": 8,
+    "_BRIEF": 64,
+}
+
+
+@cache
+def database():
+    """One for all programs, so that the prelude is checked once."""
+    return Database()
+
+
+def checked(text):
+    db = database()
+    texts = {f"/random/{name}": content for name, content in files(text).items()}
+    for path, content in texts.items():
+        db.set_text(path, content)
+    path = next(iter(texts))
+    for found in db.program_diagnostics(path):
+        quoted = texts[found.file][found.span.start : found.span.end]
+        assert found.severity != "error", f"{found.message}: {quoted}"
+    return db, lambda name: pipeline.Entry(Ref(path, name), ())
+
+
+def differentiated(text, name):
+    db, entry = checked(text)
+    return pipeline.differentiated(db, entry(name))[0]
+
+
+@contextmanager
+def _thresholds(is_eager):
+    stages = [m for n, m in sys.modules.items() if n.startswith(("esque.optimize", "esque.llvm"))]
+    with ExitStack() as stack:
+        for name, value in _EAGER.items() if is_eager else ():
+            holders = [module for module in stages if hasattr(module, name)]
+            assert holders, f"the compiler has no threshold {name}"
+            for module in holders:
+                stack.enter_context(patch.object(module, name, value))
+        yield
+
+
+@lru_cache(3)
+def loop_form(text, is_eager, name):
+    db, entry = checked(text)
+    with _thresholds(is_eager):
+        return pipeline.optimized(db, Options(64) if is_eager else Options(), entry(name))[0]
+
+
+@lru_cache(3)
+def optimised(text, is_eager, name):
+    """As users get it."""
+    function = loop_form(text, is_eager, name)
+    function.signature = None  # so that it gets no wrappers for Python
+    with _thresholds(is_eager):
+        return jit.load(function)
+
+
+@lru_cache(3)
+def without_llvm_passes(text, is_eager, name):
+    """The same LLVM IR as `optimised`."""
+    function = loop_form(text, is_eager, name)
+    with _thresholds(is_eager):
+        return Counted(function)
+
+
+@lru_cache(3)
+def as_written(function, free_views=False):
+    """Each operation is a loop of its own, with no vectors, no threads and no LLVM passes."""
+    with (
+        patch("esque.optimize.PASSES", PASSES[: 1 + free_views]),
+        patch.object(Scheduler, "is_parallel", return_value=False),
+    ):
+        return Counted(*optimize([function]))
+
+
+def executable(text, is_eager):
+    main = loop_form(text, is_eager, "main")
+    with _thresholds(is_eager):
+        return aot.Build({"main": main}, "exe", "").linked()
+
+
+def forget():
+    for build in (database, loop_form, optimised, without_llvm_passes, as_written):
+        build.cache_clear()

@@ -1,0 +1,106 @@
+"""Native code that LLVM has not optimised, and that counts its operations up to a limit."""
+
+import ctypes
+import os
+import re
+from functools import cache
+from unittest.mock import patch
+
+from esque.llvm import gemm, runtime
+from esque.llvm.python_interface import python_module
+from esque.runtime import jit, loader, machine
+from fuzz.outcomes import TooSlow, failed, natively, perhaps_heavy
+
+_left = ctypes.c_int64()  # operations, before the call is stopped
+_STOPPED = "too many operations"
+_COUNTER = f"""
+@count.place = private constant [9 x i8] zeroinitializer
+@count.message = private constant [{len(_STOPPED) + 2} x i8] c"{_STOPPED}\\00\\00"
+
+define internal i1 @count(i64 %operations) {{
+  %at = inttoptr i64 {ctypes.addressof(_left)} to ptr
+  %before = load i64, ptr %at
+  %after = sub i64 %before, %operations
+  store i64 %after, ptr %at
+  %is_spent = icmp slt i64 %after, 0
+  ret i1 %is_spent
+}}
+
+define internal void @count.bytes(i64 %bytes) {{
+  %words = lshr i64 %bytes, 3
+  call i1 @count(i64 %words)
+  ret void
+}}
+"""
+_LIMITER = """
+define internal void @count.or_stop(ptr %context, i64 %operations) {
+  %is_spent = call i1 @count(i64 %operations)
+  br i1 %is_spent, label %stop, label %done
+stop:
+  call void @esque_fail(ptr %context, ptr @count.place, ptr @count.message, ptr null)
+  unreachable
+done:
+  ret void
+}
+"""
+_LANES = re.compile(r"<(\d+) x ")
+_BYTES = re.compile(r"@llvm\.mem\w+\(.*, (i64 [^,]+), i1 false\)")
+
+
+def _counted(text, can_stop=False):
+    """An instruction counts once for each lane, and a copy once for each word."""
+    lines, operations, has_context = [], 0, False
+    for line in text.splitlines():
+        if line.startswith("define "):
+            has_context = "%context" in line
+        elif line.startswith(("  br ", "  switch ", "  ret ")):
+            counter = "void @count.or_stop(ptr %context, " if can_stop and has_context else None
+            lines.append(f"  call {counter or 'i1 @count('}i64 {operations + 1})")
+            operations = 0
+        elif line.startswith("  "):
+            operations += int(lanes[1]) if (lanes := _LANES.search(line)) else 1
+            if size := _BYTES.search(line):
+                lines.append(f"  call void @count.bytes({size[1]})")
+        lines.append(line)
+    return machine.compile_object(
+        "\n".join([*lines, _COUNTER, _LIMITER * can_stop]), machine.host(), "none"
+    )
+
+
+@cache
+def _heap():
+    text = runtime.heap_module(machine.host())
+    return loader._link(_counted(text), runtime.exports(text), [loader.core()])
+
+
+@cache
+def _product(scalar):
+    target = machine.host()
+    text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
+    return loader._link(_counted(text), [gemm.symbol(scalar)[1:]], [])
+
+
+class Counted:
+    """A function in loop form, with a heap and a matrix kernel that are compiled the same way."""
+
+    def __init__(self, function):
+        function.signature = None  # so that it gets no wrappers for Python
+        text, module = python_module(function, machine.host())
+        unit = loader.Unit(_counted(text, can_stop=True), ("call",), tuple(module.products), True)
+        with patch.multiple(loader, heap=_heap, product=_product):
+            self.code = jit.Native(function, unit)
+
+    def run(self, args, most):
+        """The outcome and the count, unless that would pass `most`."""
+        outcome = self._limited(most, lambda: natively(self.code, args))
+        if failed(outcome) and outcome.message == _STOPPED:
+            raise TooSlow
+        return outcome, most - _left.value
+
+    def peak_bytes(self, args):
+        return self._limited(1 << 62, lambda: self.code.usage(args).peak_bytes)
+
+    def _limited(self, most, call):
+        _left.value = most
+        with patch.dict(os.environ, ESQUE_NUM_THREADS="1"), perhaps_heavy():
+            return call()
