@@ -8,7 +8,10 @@ from unittest.mock import patch
 from esque import pipeline
 from esque.check.types import Ref
 from esque.database import Database
-from esque.optimize import PASSES, Options, optimize
+from esque.llvm import states
+from esque.optimize import Options, optimize
+from esque.optimize.expansion.expand import Expand
+from esque.optimize.storage.recompute import RecomputeViews
 from esque.optimize.vectors.schedule import Scheduler
 from esque.runtime import aot, jit
 from fuzz.counting import Counted
@@ -89,10 +92,26 @@ def without_llvm_passes(text, is_eager, name):
 
 
 @lru_cache(3)
-def as_written(function, free_views=False):
+def as_written(function):
     """Each operation is a loop of its own, with no vectors, no threads and no LLVM passes."""
+    return _plainly(function, [Expand.run])
+
+
+@lru_cache(1)
+def as_costed(function):
+    """The same, but a view costs nothing, and a tensor that a loop assigns costs a copy."""
+
+    def enter_unshared(e, initial, params, finals):
+        e.owners.usage.changed.update(params)
+        return states.enter(e, initial, params, finals)
+
+    with patch("esque.llvm.loops.enter", enter_unshared):
+        return _plainly(function, [Expand.run, RecomputeViews.run])
+
+
+def _plainly(function, passes):
     with (
-        patch("esque.optimize.PASSES", PASSES[: 1 + free_views]),
+        patch("esque.optimize.PASSES", passes),
         patch.object(Scheduler, "is_parallel", return_value=False),
     ):
         return Counted(*optimize([function]))
@@ -105,5 +124,5 @@ def executable(text, is_eager):
 
 
 def forget():
-    for build in (database, loop_form, optimised, without_llvm_passes, as_written):
+    for build in (database, loop_form, optimised, without_llvm_passes, as_written, as_costed):
         build.cache_clear()

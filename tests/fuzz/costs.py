@@ -41,7 +41,7 @@ def compare(function, gradient):
 
 def _multiples(function, gradient, sizes, allowed):
     """Of operations and of memory. Counting stops past `allowed`."""
-    args, plain = _arguments(function, sizes), builds.as_written(function, free_views=True)
+    args, plain = _arguments(function, sizes), builds.as_costed(function)
     results, operations = plain.run(args, _MOST_OPERATIONS)
     if failed(results):
         raise _Failed

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TextIO, TypeAlias
 
 import numpy as np
@@ -178,7 +179,13 @@ def _value_of(atom: Atom, frame: Frame) -> Value:
     if isinstance(atom, Var):
         return frame[atom]
     value = atom.value if isinstance(atom, Const) else _size(atom.dim, atom.type, frame)
-    return value if isinstance(value, str) else dtype_of(atom.type).type(value)
+    return value if isinstance(value, str) else _maker(atom.type)(value)
+
+
+@cache
+def _maker(scalar: Scalar) -> Callable[[int | float], Value]:
+    make: Callable[[int | float], Value] = dtype_of(scalar).type
+    return make
 
 
 def _size(dim: Extent, type: Scalar, frame: Frame) -> int:
