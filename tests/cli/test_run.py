@@ -40,8 +40,27 @@ def test_data_files():
     np.save("w.npy", [1, 2])
     write("x.CSV", "\ufeffx\r\n3\r\n4\r\n")
     write("y.json", "1")
-    assert esque(*GRADIENT, "w=w.npy", "x=x.CSV", "y=y.json", "-o", "out.npz") == (0, "", "")
+    note = "note: x.CSV (for `x`): skipped the header row 1: `x`\n"
+    assert esque(*GRADIENT, "w=w.npy", "x=x.CSV", "y=y.json", "-o", "out.npz") == (0, "", note)
     assert np.load("out.npz")["result"].tolist() == [60, 80]
+
+
+def test_archives_of_numpy():
+    np.savez("one.npz", anything=[1, 2])
+    np.savez("all.npz", x=[3, 4], y=1)
+    status, out, err = esque(*GRADIENT, "w=one.npz", "x=all.npz", "y=all.npz")
+    assert (status, out) == (0, "[60.0, 80.0]\n") and "all.npz (for `x`): skipped `y`" in err
+    status, _, err = esque(*GRADIENT, "w=all.npz", "x=[1]", "y=1")
+    assert status == 1 and "it holds `x`, `y`: save one array, or name one `w`" in err
+    write(
+        "d.esq",
+        "struct P { result: f32 }\nfn f(p: (P, f32)) -> (P, f32) = p\n"
+        "fn g(p: (f32, f32)) -> f32 = p.1",
+    )
+    succeeds(esque("run", "d.esq", "--entry=f", 'p=[{"result": 1}, 2]', "-o", "p.npz"))
+    assert esque("run", "d.esq", "--entry=f", "p=p.npz").out == '[{"result": 1.0}, 2.0]\n'
+    np.savez("pair.npz", 1, 2)
+    assert esque("run", "d.esq", "--entry=g", "p=pair.npz").out == "2.0\n"
 
 
 def test_structs_and_enums_are_json():
@@ -96,6 +115,12 @@ def test_npy_is_never_unpickled():
         ("w=gone.npy x=[1] y=1", 2, "gone.npy: no such file"),
         ("w=[1] x=[1] y=1 -o out.txt", 2, ".npz"),
         ("w=gap.csv x=[1] y=1", 1, "gap.csv (for `w`): row 1, column 2 is empty"),
+        ("w=[1] x=[1] y=1e50", 2, "`y` holds 1e+50, which is too large for f32"),
+        ("w=large.npy x=[1] y=1", 2, "`w` holds -1e+300, which is too large for f32"),
+        ("w=[1e999] x=[1] y=1", 2, "1e999 is too large for f64"),
+        ("w=[1] x=[1] y=1.e999", 2, "1.e999 is too large for f64"),
+        ('w={"a":1,"a":2} x=[1] y=1', 2, 'the key "a" is given twice'),
+        ("w=deep.json x=[1] y=1", 2, "`w` is nested more than 64 deep"),
         ("w=cut.npy x=[1] y=1", 1, "cut short"),
         ("w=text.npy x=[1] y=1", 1, "not a NumPy file"),
     ],
@@ -103,6 +128,8 @@ def test_npy_is_never_unpickled():
 def test_bad_values(values, status, message):
     write("gap.csv", "1,,3")
     write("text.npy", "1,2")
+    write("deep.json", "[" * 1000 + "]" * 1000)
+    np.save("large.npy", [-1e300])
     np.save("cut.npy", np.zeros(9))
     os.truncate("cut.npy", 140)
     ran = esque(*GRADIENT, *values.split())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -38,6 +39,7 @@ def main(options: Namespace) -> int:
 
 
 def _run_entry(program: Program, signature: Signature, options: Namespace) -> Status:
+    from esque.api.arrays import OverflowWarning
     from esque.api.module import Session
     from esque.cli import values
 
@@ -51,8 +53,9 @@ def _run_entry(program: Program, signature: Signature, options: Namespace) -> St
     }
     arguments = [values.read(p.name, texts[p.name], p.type) for p in signature.params]
     try:
-        instance, flat = function._prepare(arguments, given)
-    except (TypeError, ValueError) as error:
+        with warnings.catch_warnings(action="error", category=OverflowWarning):
+            instance, flat = function._prepare(arguments, given)
+    except (TypeError, ValueError, OverflowWarning) as error:
         raise UsageError(str(error)) from None
     with terminal.progress(f"compiling {options.entry}"):
         _ = instance.native
