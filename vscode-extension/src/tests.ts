@@ -12,7 +12,7 @@ interface Listed {
 
 interface Result {
   name: string;
-  status: "passed" | "failed" | "skipped";
+  status: "passed" | "failed" | "inconclusive" | "skipped";
   message: string;
   seconds: number;
 }
@@ -105,6 +105,13 @@ function itemsOf(collection: vscode.TestItemCollection): vscode.TestItem[] {
 function report(session: vscode.TestRun, item: vscode.TestItem, results: Result[] | null): void {
   const all = results ?? [];
   const milliseconds = 1000 * all.reduce((total, result) => total + result.seconds, 0);
+  // Why a check cannot decide, or what it left out, has no other place in the Test Explorer.
+  for (const { name, status, message } of all) {
+    if (status === "failed" || !message) continue;
+    const text = `${name} ${status}: ${message}\n`;
+    session.appendOutput(text.replaceAll("\n", "\r\n"), undefined, item);
+  }
+  const statuses = new Set(all.map((result) => result.status));
   const failed = all.filter((result) => result.status === "failed");
   if (failed.length) {
     const messages = failed.map(({ name, message }) => {
@@ -113,7 +120,7 @@ function report(session: vscode.TestRun, item: vscode.TestItem, results: Result[
       return shown;
     });
     session.failed(item, messages, milliseconds);
-  } else if (all.some((result) => result.status === "passed")) {
+  } else if (statuses.has("passed") && !statuses.has("inconclusive")) {
     session.passed(item, milliseconds);
   } else {
     session.skipped(item);

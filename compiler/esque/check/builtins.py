@@ -58,6 +58,7 @@ jvp(f: fn(D) -> E, x: D, dx: D) -> (E, E) :: `f(x)` and its derivative along `dx
 vjp(f: fn(D) -> E, x: D, dy: E) -> (E, D) :: `f(x)` and `dy` pulled back through `f`, in reverse mode.
 jacobian(f: fn(T[..]) -> U[..], x: T[..]) -> U[..] :: Every partial derivative: the result's axes, then those of `x`.
 hessian(f: fn(T[..]) -> U, x: T[..]) -> T[..] :: Every second derivative: the axes of `x`, twice.
+check_grad(f: fn(D) -> E, x: D) -> bool :: Whether the derivatives of `f` at `x` agree with finite differences. Only `esque test` runs it.
 stop_gradient(x: T) -> T :: `x`, treated as a constant by differentiation.
 
 Other

@@ -1,4 +1,4 @@
-"""The type rules of the builtins that take no function."""
+"""The type rules of the builtins that neither loop nor give a derivative."""
 
 from __future__ import annotations
 
@@ -6,10 +6,18 @@ from collections.abc import Callable
 from functools import cache, partial
 
 from esque.check import tree
-from esque.check.broadcasting import Operation, admit, broadcast, combined, common_dims
+from esque.check.broadcasting import (
+    Operation,
+    admit,
+    broadcast,
+    combined,
+    common_dims,
+    holds_floats,
+)
 from esque.check.context import Context, Operand
 from esque.check.facts import Item, Site
 from esque.check.invocation import Invocation
+from esque.check.lambdas import function, result_of
 from esque.check.mismatch import check, clash, expect, tensor_argument
 from esque.check.names import library
 from esque.check.sizes import after, combined_size, integer, known_value, size_argument, size_of
@@ -279,6 +287,24 @@ def _assert(cx: Context, call: Invocation) -> tree.Expr:
     why = check(cx, call.args[1], STRING) if call.args[1:] else None
     text = tree.Literal(call.span, STRING, cx.quote(holds.span))
     return builtin(call, UNIT, holds, why or text)
+
+
+@rule("check_grad", 2)
+def _check_grad(cx: Context, call: Invocation) -> tree.Expr:
+    x = cx.infer(call.args[1])
+    if isinstance(type := cx.type_of(x), Unknown | Tensor) and not is_aggregate(type):
+        narrow(element_of(type), FLOAT)
+    if not holds_floats(cx, type):
+        help = "to hold a value fixed, capture it: `check_grad(|w| loss(w, labels), w)`"
+        x = cx.report("E0402", f"`{cx.show(type)}` holds no floats to vary", x.span, help=help)
+    start = len(cx.sites)
+    f = function(cx, call.args[0], (x.type,))
+    if not holds_floats(cx, y := result_of(cx, f)):
+        cx.report("E0404", f"this gives `{cx.show(y)}`, which has no derivative to check", f.span)
+    if printing := next((site for site in cx.sites[start:] if site.is_io), None):
+        cx.report("E0407", "this is `@io`, so it has no derivative to check", printing.span)
+    cx.effects += 1  # a check whose answer is dropped still fails its test
+    return builtin(call, BOOL, f, x)
 
 
 @rule("fail", 1)

@@ -22,6 +22,7 @@ from esque.testing import Case, Outcome
 _MARKS = {
     "passed": ("ok", terminal.GREEN),
     "failed": ("FAILED", terminal.RED),
+    "inconclusive": ("inconclusive", terminal.YELLOW),
     "skipped": ("skipped", terminal.YELLOW),
 }
 
@@ -70,8 +71,8 @@ def _run(case: Case, options: Namespace) -> Outcome:
     if not is_json:
         mark = terminal.paint(*_MARKS[outcome.status], sys.stdout)
         print(f"{_title(case)} ... {mark}", flush=True)
-        if outcome.status != "passed":
-            print(textwrap.indent(outcome.message, "    | ", lambda line: True), flush=True)
+        if details := _details(outcome):
+            print(textwrap.indent(details, "    | ", lambda line: True), flush=True)
     if options.format == "github" and outcome.status != "passed":
         level = "error" if outcome.status == "failed" else "warning"
         place = Place(
@@ -82,6 +83,11 @@ def _run(case: Case, options: Namespace) -> Outcome:
             flush=True,
         )
     return outcome
+
+
+def _details(outcome: Outcome) -> str:
+    """Of a pass, only what it left out."""
+    return outcome.message.partition("\n")[2] if outcome.status == "passed" else outcome.message
 
 
 def _title(case: Case) -> str:
@@ -109,7 +115,7 @@ def _junit(results: Sequence[tuple[Case, Outcome]]) -> str:
     def totals(outcomes: list[Outcome]) -> dict[str, str]:
         counts = Counter(outcome.status for outcome in outcomes)
         numbers = {"tests": len(outcomes), "failures": counts["failed"], "errors": 0}
-        numbers["skipped"] = counts["skipped"]
+        numbers["skipped"] = counts["skipped"] + counts["inconclusive"]
         seconds = sum(outcome.seconds for outcome in outcomes)
         return {key: str(n) for key, n in numbers.items()} | {"time": f"{seconds:.3f}"}
 
@@ -117,14 +123,19 @@ def _junit(results: Sequence[tuple[Case, Outcome]]) -> str:
     for file in dict.fromkeys(case.file for case, _ in results):
         own = [(case, outcome) for case, outcome in results if case.file == file]
         suite = ElementTree.SubElement(root, "testsuite", totals([o for _, o in own]), name=file)
-        for case, (status, message, seconds) in own:
+        for case, outcome in own:
+            status, message, seconds = outcome
             where = {"classname": file, "file": file, "line": str(case.line)}
             test = ElementTree.SubElement(
                 suite, "testcase", where, name=case.name, time=f"{seconds:.3f}"
             )
+            if status == "inconclusive":
+                message = f"inconclusive: {message}"
             if status != "passed":
                 tag = "failure" if status == "failed" else "skipped"
                 ElementTree.SubElement(test, tag, message=message.partition("\n")[0]).text = message
+            elif details := _details(outcome):
+                ElementTree.SubElement(test, "system-out").text = details
     ElementTree.indent(root)
     text = ElementTree.tostring(root, "unicode")
     # XML has no way at all to write these characters.

@@ -6,7 +6,7 @@ that the other modules here register, one for each kind of node.
 """
 
 # Importing these registers their rules. The other modules with rules come in through them.
-from esque.lower import builtins, expressions, statements  # noqa: F401
+from esque.lower import builtins, checks, expressions, statements  # noqa: F401
 from esque.lower.program import Entry, fixed_at_f32, lower
 
 __all__ = ["Entry", "fixed_at_f32", "lower"]

@@ -1,7 +1,8 @@
 """What `esque test` runs: `@test` functions, and checks of derivatives and custom rules.
 
-`cases` finds and runs them. Each of a function's `derivatives` is checked on a copy that `widen`
-makes in f64, at `inputs` drawn from its signature, against the `differences` of that copy.
+`cases` finds and runs them. One of the `subjects` is checked on a copy that `widen` makes in f64,
+at `points` that are `given` by the user or `drawn` from its signature, against the `differences`
+of that copy. `reports` names the worst element by its `paths`, and the one of the `rules` at fault.
 """
 
 from esque.testing.cases import Case, Outcome, find, run

@@ -9,18 +9,20 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from esque import pipeline
-from esque.api import sweeps
 from esque.api.problems import describe_run_error, shown_path
 from esque.api.program import CompileError, Program
-from esque.ceir.control import Derivative
 from esque.check.types import Ref
 from esque.database import Database
 from esque.errors import RunError
-from esque.testing.derivatives import INEXACT, derivative_by_rule, derivatives_in, has_transform
-from esque.testing.differences import Checker, NoValidInput
+from esque.testing import subjects
+from esque.testing.checking import has_checks, run_with_checks
+from esque.testing.drawn import check_drawn
+from esque.testing.reports import Status, Verdict
+from esque.testing.rules import INEXACT, position_of
 
 Kind: TypeAlias = Literal["test", "derivative", "rule", "check"]
-Verdict: TypeAlias = Literal["passed", "failed", "skipped"]
+
+_WORST_FIRST = ("failed", "inconclusive", "skipped", "passed")
 
 
 class Case(NamedTuple):
@@ -35,8 +37,8 @@ class Case(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    status: Verdict
-    message: str
+    status: Status
+    message: str  # if it passed, the lines after the first say what was left out
     seconds: float
 
 
@@ -54,11 +56,8 @@ def find(program: Program) -> list[Case]:
     signatures = list(program.functions().values())
 
     def case(db: Database, kind: Kind, ref: Ref, subject: Ref) -> Case:
-        declaration, source = db.declaration(ref), db.source(ref.module)
-        node = declaration.parsed.node
-        assert source and node
-        line, column = source.position(declaration.place(node.name.span).start)
-        return Case(program, kind, ref.name, node.name.text, file, line + 1, column + 1, subject)
+        declared_as = db.declaration(ref).ref.name
+        return Case(program, kind, ref.name, declared_as, file, *position_of(db, ref), subject)
 
     def cases(db: Database) -> Iterator[Case]:
         rules = {rule for signature in signatures for rule in db.rules(signature.ref)}
@@ -66,7 +65,7 @@ def find(program: Program) -> list[Case]:
             ref = signature.ref
             if "test" in signature.attributes:
                 yield case(db, "test", ref, ref)
-            elif signature.derivation or (ref not in rules and has_transform(db, ref)):
+            elif signature.derivation or (ref not in rules and subjects.has_transform(db, ref)):
                 yield case(db, "derivative", ref, ref)
             yield from (case(db, "rule", rule, ref) for rule in db.rules(ref) if rule)
 
@@ -79,50 +78,48 @@ def run(case: Case, seed: int = 0) -> Outcome:
     return Outcome(status, message, round(time.perf_counter() - start, 3))
 
 
-def _verdict(case: Case, seed: int) -> tuple[Verdict, str]:
-    program = case.program
+def _verdict(case: Case, seed: int) -> Verdict:
     try:
         if case.subject is None:
-            program.check()
-        elif case.kind == "test":
-            (holds,) = program.compile(pipeline.Entry(case.subject)).call([])
-            if not holds:
-                return "failed", f"`{case.name}` returned false"
-        else:
-            return _check_derivative(case, case.subject, seed)
+            case.program.check()
+            return Verdict("passed", "")
+        if case.kind == "test":
+            return _run_test(case.program, pipeline.Entry(case.subject))
+        return _check_derivative(case, case.subject, seed)
     except CompileError as error:
-        return "failed", str(error)
+        return Verdict("failed", str(error))
     except RunError as error:
-        return "failed", describe_run_error(error)
-    return "passed", ""
+        return Verdict("failed", describe_run_error(error))
 
 
-def _check_derivative(case: Case, subject: Ref, seed: int) -> tuple[Verdict, str]:
-    program = case.program
-    own = Ref(subject.module, case.name)
-    if any(INEXACT in program.ask(Database.signature, ref).allows for ref in (subject, own)):
-        return "skipped", f"@allow({INEXACT}) says that it differs from finite differences"
+def _run_test(program: Program, entry: pipeline.Entry) -> Verdict:
+    (test,) = program.ask(pipeline.lowered, entry)
+    if has_checks(test):
+        return run_with_checks(program, test)
+    (holds,) = program.compile(entry).call([])
+    return Verdict("passed", "") if holds else Verdict("failed", f"`{test.name}` returned false")
+
+
+def _check_derivative(case: Case, ref: Ref, seed: int) -> Verdict:
+    program, own = case.program, Ref(ref.module, case.name)
+    allows = {name for r in (ref, own) for name in program.ask(Database.signature, r).allows}
+    if INEXACT in allows:
+        return Verdict("skipped", f"@allow({INEXACT}) says that it differs from finite differences")
     if case.kind == "rule":
-        found = {program.ask(derivative_by_rule, subject, own): case.line}
+        found = [(subjects.of_rule(program, ref, own), case.line)]
     else:
-        found = program.ask(derivatives_in, subject)
-    found = {op: line for op, line in found.items() if op.wrt and op.of}
-    verdicts: dict[Verdict, str] = {}
-    for op, line in found.items():
-        status, message = _compare(case, op, seed)
-        is_ambiguous = len(found) > 1 and status != "passed"
-        verdicts.setdefault(status, f"the derivative on line {line}: " * is_ambiguous + message)
-    for status in ("failed", "skipped", "passed"):
-        if status in verdicts:
-            return status, verdicts[status]
-    return "skipped", "it has no float to differentiate, or none to differentiate in"
-
-
-def _compare(case: Case, op: Derivative, seed: int) -> tuple[Verdict, str]:
-    native = case.program.native
-    checker = Checker(op, native(op.function).call, native(sweeps.sweep(op)).call)
-    try:
+        found = subjects.derivatives_in(program, ref)
+    found = [(subject, line) for subject, line in found if subject.wrt and subject.of]
+    verdicts = []
+    for subject, line in found:
         # The name is in the seed, so adding or choosing cases does not change another's inputs.
-        return checker.run(np.random.default_rng([seed % 2**64, *case.name.encode()]))
-    except NoValidInput as problem:
-        return "skipped", f"not checked: found no valid input; {problem}"
+        rng = np.random.default_rng([seed % 2**64, *case.name.encode()])
+        status, message = check_drawn(subject, rng, may_be_flat="zero_gradient" in allows)
+        is_ambiguous = len(found) > 1 and status != "passed"
+        verdicts.append(
+            Verdict(status, f"the derivative on line {line}: " * is_ambiguous + message)
+        )
+    if not verdicts:
+        return Verdict("skipped", "it has no float to differentiate, or none to differentiate in")
+    worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
+    return worst.noting(note for subject, _ in found for note in subject.left_out())

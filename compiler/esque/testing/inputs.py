@@ -1,4 +1,4 @@
-"""Random arguments for a function, from its parameters' types alone.
+"""Arguments for a function: random ones from its parameters' types, and special ones from those.
 
 Which inputs a function accepts is found by trying them, so successive attempts use different
 styles: small indices, positive floats, positive definite matrices, larger sizes and so on.
@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from esque.ceir.data import EnumValue, Value, dtype_of
+from esque.ceir.data import EnumValue, Value, dtype_of, flatten
 from esque.ceir.layout import Tuple, Variant, leaves
 from esque.ceir.nodes import Function
 from esque.ceir.values import (
@@ -27,6 +27,7 @@ from esque.ceir.values import (
     vars_in_type,
 )
 from esque.scalars import BOOL, I64, STRING, Scalar
+from esque.testing.vectors import is_float, ravel, unravel
 
 Shape: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = Callable[[Generator, Shape], Any]
@@ -36,7 +37,7 @@ _TREE_DEPTH = 3
 
 
 class Unsuitable(Exception):
-    """This attempt cannot make a value of some type. Another may."""
+    """This input cannot be made, or nothing can be checked at it. Another may do."""
 
 
 def _definite(rng: Generator, shape: Shape) -> Any:
@@ -73,6 +74,45 @@ def attempts(function: Function, rng: Generator) -> Iterator[list[Value] | Unsui
             yield _Attempt(function, rng, attempt).arguments()
         except Unsuitable as problem:
             yield problem
+
+
+def _identity(value: Any) -> Any:
+    return np.zeros_like(value) + np.eye(*value.shape[-2:]) if value.ndim > 1 else value
+
+
+def _tied(value: Any) -> Any:
+    """The largest and the smallest element each occur twice."""
+    if value.size < 4:
+        return value
+    ordered = np.sort(value, axis=None)
+    return np.clip(value, ordered[1], ordered[-2])
+
+
+# The points where models start, which random draws never hit.
+_SPECIAL: dict[str, Callable[[Any], Any]] = {
+    "zeros": np.zeros_like,
+    "the identity": _identity,
+    "ones": np.ones_like,
+    "constant rows": lambda value: np.zeros_like(value) + value[..., :1] if value.ndim else value,
+    "ties": _tied,
+}
+
+
+def special(arguments: list[Value]) -> Iterator[tuple[str, list[Value]]]:
+    """Valid arguments with all their floats made special, then those of one parameter at a time."""
+    holders = [k for k, argument in enumerate(arguments) if ravel([argument]).size]
+    seen = {ravel(arguments).tobytes()}
+    for chosen in (holders, *([k] for k in holders)):
+        for name, change in _SPECIAL.items():
+            made = [_changed(v, change) if k in chosen else v for k, v in enumerate(arguments)]
+            if (floats := ravel(made).tobytes()) not in seen:
+                seen.add(floats)
+                yield name, made
+
+
+def _changed(value: Value, change: Callable[[Any], Any]) -> Value:
+    floats = [change(np.asarray(leaf)) for leaf in flatten([value]) if is_float(leaf)]
+    return unravel(ravel(floats), [value])[0]
 
 
 class _Attempt:

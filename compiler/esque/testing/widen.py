@@ -6,7 +6,7 @@ It computes in f64 throughout. What makes a derivative differ from the slope on 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
 from esque.ceir.builder import Copier
@@ -19,7 +19,7 @@ from esque.ceir.walk import reachable
 from esque.scalars import F32, F64, Scalar
 
 
-def widen(entry: Function, inexact_rules: Callable[[Function], tuple[bool, bool]]) -> Function:
+def widen(entry: Function, dropped_rules: Container[Function]) -> Function:
     functions: dict[Function, Function] = {}
     enums: dict[EnumDef, EnumDef] = {}
     copiers = {old: _Widener(functions, enums) for old in reachable(entry, rules=True)}
@@ -31,11 +31,10 @@ def widen(entry: Function, inexact_rules: Callable[[Function], tuple[bool, bool]
         new = functions[old]
         values = copier.splice(old.body, new.params)
         new.body = Block(new.params, tuple(copier.instrs), tuple(values))
-        if old.vjp_rule or old.jvp_rule:
-            new.vjp_rule, new.jvp_rule = (
-                functions[rule] if rule and not is_inexact else None
-                for rule, is_inexact in zip((old.vjp_rule, old.jvp_rule), inexact_rules(old))
-            )
+        new.vjp_rule, new.jvp_rule = (
+            functions[rule] if rule and rule not in dropped_rules else None
+            for rule in (old.vjp_rule, old.jvp_rule)
+        )
     return functions[entry]
 
 

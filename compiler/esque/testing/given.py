@@ -1,0 +1,158 @@
+"""Checking a gradient at an input that the user gives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from esque import pipeline
+from esque.api.arrays import Array
+from esque.api.function import Function
+from esque.ceir.control import Vjp
+from esque.ceir.data import Value
+from esque.check.spelling import counted
+from esque.errors import RunError
+from esque.testing import reports, subjects
+from esque.testing.inputs import Unsuitable
+from esque.testing.points import TOLERANCE, Point
+from esque.testing.reports import Fault, Verdict
+from esque.testing.subjects import MODE_NAMES, Subject
+
+_GROUPS, _PATIENCE = 64, 16
+# How far from 0 to move the elements that decide nothing where they are, in turn.
+_NUDGES = (1e-3, -1e-3, 0.1)
+_WELL_WITHIN_F32 = 1e30
+
+
+def check_grad(
+    function: Function,
+    /,
+    *args: Any,
+    wrt: str | Iterable[str] | None = None,
+    rtol: float = TOLERANCE,
+    **kwargs: Any,
+) -> str:
+    """Compare derivatives with finite differences at the arguments, or raise AssertionError.
+
+    For a derivative, what it computes is checked. Any other function is checked in both modes,
+    in all of its floats or in the parameters that `wrt` names. Returns what was checked.
+    """
+    __tracebackhide__ = True
+    if not isinstance(function, Function):
+        raise TypeError(f"`check_grad` takes an esque function, not a {type(function).__name__}")
+    name, signature = function.__name__, function._signature
+    if "io" in signature.attributes:
+        raise TypeError(f"`{name}` is @io, and only a pure function has a gradient")
+    if not 0 < rtol < 1:
+        raise ValueError(f"`rtol` must be between 0 and 1, not {rtol!r}")
+    instance, flat = function._prepare(*function._bind(args, kwargs))
+    program = instance.program
+    (lowered,) = program.ask(pipeline.lowered, instance.entry)
+    is_derivative = function._derivation or signature.derivation
+    subject = (subjects.of_declared if is_derivative else subjects.of_function)(program, lowered)
+    if wrt is not None:
+        subject = _only_in(subject, [wrt] if isinstance(wrt, str) else list(wrt))
+    if not subject.wrt or not subject.of:
+        what = "result" if subject.wrt else "arguments"
+        raise TypeError(f"`{name}` has no floats in its {what}, so it has no gradient to check")
+    status, message = check_at(subject, flat, rtol)
+    if status != "passed":
+        raise AssertionError(f"the gradient check of `{name}` {_ENDINGS[status]}: {message}")
+    return message
+
+
+_ENDINGS = {"failed": "failed", "inconclusive": "is inconclusive"}
+
+
+def _only_in(subject: Subject, names: list[str]) -> Subject:
+    owners = {k: subject.params[k].path.replace("[", ".").partition(".")[0] for k in subject.wrt}
+    for name in names:
+        if name not in owners.values():
+            choices = ", ".join(dict.fromkeys(owners.values()))
+            raise ValueError(f"`wrt` names {name!r}, but what can vary is: {choices}")
+    return replace(subject, wrt=tuple(k for k, owner in owners.items() if owner in names))
+
+
+def check_at(subject: Subject, arguments: Sequence[Value], tolerance: float = TOLERANCE) -> Verdict:
+    """A RunError is the function's own, at the arguments."""
+    rng, notes = np.random.default_rng(0), dict.fromkeys(subject.left_out())
+    with np.errstate(all="ignore"):
+        for mode in subject.modes:
+            try:
+                point = Point(subject, mode, arguments, rng, tolerance=tolerance)
+            except Unsuitable as problem:
+                return Verdict("inconclusive", f"at this input, {problem}")
+            try:
+                verdict = _check(point, notes) or _check_as_written(point)
+            except RunError as error:
+                verdict = reports.derivative_fails(point, error)
+            if verdict:
+                return verdict.noting(subject.left_out())
+    modes = " and ".join(MODE_NAMES[mode] for mode in subject.modes)
+    what = f"{modes} mode, for {counted(point.movable.size, 'element')}"
+    return Verdict("passed", f"agrees with finite differences in {what}").noting(notes)
+
+
+def _check(point: Point, notes: dict[str, None]) -> Verdict | None:
+    """None if all is well. Elements at a kink are checked beside it, and go into the notes."""
+    if not point.movable.size:
+        return Verdict("inconclusive", "no float of this input is finite")
+    mismatch, undecided, _ = point.check(point.movable, _GROUPS, _PATIENCE)
+    if mismatch and (fault := Fault(point, mismatch)).stands():
+        if not (fault.is_in_solver and (converged := point.converged())):
+            return Verdict("failed", fault.describe())
+        notes["the tolerance of an iteration: checked with it run on until it converges"] = None
+        return _check(converged, notes)
+    if undecided.size:
+        example = reports.input_name(point, int(undecided[0]))
+        notes[f"kinks at this input, as at {example}: checked just beside them"] = None
+    for nudge in _NUDGES:
+        if not undecided.size:
+            return None
+        if nearby := _nudged(point, undecided, nudge):
+            mismatch, undecided, _ = nearby.check(undecided, _GROUPS, _PATIENCE)
+            # Moving may have spoilt what a solver needs, such as a symmetric matrix.
+            if mismatch and not (fault := Fault(nearby, mismatch)).is_in_solver:
+                return Verdict("failed", fault.describe("an input just beside a kink"))
+    if not undecided.size:
+        return None
+    example = reports.input_name(point, int(undecided[0]))
+    why = "the function is not smooth or not exact enough near this input"
+    return Verdict("inconclusive", f"finite differences find no slope in {example}: {why}")
+
+
+def _nudged(point: Point, positions: Array, nudge: float) -> Point | None:
+    x = point.x.copy()
+    offsets = point.scales[positions] * point.random(positions.size)
+    x[positions] += nudge * np.copysign(offsets, x[positions])
+    try:
+        return Point(point.subject, point.mode, point.at(x), point.rng, tolerance=point.tolerance)
+    except (RunError, Unsuitable):
+        return None
+
+
+def _check_as_written(point: Point) -> Verdict | None:
+    """What finite differences cannot see: NaN at a kink, and overflow that only f32 meets."""
+    subject, mode = point.subject, point.mode
+    is_used = np.isfinite(point.y), np.isfinite(point.x)
+    seeded, read = is_used if mode is Vjp else is_used[::-1]
+    seed = point.random(seeded.size) * seeded
+    exact = point.derivatives(subject.derivative(mode), seed)
+    written = point.derivatives(subject.derivative_as_written(mode), seed)
+    is_lost = np.isnan(written) | (np.isinf(written) & (abs(exact) < _WELL_WITHIN_F32))
+    if not (lost := np.flatnonzero(is_lost & read)).size:
+        return None
+    k = int(lost[0])
+    name = (reports.input_name if mode is Vjp else reports.output_name)(point, k)
+    lines = [
+        f"the derivative is {written[k]}; the worst element is {name}",
+        *["  it is finite in f64, so f32 overflows or rounds on the way"] * math.isfinite(exact[k]),
+        f"  mode: {MODE_NAMES[mode]}",
+        *(f"  it goes through {rule}" for rule in subject.rules(mode)),
+        reports.inputs_shown(point),
+    ]
+    return Verdict("failed", "\n".join(lines))

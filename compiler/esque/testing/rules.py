@@ -1,0 +1,74 @@
+"""The hand-written rules that a function's derivative goes through."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from esque.api.problems import shown_path
+from esque.ceir.control import Derivative, Jvp, Vjp
+from esque.ceir.nodes import Function, Origin
+from esque.ceir.values import Tensor
+from esque.ceir.walk import reachable
+from esque.check.types import Ref
+from esque.database import Database
+from esque.scalars import Scalar
+from esque.testing.solvers import iterates
+
+INEXACT = "inexact_gradient"
+
+
+class Rule(NamedTuple):
+    name: str
+    mode: type[Derivative]
+    of: str  # the function that it is for
+    origin: Origin  # of that function
+    place: str
+    is_inexact: bool
+    # A solver's rule is right only where the iteration converges, and often only for some kinds
+    # of matrix. If the solver takes indices too, then random ones are hardly ever of that kind.
+    is_for_solver: bool
+    takes_indices: bool
+
+    def __str__(self) -> str:
+        attribute = f"@custom_{self.mode.__name__.lower()}"
+        return f"`{self.name}`, the {attribute} of `{self.of}` at {self.place}"
+
+
+def declaration_at(db: Database, origin: Origin) -> Ref | None:
+    source = db.source(origin.file)
+    found = source and db.declaration_at(origin.file, source.offset(origin.line - 1, origin.column))
+    return found.ref if found else None
+
+
+def position_of(db: Database, ref: Ref) -> tuple[int, int]:
+    """The line and column of a declaration's name, counting from 1."""
+    declaration, source = db.declaration(ref), db.source(ref.module)
+    node = declaration.parsed.node
+    assert source and node
+    line, column = source.position(declaration.place(node.name.span).start)
+    return line + 1, column + 1
+
+
+def rules_under(db: Database, entry: Function) -> dict[Function, Rule]:
+    """The program's own rules, by each of their instances."""
+    found = {}
+    for function in reachable(entry, rules=True):
+        instances = function.vjp_rule, function.jvp_rule
+        if function.origin.in_library or not any(instances):
+            continue
+        owner = declaration_at(db, function.origin)
+        assert owner
+        kinds = iterates(function), _takes_indices(function)
+        for mode, instance, ref in zip((Vjp, Jvp), instances, db.rules(owner)):
+            if instance and ref:
+                place = f"{shown_path(ref.module)}:{position_of(db, ref)[0]}"
+                is_inexact = any(INEXACT in db.signature(r).allows for r in (owner, ref))
+                found[instance] = Rule(
+                    ref.name, mode, owner.name, function.origin, place, is_inexact, *kinds
+                )
+    return found
+
+
+def _takes_indices(function: Function) -> bool:
+    elements = (p.type.element for p in function.params if isinstance(p.type, Tensor))
+    return any(isinstance(element, Scalar) and element.is_integer for element in elements)

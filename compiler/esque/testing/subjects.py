@@ -1,0 +1,198 @@
+"""What a gradient check is about: a function, what varies, and the modes to check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TypeAlias
+
+from numpy.linalg import norm
+
+from esque import pipeline
+from esque.api import sweeps
+from esque.api.problems import shown_path
+from esque.api.program import Program, entry_at, takes_function
+from esque.ceir.control import Derivative, Jvp, Vjp
+from esque.ceir.data import Value
+from esque.ceir.nodes import Function, Instr, Origin
+from esque.ceir.ops import Elementwise
+from esque.ceir.walk import instrs_in, reachable
+from esque.check import graphs
+from esque.check.builtins import TRANSFORMS, Builtin
+from esque.check.callgraph import callees
+from esque.check.types import Ref
+from esque.database import Database
+from esque.errors import RunError
+from esque.scalars import F64
+from esque.stack import with_big_stack
+from esque.testing import paths
+from esque.testing.paths import Leaf
+from esque.testing.rules import INEXACT, Rule, declaration_at, rules_under
+from esque.testing.solvers import run_longer
+from esque.testing.vectors import ravel
+from esque.testing.widen import widen
+from esque_syntax.caching import cached_property
+
+Call: TypeAlias = Callable[[Sequence[Value]], list[Value]]
+Mode: TypeAlias = type[Derivative]
+
+MODE_NAMES: dict[Mode, str] = {Vjp: "reverse", Jvp: "forward"}
+
+_CONVERGED = 0.01
+
+
+@dataclass(frozen=True)
+class Subject:
+    program: Program
+    function: Function
+    wrt: tuple[int, ...]
+    of: tuple[int, ...]
+    params: list[Leaf]
+    results: list[Leaf]
+    asked: Mode | None = None  # None for both
+    solvers: frozenset[Origin] = frozenset()  # those that run on longer than they are written to
+
+    @cached_property
+    def _rules(self) -> dict[Function, Rule]:
+        return self.program.ask(rules_under, self.function)
+
+    @cached_property
+    def _exact_rules(self) -> list[Rule]:
+        return [rule for rule in dict.fromkeys(self._rules.values()) if not rule.is_inexact]
+
+    @property
+    def modes(self) -> list[Mode]:
+        """Rules are written where the body's own derivative will not do, so a mode that has none
+        of them is not held against the function."""
+        ruled = [mode for mode in MODE_NAMES if any(r.mode is mode for r in self._exact_rules)]
+        return [self.asked] if self.asked else ruled or list(MODE_NAMES)
+
+    def rules(self, mode: Mode) -> list[Rule]:
+        """Those that a derivative in this mode may use."""
+        nested = {type(instr.op) for instr in self._instrs()}
+        return [rule for rule in self._exact_rules if rule.mode in {mode, *nested}]
+
+    def left_out(self) -> list[str]:
+        cuts = (i.origin for i in self._instrs() if i.op == Elementwise("stop_gradient"))
+        places = dict.fromkeys(f"{shown_path(o.file)}:{o.line}" for o in cuts if not o.in_library)
+        inexact = (rule for rule in dict.fromkeys(self._rules.values()) if rule.is_inexact)
+        skipped = (MODE_NAMES[m] for m in MODE_NAMES if not self.asked and m not in self.modes)
+        return [
+            *(f"`stop_gradient` at {place}: checked as if it were not there" for place in places),
+            *(f"{rule}, which has @allow({INEXACT})" for rule in inexact),
+            *(f"{name} mode, which has no custom rule where the other has" for name in skipped),
+        ]
+
+    def _instrs(self) -> Iterator[Instr]:
+        return (i for f in reachable(self.function) for i in instrs_in(f.body.instrs))
+
+    # Machine code, in f64 unless it is as written. A derivative is called as `sweeps.sweep` says.
+
+    def value(self) -> Call:
+        return _widened(self.program, self.function, self._dropped(()), self.solvers)
+
+    def derivative(self, mode: Mode, without: Collection[Rule] = ()) -> Call:
+        op = mode(self.function, self.wrt, self.of)
+        return _widened(self.program, op, self._dropped(without), self.solvers)
+
+    def derivative_as_written(self, mode: Mode) -> Call:
+        return _as_written(self.program, mode(self.function, self.wrt, self.of))
+
+    def converged_at(self, arguments: Sequence[Value]) -> Subject | None:
+        """With its solvers run on longer, if it has any and that leaves the result as it is."""
+        solvers = frozenset(rule.origin for rule in self._exact_rules if rule.is_for_solver)
+        if solvers == self.solvers:
+            return None
+        longer = replace(self, solvers=solvers)
+        try:
+            before, after = (ravel(subject.value()(arguments)) for subject in (self, longer))
+        except RunError:
+            return None
+        is_near = before.size == after.size and norm(after - before) <= _CONVERGED * norm(before)
+        return longer if is_near else None
+
+    def _dropped(self, without: Collection[Rule]) -> frozenset[Function]:
+        return frozenset(f for f, rule in self._rules.items() if rule.is_inexact or rule in without)
+
+
+@lru_cache(32)
+def _widened(
+    program: Program,
+    what: Function | Derivative,
+    dropped: frozenset[Function],
+    solvers: frozenset[Origin],
+) -> Call:
+    def make() -> Function:
+        function = widen(sweeps.sweep(what) if isinstance(what, Derivative) else what, dropped)
+        return run_longer(function, solvers) if solvers else function
+
+    return program.native(with_big_stack(make)).call
+
+
+@lru_cache(8)
+def _as_written(program: Program, op: Derivative) -> Call:
+    return program.native(sweeps.sweep(op)).call
+
+
+def of_function(program: Program, function: Function) -> Subject:
+    """In all of its floats."""
+    wrt = sweeps.differentiable([param.type for param in function.params])
+    of = sweeps.differentiable(function.result_types)
+    return Subject(program, function, wrt, of, paths.parameters(function), paths.results(function))
+
+
+def of_declared(program: Program, derivative: Function) -> Subject:
+    """What a `@grad` or the like differentiates, which has the same parameters."""
+    (op,) = (instr.op for instr in derivative.body.instrs if isinstance(instr.op, Derivative))
+    return replace(_of_operation(program, op), params=paths.parameters(derivative))
+
+
+def of_rule(program: Program, ref: Ref, rule: Ref) -> Subject:
+    """A function in the mode of one of its rules."""
+    mode = Vjp if program.ask(Database.rules, ref).vjp == rule else Jvp
+    return replace(of_function(program, program.ask(_lowered, ref)), asked=mode)
+
+
+def derivatives_in(program: Program, ref: Ref) -> list[tuple[Subject, int]]:
+    """The one that a function declares and those in its expressions, each with its line."""
+
+    def find(db: Database) -> list[tuple[Subject, int]]:
+        owners, entry = _with_helpers(db, ref), _lowered(db, ref)
+        found = {
+            i.op: (_of_operation(program, i.op), i.origin.line)
+            for function in reachable(entry)
+            for i in instrs_in(function.body.instrs)
+            if isinstance(i.op, Derivative) and declaration_at(db, i.origin) in owners
+        }
+        for op, (_, line) in found.items():
+            if db.signature(ref).derivation and any(i.op == op for i in entry.body.instrs):
+                found[op] = of_declared(program, entry), line
+        return list(found.values())
+
+    return program.ask(find)
+
+
+def has_transform(db: Database, ref: Ref) -> bool:
+    """Whether it uses `grad(...)` or the like."""
+    used = (t for owner in _with_helpers(db, ref) for t in db.checked(owner).references.values())
+    names = {target.name for target in used if isinstance(target, Builtin)}
+    return bool(names & TRANSFORMS) and not takes_function(db.signature(ref))
+
+
+def _of_operation(program: Program, op: Derivative) -> Subject:
+    return replace(of_function(program, op.function), wrt=op.wrt, of=op.of, asked=type(op))
+
+
+def _with_helpers(db: Database, ref: Ref) -> set[Ref]:
+    """A function, and those that it hands functions to, which cannot be run on their own."""
+
+    def helpers(caller: Ref) -> list[Ref]:
+        return [callee for callee in callees(db, caller) if takes_function(db.signature(callee))]
+
+    return {db.declaration(found).ref for found in graphs.reachable([ref], helpers)}
+
+
+def _lowered(db: Database, ref: Ref) -> Function:
+    (function,) = pipeline.lowered(db, entry_at(db.signature(ref), F64))
+    return function
