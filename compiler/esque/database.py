@@ -9,6 +9,8 @@ their own queries to it with `esque.query.query`, and may call any method here f
 
 from __future__ import annotations
 
+import os
+
 from esque.check import declarations, diagnose, functions, names, rules, sources
 from esque.check.facts import Checked, Global
 from esque.check.sources import Declaration, Sources
@@ -57,6 +59,21 @@ class Database(Sources):
     def modules(self, path: str) -> tuple[str, ...]:
         """A file, then every file that it imports, directly or not."""
         return names.modules(self, self.normal(path))
+
+    def routes(self, path: str) -> dict[str, str]:
+        """The same files, by each path that imports spell out from this one, links and all."""
+        path = self.normal(path)
+        found, pending = {path: path}, [(path, frozenset([path]))]
+        for route, importers in pending:
+            folder = os.path.dirname(route) if os.path.isabs(route) else os.getcwd()
+            for _, head in sources.heads(self, found[route]):
+                if head and head.kind == "import":
+                    module = names.import_path(found[route], head.members)
+                    spelt = os.path.join(folder, *head.members) + ".esq"
+                    if not (spelt in found or module in importers) and sources.exists(self, module):
+                        found[spelt] = module
+                        pending.append((spelt, importers | {module}))
+        return found
 
     def names(self, path: str) -> dict[str, Global]:
         """What a file declares, in order: its items, variants, imports and generated names."""

@@ -108,3 +108,36 @@ async def test_replace_a_derivative_with_its_source(editor, text):
     await perform(document, "@grad", "Replace `d` with its source")
     assert "@grad" not in document.text
     np.testing.assert_allclose(value(), before, rtol=1e-6)
+
+
+RULED = """
+const SCALE = 2.5
+{size} N = 2
+struct P {{ v: f32[N], k: f32 }}
+fn rounded(p: P) -> f32[N] = round(p.v) .* p.k
+@custom_vjp(rounded)
+fn rounded_back(p: P, y: f32[N], dy: f32[N]) -> P = P(dy .* p.k, 0)
+# The slope.
+@grad(x)  # in x
+fn d(x: f32[N], k: f32) -> f32[N] {{
+    let y = rounded(P(x, k))  # straight through
+    SCALE * sum(y .* y .* y)
+}}
+fn use() -> f32[N] = grad(|x| sum(d(x, 2)), [1.2, 2.7] as f32[N])
+"""
+
+
+@pytest.mark.parametrize("size", ["const", "dim"])
+async def test_the_source_keeps_rules_constants_and_comments(editor, size):
+    document = editor.open(RULED.format(size=size))
+    await perform(document, "@grad", "Replace `d` with its source")
+    np.testing.assert_allclose(esque.compile(document.text).use(), [120, 360])
+    np.testing.assert_allclose(esque.compile(document.text.replace("2.5", "5")).use(), [240, 720])
+    assert document.text.count("round(") == 1
+    for kept in ("# The slope.", "# in x", "# straight through", "fn d(x: f32[N], k: f32)"):
+        assert kept in document.text
+
+
+async def test_an_unused_name_is_not_changed_to_one_in_use(editor):
+    document = editor.open("fn f(_a: f32) -> f32 { let a = 1\n _a }")
+    assert await document.actions("a = 1", only=["quickfix"]) == {}

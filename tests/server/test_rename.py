@@ -87,6 +87,25 @@ async def test_a_tangent_stays_paired(editor, where, pair):
         (STACKED.replace("d_w", "‸d_w"), "other", "rename one of those"),
         ("fn f() -> f32 = ‸exp(1)", "g", "part of the library"),
         ("fn f() -> f32 = ‸relu(1.0)", "g", "part of the library"),
+        (
+            "const ‸PAD = 0\nfn f(x: i32) -> i32 = match x { 1 => 10, n => n + 1 }",
+            "n",
+            "match instead",
+        ),
+        (
+            "const PAD = 0\nfn f(x: i32) -> i32 = match x { 1 => 10, ‸n => 1 }",
+            "PAD",
+            "match instead",
+        ),
+        (
+            "fn ‸g(a: f64, b: f64) -> f64 = a\nfn f(v: f64[2]) -> f64 = max/v",
+            "max",
+            "from the library",
+        ),
+        ("fn f(‸a: f32, m: f32[2]) -> f32 = +/[a] -m[0]", "keep", "keep"),
+        ("fn ‸g(x: f32) -> f32 = x\nfn f(v: f32[2]) -> f32 = nope(v, g)", "h", "model.esq:2"),
+        ("fn ‸g(x: f32) -> f32 = x\nfn f(x: f32) -> f32 = x.T.g()", "h", "not every use"),
+        ("struct S { ‸a: f32 }\nfn g() -> Nope = 1\nfn f() -> f32 = g().a", "b", "model.esq:3"),
         ("fn ‸f() -> f32 = 1", "let", "not a valid name"),
         ("fn ‸f() -> f32 = 1", "a b", "not a valid name"),
     ],
@@ -100,3 +119,9 @@ async def test_harmless_shadowing_is_allowed(editor):
     document = editor.open("fn f(a: f32) -> f32 { let ‸b = a * 2\n b }")
     await rename(document, 0, "a")
     assert document.text == "fn f(a: f32) -> f32 { let a = a * 2\n a }"
+
+
+async def test_an_error_that_hides_no_use_does_not_matter(editor):
+    document = editor.open("fn ‸g(x: f32) -> f32 = x\nfn f() -> i32 = g(1) + nope")
+    await rename(document, 0, "h")
+    assert document.text == "fn h(x: f32) -> f32 = x\nfn f() -> i32 = h(1) + nope"

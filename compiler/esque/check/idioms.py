@@ -6,7 +6,7 @@ None where it knows no exact equivalent.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from esque.check.context import Context
@@ -20,7 +20,7 @@ from esque_syntax import ast
 from esque_syntax.rewriting import Part
 from esque_syntax.source import Span
 
-Parts: TypeAlias = list[Part] | None
+Parts: TypeAlias = Sequence[Part] | None
 
 
 class Idiom(NamedTuple):

@@ -8,6 +8,7 @@ what is folded, what is named and what is mutable, from the facts in `flow`. The
 
 from __future__ import annotations
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from esque.ceir.nodes import Function, Origin
@@ -29,18 +30,25 @@ class Unparsed:
     origins: tuple[tuple[Origin, ...], ...]
     # The lines of each function by its printed name, the entry first.
     functions: dict[str, range]
+    # By printed name, those that `is_declared` chose.
+    declared: dict[str, Function]
 
 
-def unparse(entry: Function, note: str = "") -> Unparsed:
+def unparse(
+    entry: Function,
+    note: str = "",
+    is_declared: Callable[[Function], bool] = lambda _: False,
+    avoided: Collection[str] = (),
+) -> Unparsed:
     """A self-contained file that defines `entry`, which holds no `Vjp` or `Jvp`.
 
-    A `note` becomes a comment at its top.
+    A `note` becomes a comment at its top. The rest is for text that is to join another file: a
+    function that `is_declared` there keeps its signature, and no variable takes an `avoided` name.
     """
-    return with_big_stack(_unparse, entry, note)
+    return with_big_stack(lambda: _unparse(Program(entry, is_declared, avoided), note))
 
 
-def _unparse(entry: Function, note: str) -> Unparsed:
-    program = Program(entry)
+def _unparse(program: Program, note: str) -> Unparsed:
     text = [f"# {comments.printable(note)}", ""] if note else []
     origins: list[tuple[Origin, ...]] = []
     ranges = {}
@@ -52,6 +60,7 @@ def _unparse(entry: Function, note: str) -> Unparsed:
     for function in program.bodies:
         lines = lay_out(functions.declaration(program, function))
         ranges[program.names[function]] = range(len(text), len(text) + len(lines))
-        text += [*comments.annotate(lines, entry.origin.file), ""]
+        text += [*comments.annotate(lines, program.entry.origin.file), ""]
         origins += [*map(comments.origins, lines), ()]
-    return Unparsed("\n".join(text), tuple(origins), ranges)
+    declared = {program.names[function]: function for function in program.declared}
+    return Unparsed("\n".join(text), tuple(origins), ranges, declared)

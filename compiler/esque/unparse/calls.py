@@ -17,7 +17,7 @@ from esque.unparse.expressions import Expr
 from esque.unparse.operations import shows_parameters, shows_type
 from esque.unparse.prepare import PrintLine, name_of
 from esque.unparse.program import shown_sizes
-from esque.unparse.records import Pattern, pack
+from esque.unparse.records import Pattern, pack, pack_argument
 from esque.unparse.types import square
 from esque.unparse.variables import Variables
 
@@ -121,6 +121,8 @@ def _call_declared(v: Variables, instr: Instr, function: Function, has_effects: 
         if position in borrowed:
             next(values)
             operands.append(Expr(cat("&mut ", borrowed[position])))
+        elif function in program.declared:
+            operands.append(pack_argument(v, layout, values))
         else:
             operands.append(pack(v, layout, values))
     if has_effects:
@@ -128,7 +130,7 @@ def _call_declared(v: Variables, instr: Instr, function: Function, has_effects: 
     for local in borrowed.values():
         v.touch(local)
     results = [var for k, var in enumerate(instr.results) if k not in carried]
-    returned = signature.result if function is program.entry else None
+    returned = signature.result if program.keeps_signature(function) else None
     changed = {instr.results[result]: borrowed[param] for result, param in carried.items()}
     bind(v, results, ex.call(name, operands), returned, has_effects or bool(changed), changed)
 

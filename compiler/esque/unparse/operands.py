@@ -17,6 +17,8 @@ class Operands:
         self.program = program
         self.types = Types(program, lambda var: self.places[var].doc)
         self.places: dict[Var, Expr] = {}
+        # The structs that variables hold, by their definition and their leaves.
+        self.records: dict[tuple[object, tuple[Atom, ...]], Expr] = {}
         self.shape_parameters: set[Var] = set()
         self.used_names: set[str] = set()  # of the library, which no variable may then have
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 from esque.ceir.control import Call, Print
 from esque.ceir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple, Variant
@@ -22,16 +22,19 @@ Definition = StructDef | EnumDef
 
 
 class Program:
-    def __init__(self, entry: Function) -> None:
+    def __init__(
+        self, entry: Function, is_declared: Callable[[Function], bool], avoided: Collection[str]
+    ) -> None:
         self.entry = entry
         self.effects = Effects()
         self.bodies: dict[Function, Block] = {}  # callers first
         self._library = {*BUILTINS, "outer"}
         self._find_functions()
+        self.declared = {f for f in self.bodies if f is not entry and is_declared(f)}
         self.carried: Carried = {}
         for group in call_groups([entry]):
             for function in group * (1 + is_recursive(group)):  # again, now that calls are known
-                if function in self.bodies and function is not entry:
+                if function in self.bodies and not self.keeps_signature(function):
                     self.carried[function] = accumulators(
                         function, self.bodies[function], self.carried
                     )
@@ -46,6 +49,7 @@ class Program:
         self.names: dict[Definition | Function, str] = {}
         self.taken: set[str] = set()
         self._choose_names()
+        self.taken.update(avoided)
 
     def is_printed(self, function: Function) -> bool:
         """Otherwise a call of it is written by its name in the library."""
@@ -60,9 +64,12 @@ class Program:
             v.type for v in values
         )
 
+    def keeps_signature(self, function: Function) -> bool:
+        """Otherwise it takes and returns flat values."""
+        return function is self.entry or function in self.declared
+
     def signature(self, function: Function) -> Signature:
-        """The entry keeps its own. Any other function takes and returns flat values."""
-        if function is self.entry and function.signature:
+        if self.keeps_signature(function) and function.signature:
             return function.signature
         carried = self.carried.get(function, {})
         results = tuple(type for k, type in enumerate(function.result_types) if k not in carried)

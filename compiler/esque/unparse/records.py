@@ -18,14 +18,21 @@ def lambda_(params: Sequence[Doc], declared: Sequence[Local], body: Doc) -> Expr
     return Expr(scope(head, optional_braces(body)), Power.OPEN, operator="|")
 
 
-def pack(v: Variables, layout: Layout, values: Iterator[Atom], rows: Sequence[Local] = ()) -> Expr:
+def pack(
+    v: Variables,
+    layout: Layout,
+    values: Iterator[Atom],
+    rows: Sequence[Local] = (),
+    typed: bool = True,
+) -> Expr:
     """Builds a value of a known type from its leaves, or from their rows at `rows`."""
     match layout := as_written(layout):
         case Tuple(items):
-            return Expr(tuple_of([pack(v, item, values, rows).doc for item in items]))
+            return Expr(tuple_of([pack(v, item, values, rows, typed).doc for item in items]))
         case Struct(definition):
             fields = [
-                cat(name, ": ", pack(v, item, values, rows).doc) for name, item in layout.fields()
+                cat(name, ": ", pack(v, item, values, rows, typed).doc)
+                for name, item in layout.fields()
             ]
             return Expr(cat(v.program.names[definition], bracketed("(", fields, ")")))
         case Records(element, shape):
@@ -37,7 +44,18 @@ def pack(v: Variables, layout: Layout, values: Iterator[Atom], rows: Sequence[Lo
             counts = [v.sizes([dim])[0] for dim in dims]
             return call(v.library("tabulate"), [*counts, lambda_(indices, indices, row.doc)])
     atom = next(values)
-    return index(v.read(atom), rows) if rows else v.take(atom, typed=True)
+    return index(v.read(atom), rows) if rows else v.take(atom, typed)
+
+
+def pack_argument(v: Variables, layout: Layout, values: Iterator[Atom]) -> Expr:
+    """For a function that may be generic. A struct that is still whole is passed as it is."""
+    held = tuple(next(values) for _ in leaves(layout))
+    return v.records.get((_kind(layout), held)) or pack(v, layout, iter(held), typed=False)
+
+
+def _kind(layout: Layout) -> object:
+    element = layout.element if isinstance(layout, Records) else layout
+    return element.definition if isinstance(element, Struct) else None
 
 
 class Pattern:
@@ -76,6 +94,8 @@ class Pattern:
             local = Local(
                 identifier(wish) or _common_stem(variables, layout), hint=identifier(hint)
             )
+            for path, part, held in _records(layout, iter(variables)):
+                self.v.records[_kind(part), held] = Expr(cat(local, path))
             for var, path in zip(variables, _paths(layout)):
                 self.v.places[var] = Expr(cat(local, path))
                 self._sized_fields += [var] * (var in self.v.flow.sized)
@@ -92,6 +112,20 @@ class Pattern:
         """To call once the variables are in scope: a size can mention a variable, but no field."""
         for var in self._sized_fields:
             self.v.let(var, self.v.places[var])
+
+
+def _records(
+    layout: Layout, variables: Iterator[Var], path: str = ""
+) -> Iterator[tuple[str, Layout, tuple[Atom, ...]]]:
+    """Each struct, or tensor of them, in a value: the way to it, its layout and its leaves."""
+    held = tuple(next(variables) for _ in leaves(layout))
+    if _kind(layout) and held:
+        yield path, layout, held
+    rest = iter(held)
+    if isinstance(layout, Tuple | Struct):
+        named = enumerate(layout.items) if isinstance(layout, Tuple) else layout.fields()
+        for name, item in named:
+            yield from _records(item, rest, f"{path}.{name}")
 
 
 def _paths(layout: Layout) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from esque.check.diagnose import problems
@@ -24,12 +25,15 @@ def diagnostics(db: Database, path: str, with_unused: bool = True) -> list[Diagn
     found = list(db.diagnostics(path))
     for ref, span, name in _unused_names(db, path)[:_MOST_HINTS] if with_unused else ():
         placed = db.place(ref, span)
+        fixes = []
         if isinstance(db.declaration(ref).parsed.node, ast.Import):
-            fix = Fix.replace("Remove the import", db.declaration(ref).span, "")
-        else:
-            fix = Fix.replace(f"Change to `_{name}`", Span(placed.start, placed.start), "_")
+            fixes.append(Fix.replace("Remove the import", db.declaration(ref).span, ""))
+        elif not re.search(rf"\b_{name}\b", parsed(db, ref).text):  # which it could hide
+            fixes.append(Fix.replace(f"Change to `_{name}`", Span(placed.start, placed.start), "_"))
         message = f"`{name}` is never used"
-        found.append(Diagnostic(UNUSED, message, placed, fixes=(fix,), severity="hint", file=path))
+        found.append(
+            Diagnostic(UNUSED, message, placed, fixes=(*fixes,), severity="hint", file=path)
+        )
     return found
 
 

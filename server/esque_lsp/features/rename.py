@@ -1,37 +1,43 @@
-"""Renaming, which refuses any new name that would change what the program means."""
+"""Renaming. It is refused unless it reaches every use, and every name still means what it did."""
 
 from __future__ import annotations
 
+import os
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from esque.check.builtins import Builtin
-from esque.check.facts import Binding, Item, Member, Module
+from esque.check.diagnose import problems
+from esque.check.facts import Binding, Item, Member, Module, Target
 from esque.check.outline import stacked_gradients
-from esque.check.sources import is_prelude
+from esque.check.sources import Declaration, is_prelude
 from esque.check.types import Ref
 from esque.database import Database
 from esque.scalars import SCALARS
 from esque_lsp.features.cursor import members_of
 from esque_lsp.features.derivatives import derivative_attributes
 from esque_lsp.features.references import Mention, Subject, mentions, mentions_of
+from esque_lsp.features.trial import Refused, edited
 from esque_syntax import ast
-from esque_syntax.diagnostics import Edit
+from esque_syntax.diagnostics import Diagnostic, Edit
 from esque_syntax.lexer import tokenize
 from esque_syntax.source import Span
 
-Change = tuple[Mention, str]
+Edits = dict[str, list[Edit]]
 
 
-class Refused(Exception):
-    """Says why, for the user."""
+def owner_of(subject: Subject) -> Ref:
+    """The declaration that brings the name in."""
+    target = subject.target
+    if isinstance(target, Member):
+        return target.owner
+    return target.ref if isinstance(target, Item) else subject.home
 
 
 def require_renamable(db: Database, subject: Subject) -> None:
-    target, name = subject.target, _spelling(subject.mention)
+    target, name, owner = subject.target, _spelling(subject.mention), owner_of(subject)
     if isinstance(target, Module):
         raise Refused(f"`{name}` is a module, which takes its name from its file")
-    owner = target.ref if isinstance(target, Item) else subject.home
-    owner = target.owner if isinstance(target, Member) else owner
     if isinstance(target, Builtin) or is_prelude(owner.module):
         raise Refused(f"`{name}` is part of the library")
     if (maker := db.declaration(owner).ref) != owner:
@@ -40,26 +46,27 @@ def require_renamable(db: Database, subject: Subject) -> None:
         )
 
 
-def rename(db: Database, subject: Subject, new: str, files: Sequence[str]) -> dict[str, list[Edit]]:
+def rename(db: Database, subject: Subject, new: str, files: Sequence[str]) -> Edits:
     require_renamable(db, subject)
-    tokens, _, problems = tokenize(new)
-    if problems or [(token.kind, token.text) for token in tokens] != [("NAME", new)] or new == "_":
+    tokens, _, mistakes = tokenize(new)
+    if mistakes or [(token.kind, token.text) for token in tokens] != [("NAME", new)] or new == "_":
         raise Refused(f"`{new}` is not a valid name")
     if new == _spelling(subject.mention):
         return {}
-    target, found = subject.target, list(mentions(db, subject, files))
-    if isinstance(target, Binding):
-        _check_local(db, subject, target, found, new)
-    elif isinstance(target, Item):
-        _check_global(db, target.ref.module, found, new)
-    elif isinstance(target, Member):
-        _check_member(db, target, found, new)
-    changes = {mention.place: new for mention in found}
-    for mention, text in [*_generated(db, subject, new, files), *_tangents(subject, new)]:
-        changes[mention.place] = text
-    edits: dict[str, list[Edit]] = {}
+    owner = owner_of(subject)
+    files = [path for path in files if owner.module in db.modules(path)]
+    changes = dict.fromkeys((mention.place for mention in mentions(db, subject, files)), new)
+    renamed = {subject.target: new, **dict(_generated(db, subject, new))}
+    for target, name in renamed.items():
+        _require_free(db, owner, target, name)
+        _require_all_found(db, owner, target, files)
+        if target != subject.target:
+            changes |= {mention.place: name for mention in mentions_of(db, target, files)}
+    changes |= {mention.place: text for mention, text in _tangents(subject, new)}
+    edits: Edits = {}
     for place, text in sorted(changes.items()):
         edits.setdefault(place.path, []).append(Edit(place.span, text))
+    _Comparison(db, files, edits, subject, new).require_same({*renamed.values()})
     return edits
 
 
@@ -67,99 +74,147 @@ def _spelling(mention: Mention) -> str:
     return mention.span.of(mention.declaration.parsed.text)
 
 
-def _is_qualified(mention: Mention) -> bool:
-    before = mention.declaration.parsed.text[: mention.span.start].rstrip()
-    return before.endswith(".") and not before.endswith("..")
-
-
-def _named(db: Database, ref: Ref, name: str) -> Iterator[tuple[Span, object]]:
-    """The places in a declaration where `name` is looked up in scope, and what is found."""
-    declaration = db.declaration(ref)
-    if name not in declaration.parsed.text:
+def _require_free(db: Database, owner: Ref, target: Target, new: str) -> None:
+    """Of the names beside it. Those in other scopes are for `_Comparison` to find."""
+    if isinstance(target, Member):
+        if any(each.name.text == new for each in members_of(db.declaration(owner).parsed.node)):
+            raise Refused(f"`{new}` is already a {target.kind} of `{owner.name}`")
+        if target.kind == "field":
+            return
+    if isinstance(target, Binding) and target.kind not in ("shape", "type"):
         return
-    for span, target in db.checked(ref).references.items():
-        mention = Mention(declaration, span)
-        is_field = isinstance(target, Member) and target.kind == "field"
-        if _spelling(mention) == name and not is_field and not _is_qualified(mention):
-            yield span, target
-
-
-def _clash(new: str, why: str) -> Refused:
-    return Refused(f"`{new}` {why}")
-
-
-def _check_local(
-    db: Database, subject: Subject, own: Binding, uses: list[Mention], new: str
-) -> None:
-    header = ("shape", "type", "parameter")
-    for other in (b for b in db.checked(subject.home).bindings if b.name == new):
-        is_sibling = other.scope == own.scope or (other.kind in header and own.kind in header)
-        hides = other.scope.start > own.scope.start
-        if is_sibling or (hides and any(other.scope.touches(use.span.start) for use in uses)):
-            raise _clash(new, f"is already declared in `{subject.home.name}`")
-    for span, target in _named(db, subject.home, new):
-        is_inner = isinstance(target, Binding) and (
-            target.scope.start > own.scope.start or span == target.span
-        )
-        if own.scope.touches(span.start) and not is_inner:
-            raise _clash(new, "is used here already, and would be hidden")
-    if isinstance(db.resolve(subject.home.module, new), Member) and own.kind not in header:
-        raise _clash(new, "is a variant, so it would match instead of binding")
-    if own.kind in ("shape", "type"):
-        _check_not_a_type(new)
-
-
-def _check_not_a_type(new: str) -> None:
     if new in (*SCALARS, "unit"):
-        raise _clash(new, "is a built-in type")
+        raise Refused(f"`{new}` is a built-in type")
+    declared = {*db.names(owner.module), *(d.ref.name for d in db.declarations(owner.module))}
+    if new in declared and not isinstance(target, Binding):
+        raise Refused(f"`{new}` is already declared in this file")
 
 
-def _check_global(db: Database, module: str, uses: list[Mention], new: str) -> None:
-    _check_not_a_type(new)
-    declarations = db.declarations(module)
-    if new in db.names(module) or any(found.ref.name == new for found in declarations):
-        raise _clash(new, "is already declared in this file")
-    for found in declarations:
-        if any(not isinstance(target, Binding) for _, target in _named(db, found.ref, new)):
-            raise _clash(new, f"is from the library, and `{found.ref.name}` uses it")
-    for use in uses:
-        ref = use.declaration.ref
-        if not _is_qualified(use) and new in db.checked(ref).visible_at(use.span.start):
-            raise _clash(new, f"is a local name in `{ref.name}`")
+def _require_all_found(db: Database, owner: Ref, target: Target, files: Sequence[str]) -> None:
+    """Where there are errors, a word may be a use that the checker could not follow."""
+    assert isinstance(target, Binding | Item | Member)
+    name = target.ref.name if isinstance(target, Item) else target.name
+    is_field = isinstance(target, Member) and target.kind == "field"
+    everywhere = (each for path in files for each in db.declarations(path))
+    for each in [db.declaration(owner)] if isinstance(target, Binding) else everywhere:
+        if name not in each.parsed.text or isinstance(each.parsed.node, ast.Import):
+            continue
+        tokens, known = tokenize(each.parsed.text).tokens, db.checked(each.ref).references
+        is_broken = bool(_errors(db, each.ref))
+        for before, token in zip(["", *(token.kind for token in tokens)], tokens):
+            if token.text != name or token.span in known or before == "@":
+                continue
+            # A value's type may be unknown because of an error in another declaration.
+            is_member = is_field or (is_broken and not isinstance(target, Binding))
+            if is_member if before == "." else is_broken:
+                where = _where(db, Mention(each, token.span))
+                why = f"errors hide whether `{name}` at {where} is one; correct those first"
+                raise Refused(f"not every use can be renamed: {why}")
 
 
-def _check_member(db: Database, member: Member, uses: list[Mention], new: str) -> None:
-    if any(each.name.text == new for each in members_of(db.declaration(member.owner).parsed.node)):
-        raise _clash(new, f"is already a {member.kind} of `{member.owner.name}`")
-    if member.kind == "field":
-        return
-    _check_global(db, member.owner.module, uses, new)
-    for path in {use.declaration.ref.module for use in uses}:
-        for found in db.declarations(path):
-            if any(isinstance(target, Binding) for _, target in _named(db, found.ref, new)):
-                raise _clash(new, f"is a local name in `{found.ref.name}`")
+def _errors(db: Database, ref: Ref) -> list[Diagnostic]:
+    return [found for found in problems(db, ref) if found.is_error]
 
 
-def _generated(db: Database, subject: Subject, new: str, files: Sequence[str]) -> Iterator[Change]:
+def _where(db: Database, mention: Mention) -> str:
+    path, span = mention.place
+    line = source.position(span.start)[0] if (source := db.source(path)) else 0
+    return f"{os.path.basename(path)}:{line + 1}"
+
+
+class _Comparison:
+    """Resolves the names again after the edits, and compares what each means."""
+
+    def __init__(
+        self, db: Database, files: Sequence[str], edits: Edits, subject: Subject, new: str
+    ) -> None:
+        self.db, self.files, self.edits, self.subject, self.new = db, files, edits, subject, new
+        self.trial = edited(db, files, edits)
+
+    def require_same(self, words: set[str]) -> None:
+        """Only a declaration that then holds one of the new words can have changed."""
+        for path in self.files:
+            before, after = self.db.declarations(path), self.trial.declarations(path)
+            if len(before) != len(after):
+                raise Refused(f"`{self.new}` would be read as a keyword")
+            for old, new in zip(before, after):
+                if any(word in new.parsed.text for word in words):
+                    self._compare(old, new)
+
+    def _compare(self, old: Declaration, new: Declaration) -> None:
+        had = Counter(found.code for found in _errors(self.db, old.ref))
+        errors = _errors(self.trial, new.ref)
+        fresh = Counter(found.code for found in errors) - had
+        if "E0202" in fresh:
+            raise Refused(f"`{self.new}` is already declared in `{old.ref.name}`")
+        references = self.trial.checked(new.ref).references
+        now = {new.place(span).start: target for span, target in references.items()}
+        for span, target in self.db.checked(old.ref).references.items():
+            mention = Mention(old, span)
+            found = now.get(self._moved(*mention.place))
+            if found is not None and not self._is_same(old, target, new, found):
+                raise Refused(f"`{self.new}` {self._capture(mention, target, found)}")
+            if found is None and not fresh and span.start < span.end:
+                raise Refused(f"`{self.new}` would be misread at {_where(self.db, mention)}")
+        if error := next((found for found in errors if found.code in fresh), None):
+            where = _where(self.trial, Mention(new, error.span))
+            raise Refused(f"`{self.new}` would be an error at {where}: {error.message}")
+
+    def _moved(self, path: str, span: Span) -> int:
+        earlier = (edit for edit in self.edits.get(path, ()) if edit.span.end <= span.start)
+        return span.start + sum(len(text) - (end - start) for (start, end), text in earlier)
+
+    def _is_same(self, old: Declaration, was: Target, new: Declaration, now: Target) -> bool:
+        if isinstance(was, Binding) and isinstance(now, Binding):
+            return self._moved(old.ref.module, old.place(was.span)) == new.place(now.span).start
+        return _identity(self.db, was) == _identity(self.trial, now)
+
+    def _capture(self, mention: Mention, was: Target, now: Target) -> str:
+        home, where = mention.declaration.ref.name, _where(self.db, mention)
+        if isinstance(was, Binding) and was.span == mention.span:
+            what = "a variant" if isinstance(now, Member) else "a constant"
+            return f"would be {what} at {where}, so it would match instead of binding"
+        if _spelling(mention) != self.new:
+            is_local = isinstance(self.subject.target, Binding)
+            if isinstance(now, Binding):
+                return f"is {'already declared' if is_local else 'a local name'} in `{home}`"
+            return f"would mean something else at {where}"
+        is_library = isinstance(was, Item) and is_prelude(was.ref.module)
+        if is_library or isinstance(was, Builtin):
+            return f"is from the library, and `{home}` uses it"
+        return f"is used at {where} already, and would be hidden"
+
+
+def _identity(db: Database, target: Target) -> object:
+    """What a top-level name stands for, by its position."""
+    if not isinstance(target, Item | Member):
+        return target
+    ref, name = (target.ref, target.ref.name) if isinstance(target, Item) else target[1:]
+    if is_prelude(ref.module):
+        return target
+    declaration = db.declaration(ref)
+    head, node = declaration.parsed.head, declaration.parsed.node
+    inside = [each.name.text for each in members_of(node)] or [*(head.members if head else ())]
+    is_inner = isinstance(target, Member) or declaration.ref != ref
+    position = db.declarations(ref.module).index(declaration)
+    return ref.module, position, inside.index(name) if is_inner else None
+
+
+def _generated(db: Database, subject: Subject, new: str) -> Iterator[tuple[Target, str]]:
     """Stacked gradients are named after their function and their parameter."""
-    target = subject.target
-    if not isinstance(target, Item | Binding):
-        return
-    declaration = db.declaration(target.ref if isinstance(target, Item) else subject.home)
+    declaration = db.declaration(owner_of(subject))
     node, module = declaration.parsed.node, declaration.ref.module
     if not isinstance(node, ast.Function):
         return
     references = db.checked(declaration.ref).references
     for old, args in stacked_gradients(node).items():
         words = (node.name, *(arg.name for arg in args))
-        made = "_".join(new if references.get(w.span) == target else w.text for w in words)
+        made = "_".join(new if references.get(w.span) == subject.target else w.text for w in words)
         if made != old:
-            uses = list(mentions_of(db, Item("function", Ref(module, old)), files))
-            _check_global(db, module, uses, made)
-            yield from ((use, made) for use in uses)
+            yield Item("function", Ref(module, old)), made
 
 
-def _tangents(subject: Subject, new: str) -> Iterator[Change]:
+def _tangents(subject: Subject, new: str) -> Iterator[tuple[Mention, str]]:
     """`@jvp(x)` finds `dx` by its name, so renaming either one spells the pair out."""
     target, declaration = subject.target, subject.mention.declaration
     if not isinstance(target, Binding) or target.kind != "parameter":

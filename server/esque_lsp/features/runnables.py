@@ -51,17 +51,17 @@ class Snapshot(NamedTuple):
 
     folder: str  # where it lives
     texts: dict[str, str]  # by path from that folder, the entry first
+    links: dict[str, str]  # the other paths to those files
 
 
 def snapshot(db: Database, path: str) -> Snapshot:
     """An import never leads out of its importer's folder, so all of the paths stay inside."""
     folder = os.path.dirname(path) if os.path.isabs(path) else os.getcwd()
-    return Snapshot(
-        folder,
-        {
-            os.path.relpath(module, folder) if os.path.isabs(module) else "untitled-buffer.esq": (
-                text_of(db, module)
-            )
-            for module in db.modules(path)
-        },
-    )
+    program, first = Snapshot(folder, {}, {}), dict[str, str]()
+    for route, module in db.routes(path).items():
+        name = os.path.relpath(route, folder) if os.path.isabs(route) else "untitled-buffer.esq"
+        if first.setdefault(module, name) == name:
+            program.texts[name] = text_of(db, module)
+        else:
+            program.links[name] = first[module]
+    return program

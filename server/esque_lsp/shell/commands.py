@@ -15,8 +15,8 @@ from esque_lsp.features import adjoints
 from esque_lsp.features.cursor import cursor_at
 from esque_lsp.features.derivatives import function_at, is_derivative
 from esque_lsp.features.expand import expand
-from esque_lsp.features.rename import Refused
 from esque_lsp.features.runnables import Runnable, Snapshot, runnable, snapshot
+from esque_lsp.features.trial import Refused
 from esque_lsp.features.views import STAGES, View
 from esque_lsp.shell import running
 from esque_lsp.shell.following import Failure

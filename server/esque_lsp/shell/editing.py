@@ -6,15 +6,17 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
+from esque.check.facts import Binding
 from esque_lsp.features import actions, completion, problems, references, rename
 from esque_lsp.features.cursor import overlap
 from esque_lsp.features.derivatives import derivative_at, function_at, functions_of
 from esque_lsp.features.expand import can_expand
 from esque_lsp.features.runnables import Runnable, runnable, runnables
+from esque_lsp.features.trial import Refused
 from esque_lsp.features.views import STAGES
 from esque_lsp.shell.commands import command, expansion
 from esque_lsp.shell.following import to_lsp
-from esque_lsp.shell.server import Routes
+from esque_lsp.shell.server import Routes, Server
 from esque_lsp.shell.session import Session
 from esque_syntax.diagnostics import Edit
 from esque_syntax.formatter import format_source
@@ -64,7 +66,7 @@ def on_completion(session: Session, params: lsp.CompletionParams) -> lsp.Complet
 def _renamable(session: Session, uri: str, position: lsp.Position) -> references.Subject | None:
     path, offset = session.locate(uri, position)
     if session.shelf.view_at(path):
-        raise rename.Refused("a view is read-only: rename this in its source")
+        raise Refused("a view is read-only: rename this in its source")
     if subject := references.subject_at(session.db, path, offset):
         rename.require_renamable(session.db, subject)
     return subject
@@ -76,12 +78,23 @@ def on_prepare_rename(session: Session, params: lsp.PrepareRenameParams) -> lsp.
     return session.location(subject.mention.place).range if subject else None
 
 
-@routes.question(lsp.TEXT_DOCUMENT_RENAME)
-def on_rename(session: Session, params: lsp.RenameParams) -> lsp.WorkspaceEdit | None:
-    if (subject := _renamable(session, params.text_document.uri, params.position)) is None:
-        return None
-    files = session.workspace(subject.home.module)
-    return session.edit(rename.rename(session.db, subject, params.new_name, files))
+@routes.on(lsp.TEXT_DOCUMENT_RENAME)
+async def on_rename(server: Server, params: lsp.RenameParams) -> lsp.WorkspaceEdit | None:
+    def answer(session: Session) -> tuple[lsp.WorkspaceEdit | None, str]:
+        if (subject := _renamable(session, params.text_document.uri, params.position)) is None:
+            return None, ""
+        module = rename.owner_of(subject).module
+        is_local = isinstance(subject.target, Binding) and subject.target.kind != "parameter"
+        files = [module] if is_local else session.workspace(subject.home.module, module)
+        edit = session.edit(rename.rename(session.db, subject, params.new_name, files))
+        is_shared = not isinstance(subject.target, Binding) and session.is_outside(module)
+        return edit, module if is_shared else ""
+
+    edit, outside = await server.ask(answer)
+    if outside:
+        message = f"{outside} is outside the workspace, so other projects' uses are not renamed."
+        server.say(message, lsp.MessageType.Warning)
+    return edit
 
 
 @routes.question(lsp.TEXT_DOCUMENT_FORMATTING)

@@ -14,7 +14,7 @@ from esque_lsp.features.describe import heading
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.server import Routes, Server
 from esque_lsp.shell.session import Session
-from esque_lsp.shell.uris import VIEW_SCHEME, path_of
+from esque_lsp.shell.uris import VIEW_SCHEME, path_of, spelt_path
 from esque_lsp.shell.worker import Priority
 
 routes = Routes()
@@ -118,7 +118,7 @@ def _use_settings(server: Server, settings: object) -> None:
 
 
 def _folders(uris: Sequence[str]) -> list[str]:
-    return [path_of(uri) for uri in uris if uri.startswith("file:")]
+    return [spelt_path(uri) for uri in uris if uri.startswith("file:")]
 
 
 async def _warm_up(server: Server) -> None:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 from lsprotocol import types as lsp
 
-from esque_lsp.features.rename import Refused
 from esque_lsp.features.runnables import Snapshot
+from esque_lsp.features.trial import Refused
 from esque_lsp.shell.server import Server
 
 # A program may print for ever. Past this, its output is read and dropped.
@@ -99,6 +99,9 @@ def _write(program: Snapshot, folder: str) -> None:
         os.makedirs(os.path.dirname(path := os.path.join(folder, name)), exist_ok=True)
         with open(path, "wb") as file:
             file.write(text.encode("utf-8", "replace"))
+    for name, target in program.links.items():
+        os.makedirs(os.path.dirname(path := os.path.join(folder, name)), exist_ok=True)
+        os.symlink(os.path.join(folder, target), path)
 
 
 async def _relay(

@@ -14,7 +14,7 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol
 
 from esque import __version__
-from esque_lsp.features.rename import Refused
+from esque_lsp.features.trial import Refused
 from esque_lsp.shell.following import Follower
 from esque_lsp.shell.session import Session
 from esque_lsp.shell.worker import Priority, Worker

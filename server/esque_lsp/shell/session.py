@@ -16,7 +16,7 @@ from esque_lsp.features.cursor import Place
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.positions import BOM, Positions, edited
 from esque_lsp.shell.shelf import Shelf
-from esque_lsp.shell.uris import path_of, uri_of
+from esque_lsp.shell.uris import path_of, spelt_path, uri_of
 from esque_syntax.diagnostics import Edit
 from esque_syntax.source import Source
 
@@ -37,20 +37,26 @@ class Session:
         self.shelf = Shelf(self.db)
         self.folders: list[str] = []
         self.documents: dict[str, Document] = {}  # by path, the last to change last
+        self._copies: dict[str, Document] = {}  # by the path that the editor opened
         self._changed: set[str] = set()  # the database hears of these only when it is needed
 
     # What the editor tells us
 
     def open(self, item: lsp.TextDocumentItem) -> None:
-        path = path_of(item.uri)
-        self.documents[path] = Document(item.uri, item.version, Source(path, item.text))
+        document = Document(item.uri, item.version, Source(path_of(item.uri), item.text))
+        self._copies[spelt_path(item.uri)] = document
+        self._prefer(document)
+
+    def _prefer(self, document: Document) -> None:
+        """Of a file that is open by several paths, the copy in use is the one that counts."""
+        self.documents.pop(path := document.source.name, None)
+        self.documents[path] = document
         self._changed.add(path)
 
     def change(self, params: lsp.DidChangeTextDocumentParams) -> None:
-        path = path_of(params.text_document.uri)
-        if (document := self.documents.pop(path, None)) is None:
+        if (document := self._copies.get(spelt_path(params.text_document.uri))) is None:
             return
-        self.documents[path] = document
+        path = document.source.name
         for change in params.content_changes:
             if isinstance(change, lsp.TextDocumentContentChangePartial):
                 span = Positions(document.source, self.client.encoding).span(change.range)
@@ -58,13 +64,16 @@ class Session:
             else:
                 document.source = Source(path, change.text)
         document.version = params.text_document.version
-        self._changed.add(path)
+        self._prefer(document)
 
     def close(self, uri: str) -> None:
-        path = path_of(uri)
+        closed = self._copies.pop(spelt_path(uri), None)
+        path = closed.source.name if closed else path_of(uri)
         self.documents.pop(path, None)
         self.shelf.forget(path)
         self._changed.add(path)
+        for other in (each for each in self._copies.values() if each.source.name == path):
+            self._prefer(other)
 
     def catch_up(self) -> None:
         """Call this before any question, so that a run of keystrokes costs one update."""
@@ -99,22 +108,32 @@ class Session:
         others = (other for other in self.sources() if path in self.db.modules(other)[1:])
         return (path, *sorted(others))
 
-    def workspace(self, path: str = "") -> list[str]:
-        """Every file that could mention a name from `path`. Those on disk are read afresh."""
-        if self.shelf.view_at(path):
-            return [path]
+    def workspace(self, *paths: str) -> list[str]:
+        """Every file that could mention a name from `paths`. Those on disk are read afresh."""
+        if any(map(self.shelf.view_at, paths)):
+            return list(paths[:1])
         found = [file for folder in self.folders for file in _sources_in(folder)]
-        if os.path.isabs(path) and path not in found and not is_prelude(path):
-            found += _sources_in(os.path.dirname(path), deep=False)
+        for path in paths:
+            if os.path.isabs(path) and path not in found and not is_prelude(path):
+                found += _sources_in(os.path.dirname(path), deep=False)
         for file in found:
             self.db.reload(file)
-        return list(dict.fromkeys([*filter(None, [path]), *self.modules(), *found]))
+        return list(dict.fromkeys([*filter(None, paths), *self.modules(), *found]))
+
+    def is_outside(self, path: str) -> bool:
+        """Whether a file lies beyond the workspace's folders, where it may have other users."""
+        inside = (path.startswith(os.path.join(os.path.realpath(f), "")) for f in self.folders)
+        return bool(self.folders) and os.path.isabs(path) and not any(inside)
 
     # Conversions
 
     def path(self, uri: str) -> str:
         """Of the document that a request is about."""
-        path = path_of(uri)
+        copy = self._copies.get(spelt_path(uri))
+        path = copy.source.name if copy else path_of(uri)
+        if copy and self.documents.get(path) is not copy:
+            self._prefer(copy)
+            self.catch_up()
         if path not in self.documents:
             if view := self.shelf.view_at(path):
                 self.db.set_text(path, self.shelf.text(view))
@@ -133,8 +152,13 @@ class Session:
         return Positions(source or Source(path, ""), self.client.encoding, has_bom)
 
     def uri(self, path: str) -> str:
-        document = self.documents.get(path)
-        return document.uri if document else uri_of(path)
+        """As the editor knows the file, which may be through a link to one of its folders."""
+        if document := self.documents.get(path):
+            return document.uri
+        for folder in self.folders:
+            if path.startswith(real := os.path.join(os.path.realpath(folder), "")):
+                return uri_of(os.path.join(folder, path.removeprefix(real)))
+        return uri_of(path)
 
     def location(self, place: Place) -> lsp.Location:
         return lsp.Location(self.uri(place.path), self.positions(place.path).range(place.span))
@@ -169,10 +193,16 @@ class Session:
 
 
 def _sources_in(top: str, deep: bool = True) -> Iterator[str]:
-    for folder, folders, names in os.walk(top):
+    seen = set()
+    for folder, folders, names in os.walk(top, followlinks=True):
+        sources = sorted(name for name in names if name.endswith(".esq"))
         is_environment = "pyvenv.cfg" in names and folder != top
         folders[:] = sorted(f for f in folders if f[0] != "." and f not in _NOT_SOURCES)
-        if is_environment or not deep:
+        # A link to a folder without sources is likely to lead to data, of any size.
+        is_data = folder != top and not sources and os.path.islink(folder)
+        if is_environment or is_data or not deep or (real := os.path.realpath(folder)) in seen:
             folders.clear()
-        paths = (os.path.join(folder, name) for name in sorted(names) if name.endswith(".esq"))
-        yield from filter(os.path.isfile, paths)
+        else:
+            seen.add(real)
+        paths = (os.path.join(folder, name) for name in sources)
+        yield from map(Database.normal, filter(os.path.isfile, paths))

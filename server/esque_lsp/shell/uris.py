@@ -12,7 +12,11 @@ VIEW_SCHEME = "esque-grad"
 
 
 def path_of(uri: str) -> str:
-    """All spellings of a URI give one path. What is not a file keeps its scheme."""
+    return Database.normal(spelt_path(uri))
+
+
+def spelt_path(uri: str) -> str:
+    """All spellings of a URI give one path, with its links. What is not a file keeps its scheme."""
     scheme, _, rest = uri.partition(":")
     if scheme.lower() != "file":
         return Database.normal(f"{scheme}:{unquote(rest)}")

@@ -1,0 +1,109 @@
+"""Keeps constants' names in a printed gradient.
+
+The compiler folds a constant that is a number, so in a copy of the program each use becomes a call
+of a function that returns it. Those calls are still there after differentiation.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from esque.check.constants import number
+from esque.check.diagnose import problems
+from esque.check.facts import Item
+from esque.check.types import Ref, Type, TypeParam, show
+from esque.database import Database
+from esque.numbering import Numbering
+from esque.scalars import F32, Scalar
+from esque_lsp.features import views
+from esque_lsp.features.cursor import text_of
+from esque_lsp.features.trial import edited
+from esque_syntax import ast
+from esque_syntax.diagnostics import Edit, apply_edits
+from esque_syntax.source import Span
+
+
+class Opaque(NamedTuple):
+    """A function that stands for a constant at one type."""
+
+    spelling: str  # of the constant, in the gradient
+    own_type: str
+
+    def at(self, type: str) -> str:
+        return self.spelling if type == self.own_type else f"{self.spelling} as {type}"
+
+
+class _Use(NamedTuple):
+    constant: Ref
+    type: Type
+    home: Ref
+    span: Span
+
+
+def with_opaque_constants(
+    db: Database, root: Ref, spell: Callable[[Ref], str]
+) -> Iterator[tuple[Database, dict[Ref, Opaque]]]:
+    """Copies of a program with ever fewer constants hidden: all that can be, floats, and none."""
+    needed = views.needed(db, root)
+    uses = [use for ref in needed for use in _uses(db, ref) if spell(use.constant)]
+    floats = [use for use in uses if getattr(use.type, "is_float", True)]
+    trial = edited(db, [root.module], {})
+
+    def checks(chosen: list[_Use]) -> bool:
+        _hide(db, trial, root, chosen, spell)
+        return not any(found.is_error for ref in needed for found in problems(trial, ref))
+
+    if uses and checks(floats):
+        chosen = floats
+        for constant in dict.fromkeys(use.constant for use in uses if use not in floats):
+            more = chosen + [u for u in uses if u.constant == constant and u not in floats]
+            chosen = more if checks(more) else chosen
+        for each in filter(None, [chosen, floats * (chosen != floats)]):
+            yield trial, _hide(db, trial, root, each, spell)
+    yield db, {}
+
+
+def _uses(db: Database, ref: Ref) -> Iterator[_Use]:
+    node, facts = db.declaration(ref).parsed.node, db.checked(ref)
+    for part in ast.walk(node.body) if isinstance(node, ast.Function) else ():
+        name = part.name if isinstance(part, ast.Field) else part
+        target, type = facts.references.get(name.span), facts.types.get(part.span)
+        if not isinstance(part, ast.Name | ast.Field) or not isinstance(target, Item):
+            continue
+        is_scalar = isinstance(type, Scalar) or getattr(type, "bound", "") == "Float"
+        if type and is_scalar and target.kind == "const" and number(db, target.ref):
+            yield _Use(target.ref, type, ref, part.span)
+
+
+def _hide(
+    db: Database, trial: Database, root: Ref, uses: list[_Use], spell: Callable[[Ref], str]
+) -> dict[Ref, Opaque]:
+    """Sets the text of each file in `trial`."""
+    from esque.unparse.names import UNUSABLE  # here, so that the server starts without it
+
+    found: dict[Ref, Opaque] = {}
+    for path in db.modules(root.module):
+        text, edits, functions = text_of(db, path), [], dict[str, str]()
+        taken = {*re.findall(r"\w+", text), *db.library(), *UNUSABLE}
+        for constant, type, home, span in (use for use in uses if use.home.module == path):
+            generics = "[T: Float]" if isinstance(type, TypeParam) else ""
+            written = span.of(db.declaration(home).parsed.text)
+            rest = f"{generics}() -> {'T' if generics else show(type)} = {written}"
+            if rest not in functions:
+                functions[rest] = Numbering().distinct(constant.name.lower(), taken)
+                taken.add(functions[rest])
+            given = f"[{show(type)}]" if generics else ""
+            edits.append(Edit(db.place(home, span), f"{functions[rest]}{given}()"))
+            found[Ref(path, functions[rest])] = Opaque(spell(constant), _own_type(db, constant))
+        declared = "".join(f"\n@noinline fn {name}{rest}" for rest, name in functions.items())
+        trial.set_text(path, apply_edits(text, edits) + declared)
+    return found
+
+
+def _own_type(db: Database, constant: Ref) -> str:
+    """The type that it has where nothing asks for another, if that is sure."""
+    found = number(db, constant)
+    assert found is not None
+    return show(found.type or F32) if found.type or found.is_float else ""
