@@ -134,6 +134,8 @@ def _unknown_parameter(cx: Context, name: ast.Name, written: Signature, named: s
         return
     likely = likeliest_first(name.text, _candidates(cx, written) or names)
     likely.sort(key=lambda each: each in named)
+    # A function called `dloss_dw` says which is meant.
+    likely = [n for n in likely if written.ref.name.endswith(f"_d{n}") and n not in named] or likely
     fixes = [Fix.replace(f"Change to `{n}`", name.span, n) for n in likely[:_MOST_FIXES]]
     message += f"; its parameters are {listed(names)}" if names[1:] else f", only `{names[0]}`"
     help = f"did you mean `{likely[0]}`?"
