@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from support.native import compiled
+from fuzz.counting import Counted
+from support.native import compiled, loop_form
 
 N = 20_000_000
 TENTHS = np.full(N, 0.1, np.float32)
@@ -40,3 +41,24 @@ def test_adjoints_that_meet_in_one_cell(shape, hint):
 def test_other_sums_keep_their_order():
     f = compiled("fn f[N](x: f32[N]) -> f32 = fold(0.0, |s, v| s + v, x)")
     assert f(TENTHS[:100_000]) == np.cumsum(TENTHS[:100_000])[-1]
+
+
+# Its loop sums both a scalar and a tensor.
+LOOKUPS = """
+@grad(table, by)
+fn f[K, N](table: f32[K], by: f32, at: i32[N]) -> (f32[K], f32) =
+    +/map(at, |i| table[i] * by)"""
+
+
+def test_a_scalar_and_a_tensor_are_summed_in_one_loop():
+    table, by = compiled(LOOKUPS)(np.full(3000, 0.1), 0.1, np.zeros(N, np.int32))
+    np.testing.assert_allclose([table[0], by], TOTAL, rtol=5e-4)
+
+
+def test_a_large_tensor_is_not_emptied_for_each_block_of_a_scalar():
+    gradient = Counted(loop_form(LOOKUPS, "f"))
+
+    def operations(n):
+        return gradient.run([n, n, np.ones(n), 1.0, np.arange(n)], 1 << 40)[1]
+
+    assert operations(100_000) < 11 * operations(10_000)

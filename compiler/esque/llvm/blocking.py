@@ -44,13 +44,19 @@ def run_in_blocks(
     steps: Steps,
 ) -> list[State]:
     code, sums = e.code, _Sums(e, op, instr)
-    length, count = sums.block_length(), known(e.scalar(instr.args[1]))
+    (length, period), count = sums.block_lengths(), known(e.scalar(instr.args[1]))
     is_long = count is None or count > (known(length) or 1)
     is_endless = e.module.interruptible and not _walks_a_tensor(instr)
     if not (is_long and (sums.places or is_endless)):
         if count is None or not _is_brief(e, instr, count):
             e.spend(code.extreme("smax", code.binary("sub", stop, start), i64(0)))
         return steps(start, stop, states)
+
+    def raised(levels: list[Value], after: list[State], first: Value, end: Value) -> list[Value]:
+        if period == length:
+            return sums.raised(levels, after, TRUE)
+        periods = [code.divide(code.binary("sub", at, start), period) for at in (first, end)]
+        return sums.raised(levels, after, code.compare("ne", *periods))
 
     def block(first: Value, parts: list[Value]) -> list[Value]:
         levels, before = parts[: len(sums.places)], regroup(states, parts[len(sums.places) :])
@@ -60,7 +66,9 @@ def run_in_blocks(
         after = steps(first, end, sums.restarted(before))
         if sums.places:
             goes_on = code.compare("slt", end, stop)
-            levels = code.choose(goes_on, [lambda: sums.raised(levels, after), lambda: levels])
+            levels = code.choose(
+                goes_on, [lambda: raised(levels, after, first, end), lambda: levels]
+            )
         return [*levels, *flatten(after)]
 
     initial = [*sums.empty(states), *flatten(sums.restarted(states))]
@@ -88,15 +96,16 @@ class _Sums:
         ]
         self.totals = [k for k in self.places if not shape_of(self.params[k].type)]
 
-    def block_length(self) -> Value:
+    def block_lengths(self) -> tuple[Value, Value]:
+        """The steps in a block, and between spills. A large tensor waits for many blocks."""
         code, usual = self.e.code, i64(_VECTOR_BLOCK if self.op.vector else _BLOCK)
         tensors = [self.params[k] for k in self.places if k not in self.totals]
         if not tensors:
-            return usual
+            return usual, usual
         length = _tensor_block(self.e, self.loop, tensors)
         if self.op.vector:  # a block is whole groups of lanes
             length = code.binary("add", code.binary("or", length, 63), 1)
-        return code.extreme("smin", usual, length) if self.totals else length
+        return code.extreme("smin", usual, length) if self.totals else length, length
 
     def empty(self, states: Sequence[State]) -> list[Value]:
         return [_zero(states[k], F64) if k in self.totals else NULL for k in self.places]
@@ -107,11 +116,11 @@ class _Sums:
             for k, state in enumerate(states)
         ]
 
-    def raised(self, levels: list[Value], states: Sequence[State]) -> list[Value]:
+    def raised(self, levels: list[Value], states: Sequence[State], spills: Value) -> list[Value]:
         """The second levels after a block that is not the last."""
-        return [self._raise(k, level, states[k]) for k, level in zip(self.places, levels)]
+        return [self._raise(k, level, states[k], spills) for k, level in zip(self.places, levels)]
 
-    def _raise(self, k: int, level: Value, state: State) -> Value:
+    def _raise(self, k: int, level: Value, state: State, spills: Value = TRUE) -> Value:
         e, code, var = self.e, self.e.code, self.params[k]
         if k in self.totals:
             return code.binary("fadd", level, code.cast("fpext", _scalar(state), "double"))
@@ -120,8 +129,9 @@ class _Sums:
             return [_exchange(e, "@esque_spill", level, state, var)]
 
         # Spilling empties every cell, including those that other threads are adding to.
-        is_shared = var.type in e.contended
-        return (code.choose(e.is_alone, [spill, lambda: [level]]) if is_shared else spill())[0]
+        if var.type in e.contended:
+            spills = code.binary("and", spills, e.is_alone)
+        return (spill() if spills == TRUE else code.choose(spills, [spill, lambda: [level]]))[0]
 
     def merged(self, levels: list[Value], states: Sequence[State]) -> list[Value]:
         """Puts the tensors together again, and gives the scalars' sums over all blocks."""
