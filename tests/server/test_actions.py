@@ -112,6 +112,7 @@ async def test_replace_a_derivative_with_its_source(editor, text):
 
 RULED = """
 const SCALE = 2.5
+const ONES = [1.0, 1.0]
 {size} N = 2
 struct P {{ v: f32[N], k: f32 }}
 fn rounded(p: P) -> f32[N] = round(p.v) .* p.k
@@ -121,7 +122,7 @@ fn rounded_back(p: P, y: f32[N], dy: f32[N]) -> P = P(dy .* p.k, 0)
 @grad(x)  # in x
 fn d(x: f32[N], k: f32) -> f32[N] {{
     let y = rounded(P(x, k))  # straight through
-    SCALE * sum(y .* y .* y)
+    SCALE * sum(y .* y .* y) * ONES[1]
 }}
 fn use() -> f32[N] = grad(|x| sum(d(x, 2)), [1.2, 2.7] as f32[N])
 """
@@ -133,7 +134,7 @@ async def test_the_source_keeps_rules_constants_and_comments(editor, size):
     await perform(document, "@grad", "Replace `d` with its source")
     np.testing.assert_allclose(esque.compile(document.text).use(), [120, 360])
     np.testing.assert_allclose(esque.compile(document.text.replace("2.5", "5")).use(), [240, 720])
-    assert document.text.count("round(") == 1
+    assert document.text.count("round(") == document.text.count("[1.0, 1.0]") == 1
     for kept in ("# The slope.", "# in x", "# straight through", "fn d(x: f32[N], k: f32)"):
         assert kept in document.text
 

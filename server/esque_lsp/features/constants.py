@@ -1,6 +1,6 @@
 """Keeps constants' names in a printed gradient.
 
-The compiler folds a constant that is a number, so in a copy of the program each use becomes a call
+The compiler folds or inlines a constant, so in a copy of the program each use becomes a call
 of a function that returns it. Those calls are still there after differentiation.
 """
 
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from esque.check.constants import number
 from esque.check.diagnose import problems
 from esque.check.facts import Item
-from esque.check.types import Ref, Type, TypeParam, show
+from esque.check.types import Ref, Type, TypeParam, element_of, show, symbols_in
 from esque.database import Database
 from esque.numbering import Numbering
 from esque.scalars import F32, Scalar
@@ -48,7 +48,7 @@ def with_opaque_constants(
     """Copies of a program with ever fewer constants hidden: all that can be, floats, and none."""
     needed = views.needed(db, root)
     uses = [use for ref in needed for use in _uses(db, ref) if spell(use.constant)]
-    floats = [use for use in uses if getattr(use.type, "is_float", True)]
+    floats = [use for use in uses if getattr(element_of(use.type), "is_float", True)]
     trial = edited(db, [root.module], {})
 
     def checks(chosen: list[_Use]) -> bool:
@@ -72,9 +72,15 @@ def _uses(db: Database, ref: Ref) -> Iterator[_Use]:
         target, type = facts.references.get(name.span), facts.types.get(part.span)
         if not isinstance(part, ast.Name | ast.Field) or not isinstance(target, Item):
             continue
-        is_scalar = isinstance(type, Scalar) or getattr(type, "bound", "") == "Float"
-        if type and is_scalar and target.kind == "const" and number(db, target.ref):
+        if type and target.kind == "const" and _is_plain(type):
             yield _Use(target.ref, type, ref, part.span)
+
+
+def _is_plain(type: Type) -> bool:
+    """Whether any file spells it as `show` does."""
+    if isinstance(type, TypeParam):
+        return type.bound == "Float"
+    return isinstance(element_of(type), Scalar) and not any(symbols_in(type))
 
 
 def _hide(
@@ -105,5 +111,6 @@ def _hide(
 def _own_type(db: Database, constant: Ref) -> str:
     """The type that it has where nothing asks for another, if that is sure."""
     found = number(db, constant)
-    assert found is not None
+    if found is None:
+        return show(db.signature(constant).result)
     return show(found.type or F32) if found.type or found.is_float else ""
