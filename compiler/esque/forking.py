@@ -54,3 +54,6 @@ def hold_across_forks(*locks: threading.RLock) -> None:
 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=acquire, after_in_parent=release, after_in_child=release)
+
+
+hold_across_forks()
