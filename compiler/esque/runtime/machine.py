@@ -19,13 +19,13 @@ LOCK = threading.RLock()
 _jobs: list[threading.Thread] = []
 
 
-def _before_fork() -> None:
-    LOCK.acquire()
+def _finish_jobs() -> None:
+    """`loader` holds the lock across a fork, so that no more begin."""
     while _jobs:
         _jobs.pop().join()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+os.register_at_fork(before=_finish_jobs)
 
 # Most code comes out of `esque.llvm` in its final shape. LLVM's whole pipeline doubles its compile
 # time and makes it no faster.
