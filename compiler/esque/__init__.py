@@ -17,12 +17,14 @@ if TYPE_CHECKING:
     from esque.api.derive import grad, value_and_grad
     from esque.api.function import Function
     from esque.api.module import Module, compile, load
+    from esque.api.problems import CompileWarning
     from esque.api.program import CompileError
     from esque.api.records import Struct, Variant
     from esque.errors import RunError
 
 _HOMES = {
     "CompileError": "api.program",
+    "CompileWarning": "api.problems",
     "Function": "api.function",
     "Module": "api.module",
     "RunError": "errors",
@@ -36,6 +38,7 @@ _HOMES = {
 
 __all__ = [
     "CompileError",
+    "CompileWarning",
     "Function",
     "Module",
     "RunError",

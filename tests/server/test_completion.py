@@ -2,6 +2,8 @@
 
 import pytest
 
+from esque.check.attributes import ALLOWS
+
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 TYPES = """import layers
@@ -40,7 +42,7 @@ async def offered(editor, text):
         ("@grad(‸)\n" + BODY + "1 }", ["d", "stack", "t"]),
         ("@grad(‸\n" + BODY + "1 }", ["d", "stack", "t"]),
         ("@grad(d, ‸)\n" + BODY + "1 }", ["stack", "t"]),
-        ("@allow(‸)\n" + BODY + "1 }", ["zero_gradient", "inexact_gradient"]),
+        ("@allow(‸)\n" + BODY + "1 }", list(ALLOWS)),
         (BODY + "1 }\n@custom_vjp(‸", ["f"]),
         ("import ‸", ["layers", "nn"]),
         ("import nn.‸", ["blocks"]),

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from esque.api.function import Function
+from esque.api.interface import derivative_warnings
 from esque.api.program import takes_function
 from esque.check.types import Derivation, Tuple, Type, TypeParam, show
 from esque.scalars import Scalar
 
 
 def grad(function: Function, *parameters: str) -> Function:
-    """The gradient of a scalar function in the named parameters, as `@grad` would declare it."""
+    """The gradient of a scalar function in the named parameters, as `@grad` would declare it.
+
+    It warns as that would, too, and lists the warnings in its `__warnings__`.
+    """
     return _derive("grad", function, parameters)
 
 
@@ -45,7 +49,12 @@ def _derive(kind: str, function: Function, parameters: tuple[str, ...]) -> Funct
     for param in (signature.params[k] for k in wrt):
         if not session.program.ask(lambda db, type: db.is_differentiable(type), param.type):
             raise TypeError(f"`{param.name}` is {show(param.type)}, which is not differentiable")
-    return session.function(function._ref, Derivation(kind, wrt))
+    derivation = Derivation(kind, wrt)
+    derived = session.function(function._ref, derivation)
+    if "__warnings__" not in (known := vars(derived)):
+        known["__warnings__"] = derivative_warnings(session.program, function._ref, derivation)
+    session.warn(known["__warnings__"])
+    return derived
 
 
 def _is_float(type: Type) -> bool:

@@ -7,11 +7,12 @@ import pickle
 from typing import NamedTuple
 
 from esque.api.definitions import Definitions
-from esque.api.problems import Problem
+from esque.api.problems import Problem, locate
 from esque.api.program import Program
 from esque.check import constants
+from esque.check.diagnose import of_derivative
 from esque.check.facts import Global, Item
-from esque.check.types import Ref, Signature
+from esque.check.types import Derivation, Ref, Signature
 from esque.database import Database
 from esque.runtime import cache
 from esque.stack import with_big_stack
@@ -36,6 +37,17 @@ def interface_of(program: Program) -> Interface:
     interface = program.ask(_gather, program)
     cache.write(key, with_big_stack(pickle.dumps, interface))
     return interface
+
+
+def derivative_warnings(program: Program, ref: Ref, derivation: Derivation) -> list[Problem]:
+    """Of a derivative that the file does not declare."""
+    key = ascii(("warnings", cache.compiler(), _folder(), program.texts(), ref, derivation))
+    if stored := cache.read(key):
+        known: list[Problem] = pickle.loads(stored)
+        return known
+    found = program.ask(lambda db: locate(db, of_derivative(db, ref, derivation)))
+    cache.write(key, pickle.dumps(found))
+    return found
 
 
 def _folder() -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from esque.api.function import Function
 from esque.api.interface import interface_of
-from esque.api.problems import Problem
+from esque.api.problems import Problem, warn
 from esque.api.program import Program, checkpoint_budget
 from esque.api.records import python_name
 from esque.check import facts
@@ -24,6 +24,7 @@ def load(
 ) -> Module:
     """Check a file and its imports, and return its functions, structs and enums as a module.
 
+    Each warning about the source is a `CompileWarning`, shown through Python's `warnings`.
     With `debug_nans`, a result that is not finite raises a RunError where that began.
     `checkpoint_budget` is the memory that a loop may save for its gradient, such as `"256MB"`.
     """
@@ -43,7 +44,9 @@ def compile(
 
 def _module(path: str, text: str, debug_nans: bool, budget: int | str | None) -> Module:
     program = Program(path, {path: text}, checkpoint_budget(budget))
-    return Module(Session(program, debug_nans), program.path)
+    session = Session(program, debug_nans)
+    session.warn(session.interface.warnings)
+    return Module(session, program.path)
 
 
 class Session:
@@ -51,10 +54,16 @@ class Session:
 
     def __init__(self, program: Program, debug_nans: bool) -> None:
         self.interface = interface_of(program)
+        self.warnings = list(self.interface.warnings)  # and later those of its derivatives
+        self._shown: dict[Any, Any] = {}  # where `warnings` notes what it need not show again
         self.program = program
         self.debug_nans = debug_nans
         self.definitions = self.interface.definitions
         self._functions: dict[tuple[Ref, Derivation | None], Function] = {}
+
+    def warn(self, problems: list[Problem]) -> None:
+        self.warnings += [problem for problem in problems if problem not in self.warnings]
+        warn(problems, self._shown)
 
     def function(self, ref: Ref, derivation: Derivation | None = None) -> Function:
         key = ref, derivation
@@ -77,12 +86,12 @@ def _restore(
 class Module:
     """A checked file. What it declares or imports, and the variants of its enums, are attributes.
 
-    `__warnings__` lists the program's warnings.
+    `__warnings__` lists the program's warnings, and those of `grad` and `value_and_grad`.
     """
 
     def __init__(self, session: Session, path: str) -> None:
         self.__file__ = path
-        self.__warnings__: list[Problem] = session.interface.warnings
+        self.__warnings__: list[Problem] = session.warnings
         self.__session = session
         self.__names = session.interface.names[path]
 

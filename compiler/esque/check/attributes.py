@@ -15,7 +15,7 @@ ATTRIBUTES = {
     "custom_vjp": "Use this function as the reverse-mode rule of the named one.",
     "custom_jvp": "Use this function as the forward-mode rule of the named one.",
     "checkpoint": "Recompute this function on the way back, instead of saving its values.",
-    "allow": "Silence `zero_gradient`, or tell `esque test` of an `inexact_gradient`.",
+    "allow": "Silence a warning by its name, or tell `esque test` of an `inexact_gradient`.",
     "io": "Let this function print, and call others that do.",
     "test": "Run this function in `esque test`. It passes by returning `true`.",
     "reassociate": "Let running sums in this function's loops be reordered, as `+/` is.",
@@ -23,7 +23,17 @@ ATTRIBUTES = {
     "noinline": "A hint to keep this function separate.",
     "kernel": "An accepted hint. A function with loops is declared with the keyword `kernel`.",
 }
-ALLOWS = ("zero_gradient", "inexact_gradient")
+# The name by which `@allow` silences each warning of `lints`.
+LINTS = {
+    "W0601": "widened_float",
+    "W0602": "rounded_literal",
+    "W0603": "outer_index",
+    "W0604": "impossible_shape",
+    "W0605": "unstable_formula",
+    "W0606": "seed_cycle",
+    "W0607": "repeated_draws",
+}
+ALLOWS = ("zero_gradient", "inexact_gradient", *LINTS.values())
 DERIVATIVES = ("grad", "value_and_grad", "jvp")
 
 _PRELUDE_ONLY = ("elementwise", "batched", "overload")
@@ -34,7 +44,9 @@ def check_attributes(cx: Context, node: ast.Decl) -> tuple[frozenset[str], froze
     names, allows = set(), set()
     for attribute in node.attributes:
         name, args = attribute.name, attribute.args or []
-        if not isinstance(node, ast.Function):
+        if isinstance(node, ast.Const) and name.text == "allow":
+            _allowed(cx, attribute)
+        elif not isinstance(node, ast.Function):
             cx.report("E0207", "only functions take attributes", attribute.span)
         elif name.text in ATTRIBUTES or (name.text in _PRELUDE_ONLY and is_prelude(cx.ref.module)):
             names.add(name.text)

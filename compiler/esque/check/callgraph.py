@@ -93,6 +93,14 @@ def group(db: Sources, ref: Ref) -> tuple[Ref | None, Ref | None]:
     return found.calls.get(ref), found.with_rules.get(ref)
 
 
+def may_lead_back(db: Sources, caller: Ref, callee: Ref) -> bool:
+    """Whether a query about the callee could come to ask the same about the caller."""
+    if callee.module != caller.module:
+        return not is_prelude(callee.module) and caller.module in names.modules(db, callee.module)
+    own = group(db, caller)[0]
+    return own is not None and own == group(db, callee)[0]
+
+
 @query
 def _transforms_of(db: Sources, ref: Ref, position: int) -> frozenset[str]:
     """The transforms that a function applies to its function parameter, itself or through calls."""
@@ -132,7 +140,7 @@ def call_problems(db: Sources, ref: Ref) -> Iterator[Diagnostic]:
             for target in _one_sided(db, ref.module, mode).get(site.callee, ()):
                 if target not in warned:
                     warned.add(target)
-                    yield _bypassed(db, site, mode, target)
+                    yield _bypassed(db, site.span, mode, target)
 
 
 def _together(db: Sources, caller: Ref, callee: Ref, which: int) -> bool:
@@ -197,13 +205,19 @@ def _one_sided(db: Sources, path: str, mode: str) -> dict[Ref, list[Ref]]:
     return reached
 
 
-def _bypassed(db: Sources, site: Site, mode: str, target: Ref) -> Diagnostic:
+def bypassed_rules(db: Sources, ref: Ref, span: Span) -> list[Diagnostic]:
+    """For a gradient of `ref` that is asked for from outside the program."""
+    targets = _one_sided(db, ref.module, "vjp").get(ref, ())
+    return [_bypassed(db, span, "vjp", target) for target in targets]
+
+
+def _bypassed(db: Sources, span: Span, mode: str, target: Ref) -> Diagnostic:
     other, words = ("vjp", "forward") if mode == "jvp" else ("jvp", "reverse")
     rule = getattr(rules(db, target), other)
     return Diagnostic(
         "W0402",
         f"{words} mode differentiates the body of `{target.name}`, bypassing its rule",
-        site.span,
+        span,
         help=f"give `{target.name}` a `@custom_{mode}` rule too",
         notes=(Note(f"this `@custom_{other}` is not used", names.name_span(db, rule), rule),),
         severity="warning",

@@ -6,16 +6,18 @@ import os
 from collections.abc import Iterator
 
 from esque.check import names, sources
-from esque.check.callgraph import call_problems
+from esque.check.callgraph import bypassed_rules, call_problems
 from esque.check.expansion import excess
-from esque.check.flow import zero_gradients
+from esque.check.flow import unreached, zero_gradients
 from esque.check.functions import checked
 from esque.check.graphs import path_to, reachable
 from esque.check.limits import MAX_DIAGNOSTICS
+from esque.check.lints import lint
+from esque.check.lints.widening import Untyped, annotating, without_widening
 from esque.check.outline import Declaration, Head
 from esque.check.rules import rule_problems
 from esque.check.sources import Sources, exists, heads, parsed
-from esque.check.types import Ref
+from esque.check.types import Derivation, Ref
 from esque.query import query
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Edit, Note
@@ -39,17 +41,31 @@ def diagnostics(db: Sources, path: str) -> tuple[Diagnostic, ...]:
     return tuple(placed)
 
 
+def of_derivative(db: Sources, ref: Ref, derivation: Derivation) -> list[Diagnostic]:
+    """The warnings that a function would get if an attribute declared this derivative of it."""
+    home = sources.declaration(db, names.origin(db, ref))
+    node = parsed(db, home.ref).node
+    assert isinstance(node, ast.Function)
+    named = [(node.params[position].name, position) for position in derivation.wrt]
+    found = [*unreached(db, ref, node, named), *bypassed_rules(db, ref, node.name.span)]
+    return [_placed(db, home, each) for each in found]
+
+
 def _placed(db: Sources, home: Declaration, found: Diagnostic) -> Diagnostic:
     def place(note: Note) -> Note:
         if note.span is None:
             return Note(note.message)
-        owner = sources.declaration(db, note.anchor) if isinstance(note.anchor, Ref) else home
+        anchor = note.anchor.constant if isinstance(note.anchor, Untyped) else note.anchor
+        owner = sources.declaration(db, anchor) if isinstance(anchor, Ref) else home
         return Note(note.message, owner.place(note.span), file=owner.ref.module)
 
     fixes = tuple(
         fix._replace(edits=tuple(Edit(home.place(span), text) for span, text in fix.edits))
         for fix in found.fixes
     )
+    for note in found.notes:
+        if isinstance(note.anchor, Untyped):
+            fixes = (*annotating(db, home.ref.module, note.anchor.all), *fixes)
     notes = tuple(map(place, found.notes))
     return found._replace(
         file=home.ref.module, span=home.place(found.span), notes=notes, fixes=fixes
@@ -88,6 +104,11 @@ def problems(db: Sources, ref: Ref) -> tuple[Diagnostic, ...]:
         found += rule_problems(db, ref, source.node)
         if not any(each.is_error for each in found):
             found += zero_gradients(db, ref, source.node)
+    if isinstance(source.node, ast.Function | ast.Const) and not source.diagnostics:
+        if any(each.is_error for each in found):
+            found = [without_widening(db, ref, each) for each in found]
+        else:
+            found += lint(db, ref, source.node)
     return tuple(dict.fromkeys(found))
 
 

@@ -6,9 +6,10 @@ import sys
 
 from esque.check import tree
 from esque.check.context import Context
-from esque.check.types import Size, Type
+from esque.check.solver import follow
+from esque.check.types import Size, Type, Unknown, element_of
 from esque.dims import Dim
-from esque.scalars import I32, Scalar
+from esque.scalars import F32, I32, Scalar
 from esque_syntax import ast
 
 
@@ -39,9 +40,13 @@ def finalise(cx: Context, root: tree.Expr | None) -> None:
         return size(value) if isinstance(value, Dim) else final(value)
 
     size, facts = cx.solver.resolve_size, cx.facts
+    defaulted: dict[Unknown, list[tree.Typed]] = {}
     for node in ast.walk(root) if root else ():
         if isinstance(node, tree.Typed):
+            element = follow(element_of(follow(node.type)))
             node.type = final(node.type)
+            if isinstance(element, Unknown) and element_of(node.type) is F32:
+                defaulted.setdefault(element, []).append(node)
         if isinstance(node, tree.Literal):
             _check_range(cx, node)
         elif isinstance(node, tree.SizeValue):
@@ -53,6 +58,8 @@ def finalise(cx: Context, root: tree.Expr | None) -> None:
         elif isinstance(node, tree.Call):
             node.generics = tuple(map(either, node.generics))
             node.batch = tuple(map(size, node.batch))
+    for body in facts.bodies.values():
+        body.defaulted = tuple(map(tuple, defaulted.values()))
     for binding in facts.bindings:
         binding.type = final(binding.type)
     facts.types = {span: final(type) for span, type in facts.types.items()}

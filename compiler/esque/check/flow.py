@@ -6,13 +6,13 @@ Where it is unsure it says that a gradient flows, so a warning is never wrong.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 from esque.check import names, tree
 from esque.check.attributes import DERIVATIVES
 from esque.check.builtins import TRANSFORMS
-from esque.check.callgraph import callees, group
+from esque.check.callgraph import callees, group, may_lead_back
 from esque.check.functions import checked, signature
 from esque.check.graphs import reachable
 from esque.check.rules import rules
@@ -141,12 +141,9 @@ class Flow:
         db, caller = self.db, self.ref
         if is_prelude(callee.module) or any(rules(db, callee)):
             return None
-        if callee.module != caller.module:
-            is_import_cycle = caller.module in names.modules(db, callee.module)
-            return None if is_import_cycle else summary(db, callee)
-        own = group(db, caller)[0]
-        is_recursion = own is not None and own == group(db, callee)[0]
-        return self.assumed.get(callee) if is_recursion else summary(db, callee)
+        return (
+            self.assumed.get(callee) if may_lead_back(db, caller, callee) else summary(db, callee)
+        )
 
 
 def may_hold_floats(db: Sources, type: Type) -> bool:
@@ -214,16 +211,22 @@ def _unused(ref: Ref, name: str, span: Span) -> Cut:
     return Cut(f"`{name}` is unused: the result does not depend on it", ref, span)
 
 
+def unreached(
+    db: Sources, ref: Ref, node: ast.Function, params: Iterable[tuple[ast.Name, int]]
+) -> Iterator[Diagnostic]:
+    """A warning for each of these parameters, by name and position, that no gradient reaches."""
+    for name, position in params:
+        if "zero_gradient" not in signature(db, ref).allows and (cut := summary(db, ref)[position]):
+            yield _warning(db, node, name.text, name.span, cut)
+
+
 def zero_gradients(db: Sources, ref: Ref, node: ast.Function) -> Iterator[Diagnostic]:
     found, facts = signature(db, ref), checked(db, ref)
     if "zero_gradient" in found.allows:
         return
     if found.derivation is not None:
-        cuts = summary(db, ref)
         args = (arg for a in node.attributes if a.name.text in DERIVATIVES for arg in a.args or [])
-        for arg, position in zip(args, found.derivation.wrt):
-            if cut := cuts[position]:
-                yield _warning(db, node, arg.name.text, arg.name.span, cut)
+        yield from unreached(db, ref, node, zip((arg.name for arg in args), found.derivation.wrt))
     if not any(getattr(target, "name", "") in TRANSFORMS for target in facts.references.values()):
         return
     for part in ast.walk(facts.bodies[ref.name].value):

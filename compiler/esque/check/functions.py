@@ -72,7 +72,7 @@ def checked(db: Sources, ref: Ref) -> Checked:
         cx.facts.diagnostics = [
             Diagnostic("E0506", str(excess), excess.span or node.name.span, help=help)
         ]
-        cx.facts.bodies = {ref.name: tree.Body(node.span, tree.Invalid(node.span, ERROR), None)}
+        cx.facts.bodies = {ref.name: tree.Body(node.span, tree.Invalid(node.span, ERROR), None, ())}
     cx.facts.diagnostics = list(dict.fromkeys(cx.facts.diagnostics))
     return cx.facts
 
@@ -117,7 +117,9 @@ def _function(cx: Context, node: ast.Function) -> tree.Expr:
         value = check(
             cx, node.body, cx.result, lambda: [Note("the result's type is set here", span)]
         )
-    cx.facts.bodies = {n: tree.Body(node.span, value, s.derivation) for n, s in signatures.items()}
+    cx.facts.bodies = {
+        n: tree.Body(node.span, value, s.derivation, ()) for n, s in signatures.items()
+    }
     return value
 
 
@@ -179,5 +181,5 @@ def _constant(cx: Context, node: ast.Const | ast.DimDecl) -> tree.Expr | None:
         value = check(cx, node.value, cx.result)
         if contained(cx, value, 0, "constant") is ERROR:
             value = tree.Invalid(node.span, ERROR)
-    cx.facts.bodies = {cx.ref.name: tree.Body(node.span, value, None)}
+    cx.facts.bodies = {cx.ref.name: tree.Body(node.span, value, None, ())}
     return value

@@ -305,6 +305,8 @@ class Body(Node):
 
     value: Expr
     derivation: Derivation | None
+    # The floats that are `f32` only because nothing needs another type, grouped by shared type.
+    defaulted: tuple[tuple[Typed, ...], ...]
 
 
 Expr: TypeAlias = (

@@ -1,0 +1,40 @@
+"""Warnings about what is valid, but seldom computes what was meant.
+
+Each lint reads the typed tree of a declaration without errors, through `dataflow`, so it sees past
+`let`s, pipes and prefixes. It writes its fixes with `writing`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from esque.check.attributes import LINTS
+from esque.check.lints import cycles, draws, formulas, literals, shapes, widening
+from esque.check.lints.dataflow import dataflow
+from esque.check.sources import Sources
+from esque.check.types import Ref
+from esque_syntax import ast
+from esque_syntax.diagnostics import Diagnostic, Fix
+from esque_syntax.source import Span
+
+_ALL = (
+    widening.widened_defaults,
+    literals.rounded_literals,
+    shapes.outer_indices,
+    shapes.impossible_shapes,
+    formulas.unstable_formulas,
+    cycles.seed_cycles,
+    draws.repeated_draws,
+)
+
+
+def lint(db: Sources, ref: Ref, node: ast.Function | ast.Const) -> Iterator[Diagnostic]:
+    flow = dataflow(db, ref)
+    allowed = {
+        a.name.text for at in node.attributes if at.name.text == "allow" for a in at.args or []
+    }
+    start = Span(node.span.start, node.span.start)
+    for found in (found for each in _ALL for found in each(flow)):
+        if (name := LINTS[found.code]) not in allowed:
+            allow = Fix.replace(f"Allow it with `@allow({name})`", start, f"@allow({name})\n")
+            yield found._replace(fixes=(*found.fixes, allow), severity="warning")
