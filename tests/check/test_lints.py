@@ -1,4 +1,4 @@
-"""Each trap gets one warning, its fix checks and computes what was meant, and sound code gets none."""
+"""Each trap gets a warning, whose fix checks and computes what was meant."""
 
 import math
 import re
@@ -216,7 +216,8 @@ def test_a_squared_length_gets_its_hessian(square):
         "@io fn f(a: f32) -> f32 { let p = sigmoid(print(a)); log(p) }",
         "fn f(a: f32) -> f32 = log(sigmoid(a) /* kept */)",
         "fn f(m: f32[2, 2]) -> f32[2] = log(+/[axis=0] exp(m))",
-        "fn g(a: f32) -> f32 = sigmoid(a)\nfn h(a: f32) -> f32 = g(a)\nfn f(a: f32) -> f32 = log(h(a))",
+        "fn g(a: f32) -> f32 = sigmoid(a)\nfn h(a: f32) -> f32 = g(a)\n"
+        "fn f(a: f32) -> f32 = log(h(a))",
         "fn f(m: f32[2, 2]) -> f32[2, 2] = log(map(m, softmax))",
     ],
 )
@@ -232,7 +233,8 @@ def stream(wide):
 
 
 def looping(steps):
-    return f"kernel f(s: i32) -> f64 {{ let mut seed = s; let mut x = 0.0\nfor i in 0..3 {{ {steps} }}\nx }}"
+    loop = f"for i in 0..3 {{ {steps} }}"
+    return f"kernel f(s: i32) -> f64 {{ let mut seed = s; let mut x = 0.0\n{loop}\nx }}"
 
 
 STEP = "{ let next = split_seed(seed, 0); (next, x + normal(next)) }"
@@ -281,8 +283,10 @@ def test_a_carried_seed_has_a_fix_that_checks(text):
     "text",
     [
         "fn f(s: i32) -> i32 = iterate(9, s, advance)" + ADVANCE,
-        "fn f(s: u32, n: i32) -> f32 = if n == 0 { 0 } else { normal(s) + f(split_seed(s, 0), n - 1) }",
-        "struct S { x: f32, seed: i32 }\nfn step(s: S) -> S = S(normal(s.seed), split_seed(s.seed, 1))\n"
+        "fn f(s: u32, n: i32) -> f32 = "
+        "if n == 0 { 0 } else { normal(s) + f(split_seed(s, 0), n - 1) }",
+        "struct S { x: f32, seed: i32 }\n"
+        "fn step(s: S) -> S = S(normal(s.seed), split_seed(s.seed, 1))\n"
         "fn f(s: S) -> S = iterate_until(s, step, |t| t.x > 3, 1000000)",
     ],
 )

@@ -153,13 +153,16 @@ def _counting(flow: Dataflow, loop: Loop, index: str) -> list[Edit]:
         return []
     last, args, insert = written.params[-1], loop.node.args, writing.inserting
     if loop.name == "iterate":
-        start, count = loop.node.span.start, writing.moved(flow, args[0], loop.node)
-        if not count or not writing.text_of(flow, loop.node).startswith("iterate("):
+        start, count = loop.node.span.start, writing.text_of(flow, args[0])
+        count = count if count.isalnum() else f"({count})"
+        if not writing.can_move(flow, args[0], loop.node) or not writing.text_of(
+            flow, loop.node
+        ).startswith("iterate("):
             return []
         return [
             Edit(Span(start, args[1].span.start), f"{writing.library(flow, 'fold')}("),
             insert(last.span.end, f", {index}"),
-            insert(written.span.end, f", 0..{writing.tight(args[0], count)}"),
+            insert(written.span.end, f", 0..{count}"),
         ]
     rows = _rows(loop)
     dims = dims_of(rows[0].type) if rows else ()

@@ -278,12 +278,10 @@ def _fixes(flow: Dataflow, node: tree.Expr, span: Span, found: _Found) -> tuple[
     args, negates, is_negated = found.args, found.negates_argument, found.is_negated
     if negates and isinstance(args[0], tree.Unary):
         args, negates = (args[0].operand,), False
-    texts = [text for arg in args if (text := writing.moved(flow, arg, node))]
-    if not found.function or len(texts) < len(args):
+    if not found.function or not all(writing.can_move(flow, arg, node) for arg in args):
         return ()
-    if negates:
-        texts = ["-" + writing.tight(args[0], texts[0])]
     if is_negated and isinstance(outer := flow.parents[node], tree.Unary):
         span, is_negated = outer.span, False
-    call = f"{writing.library(flow, found.function)}({', '.join(texts)})"
-    return writing.replacing(flow, span, "-" * is_negated + call + found.after)
+    start = f"{'-' * is_negated}{writing.library(flow, found.function)}({'-' * negates}"
+    inside = writing.commas(arg.span for arg in args)
+    return writing.replacing(flow, span, start, *inside, f"){found.after}")

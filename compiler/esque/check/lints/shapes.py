@@ -44,23 +44,23 @@ def outer_indices(flow: Dataflow) -> Iterator[Diagnostic]:
 def _pairing(
     flow: Dataflow, index: tree.Index, rows: tree.Slice, gather: tree.Gather
 ) -> tuple[Fix, ...]:
-    parts = [writing.moved(flow, part, index) for part in (index.value, gather.indices)]
-    if None in parts:
-        return ()
-    whole, indices = parts
-    map = writing.library(flow, "map")
+    whole, indices, start = (
+        index.value.span,
+        gather.indices.span,
+        f"{writing.library(flow, 'map')}(",
+    )
     row, i, k = (writing.fresh(flow, name) for name in ("row", "i", "k"))
     if index.axes == [rows, gather] and dims_of(index.value.type)[0] == rows.length:
-        new = f"{map}({whole}, {indices}, |{row}, {k}| {row}[{k}])"
-    elif all(isinstance(axis, tree.At) for axis in index.axes if axis not in (rows, gather)):
-        axes = (
-            i if a is rows else k if a is gather else writing.text_of(flow, a) for a in index.axes
-        )
-        element = f"{whole}[{', '.join(axes)}]"
-        new = f"{map}({writing.text_of(flow, rows)}, {indices}, |{i}, {k}| {element})"
-    else:
+        each = f", |{row}, {k}| {row}[{k}])"
+        return writing.replacing(flow, index.span, start, whole, ", ", indices, each)
+    others = (axis for axis in index.axes if axis not in (rows, gather))
+    if not all(isinstance(axis, tree.At) for axis in others) or not writing.can_move(
+        flow, index, index
+    ):
         return ()
-    return writing.replacing(flow, index.span, new)
+    axes = writing.commas(i if a is rows else k if a is gather else a.span for a in index.axes)
+    head = start, rows.span, ", ", indices, f", |{i}, {k}| "
+    return writing.replacing(flow, index.span, *head, whole, "[", *axes, "])")
 
 
 def _is_shape_used(flow: Dataflow, value: tree.Expr) -> bool:
@@ -165,9 +165,7 @@ def _splitting(flow: Dataflow, call: tree.Builtin) -> tuple[Fix, ...]:
     is_multiple = (by.as_int or 0) > 1 and by * have == product(need)
     if not varying or not is_multiple or _is_shape_used(flow, call):
         return ()
-    last = varying[-1]
-    new = f"{writing.tight(last, writing.text_of(flow, last))} / {by}"
-    return (Fix.replace(f"Change the size to `{new}`", last.span, new),)
+    return writing.replacing(flow, varying[-1].span, varying[-1].span, f" / {by}")
 
 
 def _repeating(flow: Dataflow, call: tree.Builtin) -> tuple[Fix, ...]:
@@ -176,8 +174,8 @@ def _repeating(flow: Dataflow, call: tree.Builtin) -> tuple[Fix, ...]:
     added = len(need) - len(have)
     for axis in range(len(have) + 1) if added > 0 else ():
         if need[:axis] + need[axis + added :] == have:
-            parts = [call.args[0], *call.args[1 + axis : 1 + axis + added]]
-            x, *sizes = (writing.text_of(flow, part) for part in parts)
-            new = f"{writing.library(flow, 'broadcast')}({x}, {axis}, {', '.join(sizes)})"
-            return writing.replacing(flow, call.span, new)
+            sizes = (arg.span for arg in call.args[1 + axis : 1 + axis + added])
+            inside = writing.commas([call.args[0].span, str(axis), *sizes])
+            start = f"{writing.library(flow, 'broadcast')}("
+            return writing.replacing(flow, call.span, start, *inside, ")")
     return ()
