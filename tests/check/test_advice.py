@@ -4,10 +4,12 @@ import re
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import linalg, special
 
 import esque
-from esque.check.lookup import ADVICE
+from esque.check.lookup import ADVICE, RENAMED
+from esque.database import Database
+from esque.stack import with_big_stack
 from esque_syntax.diagnostics import apply_edits
 from support.checking import codes, diagnostics
 
@@ -22,6 +24,11 @@ EXPECTED = {
     "linspace": np.linspace(1, 2, 5),
     "inv": np.linalg.inv(M),
     "logdet": np.linalg.slogdet(M)[1],
+    **{name: getattr(special, name)(X) for name in ("digamma", "erfc", "log_expit", "exp10")},
+    **{name: getattr(np, name)(X) for name in ("sinc", "median")},
+    "trigamma": special.polygamma(1, X),
+    "softmin": special.softmax(-X),
+    "elu": np.where(X > 0, X, np.expm1(X)),
     "silu": X * special.expit(X),
 }
 
@@ -91,3 +98,84 @@ def test_a_size_that_cannot_be_written_is_not_suggested():
     assert (found.code, found.fixes) == ("W0303", ())
     (found,) = diagnostics("fn g[K](v: f32[2*K]) -> f32 = +/v\nfn f(v: f32[5]) -> f32 = g(v)")
     assert (found.code, found.fixes) == ("E0302", ())
+
+
+LIBRARY = with_big_stack(Database().library)
+TORCH = "selu celu glu prelu conv3d max_pool1d avg_pool2d binary_cross_entropy logcumsumexp addmm"
+
+
+def test_another_librarys_function_is_not_taken_for_a_misspelling():
+    theirs = {
+        *TORCH.split(),
+        *(n for m in (np, np.linalg, np.random, special, linalg) for n in dir(m)),
+    }
+    theirs = sorted(n for n in theirs - {*LIBRARY, *RENAMED} if n[0].islower() and len(n) > 2)
+    assert {"expm", "erfcx", "digamma", "gamma", "cov", "nanmax"} <= {*theirs}
+    corrected = []
+    for start in range(0, len(theirs), 150):
+        calls = (f"{name}(1.0);" for name in theirs[start : start + 150])
+        found = diagnostics(f"fn _f() {{ {' '.join(calls)} }}")
+        corrected += [(each.message, each.help) for each in found if "did you mean" in each.help]
+    assert corrected == []
+
+
+def test_no_advice_is_about_a_function_that_exists():
+    assert not LIBRARY.keys() & {*ADVICE, *RENAMED}
+
+
+@pytest.mark.parametrize(
+    ("wrong", "advice"),
+    [
+        ("std.digamma(v)", "`polygamma(0, x)`"),
+        ("map(v, digamma)", "`polygamma(0, x)`"),
+        ("v |> expm", "matrices"),
+        ("v as f16", "`f32` and `f64`"),
+        ("let n: i128 = 1", "64 bits"),
+        ("v as f23", "did you mean `f32`"),
+        ("sigmod(v)", "did you mean `sigmoid`"),
+        ("softmaxx(v)", "did you mean `softmax`"),
+        ("std.tahn(v)", "did you mean `tanh`"),
+    ],
+)
+def test_only_a_slip_is_corrected(wrong, advice):
+    (found,) = diagnostics(in_function(wrong))
+    assert advice in found.help
+
+
+@pytest.mark.parametrize(
+    ("call", "takes"),
+    [("layer_norm()", "1 to 3"), ("solve_triangular(v)", "2 or 3"), ("solve(v)", "2")],
+)
+def test_a_wrong_count_names_every_form(call, takes):
+    (found,) = diagnostics(in_function(call))
+    assert f"takes {takes} arguments" in found.message
+    assert len(found.notes) > 1 and not any("fn _" in note.message for note in found.notes)
+
+
+SCALAR_FUNCTIONS = """
+fn square(x: f32) -> f32 = x * x
+fn scaled[T: Float](x: T, by: T) -> T = x * by
+fn first[N](v: f32[N]) -> f32 = v[0]
+"""
+
+
+@pytest.mark.parametrize(
+    ("result", "call", "expected"),
+    [
+        ("f32[N]", "square(x)", X * X),
+        ("f32[N]", "x .+ 1 |> square", (X + 1) ** 2),
+        ("f32[N]", "scaled(x, x[0])", X * X[0]),
+        ("f32[N]", "scaled(x, -x)", -X * X),
+        ("f32[N]", "{ let twice = |a: f32| 2 * a; twice(x) }", 2 * X),
+        ("f32[N]", "first(m)", M[:, 0]),
+        ("f32[N, N]", "square(m)", M * M),
+        ("f32[N, N]", "scaled(2, m)", 2 * M),
+        ("f32", "square(x)", X @ X),
+    ],
+)
+def test_a_tensor_passed_to_a_function_of_its_elements_is_mapped(result, call, expected):
+    text = f"{SCALAR_FUNCTIONS}fn f[N](x: f32[N], m: f32[N, N]) -> {result} = {call}"
+    (found,) = diagnostics(text)
+    assert "`map`" in found.help
+    f = esque.compile(apply_edits(text, found.fixes[0].edits)).f
+    np.testing.assert_allclose(f(X, M), expected, rtol=1e-6)

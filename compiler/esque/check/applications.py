@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from esque.check import names, tree
+from esque.check.batching import advise_map
 from esque.check.broadcasting import Operation, combined
 from esque.check.context import Context, Operand
 from esque.check.facts import Site
@@ -46,7 +47,10 @@ def call_function(
 ) -> tree.Expr:
     signature = cx.signature(ref)
     if is_prelude(ref.module) and (others := names.overloads(cx.db, ref)):
-        call, signature = _choose(cx, call, [signature, *map(cx.signature, others)])
+        forms = [signature, *map(cx.signature, others)]
+        if all(len(form.params) != len(call.args) for form in forms):
+            return _fits_no_form(cx, call, forms)
+        call, signature = _choose(cx, call, forms)
         ref = signature.ref
     if signature.is_broken:
         return abandon(cx, call)
@@ -60,11 +64,20 @@ def call_function(
     return found
 
 
+def _fits_no_form(cx: Context, call: Invocation, forms: list[Signature]) -> tree.Expr:
+    *fewer, most = sorted({len(form.params) for form in forms})
+    takes: str | int = f"{', '.join(map(str, fewer))} or {most} arguments" if fewer else most
+    if len(fewer) > 1 and most - fewer[0] == len(fewer):
+        takes = f"{fewer[0]} to {most} arguments"
+    shown = (show_signature(form._replace(ref=forms[0].ref)) for form in forms)
+    return miscounted(cx, call, takes, *shown)
+
+
 def _choose(cx: Context, call: Invocation, forms: list[Signature]) -> tuple[Invocation, Signature]:
     """The form of a prelude function that fits the arguments with the fewest batch axes."""
     counted = [form for form in forms if len(form.params) == len(call.args)]
     if len(counted) < 2:
-        return call, (counted or forms)[0]
+        return call, counted[0]
     args = [cx.infer(arg) for arg in call.args]
     ranks = [len(dims_of(cx.type_of(arg))) for arg in args]
 
@@ -102,6 +115,7 @@ class _Application:
         }
         if "elementwise" in self.signature.attributes and (lifted := self._elementwise(args)):
             return lifted
+        reported = len(cx.facts.diagnostics)
         for position in sorted(
             args, key=lambda position: params[position].symbol not in self.sizes
         ):
@@ -112,6 +126,8 @@ class _Application:
                 args[position] = self._function(position, param.type)
         generics = instance.finish(param.type for param in params)
         ordered = [args[position] for position in range(len(params))]
+        if not self.batch and advise_map(cx, call, ordered, [p.type for p in params], reported):
+            return tree.Invalid(call.span, ERROR)
         refuse_aliases(cx, ordered)
         ordered = instance.conformed(ordered, [param.type for param in params])
         result = cx.limit(tensor(instance.of(self.signature.result), self.batch))

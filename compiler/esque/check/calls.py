@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from esque.check import loops, tree  # noqa: F401  (`loops` adds its rules to `RULES`)
 from esque.check.applications import call_function
+from esque.check.batching import advise_map
 from esque.check.builtins import Builtin
 from esque.check.constructors import make_struct, make_variant
 from esque.check.context import Context, Operand
@@ -114,8 +115,12 @@ def _apply(cx: Context, call: Invocation, callee: Binding | ast.Lambda) -> tree.
     else:
         found = use_function(cx, callee, call.callee, types)
         note = Note(f"`{callee.name}` is bound here", callee.span)
-        for arg, param in zip(args, found.type.params if isinstance(found.type, Fn) else ()):
+        params = found.type.params if isinstance(found.type, Fn) else ()
+        reported = len(cx.facts.diagnostics)
+        for arg, param in zip(args, params):
             expect(cx, arg, param, lambda: [note])
+        if advise_map(cx, call, args, [*map(cx.solver.resolve, params)], reported):
+            return tree.Invalid(call.span, ERROR)
     return tree.Apply(call.span, result_of(cx, found), found, args)
 
 

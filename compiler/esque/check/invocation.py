@@ -51,7 +51,7 @@ def abandon(cx: Context, call: Invocation) -> tree.Expr:
     return tree.Invalid(call.span, ERROR)
 
 
-def miscounted(cx: Context, call: Invocation, wanted: str | int, signature: str) -> tree.Expr:
+def miscounted(cx: Context, call: Invocation, wanted: str | int, *signatures: str) -> tree.Expr:
     takes = wanted if isinstance(wanted, str) else counted(wanted, "argument")
     message = f"`{call.name}` takes {takes}, but is given {len(call.args)}"
     help = ""
@@ -65,5 +65,6 @@ def miscounted(cx: Context, call: Invocation, wanted: str | int, signature: str)
         help = "give the arguments one by one, not in a list or a tuple"
     elif call.name in _ALONG_LAST_AXIS:
         help = "it works along the last axis; `transpose` brings another one there"
-    cx.report("E0305", message, call.span, help=help, notes=[Note(f"it is `{signature}`")])
+    notes = [Note(f"{'or' if k else 'it is'} `{each}`") for k, each in enumerate(signatures)]
+    cx.report("E0305", message, call.span, help=help, notes=notes)
     return abandon(cx, call)

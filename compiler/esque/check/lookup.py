@@ -6,8 +6,9 @@ from esque.check import names
 from esque.check.builtins import Builtin
 from esque.check.context import Context
 from esque.check.facts import STD, Binding, Global, Item, Member, Module, Target
+from esque.check.false_friends import could_be_mistyped, missing_type
 from esque.check.sources import exists, heads, parsed
-from esque.check.spelling import listed
+from esque.check.spelling import listed, nearest
 from esque.check.types import Fn, Named, element_of
 from esque.scalars import SCALARS
 from esque_syntax import ast
@@ -24,6 +25,10 @@ RENAMED = {
     "identity": "eye", "detach": "stop_gradient", "println": "print", "average": "mean",
     "float": "f32", "float32": "f32", "float64": "f64", "double": "f64", "int": "i32",
     "int32": "i32", "int64": "i64", "usize": "i64", "str": "string", "void": "unit",
+    "int8": "i8", "int16": "i16", "uint8": "u8", "uint16": "u16", "uint32": "u32", "uint64": "u64",
+    "long": "i64", "print_i64": "print", "print_f64": "print", "sgn": "sign", "rint": "round",
+    "bitwise_and": "bit_and", "bitwise_or": "bit_or", "bitwise_xor": "bit_xor",
+    "left_shift": "shift_left", "right_shift": "shift_right",
 }  # fmt: skip
 ADVICE = {
     "len": "a tensor's length is in its type: name it, as in `fn f[N](x: f32[N])`, and use `N`",
@@ -75,6 +80,26 @@ ADVICE = {
     **dict.fromkeys(("atan", "arctan"), "write `atan2(x, 1)`"),
     "silu": "write `x .* sigmoid(x)`",
     "leaky_relu": "write `max(x, 0.01 .* x)`",
+    "elu": "write `select(x .> 0, x, expm1(min(x, 0)))`",
+    "relu6": "write `clamp(x, 0, 6)`",
+    "softmin": "write `softmax(-x)`",
+    "logit": "write `log(x) .- log1p(-x)`",
+    **dict.fromkeys(("log_sigmoid", "logsigmoid", "log_expit"), "write `-softplus(-x)`"),
+    **dict.fromkeys(("acosh", "arccosh"), "write `log(x .+ sqrt((x .- 1) .* (x .+ 1)))`"),
+    **dict.fromkeys(("digamma", "psi"), "write `polygamma(0, x)`"),
+    "trigamma": "write `polygamma(1, x)`",
+    "gamma": "for a positive argument, write `exp(lgamma(x))`",
+    "erfc": "write `1 .- erf(x)`, which loses its digits as the result nears 0",
+    "sinc": "write `select(x .== 0, 1, sin(PI .* x) ./ (PI .* x))`",
+    "xlogy": "write `mul_zero(x, log(v))`",
+    "exp10": "write `pow(10, x)`",
+    **dict.fromkeys(("amax", "amin"), "`max/x` and `min/x` take the extreme along the last axis"),
+    "median": "for an odd length, write `sort(v)[N / 2]`",
+    "inverse": "write `solve(m, eye(N))`, or `solve(m, v)` for the inverse times a vector",
+    **dict.fromkeys(
+        ("expm", "logm", "sqrtm"),
+        "the library has no functions of whole matrices: its own work element by element",
+    ),
 }
 _WORDS = {
     "None": "add an axis with `reshape` or `broadcast`; for a missing value, declare an enum",
@@ -169,8 +194,14 @@ def _member(cx: Context, node: ast.Field) -> Target | None:
         cx.facts.references[name.span] = found
     elif isinstance(owner, Module):
         if owner.path == STD or exists(cx.db, owner.path):
-            known = _public(cx) if owner.path == STD else names.declared(cx.db, owner.path)
-            cx.misspelt("E0201", f"`{cx.quote(base.span)}` has no `{name.text}`", name, known)
+            message, is_std = f"`{cx.quote(base.span)}` has no `{name.text}`", owner.path == STD
+            if is_std and name.text in RENAMED:
+                _renamed(cx, "E0201", message, name)
+            elif is_std and name.text in ADVICE:
+                cx.report("E0201", message, name.span, help=ADVICE[name.text])
+            else:
+                known = _meant(cx, name.text) if is_std else names.declared(cx.db, owner.path)
+                cx.misspelt("E0201", message, name, known)
     else:
         declared = parsed(cx.db, owner.ref).node if isinstance(owner, Item) else None
         variants = declared.variants if isinstance(declared, ast.Enum) else []
@@ -179,8 +210,16 @@ def _member(cx: Context, node: ast.Field) -> Target | None:
     return found
 
 
-def _public(cx: Context) -> list[str]:
-    return [name for name in names.library(cx.db) if name[0] != "_"]
+def _meant(cx: Context, name: str) -> list[str]:
+    """The name in the library that this one may be a misspelling of, if there is one."""
+    near = nearest(name, (ours for ours in names.library(cx.db) if ours[0] != "_"))
+    return [near] if near and could_be_mistyped(name, near) else []
+
+
+def _renamed(cx: Context, code: str, message: str, name: ast.Name) -> None:
+    new = RENAMED[name.text]
+    fix = Fix.replace(f"Change to `{new}`", name.span, new)
+    cx.report(code, message, name.span, help=f"esque calls this `{new}`", fixes=[fix])
 
 
 def _foreign(cx: Context, node: ast.Field) -> None:
@@ -191,7 +230,7 @@ def _foreign(cx: Context, node: ast.Field) -> None:
         fix = Fix.replace(f"Change to `{name}`", node.span, name)
         cx.report("E0209", message, node.span, help=f"write `{name}`", fixes=[fix])
     else:
-        cx.report("E0209", message, node.span, help=ADVICE.get(name, ""))
+        cx.report("E0209", message, node.span, help=ADVICE.get(name) or missing_type(name) or "")
 
 
 def _unknown(cx: Context, name: ast.Name, wanted: str) -> None:
@@ -206,14 +245,14 @@ def _unknown(cx: Context, name: ast.Name, wanted: str) -> None:
         help = "to have it too, declare its result as the tuple of the gradients"
         cx.report(code, message, name.span, help=help)
     elif name.text in RENAMED:
-        new = RENAMED[name.text]
-        fix = Fix.replace(f"Change to `{new}`", name.span, new)
-        cx.report(code, message, name.span, help=f"esque calls this `{new}`", fixes=[fix])
+        _renamed(cx, code, message, name)
     elif owner := _imported_from(cx, name.text, own):
         fix = Fix.replace(f"Change to `{owner}.{name.text}`", name.span, f"{owner}.{name.text}")
         cx.report(code, message, name.span, help=f"write `{owner}.{name.text}`", fixes=[fix])
     elif advice := (ADVICE if wanted == "function" else {}).get(name.text, _WORDS.get(name.text)):
         cx.report("E0209", f"esque has no `{name.text}`", name.span, help=advice)
+    elif wanted == "type" and (advice := missing_type(name.text)):
+        cx.report(code, message, name.span, help=advice)
     elif wanted == "type":
         generics = [n for n, local in cx.scope.items() if local.binding.kind == "type"]
         types = [n for n, found in own.items() if describe(found) in ("a struct", "an enum")]
@@ -222,7 +261,9 @@ def _unknown(cx: Context, name: ast.Name, wanted: str) -> None:
         cx.misspelt(code, message, name, known, help if len(name.text) == 1 else "")
     else:
         help = f"if it is a module, write `import {name.text}`" if wanted == "owner" else ""
-        cx.misspelt(code, message, name, [*cx.scope, *own, *([] if help else _public(cx))], help)
+        cx.misspelt(
+            code, message, name, [*cx.scope, *own, *([] if help else _meant(cx, name.text))], help
+        )
 
 
 def _separate_gradients(cx: Context, name: str) -> tuple[str, ...]:

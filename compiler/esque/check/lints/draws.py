@@ -91,7 +91,7 @@ def _unused_indices(flow: Dataflow, loop: Loop, inputs: list[ast.Node]) -> list[
     if isinstance(step, tree.For):
         return [step.variable]
     rows = zip(_rows(loop), reversed(step.params))
-    return [param for row, param in rows if isinstance(flow.value(row), tree.Range)][:1]
+    return next(([param] for row, param in rows if isinstance(flow.value(row), tree.Range)), [])
 
 
 def _rows(loop: Loop) -> list[tree.Expr]:

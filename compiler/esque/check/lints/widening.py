@@ -218,7 +218,7 @@ def annotating(db: Sources, path: str, refs: frozenset[Ref]) -> tuple[Fix, ...]:
 
 def _narrowing(flow: Dataflow, refs: frozenset[Ref]) -> list[Edit] | None:
     errors = flow.facts.diagnostics
-    edits = []
+    edits: list[Edit] = []
     for use in (call for call in flow.all(tree.Call) if _constant(call) in refs):
         mismatched = (e for found in errors for e in _mismatched(flow.db, flow.ref, found))
         if _is_widened(flow, use) or use in flow.inputs(mismatched):
