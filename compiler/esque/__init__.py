@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from esque.api.program import CompileError
     from esque.api.records import Struct, Variant
     from esque.errors import RunError
+    from esque.testing.given import check_grad
 
 _HOMES = {
     "CompileError": "api.program",
@@ -30,6 +31,7 @@ _HOMES = {
     "RunError": "errors",
     "Struct": "api.records",
     "Variant": "api.records",
+    "check_grad": "testing.given",
     "compile": "api.module",
     "grad": "api.derive",
     "load": "api.module",
@@ -44,6 +46,7 @@ __all__ = [
     "RunError",
     "Struct",
     "Variant",
+    "check_grad",
     "compile",
     "grad",
     "load",

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+import esque
 from esque import pipeline
 from esque.ceir import interpret
 from esque.check.attributes import LINTS
@@ -354,3 +355,10 @@ def test_the_repository_gains_no_warning():
     found = [each for path, text in texts.items() for each in diagnostics(text, DB, path)]
     assert len(texts) > 40
     assert [(each.file, each.message) for each in found if each.code in LINTS] == []
+
+
+def test_a_printed_gradient_keeps_what_its_source_allows():
+    m = esque.compile("@allow(unstable_formula) fn f(a: f32) -> f32 = a * log(1 + exp(a))")
+    text = esque.grad(m.f, "a").source
+    assert codes(text) == []
+    assert codes(text.replace("@allow(unstable_formula)", "")) == ["W0605"]

@@ -5,6 +5,7 @@ import io
 import numpy as np
 
 from esque import pipeline
+from esque.api.allowances import with_allowances
 from esque.ceir import interpret
 from esque.ceir.data import flatten
 from esque.errors import RunError
@@ -22,7 +23,7 @@ def differentiated(program, name, given=()):
 
 def reprinted(function, given=()):
     """The function that the printed text defines. The text must check without a warning."""
-    text = unparse(function).text
+    text = with_big_stack(with_allowances, unparse(function).text)
     try:
         program = Program(text=text)
         found = with_big_stack(program.db.program_diagnostics, program.path)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from esque import pipeline
+from esque.api.allowances import with_allowances
 from esque.api.problems import Problem, locate
 from esque.ceir import nodes
 from esque.check.facts import Item
@@ -130,7 +131,7 @@ class Program:
         return Options() if self.budget is None else Options(checkpoint_budget=self.budget)
 
     def gradient_text(self, entry: Entry) -> str:
-        return self.ask(pipeline.gradient_source, entry).text
+        return self.ask(lambda db: with_allowances(pipeline.gradient_source(db, entry).text))
 
     def compile(self, entry: Entry) -> Native:
         from esque.runtime import jit

@@ -15,7 +15,7 @@ from esque.check.lints.dataflow import (
     library_name,
     symbols_read,
 )
-from esque.check.lints.loops import Loop, influences, is_fixed, loops_around
+from esque.check.lints.loops import Loop, influences, is_fixed, loop_at, loops_around
 from esque.check.solver import INTEGER, sorts
 from esque.check.sources import Sources
 from esque.check.types import Ref, dims_of
@@ -26,8 +26,9 @@ from esque_syntax.source import Span
 
 
 def repeated_draws(flow: Dataflow) -> Iterator[Diagnostic]:
-    for call in flow.all(tree.Call):
-        inputs = _deciding(flow, call) if any(loops_around(flow, call)) else []
+    has_loops = any(loop_at(flow, node) for node in (*flow.all(tree.For), *flow.all(tree.Builtin)))
+    for call in flow.all(tree.Call) if has_loops else ():
+        inputs = _deciding(flow, call)
         for loop in loops_around(flow, call) if inputs else ():
             if (unused := _unused_indices(flow, loop, inputs)) is None:
                 continue
