@@ -26,7 +26,11 @@ tanh({v} .- max({w}, 0.0))
 tanh({v} .- abs({w}))
 tanh({v} .- {w})
 ({v} .- {w} .== 0.0) as f64
-tanh({v} .- {v}[0])"""
+tanh({v} .- {v}[0])
+max({v} .- max/[axis={axis}, keep] {w}, -1.0)
+((min/[axis={axis}, keep] {w}) .- {v} .== 0.0) as f64
+map({v}, |one| +/[axis=0] map({w}, |other| 1.0 ./ (1.0 .+ abs(one .- other))))
+tanh({v} .- scan({w}[0], |best, next| max(best, next), {w}))"""
 
 
 def _large(g, type):
