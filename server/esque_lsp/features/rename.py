@@ -54,9 +54,10 @@ def rename(db: Database, subject: Subject, new: str, files: Sequence[str]) -> Ed
     if new == _spelling(subject.mention):
         return {}
     owner = owner_of(subject)
-    files = [path for path in files if owner.module in db.modules(path)]
-    changes = dict.fromkeys((mention.place for mention in mentions(db, subject, files)), new)
     renamed = {subject.target: new, **dict(_generated(db, subject, new))}
+    is_local = all(isinstance(target, Binding) for target in renamed)
+    files = [owner.module] if is_local else [f for f in files if owner.module in db.modules(f)]
+    changes = dict.fromkeys((mention.place for mention in mentions(db, subject, files)), new)
     for target, name in renamed.items():
         _require_free(db, owner, target, name)
         _require_all_found(db, owner, target, files)

@@ -16,7 +16,7 @@ from esque_lsp.features.trial import Refused
 from esque_lsp.features.views import STAGES
 from esque_lsp.shell.commands import command, expansion
 from esque_lsp.shell.following import to_lsp
-from esque_lsp.shell.server import Routes, Server
+from esque_lsp.shell.server import Routes
 from esque_lsp.shell.session import Session
 from esque_syntax.diagnostics import Edit
 from esque_syntax.formatter import format_source
@@ -78,22 +78,16 @@ def on_prepare_rename(session: Session, params: lsp.PrepareRenameParams) -> lsp.
     return session.location(subject.mention.place).range if subject else None
 
 
-@routes.on(lsp.TEXT_DOCUMENT_RENAME)
-async def on_rename(server: Server, params: lsp.RenameParams) -> lsp.WorkspaceEdit | None:
-    def answer(session: Session) -> tuple[lsp.WorkspaceEdit | None, str]:
-        if (subject := _renamable(session, params.text_document.uri, params.position)) is None:
-            return None, ""
-        module = rename.owner_of(subject).module
-        is_local = isinstance(subject.target, Binding) and subject.target.kind != "parameter"
-        files = [module] if is_local else session.workspace(subject.home.module, module)
-        edit = session.edit(rename.rename(session.db, subject, params.new_name, files))
-        is_shared = not isinstance(subject.target, Binding) and session.is_outside(module)
-        return edit, module if is_shared else ""
-
-    edit, outside = await server.ask(answer)
-    if outside:
-        message = f"{outside} is outside the workspace, so other projects' uses are not renamed."
-        server.say(message, lsp.MessageType.Warning)
+@routes.question(lsp.TEXT_DOCUMENT_RENAME)
+def on_rename(session: Session, params: lsp.RenameParams) -> lsp.WorkspaceEdit | None:
+    if (subject := _renamable(session, params.text_document.uri, params.position)) is None:
+        return None
+    module = rename.owner_of(subject).module
+    files = session.workspace(subject.home.module, module)
+    edit = session.edit(rename.rename(session.db, subject, params.new_name, files))
+    if session.is_outside(module) and not isinstance(subject.target, Binding):
+        message = f"{module} is outside the workspace, so other projects' uses are not renamed."
+        session.warnings.append(message)
     return edit
 
 

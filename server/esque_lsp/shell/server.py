@@ -124,7 +124,10 @@ class Routes:
                         raise exceptions.JsonRpcContentModified
                     return handler(session, params)
 
-                return await server.ask(answer, priority)
+                found = await server.ask(answer, priority)
+                while server.session.warnings:
+                    server.say(server.session.warnings.pop(0), lsp.MessageType.Warning)
+                return found
 
             self.on(method, options)(ask)
             return handler

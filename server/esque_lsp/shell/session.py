@@ -37,6 +37,7 @@ class Session:
         self.shelf = Shelf(self.db)
         self.folders: list[str] = []
         self.documents: dict[str, Document] = {}  # by path, the last to change last
+        self.warnings: list[str] = []  # for the user, sent with the next answer
         self._copies: dict[str, Document] = {}  # by the path that the editor opened
         self._changed: set[str] = set()  # the database hears of these only when it is needed
 
