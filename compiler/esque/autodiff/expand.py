@@ -23,13 +23,13 @@ from esque.simplify import simplify
 def differentiate(entries: Sequence[Function]) -> list[Function]:
     """A simplified copy of the program, with no derivatives left to take and no custom rules."""
     copies = map_functions(entries, lambda function: function.body, rules=True)
-    _Expansion().expand(copies)
+    _Expansion(copies).expand(copies)
     return simplify(copies)
 
 
 class _Expansion:
-    def __init__(self) -> None:
-        self.program = Program()
+    def __init__(self, entries: Sequence[Function]) -> None:
+        self.program = Program(entries)
         self.reverse, self.forward = ReverseMode(self.program), ForwardMode(self.program)
         self._started: set[Function] = set()
 

@@ -22,7 +22,17 @@ from esque.ceir.ops import (
     Transpose,
     Update,
 )
-from esque.ceir.values import Atom, Const, Size, Tensor, Var, is_differentiable, scalar_of
+from esque.ceir.values import (
+    Atom,
+    Const,
+    Extent,
+    Size,
+    Tensor,
+    Var,
+    dim_of,
+    is_differentiable,
+    scalar_of,
+)
 from esque.ceir.walk import call_groups, free_vars, instrs_in, is_recursive
 from esque.primitives import COMPARISONS, PRIMITIVES
 
@@ -58,6 +68,9 @@ class Graph:
     def summary(self) -> list[int]:
         sources = [self.sources[result] for result in self.function.body.results]
         return sources + [self.sinks[param] for param in self.function.params]
+
+    def is_marked(self, atom: Atom) -> bool:
+        return bool(self.sinks[atom] & MARK)
 
     def mark_sinks(self, atoms: Iterable[Atom]) -> None:
         for atom in atoms:
@@ -128,6 +141,10 @@ def loop_states(instr: Instr) -> list[tuple[Atom, Var, Atom, Var]]:
     if isinstance(instr.op, Loop):
         return list(zip(instr.args[2:], step.params[1:], step.results, instr.results))
     return list(zip(instr.args[1:], step.params, step.results, instr.results[1:]))
+
+
+def steps_of(loop: Instr) -> Extent:
+    return dim_of(loop.args[1]) - dim_of(loop.args[0])
 
 
 def _passed_on(instr: Instr, entering: bool) -> Iterator[Link]:
@@ -253,11 +270,14 @@ class Buffers(_Analysis):
         return whole
 
     def build(self, function: Function) -> Graph:
-        graph = Graph(function)
+        graph, sizes = Graph(function), set(function.params[: function.size_count])
         for instr, entering in _in_order(function.body.instrs):
             links: Iterable[Link] = ()
             if instr.blocks:
-                links = _passed_on(instr, entering)
+                links = list(_passed_on(instr, entering))
+                if isinstance(instr.op, Loop) and not sizes.issuperset(steps_of(instr).symbols()):
+                    # It may often have no steps.
+                    links += [(first, last) for first, _, _, last in loop_states(instr)]
             elif isinstance(instr.op, Call):
                 links = self.through_call(instr, instr.op.function, graph)
             elif isinstance(instr.op, Update | Conform | Reshape):

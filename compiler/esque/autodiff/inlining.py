@@ -16,7 +16,7 @@ from esque.simplify import Simplifier
 class Inliner(Copier):
     """Inlines the calls that are `wanted`. Library code takes the origin of the user's call."""
 
-    def __init__(self, wanted: Callable[[Function, Sequence[Atom]], bool]) -> None:
+    def __init__(self, wanted: Callable[[Instr, Function, Sequence[Atom]], bool]) -> None:
         super().__init__()
         self.wanted = wanted
         self.views: set[Atom] = set()  # the copies that are parts of other tensors
@@ -33,7 +33,7 @@ class Inliner(Copier):
         op = instr.op
         if isinstance(op, Conform):  # inlining may have shown its sizes to be equal
             return [self.conform(args[0], op.infer(args, ())[0])]
-        if not isinstance(op, Call) or not self.wanted(op.function, args):
+        if not isinstance(op, Call) or not self.wanted(instr, op.function, args):
             return self.copy(instr, op, args)
         body, outer = op.function.body, self._site
         self._site = outer if instr.origin.in_library and outer.file else instr.origin

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 from esque.autodiff.adjoints import Adjoints, new_adjoint
 from esque.autodiff.flow import loop_states
-from esque.autodiff.program import is_dear
-from esque.autodiff.residuals import Plan, mentions, unpack
+from esque.autodiff.residuals import Plan, is_dear, mentions, unpack
 from esque.ceir.builder import Builder
 from esque.ceir.control import Loop, Until
 from esque.ceir.nodes import Block, Instr

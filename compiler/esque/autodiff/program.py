@@ -3,30 +3,36 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from esque.autodiff.flow import MARK, Buffers
+from esque.autodiff.coverage import Coverage
+from esque.autodiff.flow import Buffers
 from esque.autodiff.inlining import Inliner, RowMerger, Sharer
+from esque.autodiff.invariants import dear_invariants, hoist, invariant_arguments
 from esque.autodiff.spaces import Spaces
+from esque.autodiff.views import ReadThrough
 from esque.ceir.builder import Builder
-from esque.ceir.control import Call
+from esque.ceir.control import Call, Loop
 from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Elementwise, MatMul, Reduce
 from esque.ceir.values import Atom, is_differentiable, shape_of
-from esque.ceir.walk import Effects, call_groups, instrs_in, is_recursive, reachable
-from esque.primitives import PRIMITIVES
+from esque.ceir.walk import Effects, call_groups, hot_functions, instrs_in, is_recursive, reachable
 from esque.simplify import prune
 
-# In instructions. The second bounds the growth from inlining, which could be exponential.
-_SMALL, _LARGE = 12, 200
+# In instructions. The last two bound the growth from inlining, which could be exponential.
+_SMALL, _LARGE, _LARGEST = 12, 200, 1000
+_MOST_ROUNDS = 12
 
 
 class Program:
-    def __init__(self) -> None:
+    def __init__(self, entries: Sequence[Function]) -> None:
         self.spaces, self.buffers, self.effects = Spaces(), Buffers(), Effects()
         self.derived: list[Function] = []  # made since they were last tidied
         self.groups: dict[Function, frozenset[Function]] = {}  # empty if not recursive
         self._heights: dict[Function | Instr, int] = {}
+        self.coverages: dict[Function, Coverage] = {}
+        groups = call_groups(entries)
+        # The functions that no loop or recursion calls.
+        self._cold = {member for group in groups for member in group} - hot_functions(groups)
 
     def open(self, function: Function) -> Function:
         """A copy to differentiate of a function that reaches no `Vjp` or `Jvp`.
@@ -41,11 +47,12 @@ class Program:
         calls = (i.op for f in reachable(root) for i in instrs_in(f.body.instrs))
         sites = Counter(op.function for op in calls if isinstance(op, Call))
 
-        def is_only_use(callee: Function, _: Sequence[Atom]) -> bool:
+        def is_only_use(_: Instr, callee: Function, args: Sequence[Atom]) -> bool:
             own = not callee.origin.in_library and callee.inline is not False
             return self._can_inline(callee) and sites[callee] == 1 and own
 
         root.body = Inliner(is_only_use).body(root.body)
+        self._cold.add(root)
         self._prepare(root)
         return root
 
@@ -58,13 +65,14 @@ class Program:
                     function.body = Sharer(self.effects).body(self._inline_helpers(function.body))
                     function.body = prune(self._merge_rows(function), self.effects)
                     self.buffers.forget(group)
+                    self._lighten_steps(function, group)
                 heights = [self.height(i) for member in group for i in member.body.instrs]
                 self._heights.update(dict.fromkeys(group, max(heights, default=0)))
 
     def _inline_helpers(self, body: Block) -> Block:
         """Inlines where a separate derivative would read badly or cost too much."""
 
-        def wanted(callee: Function, args: Sequence[Atom]) -> bool:
+        def wanted(_: Instr, callee: Function, args: Sequence[Atom]) -> bool:
             floats = [(k, arg) for k, arg in enumerate(args) if is_differentiable(arg.type)]
             if not floats or not self._can_inline(callee):
                 return False
@@ -82,8 +90,57 @@ class Program:
         return inliner.body(body)
 
     def _merge_rows(self, function: Function) -> Block:
-        merger = RowMerger(lambda tensor: bool(self.buffers[function].sinks[tensor] & MARK))
+        merger = RowMerger(self.buffers[function].is_marked)
         return merger.body(function.body)
+
+    def _lighten_steps(self, function: Function, group: Sequence[Function]) -> None:
+        """Rids repeated code of tensors whose adjoints it could not afford.
+
+        Each round may show that less is read of the tensors behind the last round's.
+        """
+        for rounds in reversed(range(_MOST_ROUNDS)):
+            coverage = Coverage(function, self._coverage_of, function not in self._cold)
+            if not rounds or not (body := self._lighter(coverage)):
+                break
+            shared = Sharer(self.effects).body(prune(body, self.effects))
+            function.body = prune(shared, self.effects)
+            self.buffers.forget(group)
+        self.coverages[function] = coverage
+
+    def _lighter(self, coverage: Coverage) -> Block | None:
+        function = coverage.function
+        if calls := set(self._calls_in_the_way(coverage)):
+            return Inliner(lambda call, *_: call in calls).body(function.body)
+        if (hoisted := hoist(function.body, coverage, self.effects)) or not coverage.views:
+            return hoisted
+        reader = ReadThrough(coverage, self.buffers[function].is_marked, self.effects)
+        body = reader.body(function.body)
+        return body if reader.changed else None
+
+    def _calls_in_the_way(self, coverage: Coverage) -> Iterator[Instr]:
+        """Those that hide a view from its reads, or invariant work from its loop."""
+        for instr in instrs_in(coverage.function.body.instrs):
+            if callee := self._inlinable(instr):
+                pairs = zip(instr.args, callee.function.params)
+                partial = [arg for arg, param in pairs if param not in callee.whole]
+                if not coverage.views.isdisjoint([*instr.results, *partial]):
+                    yield instr
+            elif isinstance(instr.op, Loop) and instr not in coverage.seldom:
+                for call, fixed in invariant_arguments(instr):
+                    if not all(fixed) and (callee := self._inlinable(call)):
+                        body = callee.function.body
+                        varying = (param for param, same in zip(body.params, fixed) if not same)
+                        if dear_invariants(body, varying, callee, self.effects):
+                            yield call
+
+    def _inlinable(self, instr: Instr) -> Coverage | None:
+        if not isinstance(instr.op, Call) or not self._can_inline(callee := instr.op.function):
+            return None
+        is_small = sum(1 for _ in instrs_in(callee.body.instrs)) <= _LARGEST
+        return self.coverages[callee] if is_small else None
+
+    def _coverage_of(self, function: Function) -> Coverage | None:
+        return None if self.groups[function] else self.coverages[function]
 
     def _can_inline(self, function: Function) -> bool:
         special = function.vjp_rule or function.jvp_rule or function.checkpoint
@@ -97,12 +154,3 @@ class Program:
             inner = [self.height(i) for block in instr.blocks for i in block.instrs]
             self._heights[instr] = 1 + max(inner, default=0)
         return self._heights.get(instr, 0)
-
-
-def is_dear(instr: Instr) -> bool:
-    """Whether its results cost clearly more to compute again than to store."""
-    if isinstance(instr.op, Elementwise):
-        return PRIMITIVES[instr.op.name].is_transcendental
-    if isinstance(instr.op, Call):
-        return any(isinstance(i.op, Call) or is_dear(i) for i in instr.op.function.body.instrs)
-    return bool(instr.blocks) or isinstance(instr.op, MatMul | Reduce)

@@ -13,6 +13,7 @@ from esque.ceir.ops import Conform, Elementwise, Index, MatMul, Reduce, Unpack
 from esque.ceir.values import Atom, Enum, Var, dims_in, size, sizes, substitute_type, vars_in_type
 from esque.ceir.walk import free_vars, reads
 from esque.dims import Dim
+from esque.primitives import PRIMITIVES
 from esque.scalars import I64
 
 
@@ -89,6 +90,15 @@ def plan(
             needed.update(replayable[instr])
     save(inputs)
     return Plan(forward, backward, saved[::-1], replayed, needed)
+
+
+def is_dear(instr: Instr) -> bool:
+    """Whether its results cost clearly more to compute again than to store."""
+    if isinstance(instr.op, Elementwise):
+        return PRIMITIVES[instr.op.name].is_transcendental
+    if isinstance(instr.op, Call):
+        return any(isinstance(i.op, Call) or is_dear(i) for i in instr.op.function.body.instrs)
+    return bool(instr.blocks) or isinstance(instr.op, MatMul | Reduce)
 
 
 def _describe(instr: Instr) -> str:

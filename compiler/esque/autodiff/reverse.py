@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from esque.autodiff.adjoints import new_adjoint
 from esque.autodiff.flow import Slopes
-from esque.autodiff.program import Program, is_dear
-from esque.autodiff.residuals import Plan, mentions, unpack
+from esque.autodiff.program import Program
+from esque.autodiff.residuals import Plan, is_dear, mentions, unpack
 from esque.autodiff.sweep import Request, Split, Sweep
 from esque.ceir.builder import Builder
 from esque.ceir.layout import Variant

@@ -6,18 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from esque.autodiff.adjoints import RULES, Adjoints
+from esque.autodiff.coverage import as_branch
 from esque.autodiff.flow import MARK, Activity, Slopes, mask
 from esque.autodiff.loops import reverse_loop
-from esque.autodiff.program import Program, is_dear
-from esque.autodiff.residuals import Boxes, Plan, plan, unpack
+from esque.autodiff.program import Program
+from esque.autodiff.residuals import Boxes, Plan, is_dear, plan, unpack
 from esque.autodiff.rules import apply_rule
 from esque.autodiff.spaces import blank
-from esque.ceir.builder import Builder
+from esque.ceir.builder import Builder, Copier
 from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Unpack
 from esque.ceir.values import Atom, Enum, Tensor, Var, const, is_differentiable, scalar_of
-from esque.ceir.walk import instrs_in, reads
+from esque.ceir.walk import free_vars, instrs_in, reads
 from esque.scalars import BOOL, Scalar
 
 # Each level of nesting replays the levels inside it. Past this many, results are saved instead,
@@ -66,6 +67,8 @@ class Sweep:
         self.active = Activity(slopes[function], mask(request.wrt), mask(request.of))
         # Volatile tensors that an enclosing loop reads all over, which pays for a copy.
         self.affordable: set[Atom] = set()
+        self.coverage = program.coverages[function]
+        self._guarded: set[Instr] = set()
         self._heights: dict[Instr, int] = {}
         # Replaying these would multiply the cost by a depth: of recursion, or of nesting.
         self._pinned: set[Instr] = set()
@@ -118,6 +121,12 @@ class Sweep:
 
     def _instr(self, instr: Instr, adj: Adjoints) -> list[Instr]:
         op = instr.op
+        seldom = instr in self.coverage.seldom and instr not in self._guarded
+        if seldom and any(map(self.is_volatile, self.coverage.swept(instr))):
+            self._guarded.add(instr)
+            test, branch = as_branch(instr)
+            self.active.graph.integer_tests.update(test.results)
+            return [test, self._branch(branch, adj)]
         if isinstance(op, Loop | Until):
             return reverse_loop(self, instr, adj)
         if isinstance(op, If | Match):
@@ -194,14 +203,16 @@ class Sweep:
 
         touched = [value for value in outer if any(value in inner for inner, *_ in swept)]
         plans = []
-        for inner, forward, instrs in swept:
+        for arm, (inner, forward, instrs) in zip(instr.blocks, swept):
             with b.scope() as zeros:
                 results = tuple(map(inner.result, touched))
             backward = Block((), (*instrs, *zeros), results)
-            bare = self.plan((), forward, backward)
+            # Saving these any further out would copy them also when the arm does not run.
+            rare = [v for v in free_vars(arm) if v in self.coverage.partial and self.is_volatile(v)]
+            bare = self.plan(rare, forward, backward)
             # Once an arm has to save something, saving what is dear costs little more.
             plans.append(
-                self.plan((), forward, backward, self.is_dear_step) if bare.saved else bare
+                self.plan(rare, forward, backward, self.is_dear_step) if bare.saved else bare
             )
         names = [variant.name for variant in variants] or ["Then", "Else"]
         saving, arms = self._bridge_arms(instr, plans, names)
@@ -236,7 +247,10 @@ class Sweep:
             results = arm_plan.emit_backward(back, restored)
             instrs = (*arm_plan.forward, *ahead.instrs)
             forward_arms.append(Block(arm.params, instrs, (*arm.results, *values)))
-            backward_arms.append(Block(arm.params, tuple(back.instrs), results))
+            backward = Block(arm.params, tuple(back.instrs), results)
+            if not restored.keys().isdisjoint(free_vars(arm)):
+                backward = Copier().copy_block(backward)  # or it would redefine an outer variable
+            backward_arms.append(backward)
         saving = replace(instr, results=(*instr.results, *extra), blocks=tuple(forward_arms))
         return saving, backward_arms
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from esque.ceir.builder import Copier
-from esque.ceir.control import Assert, Fail, Invoke, Print
+from esque.ceir.control import Assert, Call, Fail, Invoke, Loop, Print, Until
 from esque.ceir.layout import substitute_layout
 from esque.ceir.nodes import Block, Function, Instr, Signature
 from esque.ceir.values import Atom, Var, substitute_type, vars_in, vars_in_type
@@ -105,6 +105,21 @@ def reachable(*entries: Function, rules: bool = False) -> list[Function]:
 
 def is_recursive(group: Sequence[Function]) -> bool:
     return len(group) > 1 or group[0] in callees(group[0])
+
+
+def hot_functions(groups: Sequence[Sequence[Function]]) -> set[Function]:
+    """The functions that a loop or a recursion may call again and again."""
+    hot: set[Function] = set()
+    for group in reversed(groups):
+        again = group[0] in hot or is_recursive(group)
+        pending = [(instr, again) for function in group for instr in function.body.instrs]
+        while pending:
+            instr, repeats = pending.pop()
+            if repeats and isinstance(instr.op, Call):
+                hot.add(instr.op.function)
+            repeats |= isinstance(instr.op, Loop | Until)
+            pending += ((inner, repeats) for block in instr.blocks for inner in block.instrs)
+    return hot
 
 
 class Effects:

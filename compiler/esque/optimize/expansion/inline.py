@@ -8,11 +8,18 @@ from dataclasses import replace
 
 from esque import errors
 from esque.ceir.builder import Copier
-from esque.ceir.control import Assert, Call, Loop, Until
+from esque.ceir.control import Assert, Call
 from esque.ceir.nodes import Block, Function, Instr, Origin
 from esque.ceir.ops import Elementwise
 from esque.ceir.values import Atom, Const, Tensor, Var, dim_of, substitute_type
-from esque.ceir.walk import Effects, call_groups, copy_header, instrs_in, is_recursive
+from esque.ceir.walk import (
+    Effects,
+    call_groups,
+    copy_header,
+    hot_functions,
+    instrs_in,
+    is_recursive,
+)
 from esque.optimize.expansion.constants import constant_sizes
 from esque.optimize.expansion.factors import Factoring
 from esque.scalars import I64
@@ -70,7 +77,7 @@ def _choose(entries: Sequence[Function], groups: list[list[Function]]) -> set[Fu
         on_tensors = any(isinstance(result.type, Tensor) for result in instr.results)
         return _TENSOR_OPERATION if on_tensors else 1
 
-    hot, spare = _hot(groups), 2 * _MOST_GROWTH + sum(map(len, bodies.values()))
+    hot, spare = hot_functions(groups), 2 * _MOST_GROWTH + sum(map(len, bodies.values()))
     for group in groups:
         function = group[0]
         if function.inline is False or is_recursive(group):
@@ -84,21 +91,6 @@ def _choose(entries: Sequence[Function], groups: list[list[Function]]) -> set[Fu
         elif gains and growth <= min(_MOST_GROWTH, spare):
             sizes[function], spare = size, spare - growth
     return set(sizes)
-
-
-def _hot(groups: list[list[Function]]) -> set[Function]:
-    """The functions that a loop or a recursion may call again and again."""
-    hot: set[Function] = set()
-    for group in reversed(groups):
-        again = group[0] in hot or is_recursive(group)
-        pending = [(instr, again) for function in group for instr in function.body.instrs]
-        while pending:
-            instr, repeats = pending.pop()
-            if repeats and isinstance(instr.op, Call):
-                hot.add(instr.op.function)
-            repeats |= isinstance(instr.op, Loop | Until)
-            pending += ((inner, repeats) for block in instr.blocks for inner in block.instrs)
-    return hot
 
 
 class _Inliner(Factoring):

@@ -1,0 +1,291 @@
+"""How much of each tensor the code reads, and so which tensors a gradient can afford to touch.
+
+An adjoint or a saved copy costs a tensor's whole size. That is a constant multiple of the
+function's work only if the block that defines the tensor always reads about as many elements.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from esque.autodiff.flow import loop_states, steps_of
+from esque.autodiff.spaces import blank
+from esque.ceir import ops
+from esque.ceir.builder import Builder
+from esque.ceir.control import Call, If, Loop, Match, Until
+from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.values import (
+    Atom,
+    Extent,
+    Tensor,
+    Var,
+    element_of,
+    scalar_of,
+    shape_of,
+)
+from esque.ceir.walk import free_vars
+from esque.dims import Dim, product
+from esque.scalars import Scalar
+from esque_syntax.caching import cached_property
+
+_SLACK = 8  # reading one element in this many counts as reading them all
+_NONE, _ONE = Dim.constant(0), Dim.constant(1)
+
+_ALIASES = ops.Conform, ops.Reshape
+_VIEWS = (
+    *_ALIASES,
+    *(ops.Broadcast, ops.Concat, ops.Reverse, ops.Stack, ops.Transpose),
+    *(ops.Convert, ops.Elementwise, If, Match),
+)
+
+
+def elements(value: Atom) -> Extent:
+    return product(shape_of(value.type))
+
+
+def as_branch(loop: Instr) -> list[Instr]:
+    """A test for whether a loop has steps, and an `If` that holds it and has the same results."""
+    b, initial = Builder(loop.origin), loop.args[2:]
+    stacks = loop.results[len(initial) :]
+    # With outputs, a negative count is an error, which the loop must still report.
+    test = b.apply("ne" if stacks else "lt", *loop.args[:2])
+    empty = (b.broadcast(blank(scalar_of(s.type)), shape_of(s.type)) for s in stacks)
+    arms = Block((), (loop,), loop.results), b.block((), lambda: [*initial, *empty])
+    return [*b.instrs, Instr(If(), (test,), loop.results, arms, loop.origin)]
+
+
+def _is_view(instr: Instr) -> bool:
+    """Whether an element of its result can be found without making the others."""
+    if isinstance(instr.op, ops.Index):
+        return not any(shape_of(arg.type) for arg in instr.args[1:])
+    return isinstance(instr.op, _VIEWS) or (isinstance(instr.op, Loop) and len(instr.args) == 2)
+
+
+@dataclass
+class _Uses:
+    """What a stretch of code is sure to do with the tensors from before it."""
+
+    reads: dict[Atom, Extent] = field(default_factory=dict)
+    handed_on: set[Atom] = field(default_factory=set)  # as they are, to be updated or returned
+
+    def read(self, value: Atom, count: Extent) -> None:
+        if isinstance(value.type, Tensor):
+            self.reads[value] = self.reads.get(value, _NONE) + count
+
+
+class Coverage:
+    """One function's tensors, by how much of each is read.
+
+    `of` gives the coverage of a callee, or None if nothing is known of it. A function that is
+    `repeated` may be called in a loop. Without `returns`, its results count as read only in part.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        of: Callable[[Function], Coverage | None],
+        repeated: bool = True,
+        returns: bool = True,
+    ) -> None:
+        self.function, self._of = function, of
+        self._sizes = set(function.params[: function.size_count])
+        self._steady = set(self._sizes)  # the same at every step of every loop
+        self.whole: set[Atom] = set()  # read all over, whenever they are defined
+        self._swept: dict[Instr, set[Atom]] = {}  # read all over by each step of a loop
+        self.partial: set[Atom] = set()  # defined again and again, and not always read all over
+        self.views: set[Atom] = set()  # of those, the ones that need not be made
+        self.seldom: set[Instr] = set()  # inner loops that may have steps only now and then
+        self._needed: set[Atom] = set()  # that have to exist, whatever is read of them
+        body = function.body
+        self._block(body, _Uses(handed_on=set(body.results if returns else ())))
+        self._fresh: set[Atom] = set()  # that cost their size in any call
+        self._classify(body, self._fresh, repeated)
+
+    @cached_property
+    def _results_unread(self) -> Coverage:
+        return Coverage(self.function, self._of, returns=False)
+
+    def covers(self, count: Extent, size: Extent) -> bool:
+        """Whether `count` is at least a constant part of `size`, if no shape parameter is 0."""
+        degree = max((len(factors) for factors, _ in size.terms), default=0)
+        return all(
+            self._reaches(count, Counter(factors), times / size.divisor)
+            for factors, times in size.terms
+            if times > 0 and len(factors) == degree
+        )
+
+    def _reaches(self, count: Extent, wanted: Counter[object], times: float) -> bool:
+        return any(
+            (found := Counter[object](factors)) >= wanted
+            and self._sizes.issuperset(found - wanted)
+            and _SLACK * often / count.divisor >= times
+            for factors, often in count.terms
+        )
+
+    def swept(self, instr: Instr) -> list[Var]:
+        """The `partial` tensors from outside a loop that each of its steps reads all over."""
+        found = self._swept.get(instr, set()) & self.partial
+        return [var for var in free_vars(instr.blocks[0]) if var in found] if found else []
+
+    def work(self, instrs: Sequence[Instr], results: Iterable[Atom]) -> Extent:
+        """How many elements some of a block's instructions are sure to read."""
+        uses = self._block(Block((), tuple(instrs), ()), _Uses(handed_on=set(results)))
+        return sum(uses.reads.values(), _ONE)
+
+    def _is_read(self, value: Atom, uses: _Uses) -> bool:
+        return self.covers(uses.reads.get(value, _NONE), elements(value))
+
+    def _block(self, block: Block, uses: _Uses) -> _Uses:
+        """Adds to what is done with the block's results all that the block does itself."""
+        for instr in reversed(block.instrs):
+            self._record(instr.results, uses)
+            self._instr(instr, uses)
+        self._record(block.params, uses)
+        return uses
+
+    def _record(self, values: Sequence[Var], uses: _Uses) -> None:
+        for value in values:
+            if isinstance(value.type, Tensor) and self._is_read(value, uses):
+                self.whole.add(value)
+            if value in uses.handed_on:
+                self._needed.add(value)
+
+    def _made(self, value: Var, uses: _Uses) -> Extent:
+        """How many elements of a view have to be found."""
+        all_of_it = value in uses.handed_on or self._is_read(value, uses)
+        return elements(value) if all_of_it else uses.reads.get(value, _NONE)
+
+    def _instr(self, instr: Instr, uses: _Uses) -> None:
+        op = instr.op
+        if isinstance(op, If | Match):
+            self._branch(instr, uses)
+        elif isinstance(op, Loop | Until):
+            self._loop(instr, uses)
+        elif isinstance(op, Call):
+            callee = self._of(op.function)
+            for arg, param in zip(instr.args, op.function.params):
+                is_whole = op.function.vjp_rule or (callee and param in callee.whole)
+                uses.read(arg, elements(arg) if is_whole else _ONE)
+        elif isinstance(op, ops.Update):
+            uses.handed_on.add(instr.args[0])
+            for arg in instr.args[1:]:
+                uses.read(arg, elements(arg))
+        elif isinstance(op, ops.Construct):
+            uses.handed_on.update(instr.args)
+        elif isinstance(op, _ALIASES):
+            self._alias(instr.args[0], instr.results[0], uses, uses)
+        elif not any(isinstance(arg.type, Tensor) for arg in instr.args):
+            return
+        elif _is_view(instr) or isinstance(op, ops.Index):
+            (result,) = instr.results
+            count = self._made(result, uses) if _is_view(instr) else elements(result)
+            for arg in instr.args:
+                uses.read(arg, count if shape_of(result.type) else _ONE)
+        else:
+            for arg in instr.args:
+                uses.read(arg, elements(arg))
+
+    def _alias(self, value: Atom, alias: Var, uses: _Uses, of_alias: _Uses) -> None:
+        is_whole = self._is_read(alias, of_alias)
+        uses.read(value, elements(value) if is_whole else of_alias.reads.get(alias, _NONE))
+        if alias in of_alias.handed_on:
+            uses.handed_on.add(value)
+
+    def _branch(self, instr: Instr, uses: _Uses) -> None:
+        arms = []
+        for arm in instr.blocks:
+            inner = _Uses()
+            for value, joined in zip(arm.results, instr.results):
+                self._alias(value, joined, inner, uses)
+            arms.append(self._block(arm, inner))
+        for value in {value: None for arm in arms for value in arm.reads}:
+            always = all(self._is_read(value, arm) for arm in arms)
+            uses.read(value, elements(value) if always else _ONE)
+        if arms:
+            uses.handed_on |= set.intersection(*(arm.handed_on for arm in arms))
+
+    def _loop(self, instr: Instr, uses: _Uses) -> None:
+        step, states = instr.blocks[0], loop_states(instr)
+        inner = _Uses(handed_on={after for _, _, after, _ in states})
+        stacks = instr.results[len(states) :] if isinstance(instr.op, Loop) else ()
+        runs = bool(states) or not stacks
+        runs = runs or any(self._made(stack, uses) == elements(stack) for stack in stacks)
+        for out, stack in zip(step.results[len(states) :], stacks):
+            inner.read(out, elements(out) if runs else uses.reads.get(stack, _NONE))
+        self._block(step, inner)
+        for done in instr.blocks[1:]:
+            self._block(done, _Uses())
+        self._swept[instr] = {value for value in inner.reads if self._is_read(value, inner)}
+        count = steps_of(instr) if isinstance(instr.op, Loop) and runs else _ONE
+        for value, each in inner.reads.items():
+            uses.read(value, each * count)
+        for first, state, _, last in states:
+            uses.read(first, inner.reads.get(state, _NONE) * count)
+            self._alias(first, last, uses, uses)
+            uses.handed_on.add(first)
+
+    def _classify(self, block: Block, paid: set[Atom], repeated: bool) -> None:
+        """The tensors that are `paid` have cost their size in the innermost loop's step."""
+        for param in block.params:
+            self._place(param, paid, repeated)
+        for instr in block.instrs:
+            is_loop = isinstance(instr.op, Loop | Until)
+            for inner in instr.blocks:
+                self._classify(inner, set() if is_loop else paid, repeated or is_loop)
+            if repeated and isinstance(instr.op, Loop) and self._is_seldom(instr):
+                self.seldom.add(instr)
+            for k, result in enumerate(instr.results):
+                if shape_of(result.type) and self._is_paid(instr, k, paid):
+                    paid.add(result)
+                self._place(result, paid, repeated)
+                if (
+                    result in self.partial
+                    and result not in self._needed
+                    and self._is_lazy(instr, k)
+                ):
+                    self.views.add(result)
+
+    def _place(self, value: Var, paid: set[Atom], repeated: bool) -> None:
+        if value in self.whole:
+            paid.add(value)
+        if not repeated:
+            self._steady.add(value)
+        elif shape_of(value.type) and value not in paid:
+            self.partial.add(value)
+
+    def _is_seldom(self, loop: Instr) -> bool:
+        plain = all(
+            isinstance(element_of(r.type), Scalar) for r in loop.results[len(loop.args) - 2 :]
+        )
+        return plain and not self._steady.issuperset(steps_of(loop).symbols())
+
+    def _is_paid(self, instr: Instr, k: int, paid: Collection[Atom]) -> bool:
+        op, result = instr.op, instr.results[k]
+        if isinstance(op, If | Match):
+            return all(arm.results[k] in paid for arm in instr.blocks)
+        if isinstance(op, Call):
+            callee = self._of(op.function)
+            return bool(callee and op.function.body.results[k] in callee._results_unread._fresh)
+        if isinstance(op, Loop) and k < len(instr.args) - 2:
+            return instr.args[2 + k] in paid
+        if isinstance(op, (ops.Update, *_ALIASES)):
+            return instr.args[0] in paid
+        if not _is_view(instr):
+            return not isinstance(op, Until | ops.Unpack)
+        if result in self._needed and not isinstance(op, ops.Index):
+            return True
+        return any(
+            arg in paid and self.covers(elements(arg), elements(result)) for arg in instr.args
+        )
+
+    def _is_lazy(self, instr: Instr, k: int) -> bool:
+        if not isinstance(element_of(instr.results[k].type), Scalar):
+            return False
+        if not isinstance(instr.op, Call):
+            return _is_view(instr)
+        callee, result = self._of(instr.op.function), instr.op.function.body.results[k]
+        if callee is None:
+            return False
+        return result in callee.function.params or result in callee._results_unread.views
