@@ -20,7 +20,9 @@ from esque.llvm.module import Module
 from esque.llvm.storage import memory_type, register_type
 from esque.scalars import Scalar
 
-_FLOAT_OPS = {"add": "fadd contract", "sub": "fsub contract", "mul": "fmul contract", "div": "fdiv"}
+# A product is fused with a sum but never with a difference, where `p - p` would leave the
+# product's rounding error.
+_FLOAT_OPS = {"add": "fadd contract", "sub": "fsub", "mul": "fmul contract", "div": "fdiv"}
 _FLOAT_TESTS = {"lt": "olt", "le": "ole", "gt": "ogt", "ge": "oge", "eq": "oeq", "ne": "une"}
 _FLOAT_INTRINSICS = {
     **{name: name for name in ("sqrt", "floor", "ceil")},

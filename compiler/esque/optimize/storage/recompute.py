@@ -28,11 +28,11 @@ from esque.optimize.common.traits import (
     place_of,
     taken_by,
 )
-from esque.primitives import DEAR
+from esque.primitives import COMPARISONS, DEAR
 from esque.scalars import I64
 
 _CHEAP, _LONGEST, _MOST_REPEATED = 3, 40, 16
-_EXTREMES = [Elementwise(name) for name in ("min", "max", "eq")]
+_COMPARING = [Elementwise(name) for name in ("min", "max", *COMPARISONS)]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Recompute(Rewriter):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__(function, effects)
         self.reads = _reads(function.body)
-        self.has_extremes = _compares_data(function.body)
+        self.compares = _compares_data(function.body)
         self.recipes: dict[Atom, _Recipe] = {}
         # When each tensor was last handed to something that may update it in place.
         self.taken_at: dict[Atom, int] = {}
@@ -101,13 +101,22 @@ class Recompute(Rewriter):
             if any(reads := self.reads.get(original, []))
             and (element := self._element(loop, output, reads))
         ]
-        # Dear work that two outputs share would be done for each.
-        users = Counter(i for _, element, _ in formulas for i in element.instrs if cost(i) >= DEAR)
+        # Work that two outputs share would be done for each.
+        instrs = (i for _, element, _ in formulas for i in element.instrs)
+        users = Counter(i for i in instrs if cost(i) >= DEAR or self._may_differ(i))
         for output, element, reads in formulas:
             if all(users[i] < 2 for i in element.instrs) and self._pays(element, reads):
                 loads = (i for i in instrs_in(element.instrs) if isinstance(i.op, Load))
                 self.recipes[output] = _Recipe(element, [load.args[0] for load in loads], began)
         return results
+
+    def _may_differ(self, instr: Instr) -> bool:
+        """Whether copies of it could mislead a comparison, such as the search for a maximum.
+
+        A product may be fused with a sum in one copy and not in another.
+        """
+        is_product = instr.op == Elementwise("mul") and scalar_of(instr.results[0].type).is_float
+        return is_product and self.compares
 
     def _element(self, loop: Instr, output: Var, reads: list[_Read | None]) -> Block | None:
         """The formula for an element of a stacked output."""
@@ -158,9 +167,7 @@ class Recompute(Rewriter):
             return False
         in_step = all(read and read.in_step for read in reads)
         if len(reads) > 1:
-            # A product may be fused with a sum in one copy and not in another. Copies that differ
-            # would mislead code that looks for the greatest element, or subtracts it.
-            exact = not self.has_extremes or (work == 1 and not streams)
+            exact = not any(map(self._may_differ, instrs))
             repeated = (len(reads) - 1) * (work + len(loads))
             cheap = repeated <= _MOST_REPEATED and (work <= _CHEAP or not in_step)
             return exact and cheap and streams <= 1
@@ -174,14 +181,14 @@ class RecomputeViews(Recompute):
 
 
 def _compares_data(body: Block) -> bool:
-    """Whether it has a `min`, `max` or `==` of floats, other than those made from integers."""
+    """Whether it has a `min`, `max` or comparison of floats that are not made from integers."""
     counts: set[Atom] = set()
     for instr in instrs_in(body.instrs):
         if isinstance(instr.op, Elementwise | Convert):
             floats = (a for a in instr.args if isinstance(a, Var) and scalar_of(a.type).is_float)
             if counts.issuperset(floats):
                 counts.update(instr.results)
-            elif instr.op in _EXTREMES:
+            elif instr.op in _COMPARING:
                 return True
     return False
 
