@@ -50,9 +50,17 @@ def scaled_erfc(t):
     return erfc(x) * exp(x * x)
 
 
+def scaled_normal_tail(u):
+    x = 4 * (1 + u) / (1 - u)
+    return mpmath.ncdf(-x) * exp(x * x / 2) * (x + 4)
+
+
 def polynomials():
     r, s2, angle2 = ln2 / 2 * 1.001, (3 - sqrt(8)) ** 2 * 1.001, (pi / 4) ** 2 * 1.001
-    for type, ulp, erf_limit in (("float", 2.0**-24, 4), ("double", 2.0**-53, 6)):
+    for type, ulp, erf_limit, ndtr_limit in (
+        ("float", 2.0**-24, 4, 14.5),
+        ("double", 2.0**-53, 6, 39),
+    ):
         fits = {
             "exp": (lambda x: (exp(x) - 1 - x) / x**2, -r, r, 1.2 * ulp),
             "log": (of_root(lambda s: 2 * (atanh(s) - s) / s**3), 0, s2, 8 * ulp),
@@ -60,6 +68,7 @@ def polynomials():
             "cos": (of_root(lambda x: (cos(x) - 1 + x**2 / 2) / x**4), 0, angle2, ulp / 2),
             "erf": (of_root(lambda x: erf(x) / x - 1), 0, 1, ulp / 4),
             "erfc": (scaled_erfc, mpf(1) / (erf_limit + 2) - 0.25, mpf(1) / 12, ulp / 2),
+            "ndtr": (scaled_normal_tail, -1, mpf(ndtr_limit - 4) / (ndtr_limit + 4), ulp / 2),
         }
         for name, arguments in fits.items():
             yield name, type, fit(*arguments)

@@ -113,7 +113,7 @@ def inputs(name, dtype, count=SAMPLES):
     ]
     x = np.concatenate(parts).astype(dtype)
     x = {"log": abs(x), "log1p": np.where(x > -1, x, -x)}.get(name, x)
-    return x.clip(-1e4, 1e4) if name in ("exp", "expm1", "tanh", "erf") else x
+    return x.clip(-1e4, 1e4) if name in ("exp", "expm1", "tanh", "erf", "ndtr") else x
 
 
 def pow_inputs(dtype, count=SAMPLES):
@@ -129,7 +129,7 @@ def pow_inputs(dtype, count=SAMPLES):
 def assert_within_bound(name, scalar, *arrays):
     info = np.finfo(dtype_of(scalar))
     with mpmath.workprec(120):
-        function = getattr(mpmath, "power" if name == "pow" else name)
+        function = getattr(mpmath, {"pow": "power", "ndtr": "ncdf"}.get(name, name))
         exact = [function(*map(mpmath.mpf, row)) for row in zip(*(a.tolist() for a in arrays))]
         rounded = np.array([float(value) for value in exact]).astype(info.dtype)
         ulps = np.spacing(np.minimum(abs(rounded), info.max / 1.5)).astype(float)
@@ -168,8 +168,9 @@ def test_special_values(name, scalar):
     info = np.finfo(dtype_of(scalar))
     sizes = [0.0, info.smallest_subnormal, 0.5, 1, 2, 3, 2**23 + 1, 1e30, info.max, np.inf, np.nan]
     values = [sign * float(size) for size in sizes for sign in (1, -1)]
-    binary = {"pow": np.float_power, "atan2": np.arctan2, "rem": np.fmod}
-    others = {"erf": scipy.special.erf, "lgamma": np.vectorize(log_gamma), **binary}
+    binary = {"pow": np.float_power, "atan2": np.arctan2, "rem": np.fmod, "hypot": np.hypot}
+    special = {"erf": scipy.special.erf, "ndtr": np.vectorize(normal_cdf)}
+    others = {"lgamma": np.vectorize(log_gamma), **special, **binary}
     arrays = np.array(
         list(itertools.product(values, repeat=1 + (name in binary))), info.dtype
     ).T.copy()
@@ -178,6 +179,10 @@ def test_special_values(name, scalar):
         found = apply(name, scalar, cpu, *arrays)
         np.testing.assert_allclose(found, expected, rtol=4 * info.eps, atol=0)
         assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+def normal_cdf(x):
+    return x if np.isnan(x) else float(mpmath.ncdf(np.clip(x, -50, 50)))
 
 
 def log_gamma(x):

@@ -54,20 +54,26 @@ def _power(s: Site) -> Atom:
     return s.times(s("mul_zero", s.b, s("pow", s.a, s("sub", s.b, 1))))
 
 
-def _extreme(wins: str) -> Callable[[Site], Atom]:
+def _extreme(wins: str, loses: str) -> Callable[[Site], Atom]:
     def rule(s: Site) -> Atom:
-        tied = s("select", s("eq", s.a, s.b), s("mul", 0.5, s.d), 0)
-        return s("select", s(wins, s.a, s.b), s.d, tied)
+        half, nan = (const(value, scalar_of(s.y.type)) for value in (0.5, math.nan))
+        slope = s("select", s(loses, s.a, s.b), 0, s("select", s("eq", s.a, s.b), half, nan))
+        return s("mul_zero", s.d, s("select", s(wins, s.a, s.b), 1, slope))
 
     return rule
 
 
 def _per_radius_squared(s: Site, top: Atom) -> Atom:
-    return s.times(s("div", top, s("add", s("mul", s.a, s.a), s("mul", s.b, s.b))))
+    radius = s("hypot", s.a, s.b)
+    return s.times(s("div", s("div", top, radius), radius))
+
+
+def _per_radius(s: Site, top: Atom) -> Atom:
+    return s.times(s("select", s("eq", s.y, 0), 0, s("div", top, s.y)))
 
 
 def _bell(s: Site) -> Atom:
-    return s("mul", 2 / math.sqrt(math.pi), s("exp", s("neg", s("mul", s.a, s.a))))
+    return s("exp", s("mul", s("mul", -0.5, s.a), s.a))
 
 
 # One rule for each operand; None where it is not a float.
@@ -79,8 +85,8 @@ PARTIALS: dict[str, tuple[Callable[[Site], Atom] | None, ...]] = {
     "mul_zero": (lambda s: s("mul_zero", s.d, s.b), lambda s: s("mul_zero", s.d, s.a)),
     "div": (lambda s: s.over(s.b), lambda s: s("neg", s.times(s("div", s.y, s.b)))),
     "rem": (lambda s: s.d, lambda s: s.times(s("round", s("div", s("sub", s.y, s.a), s.b)))),
-    "min": (_extreme("lt"), _extreme("gt")),
-    "max": (_extreme("gt"), _extreme("lt")),
+    "min": (_extreme("lt", "gt"), _extreme("gt", "lt")),
+    "max": (_extreme("gt", "lt"), _extreme("lt", "gt")),
     "abs": (lambda s: s.times(s("sign", s.a)),),
     "select": (None, lambda s: s("select", s.a, s.d, 0), lambda s: s("select", s.a, 0, s.d)),
     "sqrt": (lambda s: s.times(s("div", 0.5, s.y)),),
@@ -97,7 +103,10 @@ PARTIALS: dict[str, tuple[Callable[[Site], Atom] | None, ...]] = {
         lambda s: _per_radius_squared(s, s.b),
         lambda s: s("neg", _per_radius_squared(s, s.a)),
     ),
-    "erf": (lambda s: s.times(_bell(s)),),
+    "hypot": (lambda s: _per_radius(s, s.a), lambda s: _per_radius(s, s.b)),
+    # Not `exp(-x * x)`, whose exponent has a slope that can overflow.
+    "erf": (lambda s: s.times(s("mul", 2 / math.sqrt(math.pi), s("pow", _bell(s), 2))),),
+    "ndtr": (lambda s: s.times(s("mul", 1 / math.sqrt(2 * math.pi), _bell(s))),),
     "lgamma": (lambda s: s.times(s("polygamma", const(0, I32), s.a)),),
     "polygamma": (None, lambda s: s.times(s("polygamma", s("add", s.a, 1), s.b))),
 }
@@ -114,9 +123,12 @@ def through_reduction(s: Site, op: Reduce) -> Atom:
         return s.builder.broadcast(reduced, [shape_of(s.a.type)[op.axis]], op.axis)
 
     # Not `s.y`: if that was saved and the operand replayed, they may differ in the last bit.
-    chosen = s("eq", s.a, along_axis(s.builder.one(op, s.a)))
+    best = s.builder.one(op, s.a)
+    # Nothing loses to NaN, so then every element has a share, which is NaN.
+    chosen = s("not", s("lt" if op.name == "max" else "gt", s.a, along_axis(best)))
     ties = s.builder.sum_axes(s.builder.one(Convert(scalar_of(s.a.type)), chosen), 1, op.axis)
-    return s("select", chosen, s("mul", s.d, along_axis(s("div", 1, ties))), 0)
+    share = s("select", s("eq", best, best), s("div", 1, ties), math.nan)
+    return s("select", chosen, s("mul_zero", s.d, along_axis(share)), 0)
 
 
 def _product_of_others(b: Builder, x: Atom, axis: int) -> Atom:

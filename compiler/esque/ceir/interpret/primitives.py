@@ -54,6 +54,10 @@ def _in_f64(function: Callable[..., float]) -> Callable[..., Value]:
     return lambda *args: lifted(*args).astype(args[-1].dtype)
 
 
+def _ndtr(x: float) -> float:
+    return math.erfc(-x / math.sqrt(2)) / 2
+
+
 def _lgamma(x: float) -> float:
     try:
         return math.lgamma(x)
@@ -93,7 +97,7 @@ def _select(condition: Value, a: Value, b: Value) -> Value:
     return np.where(condition, *(np.array(x, object) if isinstance(x, str) else x for x in (a, b)))
 
 
-_NAMED_ALIKE = "abs sign floor ceil sqrt exp expm1 log log1p sin cos tan tanh atan2"
+_NAMED_ALIKE = "abs sign floor ceil sqrt exp expm1 log log1p sin cos tan tanh atan2 hypot"
 
 EVALUATE: dict[str, Callable[..., Value]] = {
     **{name: getattr(np, name) for name in _NAMED_ALIKE.split()},
@@ -122,6 +126,7 @@ EVALUATE: dict[str, Callable[..., Value]] = {
     # NumPy takes a scalar exponent of 0.5 for a square root, which differs at -0 and -INF.
     "pow": lambda a, b: np.float_power(a, b).astype(a.dtype),
     "erf": _in_f64(math.erf),
+    "ndtr": _in_f64(_ndtr),
     "lgamma": _in_f64(_lgamma),
     "polygamma": _in_f64(_polygamma),
     "mul_zero": lambda a, b: np.where((a == 0) | (b == 0), 0, a * b),

@@ -25,6 +25,10 @@ class Formula(NamedTuple):
     is_gamma: bool = False  # a call into `gamma.support`, too long to inline
 
 
+def _hypot(a: Value, b: Value) -> Value:
+    return a.routine.call(a.type, "@hypotf" if a.type == "float" else "@hypot", a, b)
+
+
 FUNCTIONS = {
     "exp": Formula(exponential.exp, 1.5),
     "expm1": Formula(exponential.expm1, 2.5),
@@ -34,9 +38,11 @@ FUNCTIONS = {
     "sin": Formula(trigonometric.sin, 2.0, asks_fma=True),
     "cos": Formula(trigonometric.cos, 2.0, asks_fma=True),
     "erf": Formula(exponential.erf, 2.0),
+    "ndtr": Formula(exponential.ndtr, 5.0, asks_fma=True),
     "pow": Formula(power.power, 1.5, asks_fma=True),
     "tan": Formula(lambda x: x.intrinsic("tan")),
     "atan2": Formula(lambda y, x: y.intrinsic("atan2", x)),
+    "hypot": Formula(_hypot),
     "rem": Formula(lambda x, y: x.binary(y, "srem", "frem")),
     "lgamma": Formula(gamma.lgamma, is_gamma=True),
     "polygamma": Formula(gamma.polygamma, is_gamma=True),
@@ -55,6 +61,8 @@ def definitions(used: Iterable[tuple[str, Scalar, int]], fma: bool) -> str:
     parts = [_definition(*function, fma) for function in wanted]
     if any(FUNCTIONS[name].is_gamma for name, _, _ in wanted):
         parts += [gamma.support(), LOOP_METADATA]
+    if any(name == "hypot" for name, _, _ in wanted):
+        parts.append("declare float @hypotf(float, float)\ndeclare double @hypot(double, double)\n")
     return "".join(parts)
 
 

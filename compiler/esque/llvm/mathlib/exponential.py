@@ -8,6 +8,7 @@ from esque.llvm.formula import Value
 from esque.llvm.mathlib.floats import (
     SINGLE,
     bits_of,
+    exact_product,
     format_of,
     from_bits,
     nearest,
@@ -75,6 +76,16 @@ def erf(x: Value) -> Value:
     tail = polynomial("erfc", 1 / (size + 2) - 0.25) * power_of_two(n)
     far = 1 - tail.mul_add(p, tail)
     return far.where(size < 1, near).intrinsic("copysign", x)
+
+
+def ndtr(x: Value, fma: bool) -> Value:
+    """The tail is `exp(-x²/2) * t * f(t)`, for `t = 1 / (|x| + 4)` and a polynomial `f`."""
+    size = abs(x).at_most(14.5 if format_of(x) is SINGLE else 39)
+    exponent, error = exact_product(size, size * -0.5, fma)
+    t = 1 / (size + 4)
+    ratio = polynomial("ndtr", (size - 4) * t) * t
+    tail = exp(exponent) * ratio.mul_add(error, ratio)
+    return tail.where(x > 0, 1 - tail)
 
 
 def split_log(x: Value) -> tuple[Value, Value]:

@@ -80,7 +80,7 @@ def ordered_sum(large: Value, small: Value) -> tuple[Value, Value]:
 
 
 def exact_product(a: Value, factor: Operand, fma: bool) -> tuple[Value, Value]:
-    """The rounded product of two doubles and its rounding error."""
+    """The rounded product of two floats and its rounding error."""
     b = a.like(factor)
     product = a * b
     if fma:
@@ -90,6 +90,7 @@ def exact_product(a: Value, factor: Operand, fma: bool) -> tuple[Value, Value]:
 
 
 def _halves(x: Value) -> tuple[Value, Value]:
-    """Two parts of at most 26 bits each, whose products are exact."""
-    high = from_bits((bits_of(x) + (1 << 26)) & -(1 << 27))
+    """Two parts of at most half the bits each, whose products are exact."""
+    dropped = format_of(x).fraction_bits // 2 + 1
+    high = from_bits((bits_of(x) + (1 << (dropped - 1))) & -(1 << dropped))
     return high, x - high

@@ -35,8 +35,9 @@ def polygamma(order: Value, argument: Value) -> Value:
     with routine.when(x < 0):
         # The poles between x and 0 are those right of 0, mirrored, less those beyond 1 - x.
         floor = x.intrinsic("floor")
-        mirrored = of_positive(1 - x) - of_positive(floor + 1 - x)
-        reflected = of_positive(x - floor) + (-mirrored).where(even, mirrored)
+        sign = x.like(-1).where(even, 1)
+        nearest = of_positive(x - floor) - of_positive(floor + 1 - x) * sign  # these may cancel
+        reflected = nearest + of_positive(1 - x) * sign
         result.set(reflected.where(floor.equals(x), x.like(math.inf).where(even, math.nan)))
     return _narrowed(result.get().where(order < 0, math.nan), argument)
 
