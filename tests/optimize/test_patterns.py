@@ -344,5 +344,5 @@ def test_dear_work_that_two_results_need_is_done_once():
     f = Optimized("""
         @grad(x, g) fn f[N, D](x: f32[N, D], g: f32[D]) -> (f32[N, D], f32[D]) =
             sum(gelu(x ./ sqrt(+/[axis=0] (x .* x)) .* g))""")
-    assert sum(i.op == Elementwise("erf") for i in f.instrs) == 1
+    assert sum(i.op == Elementwise("ndtr") for i in f.instrs) == 1
     assert isinstance(f.check(f.arguments([5, 19])), list)
