@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import esque
+from esque import check_grad
 from esque.testing import points
-from esque.testing.given import check_grad
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -108,6 +108,15 @@ def test_forward_mode_and_a_small_output():
     assert "rule `tangent`; the worst element is a, in result.small[1]\n" in report
 
 
+@pytest.mark.parametrize("seed", ["1.0", "abs(dx)", "-abs(dx)"])
+def test_a_rule_that_misuses_its_seed(seed):
+    module = esque.compile(f"""
+        fn f(x: f32) -> f32 = sin(x)
+        @custom_jvp(f) fn tangent(x: f32, dx: f32) -> f32 = cos(x) * {seed}
+    """)
+    assert "`tangent`" in failure(module.f, 1)
+
+
 def test_paths_lead_through_structs_and_trees():
     module = esque.compile("""
         struct Layer { w: f32[2, 2], k: i32 }
@@ -136,7 +145,8 @@ def test_what_only_f32_meets_and_what_is_left_out():
     """)
     assert "left out: forward mode" in check_grad(module.soft, 50)
     assert "f32 overflows" in failure(module.soft, 100)
-    assert "left out: `stop_gradient` at <string>:4" in check_grad(module.masked, [1, 2, 3])
+    with pytest.warns(UserWarning, match="left out `stop_gradient` at <string>:4"):
+        check_grad(module.masked, [1, 2, 3])
     assert "inconclusive" in failure(module.masked, [1, np.nan, 3])
 
 

@@ -109,7 +109,9 @@ def test_a_branch_that_hides_a_slope_is_found_and_a_tie_is_not_blamed():
     found = outcomes("""
         @grad(x) fn hidden(x: f64) -> f64 = if x == 0.0 { 1.0 } else { expm1(x) / x }
         @grad(x) fn median(x: f32[5]) -> f32[5] = sort(x)[2]
+        @grad(a) fn singular[N](a: f32[N, N], b: f32[N]) -> f32[N, N] = sum(solve(a, b))
     """)
+    assert found["singular"][0] == "passed"
     assert found["hidden"][0] == "failed" and "with zeros" in found["hidden"][1]
     assert found["median"][0] == "passed" and "left out: kinks at zeros" in found["median"][1]
 

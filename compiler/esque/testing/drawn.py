@@ -105,7 +105,7 @@ class _Trials:
                 break
 
     def _try_random(self, arguments: list[Value]) -> None:
-        point, (mismatch, undecided, sloped) = self._check(arguments, _GROUPS)
+        point, (mismatch, undecided, sloped) = self._check(arguments, is_special=False)
         if mismatch:
             if not np.isfinite(mismatch.probe.claimed) and abs(ravel(arguments)).max() > _MODERATE:
                 raise Unsuitable("the derivative overflows at large inputs")
@@ -124,7 +124,7 @@ class _Trials:
         pairs = itertools.zip_longest(*map(inputs.special, (self.valid[0], squarest)))
         for name, arguments in filter(None, itertools.chain.from_iterable(pairs)):
             try:
-                point, (mismatch, undecided, _) = self._check(arguments, _SPECIAL_GROUPS)
+                point, (mismatch, undecided, _) = self._check(arguments, is_special=True)
             except Unsuitable:
                 continue
             if mismatch and (fault := Fault(point, mismatch)).stands():
@@ -135,7 +135,8 @@ class _Trials:
             if time.process_time() - start > _ENOUGH_SECONDS:
                 break
 
-    def _check(self, arguments: list[Value], groups: int) -> tuple[Point, Finding]:
+    def _check(self, arguments: list[Value], is_special: bool) -> tuple[Point, Finding]:
+        groups = _SPECIAL_GROUPS if is_special else _GROUPS
         try:
             point = Point(self.subject, self.mode, arguments, self.rng, guard=_time_limit)
         except RunError as error:
@@ -147,6 +148,9 @@ class _Trials:
             if finding.mismatch and (converged := point.converged()):
                 return converged, converged.check(point.movable, groups)
         except RunError as error:
+            # As at a singular matrix, which only rounding let the function itself get past.
+            if is_special and not point.is_differentiable():
+                raise Unsuitable(describe_run_error(error)) from None
             raise _Decided(reports.derivative_fails(point, error)) from None
         return point, finding
 
@@ -169,7 +173,7 @@ class _Trials:
         if self.sloped:
             is_indexed = any(rule.takes_indices for rule in rules)
             flat = [k for k in flat if is_indexed and shape_of(params[k].type)]
-        if flat and not may_be_flat:
+        if flat and not (may_be_flat or self.subject.inexact_rules):
             names = listed(params[k].path for k in flat)
             why = f"the slope in {names} was 0 on every random input, which proves little"
             return Verdict("inconclusive", f"{why}\n{_ADVICE}")
@@ -185,7 +189,7 @@ class _Trials:
         fault, where = self.doubts[0]
         counts = f"it agrees on {counted(len(self.valid), 'input')}, and on {len(self.doubts)} it"
         solvers = listed(dict.fromkeys(rule.of for rule in fault.rules if rule.is_for_solver))
-        why = f"random inputs cannot decide: {solvers} iterates, and they may not be what it needs"
+        why = f"random inputs cannot decide: {solvers} iterates, and they may not be valid for it"
         return Verdict("inconclusive", f"{why}\n{_ADVICE}\n{counts} {fault.describe(where)}")
 
     def left_out(self) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -25,6 +26,7 @@ from esque.testing.subjects import MODE_NAMES, Subject
 _GROUPS, _PATIENCE = 64, 16
 # How far from 0 to move the elements that decide nothing where they are, in turn.
 _NUDGES = (1e-3, -1e-3, 0.1)
+_ODD = 1e-3  # a rule may solve for its result
 _WELL_WITHIN_F32 = 1e30
 
 
@@ -62,6 +64,8 @@ def check_grad(
     status, message = check_at(subject, flat, rtol)
     if status != "passed":
         raise AssertionError(f"the gradient check of `{name}` {_ENDINGS[status]}: {message}")
+    for note in subject.removed():
+        warnings.warn(f"the gradient check of `{name}` left out {note}", stacklevel=2)
     return message
 
 
@@ -87,7 +91,7 @@ def check_at(subject: Subject, arguments: Sequence[Value], tolerance: float = TO
             except Unsuitable as problem:
                 return Verdict("inconclusive", f"at this input, {problem}")
             try:
-                verdict = _check(point, notes) or _check_as_written(point)
+                verdict = _check(point, notes) or _check_signs(point) or _check_as_written(point)
             except RunError as error:
                 verdict = reports.derivative_fails(point, error)
             if verdict:
@@ -135,24 +139,44 @@ def _nudged(point: Point, positions: Array, nudge: float) -> Point | None:
         return None
 
 
+def _check_signs(point: Point) -> Verdict | None:
+    """A scalar's seed had only one sign so far."""
+    seed, is_read = _seed(point)
+    call = point.subject.derivative(point.mode)
+    plus, minus = (np.nan_to_num(point.derivatives(call, sign * seed)) for sign in (1, -1))
+    gaps = abs(plus + minus) * is_read
+    if gaps.max() <= _ODD * abs(plus).max():
+        return None
+    return _failure(point, int(gaps.argmax()), "does not change sign with its seed")
+
+
 def _check_as_written(point: Point) -> Verdict | None:
     """What finite differences cannot see: NaN at a kink, and overflow that only f32 meets."""
     subject, mode = point.subject, point.mode
-    is_used = np.isfinite(point.y), np.isfinite(point.x)
-    seeded, read = is_used if mode is Vjp else is_used[::-1]
-    seed = point.random(seeded.size) * seeded
+    seed, is_read = _seed(point)
     exact = point.derivatives(subject.derivative(mode), seed)
     written = point.derivatives(subject.derivative_as_written(mode), seed)
     is_lost = np.isnan(written) | (np.isinf(written) & (abs(exact) < _WELL_WITHIN_F32))
-    if not (lost := np.flatnonzero(is_lost & read)).size:
+    if not (is_lost & is_read).any():
         return None
-    k = int(lost[0])
-    name = (reports.input_name if mode is Vjp else reports.output_name)(point, k)
+    k = int((is_lost & is_read).argmax())
+    cause = ", as f32 overflows or rounds on the way" * math.isfinite(exact[k])
+    return _failure(point, k, f"is {written[k]}{cause}")
+
+
+def _seed(point: Point) -> tuple[Array, Array]:
+    """A random cotangent or tangent, and which elements of the derivative then count."""
+    is_finite = np.isfinite(point.y), np.isfinite(point.x)
+    is_seeded, is_read = is_finite if point.mode is Vjp else is_finite[::-1]
+    return point.random(is_seeded.size) * is_seeded, is_read
+
+
+def _failure(point: Point, position: int, what: str) -> Verdict:
+    name = (reports.input_name if point.mode is Vjp else reports.output_name)(point, position)
     lines = [
-        f"the derivative is {written[k]}; the worst element is {name}",
-        *["  it is finite in f64, so f32 overflows or rounds on the way"] * math.isfinite(exact[k]),
-        f"  mode: {MODE_NAMES[mode]}",
-        *(f"  it goes through {rule}" for rule in subject.rules(mode)),
+        f"the derivative {what}; the worst element is {name}",
+        f"  mode: {MODE_NAMES[point.mode]}",
+        *(f"  it goes through {rule}" for rule in point.subject.rules(point.mode)),
         reports.inputs_shown(point),
     ]
     return Verdict("failed", "\n".join(lines))

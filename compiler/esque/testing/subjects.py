@@ -62,6 +62,10 @@ class Subject:
         return [rule for rule in dict.fromkeys(self._rules.values()) if not rule.is_inexact]
 
     @property
+    def inexact_rules(self) -> list[Rule]:
+        return [rule for rule in dict.fromkeys(self._rules.values()) if rule.is_inexact]
+
+    @property
     def modes(self) -> list[Mode]:
         """Rules are written where the body's own derivative will not do, so a mode that has none
         of them is not held against the function."""
@@ -73,15 +77,19 @@ class Subject:
         nested = {type(instr.op) for instr in self._instrs()}
         return [rule for rule in self._exact_rules if rule.mode in {mode, *nested}]
 
-    def left_out(self) -> list[str]:
+    def removed(self) -> list[str]:
+        """What makes the derivative that is checked differ from the one that the program gives."""
         cuts = (i.origin for i in self._instrs() if i.op == Elementwise("stop_gradient"))
         places = dict.fromkeys(f"{shown_path(o.file)}:{o.line}" for o in cuts if not o.in_library)
-        inexact = (rule for rule in dict.fromkeys(self._rules.values()) if rule.is_inexact)
-        skipped = (MODE_NAMES[m] for m in MODE_NAMES if not self.asked and m not in self.modes)
         return [
             *(f"`stop_gradient` at {place}: checked as if it were not there" for place in places),
-            *(f"{rule}, which has @allow({INEXACT})" for rule in inexact),
-            *(f"{name} mode, which has no custom rule where the other has" for name in skipped),
+            *(f"{rule}, which has @allow({INEXACT})" for rule in self.inexact_rules),
+        ]
+
+    def left_out(self) -> list[str]:
+        skipped = (MODE_NAMES[m] for m in MODE_NAMES if not self.asked and m not in self.modes)
+        return self.removed() + [
+            f"{name} mode, which the custom rules are not for" for name in skipped
         ]
 
     def _instrs(self) -> Iterator[Instr]:
