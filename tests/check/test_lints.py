@@ -177,7 +177,9 @@ SOFTPLUS = np.logaddexp(0, V)
         ("log(softmax(v))", LOG_SOFTMAX),
         ("tabulate(N, |i| log(softmax(v)[i]))", LOG_SOFTMAX),
         ("log(exp(v) ./ +/exp(v))", LOG_SOFTMAX),
+        ("tabulate(N, |i| { let p = softmax(v); let q = p[i]; log(q) })", LOG_SOFTMAX),
         ("log(1 .+ exp(v))", SOFTPLUS),
+        ("exp(v) ./ (1 .+ exp(v))", special.expit(V)),
         ("{ let softplus = |a| a; softplus(log(exp(v) .+ 1.0)) }", SOFTPLUS),
         ("{ let e = exp(v); log1p(e) }", SOFTPLUS),
         ("log(add(1, exp(v)))", SOFTPLUS),
@@ -220,6 +222,10 @@ def test_a_squared_length_gets_its_hessian(square):
         "fn g(a: f32) -> f32 = sigmoid(a)\nfn h(a: f32) -> f32 = g(a)\n"
         "fn f(a: f32) -> f32 = log(h(a))",
         "fn f(m: f32[2, 2]) -> f32[2, 2] = log(map(m, softmax))",
+        "fn f(m: f32[2, 2]) -> f32[2] = log(map(softmax(m), [1, 0], |row, k| row[k]))",
+        "fn f(v: f32[2]) -> f32 = log(mean(exp(v)))",
+        "fn f(v: f32[2]) -> f32[2] = log(+/[keep] exp(v))",
+        "fn g(v: f32[2]) -> f32 = norm(v .- 1)\nfn f(v: f32[2]) -> f32 = pow(g(v), 2)",
     ],
 )
 def test_a_formula_is_not_respelt_where_that_would_change_it(text):
@@ -248,6 +254,7 @@ STEP = "{ let next = split_seed(seed, 0); (next, x + normal(next)) }"
         looping("let next = seed |> std.split_seed(0); x += normal(next); seed = next"),
         looping("seed = split_seed(seed, 0); x += normal(seed) + 0 * g(seed)")
         + "\nfn g(n: i32) -> f64 = 1",
+        f"fn f(s: i32) -> f64 = iterate_until((s, 0.0), |(seed, x)| {STEP}, |t| t.0 == 0, 3).1",
         f"fn f(s: i32) -> f64 = iterate(3, (s, 0.0), |(seed, x)| {STEP}).1",
         f"fn f(s: i32) -> f64 {{ let (_, x) = fold((s, 0.0), |(seed, x), i| {STEP}, 0..3); x }}",
         "fn f(s: i32) -> f64 = "

@@ -76,8 +76,9 @@ def _carried(flow: Dataflow) -> Iterator[_Carried]:
         loops = (loop for change in changes for loop in loops_around(flow, change))
         if loop := next((loop for loop in loops if loop.step not in around), None):
             yield _Carried(use, (), binding.type, {symbol: ()}, loop)
-    for recursive in (call for call in flow.all(tree.Call) if call.function == flow.ref):
-        for arg, symbol in zip(recursive.args, flow.params):
+    recursive = [call for call in flow.all(tree.Call) if call.function == flow.ref]
+    if len(recursive) == 1:  # with more it walks a tree, whose paths are short
+        for arg, symbol in zip(recursive[0].args, flow.params):
             yield _Carried(arg, (), arg.type, {symbol: ()}, None)
 
 

@@ -16,6 +16,8 @@ from esque_syntax import ast
 N = TypeVar("N", bound=ast.Node)
 Path: TypeAlias = tuple[int, ...]  # a part of a tuple or a struct, by the position at each level
 
+REARRANGING = ("reshape", "transpose", "reverse", "broadcast")
+
 
 class Definition(NamedTuple):
     """The part `into` of a variable is given the part `out_of` of a value."""
@@ -96,8 +98,9 @@ class Dataflow:
     def call(self, expr: tree.Expr, name: str) -> list[tree.Expr]:
         """The arguments, if this is the result of a function of the library."""
         found = self.value(expr)
-        is_it = isinstance(found, tree.Builtin | tree.Call) and library_name(found) == name
-        return found.args if is_it else []  # type: ignore[union-attr]
+        if isinstance(found, tree.Builtin | tree.Call) and library_name(found) == name:
+            return found.args
+        return []
 
     def operands(self, expr: tree.Expr, op: str) -> tuple[tree.Expr, tree.Expr] | None:
         """The two sides, if this is the result of a binary operator."""
@@ -108,8 +111,9 @@ class Dataflow:
 
     def number(self, expr: tree.Expr) -> float | None:
         found = self.value(expr)
-        is_number = isinstance(found, tree.Literal) and not isinstance(found.value, str | bool)
-        return found.value if is_number else None  # type: ignore[union-attr, return-value]
+        if isinstance(found, tree.Literal) and not isinstance(found.value, str | bool):
+            return found.value
+        return None
 
     def are_same(self, a: tree.Expr, b: tree.Expr) -> bool:
         """Whether two expressions are surely equal."""

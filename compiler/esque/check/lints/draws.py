@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from esque.check import tree
 from esque.check.callgraph import may_lead_back
@@ -82,17 +82,19 @@ def _seed_positions(db: Sources, ref: Ref) -> tuple[int, ...]:
     return tuple(position for position, symbol in enumerate(flow.params) if symbol in read)
 
 
-def _unused_indices(flow: Dataflow, loop: Loop, inputs: list[ast.Node]) -> list[ast.Node] | None:
+def _unused_indices(
+    flow: Dataflow, loop: Loop, inputs: list[ast.Node]
+) -> Sequence[tree.Pattern] | None:
     """None if the draws change with every index. Otherwise the loop's indices that they ignore."""
     step = loop.step
     if isinstance(step, tree.Lambda) and loop.name == "tabulate":
-        return [*(p for p in step.params if is_fixed(flow, loop, inputs, [p]))] or None
+        return [p for p in step.params if is_fixed(flow, loop, inputs, [p])] or None
     if not is_fixed(flow, loop, inputs):
         return None
     if isinstance(step, tree.For):
         return [step.variable]
     rows = zip(_rows(loop), reversed(step.params))
-    return next(([param] for row, param in rows if isinstance(flow.value(row), tree.Range)), [])
+    return [param for row, param in rows if isinstance(flow.value(row), tree.Range)][:1]
 
 
 def _rows(loop: Loop) -> list[tree.Expr]:
@@ -113,7 +115,7 @@ def _picks_a_step(flow: Dataflow, loop: Loop, test: tree.Expr) -> bool:
 
 
 def _splitting(
-    flow: Dataflow, loop: Loop, call: tree.Call, unused: list[ast.Node]
+    flow: Dataflow, loop: Loop, call: tree.Call, unused: Sequence[tree.Pattern]
 ) -> tuple[Fix, ...]:
     seeds = [seed for seed in _seeds(flow, call) if sorts(seed.type) == INTEGER]
     if len(seeds) > 1:

@@ -3,26 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import permutations
 from typing import NamedTuple
 
 from esque.check import tree
-from esque.check.graphs import reachable
 from esque.check.lints import writing
-from esque.check.lints.dataflow import (
-    Dataflow,
-    can_enter,
-    dataflow,
-    follow,
-    library_name,
-    symbols_read,
-)
+from esque.check.lints.bounds import is_guarded, may_overflow
+from esque.check.lints.dataflow import Dataflow
+from esque.check.lints.makers import maker
 from esque.check.rules import rules
-from esque.check.solver import sorts
-from esque.check.sources import Sources, is_prelude
-from esque.check.types import Ref, dims_of, element_of
-from esque.query import query
-from esque_syntax import ast
+from esque.check.types import dims_of
 from esque_syntax.diagnostics import Diagnostic, Fix, Note
+from esque_syntax.rewriting import Part
 from esque_syntax.source import Span
 
 
@@ -44,13 +36,12 @@ _SOFTPLUS = _Trap(_OVERFLOW, "`log(1 + exp(a))` is `softplus(a)`")
 _LOGADDEXP = _Trap(_OVERFLOW, "`log(exp(a) + exp(b))` is `logaddexp(a, b)`")
 _LOGSUMEXP = _Trap(_OVERFLOW, "`log(+/exp(v))` is `logsumexp(v)`")
 _RATIO = _Trap(_OVERFLOW, "`exp(v) ./ +/exp(v)` is `softmax(v)`")
+_LOGISTIC = _Trap(_OVERFLOW, "`exp(a) / (1 + exp(a))` is `sigmoid(a)`")
 _SQUARE = _Trap(
     "the square of a length has the wrong derivatives at the origin",
     "the squared length of `v` is `dot(v, v)`",
 )
 _LOGARITHMS = {"sigmoid": _SIGMOID, "softmax": _SOFTMAX}
-_BOUNDED = ("tanh", "sigmoid", "sin", "cos", "clamp", "log_softmax", "layer_norm")
-_REARRANGING = ("reshape", "transpose", "reverse", "broadcast")
 
 
 class _Found(NamedTuple):
@@ -60,13 +51,13 @@ class _Found(NamedTuple):
     args: tuple[tree.Expr, ...] = ()
     is_negated: bool = False
     negates_argument: bool = False
-    after: str = ""
+    after: tuple[Part, ...] = ()
 
 
 def unstable_formulas(flow: Dataflow) -> Iterator[Diagnostic]:
     for node, span, found in _candidates(flow):
         # A function with a rule of its own has had its derivative thought about.
-        if not any(rules(flow.db, flow.ref)) and not _is_guarded(flow, node, found.inner):
+        if not any(rules(flow.db, flow.ref)) and not is_guarded(flow, node, found.inner):
             is_apart = not span.touches(found.inner.span.start)
             notes = (Note("it is computed here", found.inner.span),) * is_apart
             fixes = _fixes(flow, node, span, found)
@@ -108,47 +99,55 @@ def _logarithm(flow: Dataflow, x: tree.Expr) -> _Found | None:
     if (sides := flow.operands(x, "/")) and flow.number(sides[0]) == 1:
         found = _logarithm(flow, sides[1]) if flow.operands(sides[1], "+") else None
         return found and found._replace(is_negated=True)
+    if sides and isinstance(sides[1], tree.SizeValue):  # as `mean` is
+        found = _logarithm(flow, sides[0])
+        return found and found._replace(function="")
     if sides := flow.operands(x, "+"):
         for one, other in (sides, sides[::-1]):
             if flow.number(one) == 1:
                 return _logarithm_of_one_plus(flow, other)
         a, b = (flow.call(side, "exp") for side in sides)
-        if a and b and _may_overflow(flow, a[0]) and _may_overflow(flow, b[0]):
+        if a and b and may_overflow(flow, a[0]) and may_overflow(flow, b[0]):
             first, second = (flow.operands(power, "-") for power in (*a, *b))
             is_shifted = first and second and flow.are_same(first[1], second[1])
             return None if is_shifted else _Found(_LOGADDEXP, x, "logaddexp", (*a, *b))
     if (terms := _summed(flow, x)) and (args := flow.call(terms, "exp")):
-        if not _may_overflow(flow, args[0]):
+        if not may_overflow(flow, args[0]):
             return None
-        is_last = len(dims_of(terms.type)) == 1 or _is_last_axis(x, keep=False)
+        is_last = _is_last_axis(x, keep=False)
         return _Found(_LOGSUMEXP, x, "logsumexp" * is_last, (*args,))
     if isinstance(x, tree.Index) and (args := flow.call(x.value, "softmax")):
-        brackets = _brackets(flow, x)
-        return _Found(_SOFTMAX, x, "log_softmax" * bool(brackets), (*args,), after=brackets)
-    trap = _LOGARITHMS.get(_maker(flow, x) or "")
+        brackets = "[", *writing.commas(axis.span for axis in x.axes), "]"
+        return _Found(_SOFTMAX, x, "log_softmax", (*args,), after=brackets)
+    trap = _LOGARITHMS.get(maker(flow, x) or "")
     return trap and _Found(trap, x)
 
 
 def _logarithm_of_complement(flow: Dataflow, p: tree.Expr) -> _Found | None:
     if args := flow.call(p, "sigmoid"):
         return _Found(_SIGMOID, flow.value(p), "softplus", (*args,), is_negated=True)
-    return _Found(_SIGMOID, flow.value(p)) if _maker(flow, p) == "sigmoid" else None
+    return _Found(_SIGMOID, flow.value(p)) if maker(flow, p) == "sigmoid" else None
 
 
 def _logarithm_of_one_plus(flow: Dataflow, x: tree.Expr) -> _Found | None:
     x = flow.value(x)
     if isinstance(x, tree.Unary):
         return _logarithm_of_complement(flow, x.operand)
-    if (args := flow.call(x, "exp")) and _may_overflow(flow, args[0]):
+    if (args := flow.call(x, "exp")) and may_overflow(flow, args[0]):
         return _Found(_SOFTPLUS, x, "softplus", (*args,))
     return None
 
 
 def _ratio(flow: Dataflow, top: tree.Expr, bottom: tree.Expr) -> _Found | None:
-    if not (args := flow.call(top, "exp")) or not (terms := _summed(flow, bottom)):
+    if not (args := flow.call(top, "exp")):
+        return None
+    for one, other in permutations(flow.operands(bottom, "+") or (), 2):
+        if flow.number(one) == 1 and flow.are_same(top, other) and may_overflow(flow, args[0]):
+            return _Found(_LOGISTIC, flow.value(top), "sigmoid", (*args,))
+    if not (terms := _summed(flow, bottom)):
         return None
     is_last = len(dims_of(top.type)) == 1 or _is_last_axis(flow.value(bottom), keep=True)
-    if flow.are_same(top, terms) and _may_overflow(flow, args[0]):
+    if flow.are_same(top, terms) and may_overflow(flow, args[0]):
         return _Found(_RATIO, flow.value(top), "softmax" * is_last, (*args,))
     return None
 
@@ -158,17 +157,19 @@ def _square(flow: Dataflow, node: tree.Expr, factors: list[tree.Expr]) -> _Found
     args, root = flow.call(length, "norm"), flow.call(length, "sqrt")
     if root and (pair := _multiplied(flow, root[0])) and flow.are_same(*pair):
         args = [pair[0]]
-    if not args or not flow.are_same(factors[0], factors[-1]):
+    is_length = args or (isinstance(length, tree.Call) and maker(flow, length) == "norm")
+    if not is_length or not flow.are_same(factors[0], factors[-1]):
         return None
     # Whatever also uses the length itself, or divides by it, is not smooth at the origin anyway.
-    uses = [u for f in factors if isinstance(f, tree.Use) for u in flow.uses[f.symbol]]
+    uses: list[tree.Expr] = []
+    uses += (use for f in factors if isinstance(f, tree.Use) for use in flow.uses[f.symbol])
     if isinstance(node, tree.Chain):
         operands = (node.first, *(step.operand for step in node.steps))
-        uses += [operand for operand in operands if flow.are_same(operand, length)]  # type: ignore[misc]
+        uses += [operand for operand in operands if flow.are_same(operand, length)]
     parent = flow.parents[node]
     if {*uses} - {*factors} or (isinstance(parent, tree.Step) and parent.op == "/"):
         return None
-    return _Found(_SQUARE, length, "dot", (args[0], args[0]))
+    return _Found(_SQUARE, length, "dot" * bool(args), (*args, *args))
 
 
 def _multiplied(flow: Dataflow, x: tree.Expr) -> tuple[tree.Expr, tree.Expr] | None:
@@ -188,100 +189,20 @@ def _summed(flow: Dataflow, x: tree.Expr) -> tree.Expr | None:
 
 
 def _is_last_axis(x: tree.Expr, keep: bool) -> bool:
+    if isinstance(x, tree.Builtin):
+        return len(dims_of(x.args[0].type)) == 1
     return isinstance(x, tree.Reduce) and (x.axis, x.keep) == (len(dims_of(x.value.type)) - 1, keep)
-
-
-def _brackets(flow: Dataflow, x: tree.Index) -> str:
-    """The indices as written, if they stand directly in the logarithm."""
-    text = Span(x.value.span.end, x.span.end).of(flow.source.text)
-    is_direct = library_name(flow.parents.get(x)) == "log"
-    return text if is_direct and text.startswith("[") and text.endswith("]") else ""
-
-
-def _may_overflow(flow: Dataflow, x: tree.Expr) -> bool:
-    """Whether `exp(x)` may: not if `x` is a constant, or has been shifted or bounded."""
-    x = flow.value(x)
-    if library_name(x) in _BOUNDED or not any(map(symbols_read, ast.walk(x))):
-        return False
-    sides = flow.operands(x, "-")
-    if sides and len(dims_of(sides[1].type)) < len(dims_of(x.type)):
-        return False
-
-    def arithmetic(node: ast.Node) -> list[ast.Node]:
-        if isinstance(node, tree.Use):
-            return [definition.value for definition in flow.definitions.get(node.symbol, ())]
-        is_opaque = isinstance(node, tree.Call | tree.Builtin | tree.Reduce)
-        is_opaque = is_opaque and library_name(node) not in (*_REARRANGING, "stop_gradient")
-        is_product = isinstance(node, tree.Chain) and node.steps[0].op == "@"
-        return [] if is_opaque or is_product else ast.children(node)
-
-    def chooses(node: ast.Node) -> bool:
-        name = node.op if isinstance(node, tree.Reduce) else library_name(node)
-        return name in ("max", "min", "logsumexp", "abs", "select") or isinstance(node, tree.If)
-
-    # What is subtracted, here or by the function that is called, may be the largest element.
-    subtracted: list[ast.Node] = [
-        part.operand
-        for part in follow(x, arithmetic)
-        if isinstance(part, tree.Unary) or (isinstance(part, tree.Step) and part.op == "-")
-    ]
-    subtracted += x.args[1:] if isinstance(x, tree.Call) else []
-    return not (chooses(x) or any(map(chooses, reachable(subtracted, arithmetic))))
-
-
-def _is_guarded(flow: Dataflow, node: tree.Expr, inner: tree.Expr) -> bool:
-    """Whether it runs only after a comparison of a float that it is computed from."""
-    if not (conditions := list(flow.conditions(node))):
-        return False
-    tested = {
-        use.symbol
-        for condition in conditions
-        for part in ast.walk(flow.value(condition))
-        if isinstance(part, tree.Chain) and part.steps[0].op in ("<", "<=", ">", ">=")
-        for use in ast.walk(part)
-        if isinstance(use, tree.Use) and "float" in sorts(element_of(use.type))
-    }
-    read = (symbol for root in (node, inner) for n in ast.walk(root) for symbol in symbols_read(n))
-    return not tested.isdisjoint(read)
-
-
-def _last_call(flow: Dataflow, x: tree.Expr) -> Ref | None:
-    """The function that computes the elements of a value, however they are arranged after."""
-    while True:
-        x = flow.value(x)
-        if isinstance(x, tree.Index):
-            x = x.value
-        elif isinstance(x, tree.Lambda | tree.Apply):
-            x = x.body if isinstance(x, tree.Lambda) else x.function
-        elif isinstance(x, tree.Builtin) and x.name in ("map", "tabulate", *_REARRANGING):
-            x = x.args[0 if x.name in _REARRANGING else -1]
-        else:
-            return x.function if isinstance(x, tree.Call) else None
-
-
-@query
-def _returned_call(db: Sources, ref: Ref) -> Ref | None:
-    flow = dataflow(db, ref)
-    return None if flow.body.derivation else _last_call(flow, flow.body.value)
-
-
-def _maker(flow: Dataflow, x: tree.Expr) -> str | None:
-    """The library function behind a value, past the program's own functions."""
-    ref, seen = _last_call(flow, x), set()
-    while ref and ref not in seen and can_enter(flow.db, ref):
-        seen.add(ref)
-        ref = _returned_call(flow.db, ref)
-    return ref.name if ref and is_prelude(ref.module) else None
 
 
 def _fixes(flow: Dataflow, node: tree.Expr, span: Span, found: _Found) -> tuple[Fix, ...]:
     args, negates, is_negated = found.args, found.negates_argument, found.is_negated
     if negates and isinstance(args[0], tree.Unary):
         args, negates = (args[0].operand,), False
-    if not found.function or not all(writing.can_move(flow, arg, node) for arg in args):
+    moved = (*args, found.inner) if found.after else args
+    if not found.function or not all(writing.can_move(flow, part, node) for part in moved):
         return ()
     if is_negated and isinstance(outer := flow.parents[node], tree.Unary):
         span, is_negated = outer.span, False
     start = f"{'-' * is_negated}{writing.library(flow, found.function)}({'-' * negates}"
     inside = writing.commas(arg.span for arg in args)
-    return writing.replacing(flow, span, start, *inside, f"){found.after}")
+    return writing.replacing(flow, span, start, *inside, ")", *found.after)

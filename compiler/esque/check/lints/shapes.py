@@ -10,7 +10,7 @@ from itertools import permutations
 from esque.check import tree
 from esque.check.limits import MAX_SIZE_WEIGHT, weight
 from esque.check.lints import writing
-from esque.check.lints.dataflow import Dataflow, follow, library_name, symbols_read
+from esque.check.lints.dataflow import Dataflow, follow, symbols_read
 from esque.check.types import Size, Symbol, dims_of, show
 from esque.dims import Dim, product
 from esque.primitives import PRIMITIVES
@@ -64,40 +64,34 @@ def _pairing(
 
 
 def _is_shape_used(flow: Dataflow, value: tree.Expr) -> bool:
-    """Whether something relies on a tensor's axes, so that the checker would show a mistake."""
+    """Whether a tensor goes anywhere but into a total, so that the checker would show a mistake."""
 
-    def is_elementwise(node: ast.Node) -> bool:
+    def hides_shape(node: ast.Node) -> bool:
         if isinstance(node, tree.Step):
-            return is_elementwise(flow.parents[node])
+            return hides_shape(flow.parents[node])
         if isinstance(node, tree.Chain):
             operands = (node.first, *(step.operand for step in node.steps))
-            return node.steps[0].op != "@" and is_only_matrix(operands)
-        if isinstance(node, tree.Call | tree.Builtin):
-            name = library_name(node)
-            is_lifted = isinstance(node, tree.Call) and node.lifting == "elementwise"
-            return (is_lifted or name in PRIMITIVES or name == "print") and is_only_matrix(
-                node.args
-            )
+            return node.steps[0].op != "@" and is_widest(operands)
+        if isinstance(node, tree.Call):
+            return node.lifting == "elementwise" and is_widest(node.args)
+        if isinstance(node, tree.Builtin):
+            return node.name in (*PRIMITIVES, "print", "sum") and is_widest(node.args)
         if isinstance(node, tree.Use):
             return node.symbol not in flow.bindings or not flow.bindings[node.symbol].annotated
+        if isinstance(node, tree.Reduce):
+            return node.axis == len(dims_of(node.value.type)) - 1
         return isinstance(node, tree.Unary | tree.Cast | tree.Block)
 
-    def is_only_matrix(operands: Iterable[tree.Expr]) -> bool:
-        """Whether all its axes come from `value` alone."""
+    def is_widest(operands: Iterable[tree.Expr]) -> bool:
+        """Whether only those that are computed from `value` have as many axes."""
         rank = len(dims_of(value.type))
         return all(value in flow.inputs([e]) for e in operands if len(dims_of(e.type)) >= rank)
 
     def further(node: ast.Node) -> list[ast.Node]:
-        return flow.consumers(node) if node is value or is_elementwise(node) else []
+        is_tensor = isinstance(node, tree.Typed) and dims_of(node.type)
+        return flow.consumers(node) if node is value or (is_tensor and hides_shape(node)) else []
 
-    ends = (node for node in follow(value, further) if node is not value)
-    return not all(
-        is_elementwise(node) or library_name(node) == "sum" or _is_plain_sum(node) for node in ends
-    )
-
-
-def _is_plain_sum(node: ast.Node) -> bool:
-    return isinstance(node, tree.Reduce) and node.axis == len(dims_of(node.value.type)) - 1
+    return not all(hides_shape(node) for node in follow(value, further) if node is not value)
 
 
 def impossible_shapes(flow: Dataflow) -> Iterator[Diagnostic]:

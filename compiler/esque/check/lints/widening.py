@@ -62,7 +62,7 @@ def without_widening(db: Sources, ref: Ref, found: Diagnostic) -> Diagnostic:
     return found
 
 
-def _mismatched(db: Sources, ref: Ref, found: Diagnostic) -> Iterator[tree.Expr]:
+def _mismatched(db: Sources, ref: Ref, found: Diagnostic) -> Iterator[tree.Typed]:
     if (
         found.code != "E0301"
         or "`as f64`" not in found.help
@@ -73,8 +73,9 @@ def _mismatched(db: Sources, ref: Ref, found: Diagnostic) -> Iterator[tree.Expr]
     spans = {found.span, *(note.span for note in found.notes if note.anchor is None)}
     for node, parent in flow.parents.items():
         if node.span in spans and isinstance(node, tree.Typed) and element_of(node.type) is F32:
-            is_step = isinstance(node, tree.Step) and isinstance(parent, tree.Chain)
-            yield left_of(parent, parent.steps.index(node) + 1) if is_step else node  # type: ignore
+            if isinstance(node, tree.Step) and isinstance(parent, tree.Chain):
+                node = left_of(parent, parent.steps.index(node) + 1)
+            yield node
 
 
 def _widens(node: ast.Node) -> bool:

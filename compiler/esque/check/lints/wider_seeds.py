@@ -8,7 +8,7 @@ from esque.check import tree
 from esque.check.lints import writing
 from esque.check.lints.dataflow import Dataflow, Path, library_name, variables
 from esque.check.lints.loops import Loop
-from esque.check.types import Symbol, Tuple
+from esque.check.types import Fn, Symbol, Tuple
 from esque.scalars import Scalar
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit, Fix
@@ -32,11 +32,8 @@ def widened(
     widening = _Widening(flow, loop, type, path)
     if not widening.follow(first, ()) or not widening.is_complete():
         return ()
-    return (
-        Fix(
-            "Carry the seed as an `i64`", (*writing.converted(flow, first, "i64"), *widening.edits)
-        ),
-    )
+    edits = *writing.converted(flow, first, "i64"), *widening.edits
+    return (Fix("Carry the seed as an `i64`", edits),)
 
 
 class _Widening:
@@ -77,14 +74,12 @@ class _Widening:
                 return not path
             case tree.Lambda() if parent is loop.step:
                 return path == loop.state_in_result + self.path
-            case tree.Builtin() if expr is loop.init and isinstance(loop.step, tree.Lambda):
-                is_private = flow.parents[loop.step] is parent and loop.name != "iterate_until"
-                state = loop.state_in_result + path
-                return (
-                    is_private
-                    and self._bind(loop.step.params[0], path)
-                    and self.follow(parent, state)
+            case tree.Builtin() if expr is loop.init:
+                functions = (arg for arg in parent.args if isinstance(arg.type, Fn))
+                is_bound = all(
+                    isinstance(f, tree.Lambda) and self._bind(f.params[0], path) for f in functions
                 )
+                return is_bound and self.follow(parent, loop.state_in_result + path)
         if not path:
             self.edits += writing.converted(flow, expr, self.type)
         return not path
