@@ -273,6 +273,8 @@ ADVANCE = "\nfn advance(s: i32) -> i32 = split_seed(s, 0)"
     "text",
     [
         "fn f(s: i32, n: i32) -> i32 = iterate(n, s, |seed| split_seed(seed, 0))",
+        looping("seed = split_seed(seed as i32, 0); x += normal(seed)"),
+        looping("seed = split_seed(seed, 0); x += normal(if i > 0 { seed } else { s })"),
         looping("seed = advance(seed); x += normal(seed)") + ADVANCE,
         looping("seed = split_seed(seed, 1); x += normal(seed)").replace(
             "seed = s;", "seed: i32 = s;"

@@ -7,8 +7,10 @@ Each lint reads the typed tree of a declaration without errors, through `dataflo
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice
 
 from esque.check.attributes import LINTS
+from esque.check.limits import MAX_DIAGNOSTICS
 from esque.check.lints import cycles, draws, formulas, literals, shapes, widening
 from esque.check.lints.dataflow import dataflow
 from esque.check.sources import Sources
@@ -17,15 +19,15 @@ from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Fix
 from esque_syntax.source import Span
 
-_ALL = (
-    widening.widened_defaults,
-    literals.rounded_literals,
-    shapes.outer_indices,
-    shapes.impossible_shapes,
-    formulas.unstable_formulas,
-    cycles.seed_cycles,
-    draws.repeated_draws,
-)
+_LINTS = {
+    "W0601": widening.widened_defaults,
+    "W0602": literals.rounded_literals,
+    "W0603": shapes.outer_indices,
+    "W0604": shapes.impossible_shapes,
+    "W0605": formulas.unstable_formulas,
+    "W0606": cycles.seed_cycles,
+    "W0607": draws.repeated_draws,
+}
 
 
 def lint(db: Sources, ref: Ref, node: ast.Function | ast.Const) -> Iterator[Diagnostic]:
@@ -34,7 +36,8 @@ def lint(db: Sources, ref: Ref, node: ast.Function | ast.Const) -> Iterator[Diag
         a.name.text for at in node.attributes if at.name.text == "allow" for a in at.args or []
     }
     start = Span(node.span.start, node.span.start)
-    for found in (found for each in _ALL for found in each(flow)):
-        if (name := LINTS[found.code]) not in allowed:
+    for code, find in _LINTS.items():
+        if (name := LINTS[code]) not in allowed:
             allow = Fix.replace(f"Allow it with `@allow({name})`", start, f"@allow({name})\n")
-            yield found._replace(fixes=(*found.fixes, allow), severity="warning")
+            for found in islice(find(flow), MAX_DIAGNOSTICS + 1):
+                yield found._replace(fixes=(*found.fixes, allow), severity="warning")

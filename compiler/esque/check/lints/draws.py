@@ -13,7 +13,6 @@ from esque.check.lints.dataflow import (
     dataflow,
     follow,
     library_name,
-    symbols_read,
 )
 from esque.check.lints.loops import Loop, influences, is_fixed, loop_at, loops_around
 from esque.check.solver import INTEGER, sorts
@@ -78,7 +77,7 @@ def _seed_positions(db: Sources, ref: Ref) -> tuple[int, ...]:
         return ()
     flow = dataflow(db, ref)
     inputs = [node for call in flow.all(tree.Call) for node in _deciding(flow, call)]
-    read = {symbol for node in influences(flow, inputs) for symbol in symbols_read(node)}
+    read = {*influences(flow, inputs)}
     return tuple(position for position, symbol in enumerate(flow.params) if symbol in read)
 
 
@@ -88,7 +87,7 @@ def _unused_indices(
     """None if the draws change with every index. Otherwise the loop's indices that they ignore."""
     step = loop.step
     if isinstance(step, tree.Lambda) and loop.name == "tabulate":
-        return [p for p in step.params if is_fixed(flow, loop, inputs, [p])] or None
+        return [p for p in step.params if is_fixed(flow, loop, inputs, p)] or None
     if not is_fixed(flow, loop, inputs):
         return None
     if isinstance(step, tree.For):

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from esque.check import tree
 from esque.check.graphs import reachable
-from esque.check.lints.dataflow import Dataflow, symbols_read, variables
-from esque.check.types import Symbol
+from esque.check.lints.dataflow import Dataflow, dataflow, symbols_read, variables
+from esque.check.sources import Sources
+from esque.check.types import Ref, Symbol
+from esque.query import query
 from esque_syntax import ast
+
+Source: TypeAlias = ast.Node | Symbol
 
 # For each loop, the position of its function, and that of its first state if it has one.
 _FORMS = {
@@ -59,20 +63,37 @@ def loops_around(flow: Dataflow, node: ast.Node) -> Iterator[Loop]:
 
 
 def is_fixed(
-    flow: Dataflow, loop: Loop, values: Iterable[ast.Node], by: Iterable[ast.Node] | None = None
+    flow: Dataflow, loop: Loop, values: Iterable[ast.Node], by: tree.Pattern | None = None
 ) -> bool:
-    """Whether values are surely the same in every step, or for all values of the patterns `by`."""
-    step = loop.step
-    patterns = by or ([step.variable] if isinstance(step, tree.For) else step.params)
-    changing = {symbol for pattern in patterns for symbol, *_ in variables(pattern)}
-    changing -= _passed_on(flow, loop)
-    for node in influences(flow, values):
-        if not changing.isdisjoint(symbols_read(node)):
-            return False
-        is_mutable = isinstance(node, tree.Use | tree.MutRef) and node.symbol not in flow.values
-        if is_mutable and any(step in flow.around(change) for change in flow.changes(node)):
-            return False
-    return True
+    """Whether values are surely the same in every step, or for all values of the index `by`."""
+    return _changing(flow.db, flow.ref, loop, by).isdisjoint(values)
+
+
+@query
+def _changing(db: Sources, ref: Ref, loop: Loop, by: tree.Pattern | None) -> set[Source]:
+    flow, step = dataflow(db, ref), loop.step
+    patterns = [by] if by else [step.variable] if isinstance(step, tree.For) else step.params
+    symbols = {symbol for pattern in patterns for symbol, *_ in variables(pattern)}
+    symbols -= _passed_on(flow, loop)
+    for node in ast.walk(step.body):
+        if isinstance(node, tree.Assign):
+            symbols.update(symbol for symbol, *_ in variables(node.target))
+        elif isinstance(node, tree.MutRef):
+            symbols.add(node.symbol)
+    readers = _readers(db, ref)
+    roots: list[Source] = [*symbols]
+    return {*reachable(roots, lambda source: readers.get(source, ()))}
+
+
+@query
+def _readers(db: Sources, ref: Ref) -> dict[Source, list[Source]]:
+    """The opposite of `_sources`."""
+    flow = dataflow(db, ref)
+    found: dict[Source, list[Source]] = {}
+    for reader in influences(flow, [flow.body]):
+        for source in _sources(flow, reader):
+            found.setdefault(source, []).append(reader)
+    return found
 
 
 def _passed_on(flow: Dataflow, loop: Loop) -> set[Symbol]:
@@ -89,17 +110,15 @@ def _passed_on(flow: Dataflow, loop: Loop) -> set[Symbol]:
     return found
 
 
-def influences(flow: Dataflow, values: Iterable[ast.Node]) -> Iterable[ast.Node]:
-    """Like `Dataflow.inputs`, and also what the variables of loops range over."""
+def influences(flow: Dataflow, values: Iterable[Source]) -> Iterable[Source]:
+    """Like `Dataflow.inputs`, with the variables, and what those of loops range over."""
+    return reachable(values, lambda each: _sources(flow, each))
 
-    def sources(node: ast.Node) -> list[ast.Node]:
-        found = ast.children(node)
-        for symbol in symbols_read(node):
-            found += [definition.value for definition in flow.definitions.get(symbol, ())]
-            found += _ranges(flow, symbol)
-        return found
 
-    return reachable(values, sources)
+def _sources(flow: Dataflow, each: Source) -> list[Source]:
+    if isinstance(each, Symbol):
+        return [*(given.value for given in flow.definitions.get(each, ())), *_ranges(flow, each)]
+    return [*ast.children(each), *symbols_read(each)]
 
 
 def _ranges(flow: Dataflow, symbol: Symbol) -> Iterator[ast.Node]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 
 from esque.check import tree
@@ -56,11 +57,13 @@ class _Widening:
         flow, loop, parent = self.flow, self.loop, self.flow.parents[expr]
         self.reached.add(expr)
         match parent:
+            case _ if self._is_cast_to_itself(expr):
+                return False
             case tree.Call() if library_name(parent) == "split_seed":
                 return expr is parent.args[1] or self.follow(parent, path)
             case tree.Cast():
                 return True
-            case tree.Block():
+            case tree.Block() if not isinstance(flow.parents[parent], tree.If | tree.IfArm):
                 return self.follow(parent, path)
             case tree.Field() if path:
                 return parent.position != path[0] or self.follow(parent, path[1:])
@@ -83,6 +86,13 @@ class _Widening:
         if not path:
             self.edits += writing.converted(flow, expr, self.type)
         return not path
+
+    def _is_cast_to_itself(self, expr: tree.Expr) -> bool:
+        """Such an `as` leaves no node, but would narrow the seed again."""
+        text, end = self.flow.source.text, expr.span.end
+        written = rf"\bas\s+{self.type}\b"
+        inside = re.search(rf"{written}[\s)]*$", expr.span.of(text)) and type(expr) is not tree.Cast
+        return bool(inside or re.match(rf"\s*{written}", text[end:]))
 
     def _is_kept(self, tuple: tree.MakeTuple) -> bool:
         """Whether a tuple is a loop's state, and not a result that needs the old type."""
