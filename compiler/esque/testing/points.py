@@ -177,7 +177,7 @@ class Point:
         return np.where(is_finite, self.random(self.y.size) * factors, 0)
 
     def _direction(self, moved: Array) -> Array:
-        return self.scales.take(moved) * self.random(moved.size)
+        return np.asarray(self.scales[moved] * self.random(moved.size))
 
     def _line(self, moved: Array, direction: Array, weights: Array) -> Line:
         sizes = abs(self.x[moved]) / self.scales[moved]
