@@ -6,24 +6,26 @@ import re
 
 # From NumPy, SciPy, PyTorch and JAX, where the rule in `could_be_mistyped` does not cover them.
 _FOREIGN = """
-acosh ai_zeros argrelmax argrelmin avg_pool2d bi_zeros bitwise_and bitwise_xor butter can_cast celu
-dft dgamma digamma elu emath euler expm finfo gamma gengamma geqrf glu huber igamma igammac iinfo
-info insert interpolate inverse invgamma is_neg isnat iterable ivp jacobi jn_zeros jv jve kvp
-log1mexp logcumsumexp loggamma long lp_pool2d mgrid median mvn ogrid pdist pinverse psi resample
-rgamma rint scatter_apply scatter_max scatter_min scatter_mul scatter_reduce scatter_sub selu sem
-sgn shape short smm softmin sub tau welch yn_zeros yvp cov exp1 ulong ushort
+argrelmax argrelmin bitwise_and bitwise_xor can_cast cov dft emath exp1 expm glu iinfo info
+interpolate is_neg isin isnat iterable jacobi jv jve log1mexp logcumsumexp loggamma max_unpool2d
+median mvn nanargmin nbdtr nbdtrc nbdtri ncfdtr nctdtr nditer pdist resample rrelu scatter_apply
+scatter_max scatter_min scatter_mul scatter_reduce scatter_sub sem short smm softmin sub tau
 """
 
 
 def could_be_mistyped(name: str, ours: str) -> bool:
     """Whether `name` may be a slip of the finger for a name of the library.
 
-    One that adds to it, like `erfc` or `nanmax`, or has other digits, like `conv3d`, is not.
+    One that adds to it, like `erfc`, starts otherwise, like `selu`, or has other digits, like
+    `conv3d`, is not.
     """
-    if re.sub(r"(.)\1+", r"\1", name) == re.sub(r"(.)\1+", r"\1", ours):
+    if name in _FOREIGN.split():
+        return False
+    if {*name.lower()} == {*ours.lower()}:  # letters are swapped or doubled
         return True
-    digits = (sorted(re.findall(r"\d", each)) for each in (name, ours))
-    return ours not in name and next(digits) == next(digits) and name not in _FOREIGN.split()
+    digits = [sorted(re.findall(r"\d", each)) for each in (name, ours)]
+    is_alike = name[0].lower() == ours[0].lower() and digits[0] == digits[1]
+    return is_alike and ours not in name
 
 
 def missing_type(name: str) -> str | None:

@@ -89,7 +89,7 @@ ADVICE = {
     **dict.fromkeys(("digamma", "psi"), "write `polygamma(0, x)`"),
     "trigamma": "write `polygamma(1, x)`",
     "gamma": "for a positive argument, write `exp(lgamma(x))`",
-    "erfc": "write `1 .- erf(x)`, which loses its digits as the result nears 0",
+    "erfc": "write `2 .* ndtr(-sqrt(2) .* x)`",
     "sinc": "write `select(x .== 0, 1, sin(PI .* x) ./ (PI .* x))`",
     "xlogy": "write `mul_zero(x, log(v))`",
     "exp10": "write `pow(10, x)`",
