@@ -11,6 +11,8 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from esque.forking import delaying_forks
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
@@ -59,7 +61,8 @@ def __getattr__(name: str) -> object:
         return importlib.import_module("esque.torch")
     if name not in _HOMES:
         raise AttributeError(f"module 'esque' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"esque.{_HOMES[name]}"), name)
+    with delaying_forks():
+        return getattr(importlib.import_module(f"esque.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -14,6 +14,7 @@ from esque.check.diagnose import of_derivative
 from esque.check.facts import Global, Item
 from esque.check.types import Derivation, Ref, Signature
 from esque.database import Database
+from esque.forking import delaying_forks
 from esque.runtime import cache
 from esque.stack import with_big_stack
 
@@ -27,6 +28,7 @@ class Interface(NamedTuple):
     functions: dict[Ref, tuple[Signature, str]]  # and the other constants; each with its comment
 
 
+@delaying_forks()
 def interface_of(program: Program) -> Interface:
     """Raises CompileError."""
     key = ascii(("interface", cache.compiler(), _folder(), program.path, program.text()))

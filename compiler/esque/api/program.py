@@ -15,6 +15,7 @@ from esque.ceir import nodes
 from esque.check.facts import Item
 from esque.check.types import Fn, Signature, TypeParam
 from esque.database import Database
+from esque.forking import delaying_forks
 from esque.pipeline import Entry
 from esque.scalars import I32, Scalar
 from esque.stack import with_big_stack
@@ -133,6 +134,7 @@ class Program:
     def gradient_text(self, entry: Entry) -> str:
         return self.ask(lambda db: with_allowances(pipeline.gradient_source(db, entry).text))
 
+    @delaying_forks()
     def compile(self, entry: Entry) -> Native:
         from esque.runtime import jit
 
