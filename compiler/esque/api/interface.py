@@ -41,6 +41,7 @@ def interface_of(program: Program) -> Interface:
     return interface
 
 
+@delaying_forks()
 def derivative_warnings(program: Program, ref: Ref, derivation: Derivation) -> list[Problem]:
     """Of a derivative that the file does not declare."""
     key = ascii(("warnings", cache.compiler(), _folder(), program.texts(), ref, derivation))
