@@ -16,6 +16,7 @@ from esque.ceir.ops import (
     Conform,
     Convert,
     Elementwise,
+    Index,
     MatMul,
     Reduce,
     Reshape,
@@ -33,7 +34,7 @@ from esque.ceir.values import (
     is_differentiable,
     scalar_of,
 )
-from esque.ceir.walk import call_groups, free_vars, instrs_in, is_recursive
+from esque.ceir.walk import call_groups, free_vars, instrs_in, is_recursive, reachable, reads
 from esque.primitives import COMPARISONS, PRIMITIVES
 
 # Sets of parameters or results are bit masks. The lowest bit stands for the marked values.
@@ -190,6 +191,9 @@ class Slopes(_Analysis):
                 and is_differentiable(source.type)
                 and is_differentiable(target.type)
             ]
+        inner = (block for instr in instrs_in(function.body.instrs) for block in instr.blocks)
+        for block in (function.body, *inner):
+            graph.mark_sinks(_cut_from_nans(block, graph))
         return graph
 
     def _links(self, instr: Instr, entering: bool, graph: Graph) -> Iterator[Link]:
@@ -219,6 +223,32 @@ def _masks(op: Op) -> bool:
     if isinstance(op, Reduce):
         return op.name in ("min", "max")
     return isinstance(op, Elementwise) and op.name in ("select", "mul_zero")
+
+
+def _cut_from_nans(block: Block, graph: Graph) -> Iterator[Atom]:
+    """The tensors that a block indexes, and whose unused part may be NaN or infinite.
+
+    Such a part begins at a singular primitive, or at a row of `softmax` or its like.
+    """
+    suspects: set[Atom] = set()
+    for instr in block.instrs:
+        is_map = isinstance(instr.op, Loop) and not loop_states(instr)
+        if instr.blocks and not is_map:
+            continue
+        if isinstance(instr.op, Index) and instr.args[0] in suspects:
+            yield instr.args[0]
+        elif not suspects.isdisjoint(reads(instr)) or any(
+            i in graph.singular or _is_like_softmax(i.op) for i in instrs_in([instr])
+        ):
+            suspects.update(var for var in instr.results if isinstance(var.type, Tensor))
+
+
+def _is_like_softmax(op: Op) -> bool:
+    """Whether it is a library call that subtracts a row's maximum, which may be infinite."""
+    called = (
+        reachable(op.function) if isinstance(op, Call) and op.function.origin.in_library else ()
+    )
+    return any(i.op == Reduce("max", 0) for f in called if f.vjp_rule for i in f.body.instrs)
 
 
 def _compares_integers(instr: Instr) -> bool:
