@@ -54,6 +54,16 @@ async def test_a_check_passes_on_unsaved_files(editor):
     ]
 
 
+async def test_a_check_says_that_it_is_inconclusive_or_what_it_left_out(editor):
+    for body, words in [
+        ("relu(x - 1e9)", "d inconclusive: the slope in `x` was 0"),
+        ("x * stop_gradient(x)", "differences; left out: `stop_gradient`"),
+    ]:
+        document = editor.open(f"@grad(x) fn d(x: f32) -> f32 = {body}", f"m{len(body)}.esq")
+        await editor.execute((await lenses(document))["Check gradient"])
+        assert words in editor.client.messages[-1].message
+
+
 async def test_a_failed_check_stays_at_its_declaration_until_an_edit(editor):
     document = editor.open(WRONG)
     await editor.execute((await lenses(document))["Check rule"])

@@ -157,13 +157,14 @@ def _record(
 
 
 def _announce(server: Server, case: Runnable, results: list[dict[str, Any]]) -> None:
-    for status, type in (("failed", lsp.MessageType.Error), ("skipped", lsp.MessageType.Warning)):
+    for status in ("failed", "inconclusive", "skipped"):
         if found := next((result for result in results if result["status"] == status), None):
+            type = lsp.MessageType.Error if status == "failed" else lsp.MessageType.Warning
             server.say(f"{case.name} {status}: {found['message'].partition(chr(10))[0]}", type)
             return
-    server.say(
-        f"{case.name} {'passed' if case.kind == 'test' else 'agrees with finite differences'}."
-    )
+    verdict = "passed" if case.kind == "test" else "agrees with finite differences"
+    left_out = dict.fromkeys(line for r in results for line in r["message"].splitlines()[1:])
+    server.say("; ".join([f"{case.name} {verdict}", *left_out]) + ".")
 
 
 async def run_main(server: Server, uri: str, where: object = None) -> dict[str, object] | None:
