@@ -1,6 +1,6 @@
 """The one facade under the command line, the Python API and the language server.
 
-Paths are strings. A file is known by `normal(path)`, its absolute path, which is what a `Ref` and a
+Paths are strings. A file is known by `normal(path)`, its real path, which is what a `Ref` and a
 `Diagnostic` hold. A name such as `<string>` or `untitled:1` is a source that lives only in memory.
 
 Use a database from one thread at a time, under `esque.stack.with_big_stack`. Later stages add
@@ -12,7 +12,7 @@ from __future__ import annotations
 import os
 
 from esque.check import declarations, diagnose, functions, names, rules, sources
-from esque.check.facts import Checked, Global
+from esque.check.facts import Checked, Global, Module
 from esque.check.sources import Declaration, Sources
 from esque.check.traits import is_differentiable
 from esque.check.tree import Body
@@ -23,6 +23,18 @@ from esque_syntax.source import Source, Span
 
 class Database(Sources):
     """Inherits `set_text(path, text)`, `reload(path)` and `normal(path)`."""
+
+    def relink(self, path: str) -> None:
+        """Notice that symbolic links may now lead a file's imports elsewhere."""
+        for ref, head in sources.heads(self, path := self.normal(path)):
+            known = self.names(path).get(ref.name)
+            if head and isinstance(known, Module):
+                if known.path == names.import_path(path, head.members):
+                    continue
+                with self.changing():
+                    self.invalidate(names.declared, path)
+                    self.invalidate(functions.checked, ref)
+                    self.invalidate(diagnose.problems, ref)
 
     # These change whenever text moves, so a query that is dear should not ask them.
 

@@ -3,6 +3,8 @@
 import pytest
 from pygls.exceptions import JsonRpcException
 
+from support.editor import until
+
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 STACKED = """@grad(w) @grad(b)
@@ -125,3 +127,36 @@ async def test_an_error_that_hides_no_use_does_not_matter(editor):
     document = editor.open("fn ‸g(x: f32) -> f32 = x\nfn f() -> i32 = g(1) + nope")
     await rename(document, 0, "h")
     assert document.text == "fn h(x: f32) -> f32 = x\nfn f() -> i32 = h(1) + nope"
+
+
+@pytest.mark.parametrize("opened", ["shared/layers.esq", "a/lib/layers.esq"])
+async def test_across_projects_that_link_to_one_folder(editor, opened):
+    text = "fn one() -> f32 = 1"
+    editor.write("shared/layers.esq", text)
+    users = set()
+    for project in "ab":
+        users.add(
+            editor.write(f"{project}/m.esq", "import lib.layers\nfn f() -> f32 = layers.one()")
+        )
+        (editor.folder / project / "lib").symlink_to("../shared")
+    layers = editor.open(text, opened)
+    edit = await layers.ask("rename", "one", new_name="two")
+    assert {change.text_document.uri for change in edit.document_changes} == {*users, layers.uri}
+
+
+async def test_a_name_from_outside_the_workspace_gets_a_warning(editor, tmp_path_factory):
+    (shared := tmp_path_factory.mktemp("shared")).joinpath("m.esq").write_text("const A = 1")
+    (editor.folder / "lib").symlink_to(shared)
+    await editor.open("import lib.m\nconst B = m.A").ask("rename", "A", new_name="C")
+    await until(lambda: editor.client.messages)
+    assert "outside the workspace" in editor.client.messages[0].message
+
+
+async def test_a_file_that_is_open_by_two_paths_keeps_each_text(editor):
+    text = "fn one() -> f32 = 1"
+    editor.write("real/m.esq", text)
+    (editor.folder / "link").symlink_to("real")
+    first, second = editor.open(text, "real/m.esq"), editor.open(text, "link/m.esq")
+    second.replace("fn one", "\n\nfn one")
+    await rename(first, "one", "two")
+    assert (first.text, second.text) == (text.replace("one", "two"), f"\n\n{text}")

@@ -98,3 +98,12 @@ async def test_cancelling_kills_the_program(editor, by):
         with pytest.raises(JsonRpcException, match="canceled"):
             await run
     assert children(editor) == []
+
+
+async def test_a_program_runs_with_its_links(editor):
+    editor.write("shared/m.esq", "struct P { n: i32 }\nfn get(p: P) -> i32 = p.n")
+    (editor.folder / "same.esq").symlink_to("shared/m.esq")
+    text = "import shared.m\nimport same\n@io fn main() -> i32 { print(same.get(m.P(41))); 0 }"
+    await editor.execute((await lenses(editor.open(text)))["Run main"])
+    await until(lambda: editor.client.messages)
+    assert editor.client.messages[-1].type == lsp.MessageType.Info

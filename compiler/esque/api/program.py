@@ -97,9 +97,9 @@ class Program:
         """Of the file and all that it imports."""
 
         def read(db: Database) -> dict[str, str]:
-            return {
-                path: found.text for path in db.modules(self.path) if (found := db.source(path))
-            }
+            # By the paths that imports spell too, since a link may later lead elsewhere.
+            paths = (*db.modules(self.path), *db.routes(self.path))
+            return {path: found.text for path in paths if (found := db.source(path))}
 
         self._texts = self._texts or self.ask(read)
         return self._texts

@@ -17,7 +17,7 @@ from esque_syntax.source import Span
 def import_path(importer: str, parts: tuple[str, ...]) -> str:
     """A source that lives only in memory imports from the working directory."""
     folder = os.path.dirname(importer) if os.path.isabs(importer) else ""
-    return os.path.abspath(os.path.join(folder, *parts) + ".esq")
+    return Sources.normal(os.path.join(os.curdir, folder, *parts) + ".esq")
 
 
 def _named_heads(db: Sources, path: str) -> list[tuple[Ref, Head]]:
@@ -136,8 +136,7 @@ def member_of(db: Sources, owner: Global, name: str) -> Global | None:
 @query
 def imports(db: Sources, path: str) -> tuple[str, ...]:
     """The files that one imports, if they are there."""
-    named = _named_heads(db, path)
-    wanted = (import_path(path, head.members) for _, head in named if head.kind == "import")
+    wanted = (found.path for found in declared(db, path).values() if isinstance(found, Module))
     return tuple(module for module in wanted if exists(db, module))
 
 

@@ -6,6 +6,7 @@ import os
 import re
 
 from esque.check.files import File
+from esque.check.links import resolved
 from esque.check.outline import Declaration as Declaration
 from esque.check.outline import Head, Parsed
 from esque.check.types import Ref
@@ -13,7 +14,7 @@ from esque.query import Engine, query
 from esque_syntax.limits import MAX_FILE_CHARACTERS
 from esque_syntax.source import Source, decode
 
-PRELUDE = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "prelude")
+PRELUDE = os.path.join(os.path.realpath(os.path.dirname(os.path.dirname(__file__))), "prelude")
 
 _BATCH = 32
 _IN_MEMORY = re.compile(r"<|[A-Za-z][\w+.-]+:")
@@ -33,8 +34,8 @@ class Sources(Engine):
 
     @staticmethod
     def normal(path: str) -> str:
-        """The name by which a file is known."""
-        return path if _IN_MEMORY.match(path) else os.path.abspath(path)
+        """The name by which a file is known, whichever links lead to it."""
+        return path if _IN_MEMORY.match(path) or is_prelude(path) else resolved(path)
 
     def set_text(self, path: str, text: str | None) -> None:
         """Use `text` in place of what is on disk; with None, go back to the disk."""

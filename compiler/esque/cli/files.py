@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from esque.check.links import resolved
 from esque.cli.terminal import UsageError
 
 
@@ -29,7 +30,7 @@ def find_sources(paths: Iterable[str]) -> list[str]:
             raise UsageError(f"there are no .esq files in {path}")
         for file in files:
             require_file(file)
-            found.setdefault(os.path.abspath(file), file)
+            found.setdefault(resolved(file), file)
     return list(found.values())
 
 

@@ -86,6 +86,7 @@ class Session:
         """Notices changes on disk that no watcher reports. Returns whether there were any."""
         before = self.db.revision
         for module in self.modules():
+            self.db.relink(module)
             for found in self.db.names(module).values():
                 if isinstance(found, Module) and found.path not in self.documents:
                     self.db.reload(found.path)
@@ -119,6 +120,7 @@ class Session:
                 found += _sources_in(os.path.dirname(path), deep=False)
         for file in found:
             self.db.reload(file)
+            self.db.relink(file)
         return list(dict.fromkeys([*filter(None, paths), *self.modules(), *found]))
 
     def is_outside(self, path: str) -> bool:
