@@ -63,6 +63,8 @@ def in_function(body):
         ("i << 1 >> 2", "shift_right(shift_left(i, 1), 2)"),
         ("k ** k ** 2", "pow(k, pow(k, 2))"),
         ("if(k) ** 2 > 0 { }", "if pow(k, 2) > 0 { }"),
+        ("clamp(k, low: 0, high: 1)", "clamp(k, 0, 1)"),
+        ("let PI = 3; np.pi", "let PI = 3; std.PI"),
         ("v[M // 2]", "v[M / 2]"),
     ],
 )
@@ -84,6 +86,8 @@ def test_a_fix_keeps_what_is_around_it_and_inside_it(wrong, right):
         "v.norm(1)",
         "v.clamp(max: 1, min: 0)",
         "np.random.normal(0, 1, 3)",
+        "clamp(k, high: 1, low: 0)",
+        "flip(m)",
         "m[..., 0]",
         "k // 2",
         "i // BATCH\n",
@@ -93,6 +97,21 @@ def test_a_fix_keeps_what_is_around_it_and_inside_it(wrong, right):
 )
 def test_no_fix_is_offered_that_could_mean_something_else(wrong):
     assert not errors(in_function(wrong))[0].fixes
+
+
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        ("fn pow(x: f32) -> f32 = x ** 2", "fn pow(x: f32) -> f32 = std.pow(x, 2)"),
+        ("fn max(x: f32) -> f32 = maximum(x, 0)", "fn max(x: f32) -> f32 = std.max(x, 0)"),
+        (
+            "kernel f() { let (outlet, a) = (1, 2); a = 3 }",
+            "kernel f() { let mut (outlet, a) = (1, 2); a = 3 }",
+        ),
+    ],
+)
+def test_a_fix_is_not_misled_by_the_program_s_names(wrong, right):
+    assert fixed(wrong) == right
 
 
 def test_every_parameter_is_offered_for_an_unknown_one():

@@ -8,8 +8,8 @@ from esque.check.batching import advise_map
 from esque.check.builtins import Builtin
 from esque.check.constructors import make_struct, make_variant
 from esque.check.context import Context, Operand
-from esque.check.facts import Binding, Item, Member
-from esque.check.habits import length_habit, method_habit
+from esque.check.facts import Binding, Item, Member, Target
+from esque.check.habits import call_habit, method_habit
 from esque.check.invocation import Invocation, abandon, miscounted
 from esque.check.lambdas import function, result_of, use_function
 from esque.check.lookup import ADVICE, describe, is_path, lookup
@@ -29,7 +29,7 @@ def call(cx: Context, node: ast.Call, expected: Type | None) -> tree.Expr:
         return method_habit(cx, node, node.callee)
     args: list[Operand] = [arg.value for arg in node.args]
     labels = [arg.label for arg in node.args]
-    return length_habit(cx, node) or invoke(cx, node.callee, node.span, args, labels, expected)
+    return call_habit(cx, node) or invoke(cx, node.callee, node.span, args, labels, expected)
 
 
 def pipe(cx: Context, node: ast.Pipe, expected: Type | None) -> tree.Expr:
@@ -74,7 +74,7 @@ def invoke(
     if isinstance(target, Item) and target.kind == "struct":
         return make_struct(cx, call, target.ref, given, labels)
     if target is not None and (label := next(filter(None, labels), None)):
-        _labelled(cx, call, label)
+        _labelled(cx, call, target, label, labels.index(label))
     elif isinstance(target, Item) and target.kind == "function":
         return call_function(cx, call, target.ref, given)
     elif isinstance(target, Member):
@@ -124,12 +124,17 @@ def _apply(cx: Context, call: Invocation, callee: Binding | ast.Lambda) -> tree.
     return tree.Apply(call.span, result_of(cx, found), found, args)
 
 
-def _labelled(cx: Context, call: Invocation, label: ast.Name) -> None:
+def _labelled(
+    cx: Context, call: Invocation, target: Target, label: ast.Name, position: int
+) -> None:
+    is_function = isinstance(target, Item) and target.kind == "function"
+    params = cx.signature(target.ref).params if isinstance(target, Item) and is_function else ()
     help, fixes = "pass it by position", []
     if label.text in ("axis", "dim"):
         help = "choose an axis with a fold, as in `+/[axis=0] x`, or `transpose` first"
-    elif value := next((arg for arg in call.args if arg.span.start >= label.span.end), None):
-        fixes = [Fix.replace("Remove the name", Span(label.span.start, value.span.start), "")]
+    elif position < len(params) and params[position].name == label.text:
+        written = Span(label.span.start, call.args[position].span.start)
+        fixes = [Fix.replace("Remove the name", written, "")]
     cx.report("E0305", "only a struct takes arguments by name", label.span, help=help, fixes=fixes)
 
 

@@ -20,7 +20,7 @@ from esque.check.sources import Sources, exists, heads, parsed
 from esque.check.types import Derivation, Ref
 from esque.query import query
 from esque_syntax import ast
-from esque_syntax.diagnostics import Diagnostic, Edit, Note
+from esque_syntax.diagnostics import Diagnostic, Edit, Fix, Note
 from esque_syntax.source import Span
 
 
@@ -95,7 +95,10 @@ def _of_batch(db: Sources, refs: tuple[Ref, ...]) -> list[tuple[Ref, Diagnostic]
 def problems(db: Sources, ref: Ref) -> tuple[Diagnostic, ...]:
     """Of one declaration, relative to it."""
     source = parsed(db, ref)
-    found = [*source.diagnostics, *checked(db, ref).diagnostics]
+    found = [
+        *(_qualified(db, ref, each) for each in source.diagnostics),
+        *checked(db, ref).diagnostics,
+    ]
     if isinstance(source.node, ast.Import) and source.head and not source.diagnostics:
         found += _import_problems(db, ref, source.node, source.head)
     if isinstance(source.node, ast.Function | ast.Const):
@@ -110,6 +113,17 @@ def problems(db: Sources, ref: Ref) -> tuple[Diagnostic, ...]:
         else:
             found += lint(db, ref, source.node)
     return tuple(dict.fromkeys(found))
+
+
+def _qualified(db: Sources, ref: Ref, found: Diagnostic) -> Diagnostic:
+    """The parser offers `pow` for `**`, but cannot know of the file's own `pow`."""
+    if found.code != "E0104" or not found.fixes:
+        return found
+    ((title, ((span, text), *rest)),) = found.fixes
+    if text.strip(" (") not in names.declared(db, ref.module):
+        return found
+    qualified = Edit(span, text.replace(text.strip(), f"std.{text.strip()}"))
+    return found._replace(fixes=(Fix(title, (qualified, *rest)),))
 
 
 @query

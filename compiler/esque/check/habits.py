@@ -57,7 +57,7 @@ def shape_habit(cx: Context, node: ast.Index) -> tree.Expr | None:
     return None
 
 
-def length_habit(cx: Context, node: ast.Call) -> tree.Expr | None:
+def call_habit(cx: Context, node: ast.Call) -> tree.Expr | None:
     """`len(x)`, and calls such as `np.sum(x)`."""
     match node:
         case ast.Call(callee=ast.Name(text="len") as name, args=[arg]):

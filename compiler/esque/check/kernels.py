@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from esque.check import tree
 from esque.check.context import Context
 from esque.check.outline import unwrap
@@ -38,7 +40,7 @@ def require_mutable(cx: Context, variable: tree.Use) -> bool:
         help = "use a `for` loop, or return the new value from the lambda"
     elif binding.kind == "let":
         help = "declare it with `let mut`"
-        at = cx.text.rfind("let", 0, binding.span.start) + len("let")
+        at = max(found.end() for found in re.finditer(r"\blet\b", cx.text[: binding.span.start]))
         fixes = [Fix.replace(f"Make `{name}` mutable", Span(at, at), " mut")]
     else:
         help = f"make a copy to change: `let mut {name} = {name}`"

@@ -19,7 +19,7 @@ _LIBRARIES = ("np", "numpy", "jnp", "jax", "torch", "math", "F", "nn")
 RENAMED = {
     "True": "true", "False": "false", "pi": "PI", "inf": "INF", "nan": "NAN",
     "where": "select", "maximum": "max", "minimum": "min", "power": "pow", "clip": "clamp",
-    "concatenate": "concat", "cat": "concat", "flip": "reverse", "rev": "reverse",
+    "concatenate": "concat", "cat": "concat", "rev": "reverse",
     "isnan": "is_nan", "ln": "log", "gammaln": "lgamma", "expit": "sigmoid",
     "isfinite": "is_finite", "arctan2": "atan2", "absolute": "abs", "fabs": "abs", "vmap": "map",
     "identity": "eye", "detach": "stop_gradient", "println": "print", "average": "mean",
@@ -32,6 +32,7 @@ RENAMED = {
 }  # fmt: skip
 ADVICE = {
     "len": "a tensor's length is in its type: name it, as in `fn f[N](x: f32[N])`, and use `N`",
+    "flip": "`reverse(x)` flips the leading axis",
     "range": "write a range as `0..n`",
     "arange": "write a range as `0..n`",
     "array": "write a tensor as `[1.0, 2.0]`",
@@ -217,7 +218,8 @@ def _meant(cx: Context, name: str) -> list[str]:
 
 
 def _renamed(cx: Context, code: str, message: str, name: ast.Name) -> None:
-    new = RENAMED[name.text]
+    new, is_bare = RENAMED[name.text], cx.text[name.span.start - 1] != "."
+    new = cx.library_name(new) if is_bare and names.member(cx.db, STD, new) else new
     fix = Fix.replace(f"Change to `{new}`", name.span, new)
     cx.report(code, message, name.span, help=f"esque calls this `{new}`", fixes=[fix])
 
@@ -227,6 +229,7 @@ def _foreign(cx: Context, node: ast.Field) -> None:
     name = RENAMED.get(node.name.text, node.name.text)
     message = f"esque has no `{cx.quote(node.base.span)}`: its library needs no prefix"
     if name in SCALARS or names.member(cx.db, STD, name):
+        name = name if name in SCALARS else cx.library_name(name)
         fix = Fix.replace(f"Change to `{name}`", node.span, name)
         cx.report("E0209", message, node.span, help=f"write `{name}`", fixes=[fix])
     else:
