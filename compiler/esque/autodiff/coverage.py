@@ -7,7 +7,7 @@ function's work only if the block that defines the tensor always reads about as 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from esque.autodiff.flow import loop_states, steps_of
@@ -25,7 +25,7 @@ from esque.ceir.values import (
     scalar_of,
     shape_of,
 )
-from esque.ceir.walk import free_vars
+from esque.ceir.walk import free_vars, instrs_in
 from esque.dims import Dim, product
 from esque.scalars import Scalar
 from esque_syntax.caching import cached_property
@@ -54,6 +54,17 @@ def as_branch(loop: Instr) -> list[Instr]:
     empty = (b.broadcast(blank(scalar_of(s.type)), shape_of(s.type)) for s in stacks)
     arms = Block((), (loop,), loop.results), b.block((), lambda: [*initial, *empty])
     return [*b.instrs, Instr(If(), (test,), loop.results, arms, loop.origin)]
+
+
+def _guarded_loops(body: Block) -> Iterator[Instr]:
+    """The loops that are in a branch like those of `as_branch`, and so have steps."""
+    tests: dict[Atom, Sequence[Atom]] = {}
+    for instr in instrs_in(body.instrs):
+        if instr.op in (ops.Elementwise("lt"), ops.Elementwise("ne")):
+            tests[instr.results[0]] = instr.args
+        elif isinstance(instr.op, If) and (bounds := tests.get(instr.args[0])):
+            inner = instr.blocks[0].instrs
+            yield from (i for i in inner if isinstance(i.op, Loop) and i.args[:2] == bounds)
 
 
 def _is_view(instr: Instr) -> bool:
@@ -99,6 +110,7 @@ class Coverage:
         self.seldom: set[Instr] = set()  # inner loops that may have steps only now and then
         self._needed: set[Atom] = set()  # that have to exist, whatever is read of them
         body = function.body
+        self._guarded = set(_guarded_loops(body))
         self._block(body, _Uses(handed_on=set(body.results if returns else ())))
         self._fresh: set[Atom] = set()  # that cost their size in any call
         self._classify(body, self._fresh, repeated)
@@ -219,6 +231,7 @@ class Coverage:
             self._block(done, _Uses())
         self._swept[instr] = {value for value in inner.reads if self._is_read(value, inner)}
         count = steps_of(instr) if isinstance(instr.op, Loop) and runs else _ONE
+        count += int(instr in self._guarded)
         for value, each in inner.reads.items():
             uses.read(value, each * count)
         for first, state, _, last in states:
@@ -259,13 +272,16 @@ class Coverage:
         plain = all(
             isinstance(element_of(r.type), Scalar) for r in loop.results[len(loop.args) - 2 :]
         )
-        return plain and not self._steady.issuperset(steps_of(loop).symbols())
+        varies = not self._steady.issuperset(steps_of(loop).symbols())
+        return plain and varies and loop not in self._guarded
 
     def _is_paid(self, instr: Instr, k: int, paid: Collection[Atom]) -> bool:
         op, result = instr.op, instr.results[k]
         if isinstance(op, If | Match):
             return all(arm.results[k] in paid for arm in instr.blocks)
         if isinstance(op, Call):
+            if op.function.vjp_rule:
+                return True
             callee = self._of(op.function)
             return bool(callee and op.function.body.results[k] in callee._results_unread._fresh)
         if isinstance(op, Loop) and k < len(instr.args) - 2:

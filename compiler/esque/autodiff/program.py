@@ -109,6 +109,8 @@ class Program:
 
     def _lighter(self, coverage: Coverage) -> Block | None:
         function = coverage.function
+        if function.vjp_rule and function.jvp_rule:
+            return None
         if calls := set(self._calls_in_the_way(coverage)):
             return Inliner(lambda call, *_: call in calls).body(function.body)
         if (hoisted := hoist(function.body, coverage, self.effects)) or not coverage.views:
