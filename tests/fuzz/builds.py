@@ -6,6 +6,8 @@ from functools import cache, lru_cache
 from unittest.mock import patch
 
 from esque import pipeline
+from esque.ceir.control import Loop, Until
+from esque.ceir.walk import instrs_in, reachable
 from esque.check.types import Ref
 from esque.database import Database
 from esque.llvm import states
@@ -101,12 +103,25 @@ def as_written(function):
 def as_costed(function):
     """The same, but a view costs nothing, and a tensor that a loop assigns costs a copy."""
 
+    written = {loop.origin for loop in loops_in(function)}
+
+    class FreeViews(RecomputeViews):
+        """A `tabulate` takes all of its steps, even if they only copy."""
+
+        def _element(self, loop, *args):
+            return None if loop.origin in written else super()._element(loop, *args)
+
     def enter_unshared(e, initial, params, finals):
         e.owners.usage.changed.update(params)
         return states.enter(e, initial, params, finals)
 
     with patch("esque.llvm.loops.enter", enter_unshared):
-        return _plainly(function, [Expand.run, RecomputeViews.run])
+        return _plainly(function, [Expand.run, FreeViews.run])
+
+
+def loops_in(function):
+    instrs = (instr for f in reachable(function) for instr in instrs_in(f.body.instrs))
+    return [instr for instr in instrs if isinstance(instr.op, Loop | Until)]
 
 
 def _plainly(function, passes):

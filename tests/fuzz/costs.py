@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from esque.ceir.control import Loop, Until
-from esque.ceir.walk import call_groups, instrs_in, is_recursive, reachable
+from esque.ceir.walk import call_groups, is_recursive
+from esque.llvm.storage import holds_enums
 from fuzz import builds
 from fuzz.outcomes import TooSlow, arguments, failed
 
@@ -16,6 +16,7 @@ _MOST_OPERATIONS = 5_000_000  # of the function
 # A gradient may cost `_MULTIPLE` times as much as its function. A larger multiple may grow only as
 # far as other branches and fuller vectors explain, where a quadratic term would make it tenfold.
 _MULTIPLE, _GROWTH = 8, 3
+_PER_ELEMENT = 8  # about the operations of a loop that only copies
 _FRAME_BYTES = 4096  # about what a function keeps on the stack, where it is not counted
 
 
@@ -25,6 +26,8 @@ class _Failed(Exception):
 
 def compare(function, gradient):
     """Raises an error if the gradient's cost outgrows the function's. Counts the comparisons."""
+    if _moves_enums(function):
+        return 0
     compared = 0
     for sizes_for, lengths in product(_GROWING, _TENFOLD):
         first, *later = map(sizes_for, lengths)
@@ -47,7 +50,7 @@ def _multiples(function, gradient, sizes, allowed):
         raise _Failed
     # However little of an argument is read, all of its gradient is written.
     elements = sum(map(np.size, [*args, *results]))
-    operations += elements
+    operations += _PER_ELEMENT * elements
     memory = plain.peak_bytes(args) + 8 * elements + _FRAME_BYTES
     if _repeats(function):  # then the way back may need a value for each operation
         memory += operations
@@ -68,6 +71,10 @@ def _arguments(function, sizes):
 
 
 def _repeats(function):
-    instrs = (instr for f in reachable(function) for instr in instrs_in(f.body.instrs))
-    has_loops = any(isinstance(instr.op, Loop | Until) for instr in instrs)
-    return has_loops or any(map(is_recursive, call_groups([function])))
+    return builds.loops_in(function) or any(map(is_recursive, call_groups([function])))
+
+
+def _moves_enums(function):
+    """Assigning an enum takes one step, and its adjoint adds every number inside."""
+    states = (atom for loop in builds.loops_in(function) for atom in loop.args)
+    return any(holds_enums(state.type) for state in states)

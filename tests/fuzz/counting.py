@@ -27,8 +27,8 @@ define internal i1 @count(i64 %operations) {{
 }}
 
 define internal void @count.bytes(i64 %bytes) {{
-  %words = lshr i64 %bytes, 3
-  call i1 @count(i64 %words)
+  %operations = lshr i64 %bytes, 1
+  call i1 @count(i64 %operations)
   ret void
 }}
 """
@@ -48,7 +48,7 @@ _BYTES = re.compile(r"@llvm\.mem\w+\(.*, (i64 [^,]+), i1 false\)")
 
 
 def _counted(text, can_stop=False):
-    """An instruction counts once for each lane, and a copy once for each word."""
+    """An instruction counts once for each lane, and a copy as an `f32` load and store would."""
     lines, operations, has_context = [], 0, False
     for line in text.splitlines():
         if line.startswith("define "):
