@@ -18,6 +18,7 @@ from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.values import (
     Atom,
+    Enum,
     Extent,
     Tensor,
     Var,
@@ -110,6 +111,7 @@ class Coverage:
         self.seldom: set[Instr] = set()  # inner loops that may have steps only now and then
         self._needed: set[Atom] = set()  # that have to exist, whatever is read of them
         body = function.body
+        self._opened = set(() if returns else body.results)  # enums whose tensors are read in part
         self._guarded = set(_guarded_loops(body))
         self._block(body, _Uses(handed_on=set(body.results if returns else ())))
         self._fresh: set[Atom] = set()  # that cost their size in any call
@@ -180,6 +182,8 @@ class Coverage:
             for arg, param in zip(instr.args, op.function.params):
                 is_whole = op.function.vjp_rule or (callee and param in callee.whole)
                 uses.read(arg, elements(arg) if is_whole else _ONE)
+                if callee and param in callee._opened:
+                    self._opened.add(arg)
         elif isinstance(op, ops.Update):
             uses.handed_on.add(instr.args[0])
             for arg in instr.args[1:]:
@@ -211,7 +215,11 @@ class Coverage:
             inner = _Uses()
             for value, joined in zip(arm.results, instr.results):
                 self._alias(value, joined, inner, uses)
+                if joined in self._opened:
+                    self._opened.add(value)
             arms.append(self._block(arm, inner))
+            if any(field in inner.reads and field not in self.whole for field in arm.params):
+                self._opened.add(instr.args[0])
         for value in {value: None for arm in arms for value in arm.reads}:
             always = all(self._is_read(value, arm) for arm in arms)
             uses.read(value, elements(value) if always else _ONE)
@@ -253,11 +261,9 @@ class Coverage:
                 if shape_of(result.type) and self._is_paid(instr, k, paid):
                     paid.add(result)
                 self._place(result, paid, repeated)
-                if (
-                    result in self.partial
-                    and result not in self._needed
-                    and self._is_lazy(instr, k)
-                ):
+                is_opened = repeated and isinstance(result.type, Enum) and result in self._opened
+                in_part = is_opened or result in self.partial
+                if in_part and result not in self._needed and self._is_lazy(instr, k):
                     self.views.add(result)
 
     def _place(self, value: Var, paid: set[Atom], repeated: bool) -> None:
@@ -297,8 +303,11 @@ class Coverage:
         )
 
     def _is_lazy(self, instr: Instr, k: int) -> bool:
-        if not isinstance(element_of(instr.results[k].type), Scalar):
+        type = instr.results[k].type
+        if isinstance(type, Tensor) and isinstance(type.element, Enum):
             return False
+        if isinstance(type, Enum) and not isinstance(instr.op, Call):
+            return isinstance(instr.op, ops.Construct | If | Match)
         if not isinstance(instr.op, Call):
             return _is_view(instr)
         callee, result = self._of(instr.op.function), instr.op.function.body.results[k]

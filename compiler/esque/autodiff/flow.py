@@ -14,6 +14,7 @@ from esque.ceir.control import Call, If, Loop, Match, Until
 from esque.ceir.nodes import Block, Function, Instr, Op
 from esque.ceir.ops import (
     Conform,
+    Construct,
     Convert,
     Elementwise,
     Index,
@@ -21,6 +22,7 @@ from esque.ceir.ops import (
     Reduce,
     Reshape,
     Transpose,
+    Unpack,
     Update,
 )
 from esque.ceir.values import (
@@ -36,6 +38,7 @@ from esque.ceir.values import (
 )
 from esque.ceir.walk import call_groups, free_vars, instrs_in, is_recursive, reachable, reads
 from esque.primitives import COMPARISONS, PRIMITIVES
+from esque.scalars import Scalar
 
 # Sets of parameters or results are bit masks. The lowest bit stands for the marked values.
 MARK = 1
@@ -308,13 +311,21 @@ class Buffers(_Analysis):
                 if isinstance(instr.op, Loop) and not sizes.issuperset(steps_of(instr).symbols()):
                     # It may often have no steps.
                     links += [(first, last) for first, _, _, last in loop_states(instr)]
+                if isinstance(instr.op, Match):
+                    links += _shared(instr.args[0], [p for arm in instr.blocks for p in arm.params])
+            elif isinstance(instr.op, Unpack):
+                links = _shared(instr.args[0], instr.results)
+            elif isinstance(instr.op, Construct):
+                links = [(arg, instr.results[0]) for arg in instr.args]
             elif isinstance(instr.op, Call):
                 links = self.through_call(instr, instr.op.function, graph)
             elif isinstance(instr.op, Update | Conform | Reshape):
                 links = [(instr.args[0], instr.results[0])]
                 graph.mark_sinks(instr.args[:1] if isinstance(instr.op, Update) else ())
             graph.links += [
-                (a, b) for a, b in links if isinstance(a, Var) and isinstance(a.type, Tensor)
+                (a, b)
+                for a, b in links
+                if isinstance(a, Var) and _has_storage(a) and _has_storage(b)
             ]
         takers: defaultdict[Var, list[Var]] = defaultdict(list)
         for source, target in graph.links:
@@ -324,6 +335,16 @@ class Buffers(_Analysis):
                 whole = self._used_whole(instr.blocks[0])
                 graph.mark_sinks(state for state in _handed_on(instr, takers) if state not in whole)
         return graph
+
+
+def _has_storage(value: Var) -> bool:
+    return not isinstance(value.type, Scalar)
+
+
+def _shared(box: Atom, contents: Sequence[Var]) -> list[Link]:
+    """Keeping an enum keeps its fields, and keeping a field stops an update through the enum."""
+    assert isinstance(box, Var)
+    return [link for field in contents for link in ((box, field), (field, box))]
 
 
 def _handed_on(loop: Instr, takers: defaultdict[Var, list[Var]]) -> Iterator[Var]:
@@ -336,7 +357,7 @@ def _handed_on(loop: Instr, takers: defaultdict[Var, list[Var]]) -> Iterator[Var
             new = [taker for taker in takers[pending.pop()] if taker not in seen]
             seen.update(new)
             pending += new
-        if pending:
+        if pending and isinstance(state.type, Tensor):
             yield state
 
 

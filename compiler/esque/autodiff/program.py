@@ -9,6 +9,7 @@ from esque.autodiff.coverage import Coverage
 from esque.autodiff.flow import Buffers
 from esque.autodiff.inlining import Inliner, RowMerger, Sharer
 from esque.autodiff.invariants import dear_invariants, hoist, invariant_arguments
+from esque.autodiff.ordering import reads_first
 from esque.autodiff.spaces import Spaces
 from esque.autodiff.views import ReadThrough
 from esque.ceir.builder import Builder
@@ -113,8 +114,11 @@ class Program:
             return None
         if calls := set(self._calls_in_the_way(coverage)):
             return Inliner(lambda call, *_: call in calls).body(function.body)
-        if (hoisted := hoist(function.body, coverage, self.effects)) or not coverage.views:
-            return hoisted
+        for move in (hoist, reads_first):
+            if moved := move(function.body, coverage, self.effects):
+                return moved
+        if not coverage.views:
+            return None
         reader = ReadThrough(coverage, self.buffers[function].is_marked, self.effects)
         body = reader.body(function.body)
         return body if reader.changed else None

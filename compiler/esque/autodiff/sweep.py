@@ -19,7 +19,7 @@ from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.ops import Unpack
 from esque.ceir.values import Atom, Enum, Tensor, Var, const, is_differentiable, scalar_of
 from esque.ceir.walk import free_vars, instrs_in, reads
-from esque.scalars import BOOL, Scalar
+from esque.scalars import BOOL, I32, Scalar
 
 # Each level of nesting replays the levels inside it. Past this many, results are saved instead,
 # so that a gradient costs a bounded multiple of its function.
@@ -202,24 +202,33 @@ class Sweep:
             swept.append((inner, forward, instrs))
 
         touched = [value for value in outer if any(value in inner for inner, *_ in swept)]
+        # Matching again would keep the enum, and so the tensor in it that is about to change.
+        rematches = not (variants and self.is_volatile(subject))
         plans = []
         for arm, (inner, forward, instrs) in zip(instr.blocks, swept):
             with b.scope() as zeros:
                 results = tuple(map(inner.result, touched))
             backward = Block((), (*instrs, *zeros), results)
             # Saving these any further out would copy them also when the arm does not run.
-            rare = [v for v in free_vars(arm) if v in self.coverage.partial and self.is_volatile(v)]
-            bare = self.plan(rare, forward, backward)
+            inputs = [
+                v for v in free_vars(arm) if v in self.coverage.partial and self.is_volatile(v)
+            ]
+            if not rematches and isinstance(subject, Var):
+                inputs += [subject, *arm.params]
+            bare = self.plan(inputs, forward, backward)
             # Once an arm has to save something, saving what is dear costs little more.
             plans.append(
-                self.plan(rare, forward, backward, self.is_dear_step) if bare.saved else bare
+                self.plan(inputs, forward, backward, self.is_dear_step) if bare.saved else bare
             )
         names = [variant.name for variant in variants] or ["Then", "Else"]
         saving, arms = self._bridge_arms(instr, plans, names)
         exact = variants or subject in self.active.graph.integer_tests
-        if not exact and any(arm.saved for arm in plans):
-            saving, subject = _with_arm_taken(saving)
-        for value, total in zip(touched, b.emit(instr.op, [subject], arms)):
+        if not rematches or (not exact and any(arm.saved for arm in plans)):
+            saving, taken = _with_arm_taken(saving)
+            sums = _choose(b, taken, [replace(arm, params=()) for arm in arms])
+        else:
+            sums = b.emit(instr.op, [subject], arms)
+        for value, total in zip(touched, sums):
             adj.add(value, total)
         return saving
 
@@ -248,7 +257,7 @@ class Sweep:
             instrs = (*arm_plan.forward, *ahead.instrs)
             forward_arms.append(Block(arm.params, instrs, (*arm.results, *values)))
             backward = Block(arm.params, tuple(back.instrs), results)
-            if not restored.keys().isdisjoint(free_vars(arm)):
+            if not restored.keys().isdisjoint(reads(instr)):
                 backward = Copier().copy_block(backward)  # or it would redefine an outer variable
             backward_arms.append(backward)
         saving = replace(instr, results=(*instr.results, *extra), blocks=tuple(forward_arms))
@@ -256,10 +265,21 @@ class Sweep:
 
 
 def _with_arm_taken(branch: Instr) -> tuple[Instr, Var]:
-    """An `If` that also says which arm ran. Replaying a float comparison might say otherwise."""
-    taken = Var("taken", BOOL)
+    """A branch that also says which arm ran. Replaying a float comparison might say otherwise."""
+    is_pair = len(branch.blocks) == 2
+    taken = Var("taken", BOOL if is_pair else I32)
     arms = (
-        replace(arm, results=(*arm.results, const(number == 0, BOOL)))
-        for number, arm in enumerate(branch.blocks)
+        replace(arm, results=(*arm.results, const(k == 0 if is_pair else k, scalar_of(taken.type))))
+        for k, arm in enumerate(branch.blocks)
     )
     return replace(branch, results=(*branch.results, taken), blocks=tuple(arms)), taken
+
+
+def _choose(b: Builder, taken: Var, arms: Sequence[Block], first: int = 0) -> Sequence[Atom]:
+    """Runs the arm that `_with_arm_taken` names."""
+    arm, *rest = arms[first:]
+    if not rest:
+        b.instrs += arm.instrs
+        return arm.results
+    test = taken if taken.type == BOOL else b.apply("eq", taken, first)
+    return b.emit(If(), [test], [arm, b.block((), lambda: _choose(b, taken, arms, first + 1))])

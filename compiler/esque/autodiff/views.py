@@ -82,6 +82,10 @@ class ReadThrough(Checks):
         if isinstance(op, ops.Index) and not lazy[0] and self._view(args[0]):
             self.changed = True
             return [self._part(op, args[0], args[1:], instr.results[0])]
+        choice = self._view(args[0]) if isinstance(op, Match) else None
+        if choice and choice.formulas and sum(1 for _ in instrs_in([instr])) <= _LONGEST:
+            self.changed = True
+            return self._in_arms(choice, lambda value: self.copy(instr, op, [value]))
         swept = list(filter(self._view, self.atoms(self.coverage.swept(instr))))
         if swept and instr in self.coverage.seldom and instr not in self.guarded:
             self.guarded.add(instr)
@@ -224,8 +228,7 @@ class ReadThrough(Checks):
         checks = [*validity(view.instr), *checks]
         match op:
             case If() | Match():
-                arms = [self._arm(formula, at, checks) for formula in view.formulas]
-                return self.emit(op, args, arms)[0]
+                return self._in_arms(view, lambda value: [self._element(value, at, checks)])[0]
             case ops.Index():
                 return self._element(args[0], _place(op, args[1:], at), checks)
             case ops.Transpose(axes):
@@ -252,12 +255,14 @@ class ReadThrough(Checks):
         self.origin = origin
         return result
 
-    def _arm(self, formula: Block, at: Shape, checks: Sequence[Check]) -> Block:
-        return self._within(
-            _ONCE,
-            self.fresh(formula.params),
-            lambda *params: [self._element(self._spliced(formula, params), at, checks)],
-        )
+    def _in_arms(self, choice: _View, use: Callable[[Atom], Sequence[Atom]]) -> list[Var]:
+        """Makes the choice again, and uses each arm's value within the arm."""
+
+        def arm(formula: Block) -> Block:
+            params = self.fresh(formula.params)
+            return self._within(_ONCE, params, lambda *_: use(self._spliced(formula, params)))
+
+        return self.emit(choice.instr.op, choice.instr.args, list(map(arm, choice.formulas)))
 
     def _calculated(self, instr: Instr, at: Shape, checks: Sequence[Check]) -> Atom:
         operands = []

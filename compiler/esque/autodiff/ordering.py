@@ -1,0 +1,47 @@
+"""Puts the reads of a tensor before the branch or call that may hand it on unchanged.
+
+In `(if c { a ./ norm(a) } else { a }, a[i])` the read is last, so going back it is first, and
+starts an adjoint of its own for `a`. In the other order it adds to the one that is handed back.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from esque.autodiff.coverage import Coverage
+from esque.ceir.control import Call, If, Match
+from esque.ceir.nodes import Block, Instr
+from esque.ceir.walk import Effects, reads
+
+
+def reads_first(block: Block, coverage: Coverage, effects: Effects) -> Block | None:
+    """`block` in a better order, if there is one."""
+    instrs = []
+    for instr in block.instrs:
+        blocks = [reads_first(inner, coverage, effects) for inner in instr.blocks]
+        kept = tuple(new or old for new, old in zip(blocks, instr.blocks))
+        instrs.append(replace(instr, blocks=kept) if any(blocks) else instr)
+    for k in reversed(range(len(instrs))):
+        if (last := _last_read(instrs, k, coverage)) > k and not effects(instrs[k]):
+            instrs.insert(last, instrs.pop(k))
+    return None if tuple(instrs) == block.instrs else replace(block, instrs=tuple(instrs))
+
+
+def _last_read(instrs: list[Instr], k: int, coverage: Coverage) -> int:
+    """Where a tensor that instruction `k` may hand on is last read, before its results are."""
+    instr, last = instrs[k], k
+    if not isinstance(instr.op, If | Match | Call):
+        return k
+    types = [result.type for result in instr.results if result in coverage.partial]
+    handed = (
+        {var for var in reads(instr) if var in coverage.partial and var.type in types}
+        if types
+        else set()
+    )
+    for place, later in enumerate(instrs[k + 1 :] if handed else (), k + 1):
+        operands = set(reads(later))
+        if not operands.isdisjoint(instr.results):
+            break
+        if operands & handed and all(result.type not in types for result in later.results):
+            last = place
+    return last
