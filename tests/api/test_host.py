@@ -31,10 +31,13 @@ def m():
 
 
 FORK = """
-import faulthandler, os, sys, threading
+import faulthandler, functools, os, sys, threading
 import esque
 
-m = esque.compile("fn f(x: f64) -> f64 = 3.0 * x\\nfn g(x: f64) -> f64 = x + 1.0")
+@functools.cache
+def m():
+    return esque.compile("fn f(x: f64) -> f64 = 3.0 * x\\nfn g(x: f64) -> f64 = x + 1.0")
+
 stop_in, reached, go_on = sys.argv[1:], threading.Event(), threading.Event()
 
 def pause(frame, event, argument):
@@ -44,26 +47,33 @@ def pause(frame, event, argument):
         go_on.wait()
 
 threading.setprofile(pause)
-threading.Thread(target=m.f, args=[1.0]).start()
+threading.Thread(target=lambda: m().f(1.0)).start()
 assert reached.wait(200)
 threading.setprofile(None)
 # Without a fork that waits, the other thread is still paused when the child begins.
 threading.Timer(0.2, go_on.set).start()
 if os.fork() == 0:
     faulthandler.dump_traceback_later(100, exit=True)
-    print(m.f(2.0), m.g(2.0), flush=True)
+    print(m().f(2.0), m().g(2.0), flush=True)
     os._exit(0)
 os.wait()
-print(m.f(3.0))
+print(m().f(3.0))
 """
 
 
 @pytest.mark.parametrize(
-    "place", ["esque.runtime.loader <module>", "esque.pipeline optimized", "tempfile mkstemp"]
+    "place",
+    [
+        "esque.api.module <module>",
+        "esque.runtime.loader <module>",
+        "esque.pipeline optimized",
+        "tempfile mkstemp",
+    ],
 )
 def test_a_fork_while_another_thread_compiles(place, tmp_path):
     cold = os.environ | {"ESQUE_CACHE_DIR": str(tmp_path)}
-    assert succeeds(spawn(sys.executable, "-c", FORK, *place.split(), env=cold)) == "6.0 3.0\n9.0\n"
+    ran = spawn(sys.executable, "-W", "ignore", "-c", FORK, *place.split(), env=cold)
+    assert ran == (0, "6.0 3.0\n9.0\n", "")
 
 
 def test_the_hosts_recursion_is_limited_while_the_compiler_works():
