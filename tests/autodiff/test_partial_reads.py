@@ -46,6 +46,7 @@ VIEWS = {
     "if": "{ let src = if p[i] > 0.52 { reverse(p) } else { q }; src[i] * src[0] }",
     "match": "{ let src = match i % 3 { 0 => p, 1 => q, _ => reverse(q) }; src[i] }",
     "element-wise": "select(i % 2 == 0, p, q .* q[i])[N - 1 - i]",
+    "the library's": "relu(p .* q[i] .- 0.2)[i / 2] * clamp(m, q .- 1.0, 0.7 + p[i] / 9.0)[0, i]",
     "tabulate": "map(reverse(p), |v| v * q[i])[i / 2] * outer(p, q)[i, i / 2]",
     "several elements": "*/reverse(p)[[i, 0]] + */reverse(concat(p, q))[i..i + 3]",
     "views of views": "reverse(transpose(reshape(concat(reverse(p), q), 2, N)))[i][1]",
@@ -57,6 +58,7 @@ VIEWS = {
     "rarely read": "{ let r = reverse(p); if i == 3 { dot(r, q) } else { r[i] } }",
     "seldom read": "{ let r = m[i % 2]; fold(r[i], |s, k| s * norm(r), 0..i / (N - 1)) }",
     "invariants": "(p[i] - mean(p)) * softmax(q)[i] + share(p, i) * share(q, i)",
+    "after a check": '{ assert(p[i] > 0.0, "positive"); p[i] / norm(q) }',
 }
 
 # Statements that follow an update of `a[i]`.

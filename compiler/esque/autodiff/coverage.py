@@ -15,20 +15,21 @@ from esque.autodiff.spaces import blank
 from esque.ceir import ops
 from esque.ceir.builder import Builder
 from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.nodes import Block, Function, Instr
+from esque.ceir.nodes import Block, Function, Instr, Op
 from esque.ceir.values import (
     Atom,
     Enum,
     Extent,
     Tensor,
     Var,
+    dim_of,
     element_of,
     scalar_of,
     shape_of,
 )
 from esque.ceir.walk import free_vars, instrs_in
 from esque.dims import Dim, product
-from esque.scalars import Scalar
+from esque.scalars import I32, I64, Scalar
 from esque_syntax.caching import cached_property
 
 _SLACK = 8  # reading one element in this many counts as reading them all
@@ -38,7 +39,7 @@ _ALIASES = ops.Conform, ops.Reshape
 _VIEWS = (
     *_ALIASES,
     *(ops.Broadcast, ops.Concat, ops.Reverse, ops.Stack, ops.Transpose),
-    *(ops.Convert, ops.Elementwise, If, Match),
+    *(If, Match),
 )
 
 
@@ -68,8 +69,32 @@ def _guarded_loops(body: Block) -> Iterator[Instr]:
             yield from (i for i in inner if isinstance(i.op, Loop) and i.args[:2] == bounds)
 
 
+def is_elementwise(op: Op) -> bool:
+    """Whether it is a primitive, or calls a library function like `relu` that acts as one."""
+    if not isinstance(op, Call):
+        return isinstance(op, ops.Convert | ops.Elementwise)
+    function = op.function
+    shape = tuple(map(dim_of, function.params[: function.size_count]))
+    trailing = [shape[k:] for k in range(len(shape) + 1)]
+    return (
+        function.origin.in_library
+        and bool(shape)
+        and [shape_of(type) for type in function.result_types] == [shape]
+        and all(shape_of(param.type) in trailing for param in function.params)
+        and all(is_elementwise(i.op) or i.op == ops.Broadcast() for i in function.body.instrs)
+        and not any(_is_count(instr) for instr in function.body.instrs)
+    )
+
+
+def _is_count(instr: Instr) -> bool:
+    """Whether it may make a number of a size, which one element alone would get wrong."""
+    return isinstance(instr.op, ops.Convert) and instr.args[0].type in (I32, I64)
+
+
 def _is_view(instr: Instr) -> bool:
     """Whether an element of its result can be found without making the others."""
+    if is_elementwise(instr.op):
+        return True
     if isinstance(instr.op, ops.Index):
         return not any(shape_of(arg.type) for arg in instr.args[1:])
     return isinstance(instr.op, _VIEWS) or (isinstance(instr.op, Loop) and len(instr.args) == 2)
@@ -177,7 +202,7 @@ class Coverage:
             self._branch(instr, uses)
         elif isinstance(op, Loop | Until):
             self._loop(instr, uses)
-        elif isinstance(op, Call):
+        elif isinstance(op, Call) and not is_elementwise(op):
             callee = self._of(op.function)
             for arg, param in zip(instr.args, op.function.params):
                 is_whole = op.function.vjp_rule or (callee and param in callee.whole)
@@ -285,7 +310,7 @@ class Coverage:
         op, result = instr.op, instr.results[k]
         if isinstance(op, If | Match):
             return all(arm.results[k] in paid for arm in instr.blocks)
-        if isinstance(op, Call):
+        if isinstance(op, Call) and not is_elementwise(op):
             if op.function.vjp_rule:
                 return True
             callee = self._of(op.function)
@@ -308,7 +333,7 @@ class Coverage:
             return False
         if isinstance(type, Enum) and not isinstance(instr.op, Call):
             return isinstance(instr.op, ops.Construct | If | Match)
-        if not isinstance(instr.op, Call):
+        if not isinstance(instr.op, Call) or is_elementwise(instr.op):
             return _is_view(instr)
         callee, result = self._of(instr.op.function), instr.op.function.body.results[k]
         if callee is None:

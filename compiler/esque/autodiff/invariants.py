@@ -14,7 +14,16 @@ from esque.autodiff.spaces import blank
 from esque.ceir.builder import Builder, Copier
 from esque.ceir.control import Call, If, Loop
 from esque.ceir.nodes import Block, Instr
-from esque.ceir.values import Atom, Var, element_of, scalar_of, shape_of, vars_in_type
+from esque.ceir.ops import Convert, Elementwise, MatMul, Reduce, Reverse, Transpose
+from esque.ceir.values import (
+    Atom,
+    Var,
+    element_of,
+    is_differentiable,
+    scalar_of,
+    shape_of,
+    vars_in_type,
+)
 from esque.ceir.walk import Effects, free_vars, reads
 from esque.scalars import Scalar
 
@@ -23,11 +32,12 @@ def dear_invariants(
     block: Block, varying: Iterable[Var], coverage: Coverage, effects: Effects
 ) -> list[Instr]:
     """The instructions that are worth moving out of a repeated block, with those they need."""
-    changing, fixed = set(varying), []
+    changing, fixed, checked = set(varying), [], False
     for instr in block.instrs:
-        if effects(instr):  # what follows a check may rely on it
-            break
-        if changing.isdisjoint(reads(instr)):
+        has_effects = effects(instr)
+        checked |= has_effects  # what follows a check may rely on it
+        movable = not has_effects and (not checked or _cannot_fail(instr))
+        if movable and changing.isdisjoint(reads(instr)):
             fixed.append(instr)
         else:
             changing.update(instr.results)
@@ -53,6 +63,16 @@ def dear_invariants(
         isinstance(element_of(t), Scalar) and local.isdisjoint(vars_in_type(t)) for t in types
     )
     return moved[::-1] if plain else []
+
+
+def _cannot_fail(instr: Instr) -> bool:
+    """Whether it is arithmetic on floats, given that it has no effects."""
+    op, args = instr.op, instr.args
+    if isinstance(op, Call) and op.function.origin.in_library:
+        args = args[op.function.size_count :]
+    elif not isinstance(op, Elementwise | MatMul | Reduce | Reverse | Transpose):
+        return isinstance(op, Convert)
+    return all(is_differentiable(arg.type) for arg in args)
 
 
 def invariant_arguments(loop: Instr) -> Iterator[tuple[Instr, list[bool]]]:

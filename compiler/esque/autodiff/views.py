@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from esque.autodiff.checks import ZERO, Check, Checks, bounds, in_range, position, validity
-from esque.autodiff.coverage import Coverage, as_branch
+from esque.autodiff.coverage import Coverage, as_branch, is_elementwise
 from esque.autodiff.residuals import is_dear
 from esque.ceir import ops
 from esque.ceir.control import Call, If, Loop, Match, Until
@@ -29,6 +29,7 @@ from esque.ceir.values import (
     scalar_of,
     shape_of,
     size,
+    sizes,
     substitute_type,
 )
 from esque.ceir.walk import Effects, free_vars, instrs_in
@@ -94,13 +95,14 @@ class ReadThrough(Checks):
             self._sink(view)
         if not any(lazy):
             args = list(map(self._sink, args))
-        if isinstance(op, ops.Update | Loop | Until | Call):
+        is_opaque = isinstance(op, Call) and not is_elementwise(op)
+        if is_opaque or isinstance(op, ops.Update | Loop | Until):
             self._take(a for a, old in zip(args, instr.args) if self.volatile(old))
         blocks = tuple(self._nested(instr, args, block, lazy) for block in instr.blocks)
         made = Instr(op, tuple(args), self.fresh(instr.results), blocks, self.origin)
         self.add(made)
         for k, result in enumerate(made.results):
-            if lazy[k] and not isinstance(op, Call):
+            if lazy[k] and not is_opaque:
                 self._note(made, k, result, began)
         return made.results
 
@@ -237,7 +239,7 @@ class ReadThrough(Checks):
                 return self._element(args[0], at[:axis] + at[axis + len(args) - 1 :], checks)
             case ops.Reverse():
                 return self._element(args[0], (shape[0] - 1 - at[0], *at[1:]), checks)
-            case ops.Elementwise() | ops.Convert():
+            case ops.Elementwise() | ops.Convert() | Call():
                 return self._calculated(view.instr, at, checks)
         self.check(checks)
         match op:
@@ -272,8 +274,14 @@ class ReadThrough(Checks):
                 self.check(checks)
             operands.append(self._element(arg, at[-rank:], checks) if rank else arg)
         origin, self.origin = self.origin, instr.origin
-        result, self.origin = self.one(instr.op, *operands), origin
-        return result
+        if isinstance(instr.op, Call):  # its rules are for tensors, so it gets some of one element
+            ones = [_ONCE] * len(at)
+            pairs = zip(instr.args[len(at) :], operands[len(at) :])
+            tensors = [self.broadcast(x, ones[: len(shape_of(arg.type))]) for arg, x in pairs]
+            operands = [*sizes(ones), *tensors]
+        result = self.one(instr.op, *operands)
+        self.origin = origin
+        return self.at(result, *[position(ZERO)] * len(shape_of(result.type)))
 
     def _joined(self, parts: Sequence[Atom], at: Shape, are_rows: bool) -> Atom:
         first, *rest = parts
