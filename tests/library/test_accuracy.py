@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from esque.scalars import F32, F64
-from support.engines import function
+from support.engines import ENGINES, function
 
 both_types = pytest.mark.parametrize("scalar", [F32, F64], ids=str)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -230,6 +230,13 @@ def test_elementwise(name, scalar):
                     and all(is_normal(step, info) for step in steps[k])
                 ]
     assert_within_bounds(name.split(",")[0], scalar, errors)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_high_orders_of_polygamma(engine):
+    f = function(engine, "fn f(n: i32, x: f64) -> f64 = polygamma(n, x)")
+    for n, x in (8, 0.3), (20, 1e16), (50, 1e7), (171, 100), (171, 8.5), (400, 150):
+        assert f(n, x) == pytest.approx(float(mp.psi(n, x)), rel=1e-12, abs=0)
 
 
 # Functions of whole tensors.

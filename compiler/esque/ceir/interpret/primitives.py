@@ -76,12 +76,16 @@ def _polygamma(order: int, at: float) -> float:
     # The series needs a large argument, so the first terms of the defining sum are taken apart.
     skipped = x + np.arange(max(0.0, 15 + min(n, 200) - x))
     x += len(skipped)
-    total = np.sum(skipped ** -(n + 1.0)) + x ** -(n + 1.0) / 2
-    total += x ** -float(n) / n if n else -np.log(x)
+    # The factorial goes inside the powers as its root, or they might underflow without it.
+    root = math.exp(math.lgamma(n + 1) / n) if n > 1 else 1.0
+    power = (x / root) ** -float(n)
+    total = np.sum((skipped / root) ** -float(n) / skipped) + power / x / 2
+    total += power / n if n else -np.log(x)
+    term = power * (n + 1) / 2 / x / x
     for k, bernoulli in enumerate(_BERNOULLI, 1):
-        total += bernoulli * math.comb(2 * k + n - 1, n) / (2 * k) * x ** -(2.0 * k + n)
-    factorial = float(math.factorial(n)) if n <= 170 else math.inf
-    return float((1 if n % 2 else -1) * factorial * total)
+        total += bernoulli * term
+        term *= (2 * k + n) * (2 * k + n + 1) / ((2 * k + 1) * (2 * k + 2)) / x / x
+    return float(total if n % 2 else -total)
 
 
 def _cotangent_derivative(n: int, x: float) -> float:

@@ -47,21 +47,25 @@ def support() -> str:
     routine = Routine(_OF_POSITIVE, ["i32", "double"])
     order, x = routine.parameters
     n = order.cast("sitofp", "double")
-    factorial = routine.call("double", "@tgamma", n + 1)
-    result = _inverse_powers(n, x) * factorial.where((order & 1).equals(0), -factorial)
+    # A large factorial goes inside the powers as its root, or they would underflow without it.
+    is_large, sign = n > 7, routine.allocate("i32")
+    root = (routine.call("double", "@lgamma_r", n + 1, sign) / n).intrinsic("exp")
+    factorial = routine.call("double", "@tgamma", n + 1).where(is_large, 1)
+    total = _inverse_powers(n, x, n.like(1).where(is_large, root))
+    result = total * factorial.where((order & 1).equals(0), -factorial)
     libm = "declare double @lgamma_r(double, ptr)\ndeclare double @tgamma(double)\n"
     return libm + routine.define(result, "noinline")
 
 
-def _inverse_powers(n: Value, x: Value) -> Value:
-    """The sum of `(x + k)^-(n + 1)` over all `k >= 0`, less its divergent constant if `n` is 0."""
+def _inverse_powers(n: Value, x: Value, root: Value) -> Value:
+    """The sum of `root^n / (x + k)^(n + 1)` for `k >= 0`, less its divergent part if `n` is 0."""
     total = Variable(x.like(0))
     steps = x.like(0).where(x < n + 15, (n + 15 - x).at_most(200).intrinsic("ceil"))
     with x.routine.loop(steps) as k:
-        total.set(total.get() + (x + k).intrinsic("pow", -1 - n))
+        total.set(total.get() + ((x + k) / root).intrinsic("pow", -1 - n) / root)
     # Euler and Maclaurin's formula gives the terms that remain.
     x += steps
-    power = x.intrinsic("pow", -n)
+    power = (x / root).intrinsic("pow", -n)
     tail = (power / n).where(n.equals(0), -x.intrinsic("log")) + power / x * 0.5
     derivative = power * (n + 1) / (x * x)
     for i, weight in enumerate(table("bernoulli", x)):
