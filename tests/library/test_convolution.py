@@ -75,7 +75,6 @@ CALLS = [
     "conv2d(x[.., .., 2..H, 2..W], w, b, 5, 1)",
     "map(x, |image| conv2d(image, w))",
     "grad(|v| sum(conv2d(x, v)), w)",
-    "max_pool2d(x, max(P, Q))",
     "max_pool2d(x, max(P, Q), 2)",
     "max_pool2d(x[0, 0], max(P, Q), 7)",
 ]

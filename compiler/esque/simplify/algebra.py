@@ -173,7 +173,9 @@ class Algebra(Copier):
             return b if name == "add" else self.make(Elementwise("neg"), b)
         if name == "add" and a == b:
             return self.make(Elementwise("mul"), const(2, scalar_of(a.type)), a)
-        if negated := self._negated(b):
+        # A user's difference stays one, since only a sum may be fused with a product.
+        is_free = name == "add" or self.origin.derivative or scalar_of(a.type).is_integer
+        if is_free and (negated := self._negated(b)):
             return self.make(Elementwise("sub" if name == "add" else "add"), a, negated)
         if name == "add" and (negated := self._negated(a)):
             return self.make(Elementwise("sub"), b, negated)
