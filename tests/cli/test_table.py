@@ -143,6 +143,26 @@ def test_row_labels_are_not_a_column(text):
         table.read(text.encode(), 2, F64)
 
 
+@pytest.mark.parametrize(
+    ("text", "numbers", "is_noted"),
+    [
+        ("1,5\n2,5", [[1, 5], [2, 5]], False),
+        ("1.25,5\n2.345,5", [[1.25, 5], [2.345, 5]], False),
+        ("1, 500\n2, 500", [[1, 500], [2, 500]], False),
+        ("x,y\n1.234,5\n2.345,5", [[1.234, 5], [2.345, 5]], False),
+        ("1.234,5\n345,5", [[1.234, 5], [345, 5]], True),
+        ("price\n7,5\n2,5", [[7, 5], [2, 5]], True),
+        ('"1 234",5\n"2 345",5', [[1234, 5], [2345, 5]], False),
+        ("1'234.5,2\n1,2'345.5", [[1234.5, 2], [1, 2345.5]], False),
+        ("sep=;\n1 234,5\n2.345,5", [[1234.5], [2345.5]], False),
+    ],
+)
+def test_a_comma_in_a_matrix(text, numbers, is_noted):
+    said = []
+    assert table.read(text.encode(), 2, F64, said.append) == numbers
+    assert any("decimal comma" in note for note in said) == is_noted
+
+
 def test_element_types():
     assert table.read(b"9007199254740993.0,1e3", 1, I64) == [9007199254740993, 1000]
     assert table.read(b"3.4028235e38,-inf", 1, F32) == [3.4028235e38, -math.inf]
@@ -189,6 +209,11 @@ def test_element_types():
         ("a,b\n1,NA\nfoo,bar\n3,4", 2, F64, "row 3, column 1: `foo` is not a number"),
         ("1,2\n#broken,3\n", 2, F64, "row 2, column 1: `#broken`"),
         ("x, y\n1,5, 2,5\n3,5, 4,5", 2, F64, "row 2: `1,5, 2,5` may have decimal commas"),
+        ("1 234,5\n2 345,5", 2, F64, "row 1: `1 234,5` has grouped digits"),
+        ("a,b\n999,5\n7,2\u00a0345", 2, F64, "row 3: `7,2 345` has grouped digits"),
+        ("1.234.567,5\n2.345.678,5", 2, F64, "has grouped digits"),
+        ("1'234,5\n2'345,5", 2, F64, "has grouped digits"),
+        ("1.234,5\n345,5", 1, F64, "if `1.234,5` has a decimal comma"),
         ("1,5 234,5\n", 1, F64, "may have decimal commas"),
         ("1,1e50", 1, F32, "column 2: `1e50` is too large for f32"),
         ("-1e999", 1, None, "`-1e999` is too large for f64"),

@@ -18,6 +18,9 @@ from esque.scalars import BOOL, F32, F64, Scalar
 from esque_syntax.source import decode
 
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,' ])[0-9]{3}(?:\1[0-9]{3})*")
+# What may be one number with a decimal comma. Its digits may be grouped by points.
+_SPLIT = re.compile(r"-?(?:[0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})(?:,[0-9]+)?")
+_UNSAFE_GROUPS = re.compile(r"[0-9] [0-9]{3}\b|[0-9](?:'|\.[0-9]{3}\.)[0-9]{3},[0-9]+(?:,|$)")
 _F32_OVERFLOW = 2.0**128 - 2.0**103  # the least that rounds to infinity
 _MOST_LISTED = 5
 
@@ -32,6 +35,8 @@ def read(
     if sheet.separator == ",":
         _refuse_split_decimals(sheet.rows, rank)
     _, rows, columns = body = find(sheet)
+    if sheet.separator == ",":
+        _refuse_unquoted_groups(rows)
     mark = _decimal_mark(rows, columns, sheet.separator)
     numbers = [[_number(row, k, mark, element) for k in columns] for row in rows]
     for remark in _remarks(sheet, body):
@@ -58,6 +63,15 @@ def _remarks(sheet: Sheet, body: Body) -> Iterator[str]:
         is_quoted = first.line.count('"') == 2 * len(first.cells) and '"' not in others[0].line
         if is_quoted or (counts and "." in others[0].line):
             yield f"read row {first.number} as data: remove {excerpt(first.line)} if it is a header"
+    # Plain `1,5` is too common to remark on, unless it is under a single name.
+    names = len(body.headings[-1].filled) if body.headings else 0
+    is_split = names < 2 and all(_SPLIT.fullmatch(row.line.strip()) for row in body.rows)
+    is_suspect = is_split and (names or any("." in row.line for row in body.rows))
+    if is_suspect and sheet.separator == "," and len(body.columns) == 2:
+        yield (
+            f"read {excerpt(first.line)} in row {first.number} as two numbers:"
+            " if it has a decimal comma, put `sep=;` on the first line"
+        )
 
 
 def _listed(noun: str, numbers: list[int]) -> str:
@@ -75,13 +89,23 @@ def _refuse_split_decimals(rows: list[Row], rank: int) -> None:
             " write decimal points, or put semicolons between the numbers"
         )
     texts = (",".join(row.cells) for row in data)
-    if rank < 2 and len(data) > 1 and all(re.fullmatch(r"-?[0-9]+(,[0-9]+)?", t) for t in texts):
+    if rank < 2 and len(data) > 1 and all(map(_SPLIT.fullmatch, texts)):
         for row in data:
             if len(row.cells) == 2:
                 raise ValueError(
                     f"row {row.number} has two columns, but one is needed; if {excerpt(row.line)}"
                     " has a decimal comma, write decimal points, or put `sep=;` on the first line"
                 )
+
+
+def _refuse_unquoted_groups(rows: list[Row]) -> None:
+    """Those who group digits as in `1 234` also write decimal commas."""
+    for row in rows:
+        if _UNSAFE_GROUPS.search(re.sub(r'"[^"]*"', '""', row.line.strip())):
+            raise ValueError(
+                f"row {row.number}: {excerpt(row.line)} has grouped digits, and may have a decimal"
+                " comma: if so, put `sep=;` on the first line; if not, remove the grouping"
+            )
 
 
 def _decimal_mark(rows: list[Row], columns: list[int], separator: str) -> str:
