@@ -9,7 +9,7 @@ import pytest
 from scipy import special
 
 import esque
-from esque import pipeline
+from esque import explain, pipeline
 from esque.ceir import interpret
 from esque.check.attributes import LINTS
 from esque.check.types import Ref
@@ -186,6 +186,13 @@ SOFTPLUS = np.logaddexp(0, V)
         ("log(exp(v) .+ exp(-v))", np.logaddexp(V, -V)),
         ("v .- log(+/exp(v))", LOG_SOFTMAX),
         ("v .- (v |> exp |> sum |> log)", LOG_SOFTMAX),
+        ("exp(v) ./ (exp(1 .- v) .+ exp(v))", special.expit(2 * V - 1)),
+        ("map(v, |a| exp(a) / (exp(a) + exp(1 - a)))", special.expit(2 * V - 1)),
+        ("v .- min/v .- log(+/exp(v .- min/v))", LOG_SOFTMAX),
+        ("log(sigmoid(clamp(v, -900, 900)))", LOG_SIGMOID),
+        ("log(1 .- sigmoid(clamp(v, -40, 40)))", -np.logaddexp(0, V.clip(-40, 40))),
+        ("log(sigmoid(min(v, 900)))", LOG_SIGMOID),
+        ("log(1 ./ (1 .+ -sigmoid(v)))", SOFTPLUS),
         ("{ let e = exp(v); 2 .* e ./ sum(e) }", 2 * special.softmax(V)),
     ],
 )
@@ -193,6 +200,55 @@ def test_an_unstable_formula_is_respelt(body, expected):
     text = f"fn f[N](v: f64[N]) -> f64[N] = {body}"
     assert not np.allclose(run(text, V), expected)
     np.testing.assert_allclose(run(fixed(text, "W0605"), V), expected)
+
+
+@pytest.mark.parametrize(
+    ("formula", "shape", "result"),
+    [
+        ("log(1 / (1 + exp(-a)))", (), ()),
+        ("log(sigmoid(-a))", (), ()),
+        ("log(1 - sigmoid(a))", (), ()),
+        ("log(mean(exp(v)))", (3,), ()),
+        ("log(mean(exp(v)))", (2, 3), ()),
+        ("log(sum(exp(v)))", (2, 3), ()),
+        ("log(+/[axis=0] exp(v))", (3, 3), (3,)),
+        ("log(+/[axis=0] exp(v))", (2, 3, 4), (3, 4)),
+        ("exp(v) ./ +/[keep] exp(v)", (3, 3), (3, 3)),
+        ("exp(v) ./ +/[axis=0] exp(v)", (3, 3), (3, 3)),
+        ("exp(v) ./ +/[axis=1, keep] exp(v)", (2, 3, 4), (2, 3, 4)),
+        ("pow(norm(v), 2)", (2, 3), (2,)),
+    ],
+)
+def test_the_help_is_true_of_what_was_written_and_agrees_with_the_fix(formula, shape, result):
+    takes, gives = (f"f64{[*dims] or ''}" for dims in (shape, result))
+    head = f"fn f({'v' if shape else 'a'}: {takes}) -> {gives} = "
+    (found,) = diagnostics(head + formula)
+    written, stable = re.fullmatch("`(.*)` is `(.*)`", found.help).groups()
+    assert written == formula and codes(head + stable) == []
+    x = np.random.default_rng(0).normal(size=shape)
+    np.testing.assert_allclose(run(head + stable, x), run(head + formula, x))
+    if "mean" not in formula:
+        assert fixed(head + formula, "W0605") == head + stable
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "log(sigmoid(clamp(v, -10, 10)))",
+        "{ let z = clamp(v, -limit, limit); log(1 .- sigmoid(z)) }",
+        "log(1 .- sigmoid(min(max(v, -10), 10)))",
+        "log(sigmoid(abs(v) .- 1))",
+        "log(1 .- sigmoid(clamp(v as f64, -30, 30))) as f32",
+        "log(map(v, predict))",
+        "log(softmax(30 .* tanh(v)))",
+        "log(1 .+ exp(5 .* tanh(v)))",
+        "v .- log(+/exp(min/v .- v))",
+        "{ let m = max(v, -v); exp(v .- m) ./ (exp(v .- m) .+ exp(-v .- m)) }",
+    ],
+)
+def test_a_bounded_argument_is_no_trap(formula):
+    predict = "fn predict(a: f32) -> f32 = sigmoid(clamp(a, -10, 10))"
+    assert codes(f"{predict}\nfn f[N](v: f32[N], limit: f32) -> f32[N] = {formula}") == []
 
 
 @pytest.mark.parametrize(
@@ -218,7 +274,7 @@ def test_a_squared_length_gets_its_hessian(square):
         "kernel f(x: f32) -> f32 { let mut a = x; let p = sigmoid(a); a += 1; log(p) + a }",
         "@io fn f(a: f32) -> f32 { let p = sigmoid(print(a)); log(p) }",
         "fn f(a: f32) -> f32 = log(sigmoid(a) /* kept */)",
-        "fn f(m: f32[2, 2]) -> f32[2] = log(+/[axis=0] exp(m))",
+        "fn f(m: f32[2, 2]) -> f32[2, 2] = exp(m) ./ sum(exp(m))",
         "fn g(a: f32) -> f32 = sigmoid(a)\nfn h(a: f32) -> f32 = g(a)\n"
         "fn f(a: f32) -> f32 = log(h(a))",
         "fn f(m: f32[2, 2]) -> f32[2, 2] = log(map(m, softmax))",
@@ -364,6 +420,11 @@ def test_the_repository_gains_no_warning():
     found = [each for path, text in texts.items() for each in diagnostics(text, DB, path)]
     assert len(texts) > 40
     assert [(each.file, each.message) for each in found if each.code in LINTS] == []
+
+
+def test_the_manual_lists_every_warning():
+    listed = re.findall(r"^\| (W\d+) ", (ROOT / "docs/language.md").read_text("utf-8"), re.M)
+    assert listed == [code for code in explain.titles() if code.startswith("W")]
 
 
 def test_a_printed_gradient_keeps_what_its_source_allows():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from esque.check import tree
+from esque.check.lints.bounds import may_round_to
 from esque.check.lints.dataflow import REARRANGING, Dataflow, can_enter, dataflow
 from esque.check.sources import Sources, is_prelude
 from esque.check.types import Ref, Symbol
@@ -25,6 +26,8 @@ def _last_call(flow: Dataflow, x: tree.Expr) -> Ref | None:
             x = x.body if isinstance(x, tree.Lambda) else x.function
         elif isinstance(x, tree.Builtin) and x.name in ("map", "tabulate", *REARRANGING):
             x = x.args[0 if x.name in REARRANGING else -1]
+        elif not (may_round_to(flow, x, 0) or may_round_to(flow, x, 1)):
+            return None  # a probability that is kept from both ends is harmless wherever it goes
         else:
             return x.function if isinstance(x, tree.Call) else None
 
