@@ -145,6 +145,9 @@ def _matmul(adj: Adjoints, op: ops.MatMul, instr: Instr, d: Atom) -> None:
         return b.sum_axes(b.one(op, d, flip(right)), rank - left_rank)
 
     def for_right() -> Atom:
+        left = instr.args[0]
+        if left in adj.active.graph.nan_rows and adj.is_guarded(instr.results[0]):
+            left = _without_unused_nans(b, left, d) if right_rank <= max(left_rank, 2) else left
         if left_rank == 1:
             return (
                 outer(d, left)
@@ -162,6 +165,14 @@ def _matmul(adj: Adjoints, op: ops.MatMul, instr: Instr, d: Atom) -> None:
     for side, part in ((left, for_left), (right, for_right)):
         if adj.active(side):
             adj.add(side, part())
+
+
+def _without_unused_nans(b: Builder, left: Atom, d: Atom) -> Atom:
+    """A product's left factor, cleared of NaN in the rows where the product's adjoint `d` is 0."""
+    *rows, length = shape_of(left.type)
+    weight = b.sum_axes(b.apply("abs", d), len(shape_of(d.type)) - len(rows), len(rows))
+    unused = b.broadcast(b.apply("eq", weight, 0), [length], len(rows))
+    return b.apply("select", b.apply("bit_and", unused, b.apply("ne", left, left)), 0, left)
 
 
 @_rule(ops.Transpose)

@@ -60,6 +60,7 @@ class Graph:
     sinks: defaultdict[Atom, int] = field(default_factory=lambda: defaultdict(int))
     singular: set[Instr] = field(default_factory=set)
     integer_tests: set[Atom] = field(default_factory=set)
+    nan_rows: set[Atom] = field(default_factory=set)  # tensors that may have unused rows of NaN
 
     def solve(self) -> None:
         for k, param in enumerate(self.function.params):
@@ -196,7 +197,7 @@ class Slopes(_Analysis):
             ]
         inner = (block for instr in instrs_in(function.body.instrs) for block in instr.blocks)
         for block in (function.body, *inner):
-            graph.mark_sinks(_cut_from_nans(block, graph))
+            _mark_unused_nans(block, graph)
         return graph
 
     def _links(self, instr: Instr, entering: bool, graph: Graph) -> Iterator[Link]:
@@ -228,22 +229,28 @@ def _masks(op: Op) -> bool:
     return isinstance(op, Elementwise) and op.name in ("select", "mul_zero")
 
 
-def _cut_from_nans(block: Block, graph: Graph) -> Iterator[Atom]:
-    """The tensors that a block indexes, and whose unused part may be NaN or infinite.
+def _mark_unused_nans(block: Block, graph: Graph) -> None:
+    """Finds the tensors of which a part may be NaN or infinite, and yet go unused.
 
-    Such a part begins at a singular primitive, or at a row of `softmax` or its like.
+    Such a part begins at a singular primitive, or at a row of `softmax` or its like. It is followed
+    only within the block, since marking all that comes later would slow and clutter most models.
     """
     suspects: set[Atom] = set()
+    from_softmax: set[Atom] = set()
     for instr in block.instrs:
-        is_map = isinstance(instr.op, Loop) and not loop_states(instr)
-        if instr.blocks and not is_map:
+        if instr.blocks and (not isinstance(instr.op, Loop) or loop_states(instr)):
             continue
-        if isinstance(instr.op, Index) and instr.args[0] in suspects:
-            yield instr.args[0]
-        elif not suspects.isdisjoint(reads(instr)) or any(
-            i in graph.singular or _is_like_softmax(i.op) for i in instrs_in([instr])
-        ):
-            suspects.update(var for var in instr.results if isinstance(var.type, Tensor))
+        operands, inside = reads(instr), list(instrs_in([instr]))
+        made = [var for var in instr.results if isinstance(var.type, Tensor)]
+        if isinstance(instr.op, Index) or instr.op == Elementwise("select"):
+            graph.mark_sinks(suspects.intersection(operands))
+            graph.nan_rows |= set() if from_softmax.isdisjoint(operands) else from_softmax
+        elif any(_is_like_softmax(i.op) for i in inside) or not from_softmax.isdisjoint(operands):
+            suspects.update(made)
+            from_softmax.update(made)
+            graph.nan_rows.update(made if _is_like_softmax(instr.op) else ())
+        elif not suspects.isdisjoint(operands) or not graph.singular.isdisjoint(inside):
+            suspects.update(made)
 
 
 def _is_like_softmax(op: Op) -> bool:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 
 from esque.ceir.builder import Builder, Copier
-from esque.ceir.control import Derivative
+from esque.ceir.control import Call, Derivative
 from esque.ceir.nodes import Block, Function, Instr, Origin
 from esque.ceir.ops import Elementwise
 from esque.ceir.values import Atom, is_differentiable
 from esque.ceir.walk import instrs_in, reads
 from esque.simplify import prune
+
+_TIMES, _OVER = Elementwise("mul"), Elementwise("div")
+_LARGEST_HELPER = 400  # in instructions
 
 
 def apply_rule(
@@ -26,17 +30,50 @@ def apply_rule(
 
     Where the seeds may be masked or infinite, the rule's products with them become `mul_zero`.
     """
-    differentiates = any(isinstance(i.op, Derivative) for i in instrs_in(rule.body.instrs))
-    if differentiates or not (rule.inline or guarded):
+    if _differentiates(rule) or not (rule.inline or guarded):
         results = b.call(rule, [*args, *seeds])
         return [results[k] for k in wanted]
-    body = Block((), rule.body.instrs, tuple(rule.body.results[k] for k in wanted))
-    copier = _RuleCopier(b.origin, rule.params[len(args) :] if guarded else ())
-    copier.copies.update(zip(rule.params, [*args, *seeds]))
+    seeded = rule.params[len(args) :] if guarded else ()
+    return _inline(b, b.origin, rule, [*args, *seeds], wanted, seeded)
+
+
+def _inline(
+    b: Builder,
+    site: Origin,
+    function: Function,
+    args: Sequence[Atom],
+    wanted: Iterable[int],
+    seeded: Sequence[Atom],
+) -> list[Atom]:
+    body = Block((), function.body.instrs, tuple(function.body.results[k] for k in wanted))
+    copier = _RuleCopier(site, seeded)
+    copier.copies.update(zip(function.params, args))
     values = copier.splice(prune(body), ())
     for instr in copier.instrs:
         b.add(instr)
     return values
+
+
+def _differentiates(function: Function) -> bool:
+    return any(isinstance(i.op, Derivative) for i in instrs_in(function.body.instrs))
+
+
+def _hides_products(callee: Function) -> bool:
+    """Whether a rule's helper, or its batched row, multiplies and is fit to be inlined."""
+    if callee.vjp_rule or callee.jvp_rule or callee.inline is False or _differentiates(callee):
+        return False
+    ops = [i.op for i in islice(_inlined(callee), _LARGEST_HELPER + 1)]
+    return len(ops) <= _LARGEST_HELPER and (_TIMES in ops or _OVER in ops)
+
+
+def _inlined(function: Function) -> Iterator[Instr]:
+    """Its instructions and those of each call, which never end if it is recursive."""
+    pending = [function]
+    while pending:
+        for instr in instrs_in(pending.pop().body.instrs):
+            yield instr
+            if isinstance(instr.op, Call):
+                pending.append(instr.op.function)
 
 
 class _RuleCopier(Copier):
@@ -55,8 +92,12 @@ class _RuleCopier(Copier):
         if self.seeded.isdisjoint(reads(instr)):
             return self.copy(instr, op, args)
         self.seeded.update(var for var in instr.results if is_differentiable(var.type))
-        if op == Elementwise("mul") and instr.results[0] in self.seeded:
+        if isinstance(op, Call) and _hides_products(op.function):
+            seeded = [p for p, arg in zip(op.function.params, instr.args) if arg in self.seeded]
+            site = self.site if instr.origin.in_library else instr.origin
+            return _inline(self, site, op.function, args, range(len(instr.results)), seeded)
+        if op == _TIMES and instr.results[0] in self.seeded:
             op = Elementwise("mul_zero")
-        elif op == Elementwise("div") and instr.results[0] in self.seeded:
+        elif op == _OVER and instr.results[0] in self.seeded:
             op, args = Elementwise("mul_zero"), [args[0], self.apply("div", 1, args[1])]
         return self.copy(instr, op, args)
