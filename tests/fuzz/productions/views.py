@@ -33,11 +33,11 @@ def _view(g, type, depth):
 def indexed_view(g, type):
     dim, scalar = (*type.shape, g.dim())[0], type.of()
     whole = type.of(*g.pick([dim], [dim], [dim, g.dim()], [g.dim(), dim]))
-    with g.bound(INDEX, scalar, below=[dim]) as (i, before):
+    before = g.name()
+    with g.bound(INDEX, below=[dim]) as (i,):
         view, name = _view(g, whole, g.pick(1, 1, 2)), g.name()
         at = ", ".join(map(g.index, whole.shape))
         read = g.pick(f"{view}[{at}]", f"(let {name} = {view} in {name}[{at}])")
-        g.scope = g.scope[:-1]
         term = f"{read} * {g.expr(scalar)}"
     loop = g.pick(
         f"tabulate({dim}, |{i}| {term})",
