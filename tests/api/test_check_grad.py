@@ -43,6 +43,20 @@ def test_one_small_element_that_is_slightly_wrong(scaled, count, size):
     assert worst(scaled.d, x, scale, error) == f"x[{count // 3}]"
 
 
+@pytest.mark.parametrize("count", [3000, 30_000])
+def test_a_group_holds_each_element_to_the_tolerance(scaled, count):
+    x, ones = np.random.default_rng(0).normal(size=count), np.ones(count)
+    for k in (7, 777, 2777):
+        x[k], error = k / 2000, ones.copy()
+        error[k] += 5e-5
+        assert worst(scaled.d, x, ones, error) == f"x[{k}]"
+
+
+def test_errors_within_the_tolerance_do_not_add_up_to_a_failure(scaled):
+    x, ones = np.random.default_rng(0).normal(size=3000), np.ones(3000)
+    assert "left out" not in check_grad(scaled.d, x, ones, ones + 5e-6)
+
+
 def test_the_report_has_the_worst_element_its_slopes_and_the_rule(scaled):
     args = np.zeros(3, np.float32), np.ones(3, np.float32), np.array([1.5, 7, 1], np.float32)
     for function in (scaled.f, esque.grad(scaled.f, "x"), esque.value_and_grad(scaled.f, "x")):
@@ -150,13 +164,54 @@ def test_what_only_f32_meets_and_what_is_left_out():
     assert "inconclusive" in failure(module.masked, [1, np.nan, 3])
 
 
+SATURATING = "fn s(x: f32) -> f32 = log(sigmoid(x) * (1 - sigmoid(x)) + 1e-30)"
+
+
+@pytest.mark.parametrize(
+    ("body", "slopes"),
+    [
+        ("x[0] + s(x[1])", "0, and -1"),
+        ("1e-9 * s(x[1])", "0, and -1e-09"),
+        ("(x[1] + 1e10) * (x[1] + 1e10) - 2e10 * x[1]", ".*, and 36"),
+    ],
+)
+def test_a_derivative_that_f32_spoils_gets_a_warning(body, slopes):
+    f = esque.compile(f"{SATURATING}\nfn f(x: f32[2]) -> f32 = {body}").f
+    with pytest.warns(
+        UserWarning, match=rf"spoils the derivative at x\[1\]: it is {slopes} in f64"
+    ):
+        check_grad(esque.grad(f, "x"), [1, 18])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "+/layer_norm(x)",  # flat everywhere
+        "pow(x @ [0.7, 0.1, -0.3] - 6.3, 2.0)",  # at its minimum
+        "+/((1.0 .- exp(-2.0 .* x)) ./ (1.0 .+ exp(-2.0 .* x)))",  # saturated
+        "x[0] * stop_gradient(x[0])",
+    ],
+)
+def test_ordinary_rounding_gets_no_warning(body, recwarn):
+    f = esque.compile(f"fn f(x: f32[3]) -> f32 = {body}").f
+    check_grad(esque.grad(f, "x"), [12, 12, 11])
+    assert not [w for w in recwarn if "spoils" in str(w.message)]
+
+
+def test_a_staircase_of_rounding_is_not_held_against_the_derivative():
+    module = esque.compile(f"{SATURATING}\nfn tilted(x: f32) -> f32 = s(x) + 3 * x")
+    with pytest.warns(UserWarning, match="spoils"):
+        for function in (module.s, module.tilted):
+            assert "left out: slopes that rounding" in check_grad(function, 31.82)
+
+
 def test_a_model_of_real_size_takes_few_calls(monkeypatch):
     mlp, rng = esque.load(EXAMPLES / "mlp.esq"), np.random.default_rng(0)
     net = mlp.Net(mlp.random_dense(1, 400, 128), mlp.random_dense(2, 128, 10))
     calls, call = [], points.Point._call
     monkeypatch.setattr(points.Point, "_call", lambda *args: calls.append(1) or call(*args))
     said = check_grad(mlp.gradient, net, rng.normal(size=(8, 400)), rng.integers(10, size=8))
-    assert "52618 elements" in said and len(calls) < 1500
+    assert "52618 elements" in said and "warning" not in said and len(calls) < 1500
 
 
 def test_what_cannot_be_checked_is_refused(scaled):

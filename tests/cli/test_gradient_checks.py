@@ -113,7 +113,63 @@ def test_a_branch_that_hides_a_slope_is_found_and_a_tie_is_not_blamed():
     """)
     assert found["singular"][0] == "passed"
     assert found["hidden"][0] == "failed" and "with zeros" in found["hidden"][1]
+    assert "as in `if x == 0`" in found["hidden"][1]
     assert found["median"][0] == "passed" and "left out: kinks at zeros" in found["median"][1]
+
+
+BRANCHES = """
+fn huber(x: f32, d: f32) -> f32 = if abs(x) < d { 0.5 * x * x } else { d * (abs(x) - d / 2) }
+fn tails(x: f32) -> f32 = huber(x, 10)
+@custom_vjp(tails) fn signed(x: f32, y: f32, dy: f32) -> f32 =
+    if abs(x) < 10 { x * dy } else { 10 * dy * sign(x) }
+fn soft(x: f32) -> f32 = if x > 20 { x } else { log1p(exp(x)) }
+@custom_vjp(soft) fn linear(x: f32, y: f32, dy: f32) -> f32 =
+    if x > 20 { 1 * dy } else { dy * sigmoid(x) }
+fn clip(x: f32, k: f32) -> f32 = k * clamp(x, -50000, 6)
+@custom_jvp(clip) fn far(x: f32, k: f32, dx: f32, dk: f32) -> f32 =
+    dk * clamp(x, -50000, 6) + if x < 6 && x > -50000 { k * dx } else { 0 }
+fn ramp(x: f32) -> f32 = clamp(x, 7, 7.01)
+@custom_vjp(ramp) fn narrow(x: f32, y: f32, dy: f32) -> f32 = if y == x { 1 * dy } else { 0 }
+"""
+
+
+@pytest.mark.parametrize("seed", ["0", "1"])
+def test_every_branch_of_a_rule_is_reached(seed):
+    wrong = BRANCHES.replace(" * sign(x)", "").replace("1 * dy", "0").replace(" && x > -50000", "")
+    for source, status in ((BRANCHES, "passed"), (wrong, "failed")):
+        found = outcomes(source, "--seed", seed)
+        assert [found[name][0] for name in ("signed", "linear", "far", "narrow")] == [status] * 4
+
+
+def test_rounding_is_no_failure_but_what_f32_loses_is_said():
+    source = """
+        fn s(x: f32) -> f32 = log(sigmoid(x) * (1 - sigmoid(x)) + 1e-30)
+        fn ds(x: f32) -> f32 = grad(s, x)
+        @grad(x) fn many(x: f32[20]) -> f32[20] = +/map(x, |v| s(v) + v / 2)
+        @test fn saturated() -> bool = check_grad(s, 18.0)
+    """
+    printed = succeeds(esque("test", write("t.esq", source)))
+    assert "ok\n    | warning: f32 rounding spoils the derivative at x: it is 0, and -1" in printed
+    assert printed.endswith("\n3 passed\n")
+
+
+def test_a_rule_that_is_more_exact_than_its_function_passes():
+    source = """
+        fn bce(z: f32, t: f32) -> f32 = -t * log(sigmoid(z)) - (1 - t) * log(1 - sigmoid(z))
+        @custom_vjp(bce) fn back(z: f32, t: f32, y: f32, dy: f32) -> (f32, f32) =
+            (dy * (sigmoid(z) - t), -dy * z)
+    """
+    for seed in "0123":
+        assert outcomes(source, "--seed", seed)["back"][0] == "passed"
+
+
+def test_a_nan_gradient_says_how_to_find_its_cause():
+    status, message = outcomes("""
+        @grad(v) fn d(v: f32[2], keep: bool[2]) -> f32[2] =
+            sum(select(keep, softmax(select(keep, eye(2), -INF)) @ v, 0))
+    """)["d"]
+    assert status == "failed" and "--debug-nans" in message and "matrix product" in message
+    assert "if x == 0" not in message
 
 
 def test_the_rule_at_fault_is_named_among_others_and_across_files():

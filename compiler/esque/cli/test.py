@@ -86,7 +86,7 @@ def _run(case: Case, options: Namespace) -> Outcome:
 
 
 def _details(outcome: Outcome) -> str:
-    """Of a pass, only what it left out."""
+    """Of a pass, only what it left out or warns of."""
     return outcome.message.partition("\n")[2] if outcome.status == "passed" else outcome.message
 
 

@@ -7,6 +7,7 @@ difference between the slopes to the left and to the right. Kinks and jumps thus
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import cache
@@ -82,10 +83,12 @@ class Line:
                 return "agrees", seen[rung]
             if seen[rung].noise * _RATIO > min(map(_error, seen.values())):
                 break
-        if not any(e.error <= _SHARP * abs(e.slope) for e in seen.values()):
-            for rung in self._up:
-                if confirms(rung):
-                    return "agrees", seen[rung]
+        is_sharp = any(e.error <= _SHARP * abs(e.slope) for e in seen.values())
+        for rung in self._up:
+            if is_sharp and seen[rung - 1].error > min(map(_error, seen.values())):
+                break
+            if confirms(rung):
+                return "agrees", seen[rung]
         resolved = [rung for rung, found in seen.items() if self._is_resolved(found)]
         if not resolved:
             return "unknown", seen[0]
@@ -102,6 +105,16 @@ class Line:
         neighbours = (self.estimate(k) for k in (rung - 1, rung + 1) if k < self._up.stop)
         is_steady = any(abs(other.slope - best.slope) <= gap / 10 for other in neighbours)
         return "differs" if is_steady and gap > 10 * best.error else "unknown", best
+
+    def is_staircase(self, measured: float, claimed: float) -> bool:
+        """Whether the function stands still, or has the measured slope only until it jumps towards
+        the claimed one. Where it is smooth, differences drift with the square of the step."""
+        rungs = range(self._down[-1], self._up.stop + 1)
+        drifts = [(self._difference(k).central - measured) / (claimed - measured) for k in rungs]
+        return measured == 0 or any(
+            coarse > max(1 / 4, 2 * _RATIO**2 * abs(fine))
+            for fine, coarse in itertools.pairwise(drifts)
+        )
 
     def _is_resolved(self, found: Estimate) -> bool:
         """A slope of 0 has no relative error, so it is compared with how the function moves."""

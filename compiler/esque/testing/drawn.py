@@ -8,7 +8,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 from numpy.random import Generator
@@ -71,6 +71,7 @@ def check_drawn(subject: Subject, rng: Generator, may_be_flat: bool) -> Verdict:
         with np.errstate(all="ignore"):
             trials.try_random()
             trials.try_special()
+            trials.try_branches()
     except _Decided as decided:
         return decided.verdict
     return trials.verdict(may_be_flat).noting(trials.left_out())
@@ -104,13 +105,31 @@ class _Trials:
             if decided == _ENOUGH_INPUTS or time.process_time() - start > patience:
                 break
 
+    def try_branches(self) -> None:
+        """A rule may be wrong in a branch that few inputs reach. Far-off inputs suit no solver."""
+        rules = self.subject.rules(self.mode)
+        if not self.valid or all(rule.is_for_solver for rule in rules):
+            return
+        start, doubts = time.process_time(), self.doubts.copy()
+        for arguments in inputs.around(self.subject.thresholds(), self.valid[0], self.rng):
+            with suppress(Unsuitable):
+                self._try_random(arguments)
+            if time.process_time() - start > _ENOUGH_SECONDS:
+                break
+        self.doubts = doubts
+
     def _try_random(self, arguments: list[Value]) -> None:
         point, (mismatch, undecided, sloped) = self._check(arguments, is_special=False)
         if mismatch:
-            if not np.isfinite(mismatch.probe.claimed) and abs(ravel(arguments)).max() > _MODERATE:
+            is_large = abs(ravel(arguments)).max() > _MODERATE
+            if is_large and not np.isfinite(mismatch.probe.claimed):
                 raise Unsuitable("the derivative overflows at large inputs")
-            self._blame(Fault(point, mismatch), "the input")
-        elif 2 * undecided.size > point.x.size:
+            fault = Fault(point, mismatch)
+            # There a rule is often more exact than its function, as for `log(1 - sigmoid(x))`.
+            if is_large and fault.mended_by and point.is_rough():
+                raise Unsuitable("the function loses its digits at large inputs")
+            self._blame(fault, "the input")
+        elif 2 * (undecided.size + len(point.rounded_away)) > point.x.size:
             raise Unsuitable("the function is not smooth enough there for finite differences")
         else:
             self.valid.append(arguments)

@@ -20,6 +20,7 @@ from esque.errors import RunError
 from esque.testing import reports, subjects
 from esque.testing.inputs import Unsuitable
 from esque.testing.points import TOLERANCE, Point
+from esque.testing.precision import lost_in_f32
 from esque.testing.reports import Fault, Verdict
 from esque.testing.subjects import MODE_NAMES, Subject
 
@@ -28,6 +29,7 @@ _GROUPS, _PATIENCE = 64, 16
 _NUDGES = (1e-3, -1e-3, 0.1)
 _ODD = 1e-3  # a rule may solve for its result
 _WELL_WITHIN_F32 = 1e30
+_WARNING = "\nwarning: "
 
 
 def check_grad(
@@ -66,6 +68,8 @@ def check_grad(
         raise AssertionError(f"the gradient check of `{name}` {_ENDINGS[status]}: {message}")
     for note in subject.removed():
         warnings.warn(f"the gradient check of `{name}` left out {note}", stacklevel=2)
+    if warning := message.partition(_WARNING)[2]:
+        warnings.warn(f"in `{name}`, {warning}", stacklevel=2)
     return message
 
 
@@ -84,6 +88,7 @@ def _only_in(subject: Subject, names: list[str]) -> Subject:
 def check_at(subject: Subject, arguments: Sequence[Value], tolerance: float = TOLERANCE) -> Verdict:
     """A RunError is the function's own, at the arguments."""
     rng, notes = np.random.default_rng(0), dict.fromkeys(subject.left_out())
+    losses: list[str] = []
     with np.errstate(all="ignore"):
         for mode in subject.modes:
             try:
@@ -91,14 +96,16 @@ def check_at(subject: Subject, arguments: Sequence[Value], tolerance: float = TO
             except Unsuitable as problem:
                 return Verdict("inconclusive", f"at this input, {problem}")
             try:
-                verdict = _check(point, notes) or _check_signs(point) or _check_as_written(point)
+                verdict = _check(point, notes) or _check_signs(point)
+                verdict = verdict or _check_as_written(point, losses)
             except RunError as error:
                 verdict = reports.derivative_fails(point, error)
             if verdict:
                 return verdict.noting(subject.left_out())
     modes = " and ".join(MODE_NAMES[mode] for mode in subject.modes)
     what = f"{modes} mode, for {counted(point.movable.size, 'element')}"
-    return Verdict("passed", f"agrees with finite differences in {what}").noting(notes)
+    status, message = Verdict("passed", f"agrees with finite differences in {what}").noting(notes)
+    return Verdict(status, _WARNING.join([message, *losses[:1]]))
 
 
 def _check(point: Point, notes: dict[str, None]) -> Verdict | None:
@@ -111,6 +118,9 @@ def _check(point: Point, notes: dict[str, None]) -> Verdict | None:
             return Verdict("failed", fault.describe())
         notes["the tolerance of an iteration: checked with it run on until it converges"] = None
         return _check(converged, notes)
+    if point.rounded_away:
+        example = reports.input_name(point, point.rounded_away[0])
+        notes[f"slopes that rounding within the function hides, as at {example}"] = None
     if undecided.size:
         example = reports.input_name(point, int(undecided[0]))
         notes[f"kinks at this input, as at {example}: checked just beside them"] = None
@@ -150,18 +160,21 @@ def _check_signs(point: Point) -> Verdict | None:
     return _failure(point, int(gaps.argmax()), "does not change sign with its seed")
 
 
-def _check_as_written(point: Point) -> Verdict | None:
-    """What finite differences cannot see: NaN at a kink, and overflow that only f32 meets."""
+def _check_as_written(point: Point, losses: list[str]) -> Verdict | None:
+    """What finite differences cannot see: NaN at a kink, and overflow that only f32 meets.
+    What f32 only rounds badly is no failure, and goes into the losses."""
     subject, mode = point.subject, point.mode
     seed, is_read = _seed(point)
     exact = point.derivatives(subject.derivative(mode), seed)
     written = point.derivatives(subject.derivative_as_written(mode), seed)
     is_lost = np.isnan(written) | (np.isinf(written) & (abs(exact) < _WELL_WITHIN_F32))
     if not (is_lost & is_read).any():
+        if loss := lost_in_f32(point, seed, written, is_read):
+            losses.append(loss)
         return None
     k = int((is_lost & is_read).argmax())
     cause = ", as f32 overflows or rounds on the way" * math.isfinite(exact[k])
-    return _failure(point, k, f"is {written[k]}{cause}")
+    return _failure(point, k, f"is {written[k]}{cause}", reports.NAN_HINT)
 
 
 def _seed(point: Point) -> tuple[Array, Array]:
@@ -171,12 +184,13 @@ def _seed(point: Point) -> tuple[Array, Array]:
     return point.random(is_seeded.size) * is_seeded, is_read
 
 
-def _failure(point: Point, position: int, what: str) -> Verdict:
-    name = (reports.input_name if point.mode is Vjp else reports.output_name)(point, position)
+def _failure(point: Point, position: int, what: str, *hints: str) -> Verdict:
+    name = reports.derivative_name(point, position)
     lines = [
         f"the derivative {what}; the worst element is {name}",
         f"  mode: {MODE_NAMES[point.mode]}",
         *(f"  it goes through {rule}" for rule in point.subject.rules(point.mode)),
         reports.inputs_shown(point),
+        *hints,
     ]
     return Verdict("failed", "\n".join(lines))

@@ -6,8 +6,10 @@ styles: small indices, positive floats, positive definite matrices, larger sizes
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -34,6 +36,9 @@ Floats: TypeAlias = Callable[[Generator, Shape], Any]
 
 _MOST_ELEMENTS = 4_000_000
 _TREE_DEPTH = 3
+# A smaller one guards a series or a division, which zeros reach. A larger one stands for infinity.
+_LEAST_THRESHOLD, _GREATEST_THRESHOLD = 0.01, 1e8
+_ROUND_NUMBERS = (1.0, 10.0, 100.0, 300.0)  # past the last, exp(-2 * x) underflows in f64
 
 
 class Unsuitable(Exception):
@@ -99,11 +104,32 @@ _SPECIAL: dict[str, Callable[[Any], Any]] = {
 
 
 def special(arguments: list[Value]) -> Iterator[tuple[str, list[Value]]]:
-    """Valid arguments with all their floats made special, then those of one parameter at a time."""
+    return _variations(arguments, list(_SPECIAL.items()))
+
+
+def around(
+    thresholds: Iterable[float], arguments: list[Value], rng: Generator
+) -> Iterator[list[Value]]:
+    """Floats of either sign in each range between the thresholds and some round numbers."""
+    sizes = {abs(t) for t in thresholds if _LEAST_THRESHOLD <= abs(t) <= _GREATEST_THRESHOLD}
+    edges = {*_ROUND_NUMBERS, *sizes, min(sizes, default=2) / 2, 2 * max(sizes, default=5)}
+
+    def between(low: float, high: float, value: Any) -> Any:
+        return low + (high - low) * rng.random(value.shape)
+
+    ranges = list(itertools.pairwise(sorted(edges)))[::-1]
+    changes = [("", partial(between, s * low, s * high)) for low, high in ranges for s in (1, -1)]
+    return (made for _, made in _variations(arguments, changes))
+
+
+def _variations(
+    arguments: list[Value], changes: list[tuple[str, Callable[[Any], Any]]]
+) -> Iterator[tuple[str, list[Value]]]:
+    """Valid arguments with all their floats changed, then those of one parameter at a time."""
     holders = [k for k, argument in enumerate(arguments) if ravel([argument]).size]
     seen = {ravel(arguments).tobytes()}
     for chosen in (holders, *([k] for k in holders)):
-        for name, change in _SPECIAL.items():
+        for name, change in changes:
             made = [_changed(v, change) if k in chosen else v for k, v in enumerate(arguments)]
             if (floats := ravel(made).tobytes()) not in seen:
                 seen.add(floats)

@@ -3,13 +3,14 @@
 The outputs are summed with weights, so that both modes claim one number for each direction in which
 the input can move. Every float of the input is moved: alone if there are few, and otherwise with
 others whose slopes are as large as its own, so that it cannot hide behind them. A group that does
-not agree is halved until one element is to blame.
+not agree is halved until one element is to blame. So is one that agrees as a whole, but is off by
+more than its smallest slope may be.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from operator import attrgetter
@@ -24,6 +25,7 @@ from esque.ceir.data import Value
 from esque.errors import RunError
 from esque.testing.differences import ROUNDING, Estimate, Judgement, Line, distance
 from esque.testing.inputs import Unsuitable
+from esque.testing.rules import Rule
 from esque.testing.subjects import Call, Mode, Subject
 from esque.testing.vectors import ravel, unravel
 from esque_syntax.caching import cached_property
@@ -33,6 +35,7 @@ TOLERANCE = 1e-5  # relative; f32 constants are only this exact, with some room
 _BAND = 8.0  # the most that the slopes in a group differ by
 _WIDEST_WEIGHTS = 1e4  # an output that is smaller still may be nothing but rounding
 _MOST_HALVINGS = 200
+_MOST_CLOSER_LOOKS = 48  # many errors that are each within the tolerance add up too
 
 _gap = attrgetter("gap")
 
@@ -91,6 +94,7 @@ class Point:
         self.movable = np.flatnonzero(np.isfinite(self.x))
         self.scales = np.concatenate([_scales(ravel([value])) for value in self.varied])
         self.weights = self._balanced_weights()
+        self.rounded_away: list[int] = []  # the positions where `check` met a staircase
         self._gradients: dict[int | None, Array] = {}
 
     def at(self, x: Array) -> list[Value]:
@@ -110,20 +114,26 @@ class Point:
         is_open, is_sloped = np.zeros((2, self.x.size), bool)
         is_open[positions] = True
         pending = sorted(map(self._probe, self._groups(positions, groups)), key=_gap)
-        halvings = _MOST_HALVINGS
+        halvings, looks = _MOST_HALVINGS, _MOST_CLOSER_LOOKS
         while pending:
             probe = pending.pop()
             judgement, found = self._judge(probe)
             if judgement == "agrees":
                 doubt = found.error + distance(probe.claimed, found.slope)
                 is_open[probe.moved], is_sloped[probe.moved] = False, abs(found.slope) > 100 * doubt
+                if looks and probe.moved.size > 1 and self._may_hide_a_fault(probe):
+                    looks -= 1
+                    pending += self._halves(probe)
             elif probe.moved.size == 1:
-                if judgement == "differs":
+                if self._is_rounded_away(probe, found.slope):
+                    is_open[probe.moved] = False
+                    self.rounded_away.append(int(probe.moved[0]))
+                elif judgement == "differs" and self._differs_again(probe):
                     mismatch = self._narrowed(Mismatch(probe, found.slope))
                     return Finding(mismatch, np.flatnonzero(is_open), np.flatnonzero(is_sloped))
             elif halvings and (patience or judgement == "differs"):
                 halvings, patience = halvings - 1, patience - (judgement == "unknown")
-                pending += sorted(map(self._probe, np.array_split(probe.moved, 2)), key=_gap)
+                pending += self._halves(probe)
         return Finding(None, np.flatnonzero(is_open), np.flatnonzero(is_sloped))
 
     def is_differentiable(self) -> bool:
@@ -136,6 +146,13 @@ class Point:
         allowed = sum(3 * e.error + self.tolerance * abs(e.slope) for e in found)
         return len(found) == 3 and abs(sum(e.slope for e in found)) <= allowed
 
+    def is_rough(self) -> bool:
+        """Whether small steps miss the slope that the function's own body has, without rules."""
+        probe = self._probe(self.movable)
+        own = self.claim_without(self.subject.rules(self.mode), probe)
+        found = probe.line.estimate()
+        return abs(own - found.slope) > 100 * self.tolerance * abs(own) + found.noise
+
     def derivatives(self, call: Call, seed: Array, x: Array | None = None) -> Array:
         """The gradient for a cotangent, or the tangent of the result for one of the input."""
         return self._sweep(call, self.mode, seed, self.x if x is None else x)
@@ -147,6 +164,17 @@ class Point:
         tangent = np.zeros_like(self.x)
         tangent[probe.moved] = probe.direction
         return _weighted(self.derivatives(call, tangent, x), probe.weights)
+
+    def claim_without(self, rules: Collection[Rule], probe: Probe) -> float:
+        try:
+            return self.claim(self.subject.derivative(self.mode, rules), probe)
+        except RunError:
+            return math.nan
+
+    def is_isolated(self, probe: Probe, measured: float) -> bool:
+        """Whether the derivative says something else just beside the input, as at `x == 0`."""
+        beside = (self._claimed(probe, k) for k in range(len(self._neighbours)))
+        return any(distance(c, probe.claimed) > abs(measured - probe.claimed) / 10 for c in beside)
 
     def random(self, count: int) -> Array:
         return np.copysign(self.rng.uniform(0.5, 1.5, count), self.rng.normal(size=count))
@@ -256,9 +284,33 @@ class Point:
         probe = Probe(moved, direction, weights, self._line(moved, direction, weights), 0)
         return probe._replace(claimed=self._claimed(probe))
 
+    def _halves(self, probe: Probe) -> list[Probe]:
+        return sorted(map(self._probe, np.array_split(probe.moved, 2)), key=_gap)
+
     def _judge(self, probe: Probe) -> tuple[Judgement, Estimate]:
         tolerance = self.tolerance * abs(probe.claimed) if math.isfinite(probe.claimed) else 0
         return probe.line.judge(probe.claimed, tolerance, partial(self._slack, probe))
+
+    def _may_hide_a_fault(self, group: Probe) -> bool:
+        """Judges it by the tolerance of one element. A sum of random signs grows as a root."""
+        tolerance = self.tolerance * abs(self._gradient()[group.moved] * group.direction).min()
+        judgement, _ = group.line.judge(
+            group.claimed, tolerance, lambda: self._slack(group) / math.sqrt(group.moved.size)
+        )
+        return judgement != "agrees"
+
+    def _differs_again(self, probe: Probe) -> bool:
+        """With other steps, as the rounding in two differences can be alike by chance."""
+        return self._judge(self._probe(probe.moved))[0] == "differs"
+
+    def _is_rounded_away(self, probe: Probe, measured: float) -> bool:
+        """Whether rounding within the function hides a slope that the chain rule finds in it.
+        The staircase of `round` has no slope without a rule, so that rule is still held to it."""
+        gap = distance(probe.claimed, measured)
+        if not 0 < gap < math.inf or not probe.line.is_staircase(measured, probe.claimed):
+            return False
+        own = self.claim_without(self.subject.rules(self.mode), probe)
+        return distance(own, probe.claimed) < gap / 2 and not self.is_isolated(probe, measured)
 
     def _narrowed(self, mismatch: Mismatch) -> Mismatch:
         """Halves the outputs too, for as long as one half shows the fault."""

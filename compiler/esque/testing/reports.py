@@ -10,16 +10,22 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from esque.api.problems import describe_run_error
+from esque.ceir.control import Vjp
 from esque.errors import RunError
 from esque.testing import paths
 from esque.testing.differences import distance
 from esque.testing.points import Mismatch, Point
-from esque.testing.rules import Rule
 from esque.testing.subjects import MODE_NAMES
 
 Status: TypeAlias = Literal["passed", "failed", "inconclusive", "skipped"]
 
 _MOST_SHOWN = 20
+_BRANCH_HINT = "a branch or a kink that cancels, as in `if x == 0`, can hide a slope"
+NAN_HINT = (
+    "`esque run --debug-nans` names the expression where a NaN or an infinity begins\n"
+    "an unused row of NaN, as from a mask that hides a whole row, still spoils the gradient of a\n"
+    'matrix product: see "Where there is no slope" in docs/differentiation.md'
+)
 
 
 class Verdict(NamedTuple):
@@ -39,7 +45,7 @@ class Fault:
         claimed = self.probe.claimed
         near = min(distance(claimed, self.measured), max(abs(self.measured), abs(claimed))) / 100
         near = near if math.isfinite(near) else abs(self.measured) / 100
-        claims = {rule: self._claim_without(rule) for rule in point.subject.rules(point.mode)}
+        claims = {r: point.claim_without([r], self.probe) for r in point.subject.rules(point.mode)}
         self.mended_by = [
             r for r, claim in claims.items() if distance(claim, self.measured) <= near
         ]
@@ -48,13 +54,6 @@ class Fault:
             rule for rule, claim in claims.items() if not np.isclose(claim, claimed, 0, near, True)
         ]
         self.is_in_solver = any(rule.is_for_solver for rule in self.rules)
-
-    def _claim_without(self, rule: Rule) -> float:
-        point = self.point
-        try:
-            return point.claim(point.subject.derivative(point.mode, [rule]), self.probe)
-        except RunError:
-            return math.nan
 
     def stands(self) -> bool:
         """At an input with ties or zeros, a derivative may be a convention that has no slope to
@@ -80,8 +79,10 @@ class Fault:
             *[f"  result's weights:   {_shown(probe.weights)}"] * (outputs.size > 1),
             inputs_shown(point, where),
         ]
-        if not self.rules:
-            lines.append("a branch or a kink that cancels, as in `if x == 0`, can hide a slope")
+        if not self.rules and not math.isfinite(probe.claimed):
+            lines.append(NAN_HINT)
+        elif not self.rules and point.is_isolated(probe, self.measured):
+            lines.append(_BRANCH_HINT)
         return "\n".join(lines)
 
 
@@ -93,6 +94,11 @@ def input_name(point: Point, position: int) -> str:
 def output_name(point: Point, position: int) -> str:
     subject = point.subject
     return paths.element_name([subject.results[k] for k in subject.of], point.results, position)
+
+
+def derivative_name(point: Point, position: int) -> str:
+    """Of an element of the gradient, or of the tangent."""
+    return (input_name if point.mode is Vjp else output_name)(point, position)
 
 
 def derivative_fails(point: Point, error: RunError) -> Verdict:

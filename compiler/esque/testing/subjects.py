@@ -13,10 +13,11 @@ from esque import pipeline
 from esque.api import sweeps
 from esque.api.problems import shown_path
 from esque.api.program import Program, entry_at, takes_function
-from esque.ceir.control import Derivative, Jvp, Vjp
+from esque.ceir.control import Derivative, Invoke, Jvp, Vjp
 from esque.ceir.data import Value
 from esque.ceir.nodes import Function, Instr, Origin
 from esque.ceir.ops import Elementwise
+from esque.ceir.values import Const
 from esque.ceir.walk import instrs_in, reachable
 from esque.check import graphs
 from esque.check.builtins import TRANSFORMS, Builtin
@@ -40,6 +41,7 @@ Mode: TypeAlias = type[Derivative]
 MODE_NAMES: dict[Mode, str] = {Vjp: "reverse", Jvp: "forward"}
 
 _CONVERGED = 0.01
+_CHOICES = {Elementwise(name) for name in ("lt", "le", "gt", "ge", "min", "max")}
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,13 @@ class Subject:
             f"{name} mode, which the custom rules are not for" for name in skipped
         ]
 
+    def thresholds(self) -> set[float]:
+        """The floats that its own code and rules compare with, or hand to a function that may."""
+        own = (f for f in reachable(self.function, rules=True) if not f.origin.in_library)
+        instrs = (instr for function in own for instr in instrs_in(function.body.instrs))
+        args = (a for i in instrs if i.op in _CHOICES or isinstance(i.op, Invoke) for a in i.args)
+        return {a.value for a in args if isinstance(a, Const) and isinstance(a.value, float)}
+
     def _instrs(self) -> Iterator[Instr]:
         return (i for f in reachable(self.function) for i in instrs_in(f.body.instrs))
 
@@ -106,6 +115,13 @@ class Subject:
 
     def derivative_as_written(self, mode: Mode) -> Call:
         return _as_written(self.program, mode(self.function, self.wrt, self.of))
+
+    def derivative_in_f64(self, mode: Mode) -> Call:
+        """As written, but for the precision."""
+        if not self.removed():
+            return self.derivative(mode)
+        op = mode(self.function, self.wrt, self.of)
+        return _widened(self.program, op, frozenset(), self.solvers, keeps_stops=True)
 
     def converged_at(self, arguments: Sequence[Value]) -> Subject | None:
         """With its solvers run on longer, if it has any and that leaves the result as it is."""
@@ -130,9 +146,11 @@ def _widened(
     what: Function | Derivative,
     dropped: frozenset[Function],
     solvers: frozenset[Origin],
+    keeps_stops: bool = False,
 ) -> Call:
     def make() -> Function:
-        function = widen(sweeps.sweep(what) if isinstance(what, Derivative) else what, dropped)
+        written = sweeps.sweep(what) if isinstance(what, Derivative) else what
+        function = widen(written, dropped, keeps_stops)
         return run_longer(function, solvers) if solvers else function
 
     return program.native(with_big_stack(make)).call

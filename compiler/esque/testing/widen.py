@@ -19,10 +19,10 @@ from esque.ceir.walk import reachable
 from esque.scalars import F32, F64, Scalar
 
 
-def widen(entry: Function, dropped_rules: Container[Function]) -> Function:
+def widen(entry: Function, dropped_rules: Container[Function], keeps_stops: bool) -> Function:
     functions: dict[Function, Function] = {}
     enums: dict[EnumDef, EnumDef] = {}
-    copiers = {old: _Widener(functions, enums) for old in reachable(entry, rules=True)}
+    copiers = {old: _Widener(functions, enums, keeps_stops) for old in reachable(entry, rules=True)}
     for old, copier in copiers.items():
         params = copier.fresh(old.params)
         results = tuple(copier.type(substitute_type(t, copier.copies)) for t in old.result_types)
@@ -39,9 +39,11 @@ def widen(entry: Function, dropped_rules: Container[Function]) -> Function:
 
 
 class _Widener(Copier):
-    def __init__(self, functions: dict[Function, Function], enums: dict[EnumDef, EnumDef]) -> None:
+    def __init__(
+        self, functions: dict[Function, Function], enums: dict[EnumDef, EnumDef], keeps_stops: bool
+    ) -> None:
         super().__init__()
-        self.functions, self.enums = functions, enums
+        self.functions, self.enums, self.keeps_stops = functions, enums, keeps_stops
 
     def type(self, type: Type) -> Type:
         if isinstance(type, Tensor):
@@ -75,7 +77,7 @@ class _Widener(Copier):
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op = instr.op
-        if op == Elementwise("stop_gradient"):
+        if op == Elementwise("stop_gradient") and not self.keeps_stops:
             return args
         if isinstance(op, Invoke):
             op = replace(op, function=self.functions[op.function])
