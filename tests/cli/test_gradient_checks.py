@@ -117,6 +117,15 @@ def test_a_branch_that_hides_a_slope_is_found_and_a_tie_is_not_blamed():
     assert found["median"][0] == "passed" and "left out: kinks at zeros" in found["median"][1]
 
 
+def test_a_tie_for_the_nearest_row_is_not_blamed_on_any_seed():
+    source = """
+        fn slope(c: f64[2, 2]) -> f64[2, 2] = grad(|c| min/map(c, |row| row @ row), c)
+        @jvp(c) fn curvature(c: f64[2, 2], dc: f64[2, 2]) -> f64[2, 2] = slope(c)
+    """
+    for seed in "012":
+        assert outcomes(source, "--only=curvature", "--seed", seed)["curvature"][0] == "passed"
+
+
 BRANCHES = """
 fn huber(x: f32, d: f32) -> f32 = if abs(x) < d { 0.5 * x * x } else { d * (abs(x) - d / 2) }
 fn tails(x: f32) -> f32 = huber(x, 10)

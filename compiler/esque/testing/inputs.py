@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -123,7 +123,7 @@ def around(
 
 
 def _variations(
-    arguments: list[Value], changes: list[tuple[str, Callable[[Any], Any]]]
+    arguments: list[Value], changes: Sequence[tuple[str, Callable[[Any], Any]]]
 ) -> Iterator[tuple[str, list[Value]]]:
     """Valid arguments with all their floats changed, then those of one parameter at a time."""
     holders = [k for k, argument in enumerate(arguments) if ravel([argument]).size]

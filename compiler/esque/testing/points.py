@@ -137,8 +137,14 @@ class Point:
         return Finding(None, np.flatnonzero(is_open), np.flatnonzero(is_sloped))
 
     def is_differentiable(self) -> bool:
-        """Whether slopes add up. A median of ties has one along each axis, and they do not."""
+        """Whether slopes add up. A median of ties has one along each axis, and they do not.
+        Random directions may all break a tie the same way, so each half also moves alone."""
         first, second = (self._direction(self.movable) for _ in range(2))
+        is_early = np.arange(first.size) < first.size // 2
+        pairs = (first, second), (first * is_early, first * ~is_early)
+        return all(self._slopes_add_up(*pair) for pair in pairs if pair[0].any())
+
+    def _slopes_add_up(self, first: Array, second: Array) -> bool:
         lines = (
             self._line(self.movable, v, self.weights) for v in (first, second, -first - second)
         )
