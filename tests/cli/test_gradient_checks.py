@@ -175,7 +175,7 @@ def test_a_rule_that_is_more_exact_than_its_function_passes():
 def test_a_nan_gradient_says_how_to_find_its_cause():
     status, message = outcomes("""
         @grad(v) fn d(v: f32[2], keep: bool[2]) -> f32[2] =
-            sum(select(keep, softmax(select(keep, eye(2), -INF)) @ v, 0))
+            sum(select(keep, (eye(2) ./ broadcast(keep as f32, 1, 2)) @ v, 0))
     """)["d"]
     assert status == "failed" and "--debug-nans" in message and "matrix product" in message
     assert "if x == 0" not in message

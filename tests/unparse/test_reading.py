@@ -52,6 +52,12 @@ def test_snapshot(name):
     assert text == path.read_text("utf-8")
 
 
+@pytest.mark.parametrize("type", ["f32", "f32[3]"])
+def test_the_slope_of_softplus_reads_as_sigmoid(type):
+    program = Program(text=f"@grad(x) fn d(x: {type}) -> {type} = sum(softplus(x))")
+    assert code(printed(program, "d").text)[1:] == ["sigmoid(x)", "}"]
+
+
 def test_each_line_knows_its_source():
     unparsed = printed(models(), "dloss_dw")
     steps = [(found[0].line, found[0].derivative) for found in unparsed.origins[1:] if found]

@@ -30,6 +30,19 @@ def define(instance: Instance, function: Function) -> None:
     results = leaves(instance.result)
     function.body = f.block(function.params, lambda *_: f.returning(results, build, written))
     _attach_rules(instance, function)
+    if f.origin.in_library and not function.library_name and (twin := _forwarded_to(function)):
+        function.library_name = twin.library_name
+
+
+def _forwarded_to(function: Function) -> Function | None:
+    """The function that it only calls, as a private one does that has other derivative rules."""
+    match function.body:
+        case Block(params, (call,), results) if call.results == results:
+            if isinstance(call.op, Call):
+                callee = call.op.function
+                is_same = call.args[callee.size_count :] == params[function.size_count :]
+                return callee if is_same else None
+    return None
 
 
 def _mapped(instance: Instance, lifting: Lifting) -> Value:
