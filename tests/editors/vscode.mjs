@@ -61,7 +61,13 @@ async function clickAt(editor, lineText, text) {
 }
 
 async function pick(item, prefix = "", options = {}) {
-  await page.locator(".quick-input-box input").fill(prefix + item, options);
+  const box = page.locator(".quick-input-box input");
+  await box.waitFor(options);
+  // `fill` types wherever the focus is, which may by then be the source.
+  await box.evaluate((input, text) => {
+    input.value = text;
+    input.dispatchEvent(new Event("input", { bubbles: true }));
+  }, prefix + item);
   const row = page.locator(".quick-input-list .monaco-list-row", { hasText: item }).first();
   await row.click(options);
 }
