@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from esque.autodiff.flow import MARK, Activity
+from esque.autodiff.flow import Activity
 from esque.autodiff.partials import PARTIALS, Site, through_reduction
 from esque.autodiff.spaces import Spaces, fields_like
 from esque.ceir import ops
@@ -50,7 +50,7 @@ class Adjoints:
 
     def is_guarded(self, value: Atom) -> bool:
         """Whether its adjoint may be infinite, or a zero that has to mask anything."""
-        return self.guarded or bool(self.active.graph.sinks[value] & MARK)
+        return self.guarded or self.active.graph.is_marked(value)
 
     def open(self, value: Atom, variant: Variant, contents: Sequence[Var]) -> None:
         """Hands an enum's adjoint so far to its fields, so that they add to it in place."""

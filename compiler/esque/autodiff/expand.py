@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from esque.autodiff.forward import ForwardMode
 from esque.autodiff.program import Program
 from esque.autodiff.reverse import ReverseMode
+from esque.autodiff.rules import differentiates
 from esque.autodiff.tidy import tidy
 from esque.ceir.builder import Copier
 from esque.ceir.control import Derivative, Vjp
 from esque.ceir.nodes import Block, Function, Instr
 from esque.ceir.values import Atom
-from esque.ceir.walk import callees, instrs_in, map_functions
+from esque.ceir.walk import callees, map_functions
 from esque.simplify import simplify
 
 
@@ -40,7 +41,7 @@ class _Expansion:
             function = pending.pop()
             if function not in self._started:
                 self._started.add(function)
-                if any(isinstance(i.op, Derivative) for i in instrs_in(function.body.instrs)):
+                if differentiates(function):
                     function.body = self._tidy(_Expander(self).body(function.body))
             new = [callee for callee in callees(function) if callee not in seen]
             seen.update(new)

@@ -122,7 +122,7 @@ class _Analysis:
 
     def through_call(self, instr: Instr, callee: Function, graph: Graph) -> Iterator[Link]:
         inner = self._graphs[callee]
-        graph.mark_sinks(a for a, p in zip(instr.args, callee.params) if inner.sinks[p] & MARK)
+        graph.mark_sinks(a for a, p in zip(instr.args, callee.params) if inner.is_marked(p))
         for result, returned in zip(instr.results, callee.body.results):
             sources = inner.sources[returned]
             graph.sources[result] |= sources & MARK

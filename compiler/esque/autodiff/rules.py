@@ -30,7 +30,7 @@ def apply_rule(
 
     Where the seeds may be masked or infinite, the rule's products with them become `mul_zero`.
     """
-    if _differentiates(rule) or not (rule.inline or guarded):
+    if differentiates(rule) or not (rule.inline or guarded):
         results = b.call(rule, [*args, *seeds])
         return [results[k] for k in wanted]
     seeded = rule.params[len(args) :] if guarded else ()
@@ -54,13 +54,13 @@ def _inline(
     return values
 
 
-def _differentiates(function: Function) -> bool:
+def differentiates(function: Function) -> bool:
     return any(isinstance(i.op, Derivative) for i in instrs_in(function.body.instrs))
 
 
 def _hides_products(callee: Function) -> bool:
     """Whether a rule's helper, or its batched row, multiplies and is fit to be inlined."""
-    if callee.vjp_rule or callee.jvp_rule or callee.inline is False or _differentiates(callee):
+    if callee.vjp_rule or callee.jvp_rule or callee.inline is False or differentiates(callee):
         return False
     ops = [i.op for i in islice(_inlined(callee), _LARGEST_HELPER + 1)]
     return len(ops) <= _LARGEST_HELPER and (_TIMES in ops or _OVER in ops)

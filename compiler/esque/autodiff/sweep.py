@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from esque.autodiff.adjoints import RULES, Adjoints
 from esque.autodiff.coverage import as_branch
-from esque.autodiff.flow import MARK, Activity, Slopes, mask
+from esque.autodiff.flow import Activity, Slopes, mask
 from esque.autodiff.loops import reverse_loop
 from esque.autodiff.program import Program
 from esque.autodiff.residuals import Boxes, Plan, is_dear, plan, unpack
@@ -78,7 +78,7 @@ class Sweep:
 
     def is_volatile(self, atom: Atom) -> bool:
         graph = self.program.buffers[self.function]
-        marked = graph.sinks[atom] & MARK or graph.sources[atom] & mask(self.request.volatile)
+        marked = graph.is_marked(atom) or graph.sources[atom] & mask(self.request.volatile)
         return bool(marked) and atom not in self.affordable
 
     def recurses(self, instr: Instr) -> bool:
