@@ -9,10 +9,10 @@ from pathlib import Path
 from statistics import median
 
 from esque import pipeline
-from esque.database import Database
-from esque.optimize import Options
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.passes import Options
 from esque.runtime import aot
-from esque.stack import with_big_stack
 from esque_syntax import parse_file
 from esque_syntax.formatter import format_source
 from measure import import_compiler

@@ -4,8 +4,8 @@
 import re
 from pathlib import Path
 
-from esque.check.builtins import BUILTINS
-from esque.llvm.mathlib import MAX_ULP
+from esque.frontend.resolve.builtins import BUILTINS
+from esque.targets.cpu.mathlib import MAX_ULP
 from esque_syntax import parse_file
 
 PAGE = Path(__file__).with_name("library.md")

@@ -11,7 +11,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from esque.forking import delaying_forks
+from esque.base.forking import delaying_forks
 
 __version__ = "0.1.0"
 

@@ -9,14 +9,14 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
-from esque.ceir.nodes import Function
-from esque.ceir.walk import reachable
-from esque.database import Database
+from esque.base.query import query
+from esque.frontend.database import Database
+from esque.ir.nodes import Function
+from esque.ir.walk import reachable
 from esque.lower import Entry, fixed_at_f32, lower
-from esque.query import query
 
 if TYPE_CHECKING:
-    from esque.optimize import Options
+    from esque.passes import Options
     from esque.unparse import Unparsed
 
 __all__ = [
@@ -47,7 +47,7 @@ def differentiated(db: Database, *entries: Entry) -> list[Function]:
 def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]:
     """CEIR in the loop form that the back end compiles."""
     from esque.autodiff import differentiate
-    from esque.optimize import optimize, unfold_recursion
+    from esque.passes import optimize, unfold_recursion
 
     # These pay only before differentiation, and would spoil the gradient that users read.
     changed = _kept_apart(db, entries) if options.debug else unfold_recursion(lowered(db, *entries))
@@ -58,7 +58,7 @@ def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]
 def optimized_function(function: Function, options: Options) -> Function:
     """Like `optimized`, for a lowered function that no declaration stands for."""
     from esque.autodiff import differentiate
-    from esque.optimize import optimize, unfold_recursion
+    from esque.passes import optimize, unfold_recursion
 
     program = _verified(differentiate(unfold_recursion([function]) or [function]))
     return _verified(optimize(program, options))[0]
@@ -85,7 +85,7 @@ def _kept_apart(db: Database, entries: tuple[Entry, ...]) -> list[Function]:
 
 def _verified(functions: list[Function]) -> list[Function]:
     if os.environ.get("ESQUE_VERIFY") == "1":
-        from esque.ceir.verify import verify
+        from esque.ir.verify import verify
 
         verify(*functions)
     return functions

@@ -20,13 +20,13 @@ from esque.api.function import Function
 from esque.api.instance import Instance
 from esque.api.program import Program
 from esque.api.records import Record, Struct, Variant
-from esque.ceir import nodes
-from esque.ceir.control import Vjp
-from esque.ceir.data import EnumValue
-from esque.ceir.values import element_of, is_differentiable
-from esque.check import types
-from esque.forking import delaying_forks
-from esque.scalars import Scalar
+from esque.base.forking import delaying_forks
+from esque.base.scalars import Scalar
+from esque.frontend import types
+from esque.ir import nodes
+from esque.ir.control import Vjp
+from esque.ir.data import EnumValue
+from esque.ir.values import element_of, is_differentiable
 from esque_syntax.caching import cached_property
 
 

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import esque
 from esque import pipeline
-from esque.database import Database
+from esque.frontend.database import Database
 from support.command import EXAMPLE, ROOT, spawn, succeeds
 
 SOURCE = f"""{EXAMPLE}

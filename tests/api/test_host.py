@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import esque
-from esque.llvm import runtime
 from esque.runtime import loader, machine
+from esque.targets.cpu import runtime
 from support.command import spawn, succeeds, write
 
 SOURCE = """
@@ -79,7 +79,7 @@ def test_a_fork_while_another_thread_compiles(place, tmp_path):
 def test_the_hosts_recursion_is_limited_while_the_compiler_works():
     script = """
 import sys, threading
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
 
 def depth(n):
     try:

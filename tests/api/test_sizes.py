@@ -1,8 +1,8 @@
 import pytest
 
 from esque.api.sizes import Slot, solve
-from esque.check.types import Symbol
-from esque.dims import Dim
+from esque.base.dims import Dim
+from esque.frontend.types import Symbol
 
 n, k = Symbol("N", 0), Symbol("K", 1)
 N, K = Dim.of(n), Dim.of(k)

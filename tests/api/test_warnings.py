@@ -6,8 +6,8 @@ import warnings
 import pytest
 
 import esque
-from esque.check import diagnose
-from esque.database import Database
+from esque.frontend import diagnose
+from esque.frontend.database import Database
 
 LAYERS = "# Layers\nfn surprise(a: f32) -> f32 = -log(sigmoid(a))"
 MODEL = """import layers

@@ -5,10 +5,10 @@ import pytest
 
 from esque import pipeline
 from esque.autodiff import checkpoint_loops
-from esque.ceir import interpret
-from esque.ceir.verify import verify
-from esque.ceir.walk import map_functions, reachable
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.ir import interpret
+from esque.ir.verify import verify
+from esque.ir.walk import map_functions, reachable
 from support.programs import Program
 
 BODIES = {

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from esque import pipeline
-from esque.ceir import interpret
-from esque.ceir.walk import instrs_in, reachable
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.ir import interpret
+from esque.ir.walk import instrs_in, reachable
 from support.programs import Program
 
 # Each defines `f[N](p: f64[N]) -> f64`, whose work is linear in `N`.

@@ -10,9 +10,9 @@ import pytest
 
 from esque import pipeline
 from esque.autodiff import adjoints, forward
-from esque.ceir import control, interpret, ops
-from esque.ceir.nodes import Op
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.ir import control, interpret, ops
+from esque.ir.nodes import Op
 from support.programs import Program
 
 SOURCE = (Path(__file__).parent / "functions.esq").read_text("utf-8")
@@ -63,7 +63,7 @@ def test_every_mix_of_modes_matches_finite_differences(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_printed_and_native_derivatives_agree_with_the_interpreter(name):
-    from esque.optimize import Options
+    from esque.passes import Options
     from esque.runtime import jit
 
     of = program()

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from esque import pipeline
-from esque.ceir import interpret
+from esque.base.stack import with_big_stack
 from esque.errors import RunError
-from esque.stack import with_big_stack
+from esque.ir import interpret
 from support.native import compiled
 from support.programs import Program
 

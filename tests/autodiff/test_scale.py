@@ -5,9 +5,9 @@ import pytest
 
 import esque
 from esque import pipeline
-from esque.optimize import Options
+from esque.base.stack import with_big_stack
+from esque.passes import Options
 from esque.runtime import jit
-from esque.stack import with_big_stack
 from support.programs import Program
 
 ROWS = 20_000_000

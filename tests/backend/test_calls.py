@@ -9,8 +9,8 @@ import pytest
 
 import esque
 from esque.api.records import class_of
-from esque.ceir.data import EnumValue, flatten
 from esque.errors import RunError
+from esque.ir.data import EnumValue, flatten
 from esque.runtime import cache, jit
 from support.native import compiled
 

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from esque.llvm import gemm
-from esque.llvm.python_interface import python_module
-from esque.llvm.target import Target
+from esque.base.scalars import F32
 from esque.runtime import aot, machine
-from esque.scalars import F32
+from esque.targets.cpu import gemm
+from esque.targets.cpu.interfaces.python_interface import python_module
+from esque.targets.target import Target
 from support.native import loop_form
 
 SOURCE = (Path(__file__).parents[1] / "programs/regressions/masked_read_then_store.esq").read_text()

@@ -9,19 +9,19 @@ import random
 import numpy as np
 import pytest
 
-from esque.ceir import interpret
-from esque.ceir.builder import Builder
-from esque.ceir.control import Until
-from esque.ceir.data import flatten
-from esque.ceir.layout import EnumDef
-from esque.ceir.low import Load, Store, Sweep
-from esque.ceir.nodes import Function
-from esque.ceir.ops import Stack
-from esque.ceir.values import Enum, Tensor, Var, const, dims_in, shape_of, size, tensor, with_dims
-from esque.ceir.verify import verify
-from esque.dims import Dim
+from esque.base.dims import Dim
+from esque.base.scalars import I64
+from esque.ir import interpret
+from esque.ir.builder import Builder
+from esque.ir.control import Until
+from esque.ir.data import flatten
+from esque.ir.layout import EnumDef
+from esque.ir.low import Load, Store, Sweep
+from esque.ir.nodes import Function
+from esque.ir.ops import Stack
+from esque.ir.values import Enum, Tensor, Var, const, dims_in, shape_of, size, tensor, with_dims
+from esque.ir.verify import verify
 from esque.runtime import jit
-from esque.scalars import I64
 
 THREE = Dim.constant(3)
 CHAIN = EnumDef("Chain", (Var("D", I64),))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from esque.errors import RunError
-from esque.llvm import blocking, threads
+from esque.targets.cpu.loops import blocking, threads
 from support.native import compiled
 from support.programs import Program
 

@@ -3,16 +3,16 @@
 import numpy as np
 import pytest
 
-from esque.ceir import interpret
-from esque.ceir.builder import Builder
-from esque.ceir.low import Load, Store, Sweep
-from esque.ceir.nodes import Function
-from esque.ceir.values import Tensor, Var, const, size
-from esque.ceir.walk import instrs_in
-from esque.dims import Dim
-from esque.llvm.target import Target
+from esque.base.dims import Dim
+from esque.base.scalars import F32, I64
+from esque.ir import interpret
+from esque.ir.builder import Builder
+from esque.ir.low import Load, Store, Sweep
+from esque.ir.nodes import Function
+from esque.ir.values import Tensor, Var, const, size
+from esque.ir.walk import instrs_in
 from esque.runtime import jit, machine
-from esque.scalars import F32, I64
+from esque.targets.target import Target
 from support.native import loop_form
 from support.programs import flat_arguments
 

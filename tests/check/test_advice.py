@@ -7,9 +7,9 @@ import pytest
 from scipy import linalg, special
 
 import esque
-from esque.check.lookup import ADVICE, RENAMED
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.infer.lookup import ADVICE, RENAMED
 from esque_syntax.diagnostics import apply_edits
 from support.checking import codes, diagnostics
 

@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from esque.check import tree
-from esque.check.sources import PRELUDE
-from esque.check.types import Invalid, Unknown, parts
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.resolve.sources import PRELUDE
+from esque.frontend.types import Invalid, Unknown, parts, tree
 from esque_syntax import ast
 from esque_syntax.render import render
 from support.checking import diagnostics

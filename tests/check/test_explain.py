@@ -12,7 +12,7 @@ import pytest
 import esque
 import esque_syntax
 from esque import explain
-from esque.database import Database
+from esque.frontend.database import Database
 from esque_syntax.diagnostics import apply_edits
 from support.checking import diagnostics, rendered
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from esque.check.builtins import BUILTINS
-from esque.check.facts import Binding, Item, Member
-from esque.check.primitives import RULES
-from esque.check.types import Ref, show, show_signature
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.expressions.primitives import RULES
+from esque.frontend.resolve.builtins import BUILTINS
+from esque.frontend.resolve.facts import Binding, Item, Member
+from esque.frontend.types import Ref, show, show_signature
 from esque_syntax.diagnostics import apply_edits
 from support.checking import PATH, diagnostics
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from esque import pipeline
-from esque.ceir import interpret
-from esque.check.types import Ref
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.types import Ref
+from esque.ir import interpret
 from esque_syntax.diagnostics import apply_edits
 from support.checking import PATH, diagnostics
 from support.programs import flat_arguments

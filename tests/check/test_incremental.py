@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from esque.check.files import File
-from esque.check.sources import is_prelude
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.resolve.files import File
+from esque.frontend.resolve.sources import is_prelude
 from esque_syntax import split
 
 LAYERS = """\

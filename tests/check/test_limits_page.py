@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from esque.check import limits as checker
+from esque.frontend.types import limits as checker
 from esque_syntax import limits as parser
 
 PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text("utf-8")

@@ -5,8 +5,8 @@ import pickle
 import pytest
 
 import esque
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
 
 MAIN = "import lib.shapes\nimport other.make\nfn f() -> i32 = shapes.get(make.new())"
 

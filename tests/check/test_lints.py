@@ -10,11 +10,11 @@ from scipy import special
 
 import esque
 from esque import explain, pipeline
-from esque.ceir import interpret
-from esque.check.attributes import LINTS
-from esque.check.types import Ref
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.infer.attributes import LINTS
+from esque.frontend.types import Ref
+from esque.ir import interpret
 from esque_syntax.diagnostics import apply_edits
 from support.checking import codes, diagnostics, rendered
 from support.programs import flat_arguments

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from esque.query import Cancelled, Engine, firewall, query
-from esque.stack import with_big_stack
+from esque.base.query import Cancelled, Engine, firewall, query
+from esque.base.stack import with_big_stack
 
 
 class Sheet(Engine):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import esque
-from esque.check.types import Symbol
-from esque.dims import Dim
+from esque.base.dims import Dim
+from esque.frontend.types import Symbol
 from support.checking import codes
 
 H, S = Symbol("H", 1), Symbol("S", 2)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from esque.check.files import File
-from esque.check.limits import MAX_DIAGNOSTICS
+from esque.frontend.resolve.files import File
+from esque.frontend.types.limits import MAX_DIAGNOSTICS
 from esque_syntax.limits import MAX_DECLARATIONS
 from support.checking import codes
 from support.generated import each

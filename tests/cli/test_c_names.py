@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from esque.llvm.c_names import Names, may_be_macro
+from esque.targets.cpu.interfaces.c_names import Names, may_be_macro
 from support.command import esque, needs, spawn, succeeds, write
 
 pytestmark = needs("cc", "c++")

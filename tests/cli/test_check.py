@@ -149,7 +149,7 @@ def test_explain():
 
 def test_a_compiler_fault_is_a_few_lines(monkeypatch):
     monkeypatch.delenv("ESQUE_TRACEBACK", raising=False)
-    monkeypatch.setattr("esque.database.Database.diagnostics", lambda *_: [][0])
+    monkeypatch.setattr("esque.frontend.database.Database.diagnostics", lambda *_: [][0])
     status, _, err = esque("check", "model.esq")
     assert status == 70 and "IndexError" in err and "Traceback" not in err
     assert err.count("\n") <= 5

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
+from esque.base.scalars import BOOL, F32, F64, I64, U8
 from esque.cli import table
-from esque.scalars import BOOL, F32, F64, I64, U8
 
 MATRIX = [[1.5, -2.0], [3.25, 1400.0]]
 

@@ -6,16 +6,16 @@ from functools import cache, lru_cache
 from unittest.mock import patch
 
 from esque import pipeline
-from esque.ceir.control import Loop, Until
-from esque.ceir.walk import instrs_in, reachable
-from esque.check.types import Ref
-from esque.database import Database
-from esque.llvm import states
-from esque.optimize import Options, optimize
-from esque.optimize.expansion.expand import Expand
-from esque.optimize.storage.recompute import RecomputeViews
-from esque.optimize.vectors.schedule import Scheduler
+from esque.frontend.database import Database
+from esque.frontend.types import Ref
+from esque.ir.control import Loop, Until
+from esque.ir.walk import instrs_in, reachable
+from esque.passes import Options, optimize
+from esque.passes.loops.recompute import RecomputeViews
+from esque.passes.schedule.schedule import Scheduler
+from esque.passes.tensor.expand import Expand
 from esque.runtime import aot, jit
+from esque.targets.cpu.loops import states
 from fuzz.counting import Counted
 from fuzz.samples import files
 
@@ -59,7 +59,9 @@ def differentiated(text, name):
 
 @contextmanager
 def _thresholds(is_eager):
-    stages = [m for n, m in sys.modules.items() if n.startswith(("esque.optimize", "esque.llvm"))]
+    stages = [
+        m for n, m in sys.modules.items() if n.startswith(("esque.passes", "esque.targets.cpu"))
+    ]
     with ExitStack() as stack:
         for name, value in _EAGER.items() if is_eager else ():
             holders = [module for module in stages if hasattr(module, name)]
@@ -115,7 +117,7 @@ def as_costed(function):
         e.owners.usage.changed.update(params)
         return states.enter(e, initial, params, finals)
 
-    with patch("esque.llvm.loops.enter", enter_unshared):
+    with patch("esque.targets.cpu.loops.loops.enter", enter_unshared):
         return _plainly(function, [Expand.run, FreeViews.run])
 
 
@@ -126,7 +128,7 @@ def loops_in(function):
 
 def _plainly(function, passes):
     with (
-        patch("esque.optimize.PASSES", passes),
+        patch("esque.passes.PASSES", passes),
         patch.object(Scheduler, "is_parallel", return_value=False),
     ):
         return Counted(*optimize([function]))

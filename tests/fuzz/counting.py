@@ -6,9 +6,9 @@ import re
 from functools import cache
 from unittest.mock import patch
 
-from esque.llvm import gemm, runtime
-from esque.llvm.python_interface import python_module
 from esque.runtime import jit, loader, machine
+from esque.targets.cpu import gemm, runtime
+from esque.targets.cpu.interfaces.python_interface import python_module
 from fuzz.outcomes import TooSlow, failed, natively, perhaps_heavy
 
 _left = ctypes.c_int64()  # operations, before the call is stopped

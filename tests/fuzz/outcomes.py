@@ -10,10 +10,10 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from esque.ceir import interpret
-from esque.ceir.data import dtype_of
-from esque.ceir.values import shape_of
 from esque.errors import RunError
+from esque.ir import interpret
+from esque.ir.data import dtype_of
+from esque.ir.values import shape_of
 from fuzz.typed import LARGE
 
 _TOLERANCES = {"f32": 1e-4, "f64": 1e-10}  # relative to the largest element

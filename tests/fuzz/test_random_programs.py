@@ -6,8 +6,8 @@ import llvmlite.binding as llvm
 import pytest
 
 from esque.autodiff.partials import PARTIALS
-from esque.llvm import lanes
-from esque.optimize.loops.merge import Member
+from esque.passes.loops.merge import Member
+from esque.targets.cpu.vectors import lanes
 from fuzz import builds, promises
 from fuzz.campaign import smallest
 from fuzz.generator import PRODUCTIONS

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
 from fuzz import outcomes, promises
 
 TOO_HEAVY = "cut short by its cost"

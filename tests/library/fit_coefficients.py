@@ -1,4 +1,4 @@
-"""Writes the constants of esque.llvm.mathlib: `python tests/library/fit_coefficients.py`.
+"""Writes the constants of esque.targets.cpu.mathlib: `python tests/library/fit_coefficients.py`.
 
 Each polynomial is the shortest Chebyshev fit that meets its tolerance.
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 import mpmath
 from mpmath import atanh, cos, erf, erfc, exp, ln2, mpf, pi, sin, sqrt
 
-TARGET = Path(__file__).parents[2] / "compiler/esque/llvm/mathlib/coefficients.py"
+TARGET = Path(__file__).parents[2] / "compiler/esque/targets/cpu/mathlib/coefficients.py"
 HEADER = '''\
 """Written by tests/library/fit_coefficients.py. Polynomials start at their constant term."""
 

@@ -8,7 +8,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 
-from esque.scalars import F32, F64
+from esque.base.scalars import F32, F64
 from support.engines import ENGINES, function
 
 both_types = pytest.mark.parametrize("scalar", [F32, F64], ids=str)

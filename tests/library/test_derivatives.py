@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from esque import pipeline
-from esque.optimize import Options
+from esque.base.stack import with_big_stack
+from esque.passes import Options
 from esque.runtime import jit
-from esque.stack import with_big_stack
 from support.engines import ENGINES, function
 from support.programs import Program
 

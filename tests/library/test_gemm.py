@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 import pytest
 
-from esque.llvm import gemm
-from esque.llvm.gemm.plan import LONG_DEPTH
-from esque.scalars import F32, F64
+from esque.base.scalars import F32, F64
+from esque.targets.cpu import gemm
+from esque.targets.cpu.gemm.plan import LONG_DEPTH
 from support.llvm_text import CPUS, HOST, Compiled
 
 SIZE, POINTER = ctypes.c_int64, ctypes.c_void_p

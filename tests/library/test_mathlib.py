@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import scipy.special
 
-from esque.llvm import mathlib
-from esque.llvm.formula import vector
-from esque.primitives import PRIMITIVES
-from esque.scalars import F32, F64
+from esque.base.primitives import PRIMITIVES
+from esque.base.scalars import F32, F64
+from esque.targets.cpu import mathlib
+from esque.targets.cpu.formula import vector
 from support.llvm_text import CPUS, Compiled
 
 SAMPLES = 1500

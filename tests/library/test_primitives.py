@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from esque.autodiff.partials import PARTIALS
-from esque.ceir.data import dtype_of
-from esque.ceir.interpret.primitives import EVALUATE
-from esque.llvm import mathlib
-from esque.primitives import COMPARISONS, PRIMITIVES
-from esque.scalars import BOOL, F32, F64, I32, U8
+from esque.base.primitives import COMPARISONS, PRIMITIVES
+from esque.base.scalars import BOOL, F32, F64, I32, U8
+from esque.ir.data import dtype_of
+from esque.ir.interpret.primitives import EVALUATE
+from esque.targets.cpu import mathlib
 from support.engines import function
 
 ON_FLOATS = [n for n, p in PRIMITIVES.items() if "float" in p.takes and n not in COMPARISONS]

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from esque.check.facts import Item
-from esque.check.flow import may_hold_floats, summary
-from esque.check.names import overloads
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.program.flow import may_hold_floats, summary
+from esque.frontend.resolve.facts import Item
+from esque.frontend.resolve.names import overloads
 
 generator = runpy.run_path(str(Path(__file__).parents[2] / "docs/generate_library.py"))
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import scipy.linalg
 
+from esque.base.scalars import F32, F64
 from esque.errors import RunError
-from esque.scalars import F32, F64
 from support.engines import function
 
 pytestmark = pytest.mark.parametrize("scalar", [F32, F64], ids=str)

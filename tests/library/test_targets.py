@@ -3,8 +3,8 @@
 import llvmlite.binding as llvm
 import pytest
 
-from esque.llvm import gemm, mathlib
-from esque.scalars import F32, F64
+from esque.base.scalars import F32, F64
+from esque.targets.cpu import gemm, mathlib
 
 TARGETS = {
     "aarch64-linux-gnu": ("+neon", "fmla"),

@@ -9,7 +9,7 @@ import scipy.special as special
 import scipy.stats
 from numpy.lib.stride_tricks import sliding_window_view
 
-from esque.scalars import F32, F64
+from esque.base.scalars import F32, F64
 from support.engines import ENGINES, function
 
 pytestmark = [

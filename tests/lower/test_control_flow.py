@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from esque.ceir.interpret import run
+from esque.ir.interpret import run
 from support.programs import Program
 
 KERNEL = """

@@ -2,8 +2,8 @@
 
 import pytest
 
-from esque.ceir.interpret import run
-from esque.ceir.walk import instrs_in, reachable
+from esque.ir.interpret import run
+from esque.ir.walk import instrs_in, reachable
 from support.programs import Program
 
 HEAD = "kernel f(x: i32) -> i32"

@@ -2,8 +2,8 @@
 
 from typing import get_args
 
-from esque.check import tree
-from esque.check.builtins import BUILTINS, REWRITTEN
+from esque.frontend.resolve.builtins import BUILTINS, REWRITTEN
+from esque.frontend.types import tree
 from esque.lower.frame import RULES
 
 # These are read by the rule of the node that holds them.

@@ -1,13 +1,13 @@
 """What lowering promises about the CEIR itself. `tests/programs` checks what it computes."""
 
 from esque import pipeline
-from esque.ceir.control import Call, If, Loop, Vjp
-from esque.ceir.interpret import run
-from esque.ceir.ops import Construct, Index, Pick, Range, Update
-from esque.ceir.walk import instrs_in, reachable
-from esque.check.types import Derivation, Ref
-from esque.scalars import Scalar
-from esque.stack import with_big_stack
+from esque.base.scalars import Scalar
+from esque.base.stack import with_big_stack
+from esque.frontend.types import Derivation, Ref
+from esque.ir.control import Call, If, Loop, Vjp
+from esque.ir.interpret import run
+from esque.ir.ops import Construct, Index, Pick, Range, Update
+from esque.ir.walk import instrs_in, reachable
 from support.programs import Program
 
 

@@ -3,10 +3,10 @@
 import itertools
 import random
 
-from esque.ceir.values import Var
-from esque.dims import Dim
-from esque.optimize.common.facts import Facts
-from esque.scalars import I64
+from esque.base.dims import Dim
+from esque.base.scalars import I64
+from esque.ir.values import Var
+from esque.passes.analysis.facts import Facts
 
 VARS = [Var(name, I64) for name in "nij"]
 N, I, J = map(Dim.of, VARS)  # noqa: E741

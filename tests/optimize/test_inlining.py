@@ -1,7 +1,7 @@
 """The size of the optimised program stays in proportion to the source."""
 
-from esque.ceir.control import Call
-from esque.optimize import unfold_recursion
+from esque.ir.control import Call
+from esque.passes import unfold_recursion
 from support.loop_form import Optimized
 from support.programs import Program
 

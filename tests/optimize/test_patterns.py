@@ -4,11 +4,11 @@ from functools import cache
 
 import pytest
 
-from esque.ceir.control import Call, If
-from esque.ceir.low import Load, Store
-from esque.ceir.ops import Broadcast, Elementwise
-from esque.ceir.values import shape_of
-from esque.ceir.walk import instrs_in
+from esque.ir.control import Call, If
+from esque.ir.low import Load, Store
+from esque.ir.ops import Broadcast, Elementwise
+from esque.ir.values import shape_of
+from esque.ir.walk import instrs_in
 from support.loop_form import Optimized
 
 LOSS = """

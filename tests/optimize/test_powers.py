@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from esque.ceir.ops import Elementwise
+from esque.ir.ops import Elementwise
 from support.loop_form import Optimized
 
 EXPONENTS = [k / 2 for k in range(-6, 9) if k]

@@ -2,8 +2,8 @@
 
 import pytest
 
-from esque import optimize
-from esque.ceir.verify import verify
+from esque import passes as optimize
+from esque.ir.verify import verify
 from support.loop_form import Optimized
 from support.random_loops import random_program
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from esque.ceir.control import If
-from esque.ceir.low import Allocate, Store
-from esque.ceir.ops import Elementwise
-from esque.ceir.values import dim_of
-from esque.ceir.walk import instrs_in
-from esque.optimize.loops import windows
+from esque.ir.control import If
+from esque.ir.low import Allocate, Store
+from esque.ir.ops import Elementwise
+from esque.ir.values import dim_of
+from esque.ir.walk import instrs_in
+from esque.passes.loops import windows
 from support.loop_form import Optimized
 
 NEIGHBOURS = {

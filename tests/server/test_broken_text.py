@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from lsprotocol import types as lsp
 
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
 from esque_lsp.features import adjoints, problems, views
 from esque_lsp.features.cursor import cursor_at
 from esque_lsp.features.derivatives import derivative_at

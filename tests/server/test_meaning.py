@@ -7,12 +7,12 @@ import re
 import numpy as np
 
 from esque import pipeline
-from esque.ceir.data import dtype_of
-from esque.ceir.values import shape_of
-from esque.check.facts import Binding, Item, Member
-from esque.check.types import Ref
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.resolve.facts import Binding, Item, Member
+from esque.frontend.types import Ref
+from esque.ir.data import dtype_of
+from esque.ir.values import shape_of
 from esque_lsp.features.expand import expand
 from esque_lsp.features.references import Mention, Subject
 from esque_lsp.features.rename import rename

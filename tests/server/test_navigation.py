@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from lsprotocol import types as lsp
 
-from esque.check.builtins import BUILTINS
+from esque.frontend.resolve.builtins import BUILTINS
 from support.editor import EXAMPLE, LOSS
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")

@@ -14,7 +14,7 @@ from collections import Counter
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
 from esque_lsp.features import problems
 from esque_lsp.shell import reading
 from esque_lsp.shell.client import Client

@@ -7,9 +7,9 @@ import threading
 import pytest
 from lsprotocol import types as lsp
 
-from esque.database import Database
-from esque.query import Engine, query
-from esque.stack import with_big_stack
+from esque.base.query import Engine, query
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
 from esque_lsp.features import actions, colours, completion, hints, hover, problems
 from esque_lsp.shell.worker import Priority, Worker
 from esque_syntax.source import Span

@@ -1,7 +1,7 @@
 """Checks source text, as the faces do."""
 
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
 from esque_syntax.render import render
 
 PATH = "<model>"

@@ -3,8 +3,8 @@
 from functools import cache, partial
 
 from esque import pipeline
-from esque.ceir import interpret
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.ir import interpret
 from support.programs import Program, flat_arguments
 
 ENGINES = ("interpreted", "native")
@@ -16,7 +16,7 @@ def function(engine, source, *types):
     program = Program(text=source)
     entry = program.entry("f", types)
     if engine == "native":
-        from esque.optimize import Options
+        from esque.passes import Options
         from esque.runtime import jit
 
         (built,) = with_big_stack(pipeline.optimized, program.db, Options(), entry)

@@ -3,18 +3,18 @@
 import numpy as np
 
 from esque import pipeline
-from esque.ceir import interpret
-from esque.ceir.control import Assert
-from esque.ceir.data import dtype_of
-from esque.ceir.low import Allocate, Gemm, Sweep
-from esque.ceir.ops import Broadcast, Reshape, Stack
-from esque.ceir.text import format_program
-from esque.ceir.values import Tensor, scalar_of, shape_of
-from esque.ceir.walk import instrs_in, reachable
+from esque.base.stack import with_big_stack
 from esque.errors import RunError
-from esque.optimize import Options
+from esque.ir import interpret
+from esque.ir.control import Assert
+from esque.ir.data import dtype_of
+from esque.ir.low import Allocate, Gemm, Sweep
+from esque.ir.ops import Broadcast, Reshape, Stack
+from esque.ir.text import format_program
+from esque.ir.values import Tensor, scalar_of, shape_of
+from esque.ir.walk import instrs_in, reachable
+from esque.passes import Options
 from esque.runtime import jit
-from esque.stack import with_big_stack
 from esque_syntax.caching import cached_property
 from support.programs import Program
 

@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 
 from esque import pipeline
-from esque.ceir.values import shape_of
-from esque.optimize import Options
+from esque.base.stack import with_big_stack
+from esque.ir.values import shape_of
+from esque.passes import Options
 from esque.runtime import aot, jit
-from esque.stack import with_big_stack
 from support.programs import Program
 
 

@@ -20,16 +20,16 @@ from typing import NamedTuple
 import numpy as np
 
 from esque import pipeline
-from esque.ceir import interpret
-from esque.ceir.data import EnumValue, dtype_of
-from esque.ceir.layout import Records, Struct, Tuple, leaves, substitute_layout
-from esque.ceir.values import Enum, Tensor, sizes
-from esque.check.types import Ref, TypeParam
-from esque.database import Database
+from esque.base.scalars import F32, I32, SCALARS, Scalar
+from esque.base.stack import with_big_stack
 from esque.errors import RunError
+from esque.frontend.database import Database
+from esque.frontend.types import Ref, TypeParam
+from esque.ir import interpret
+from esque.ir.data import EnumValue, dtype_of
+from esque.ir.layout import Records, Struct, Tuple, leaves, substitute_layout
+from esque.ir.values import Enum, Tensor, sizes
 from esque.lower.layouts import stacked
-from esque.scalars import F32, I32, SCALARS, Scalar
-from esque.stack import with_big_stack
 from esque_syntax.caching import cached_property
 
 _STRING = r'"(?:\\.|[^"\\])*"'
@@ -123,7 +123,7 @@ class Program:
         self._check(lambda *entries: pipeline.differentiated(self.db, *entries), prepare)
 
     def check_native(self, capfd):
-        from esque.optimize import Options
+        from esque.passes import Options
         from esque.runtime import jit
 
         def prepare(function):

@@ -6,10 +6,10 @@ import numpy as np
 
 from esque import pipeline
 from esque.api.allowances import with_allowances
-from esque.ceir import interpret
-from esque.ceir.data import flatten
+from esque.base.stack import with_big_stack
 from esque.errors import RunError
-from esque.stack import with_big_stack
+from esque.ir import interpret
+from esque.ir.data import flatten
 from esque.unparse import unparse
 from support.programs import Program
 

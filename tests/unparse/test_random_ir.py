@@ -5,15 +5,15 @@ import random
 import numpy as np
 import pytest
 
-from esque.ceir import ops
-from esque.ceir.builder import Builder
-from esque.ceir.control import Loop, Until
-from esque.ceir.layout import EnumDef
-from esque.ceir.nodes import Function, Origin
-from esque.ceir.values import Enum, Size, Tensor, Var, const, shape_of, size, tensor
-from esque.ceir.verify import verify
-from esque.dims import Dim
-from esque.scalars import F64, I32, I64, U8
+from esque.base.dims import Dim
+from esque.base.scalars import F64, I32, I64, U8
+from esque.ir import ops
+from esque.ir.builder import Builder
+from esque.ir.control import Loop, Until
+from esque.ir.layout import EnumDef
+from esque.ir.nodes import Function, Origin
+from esque.ir.values import Enum, Size, Tensor, Var, const, shape_of, size, tensor
+from esque.ir.verify import verify
 from support.round_trip import assert_agree, reprinted
 
 NAMES = ["", "", "", "", "a", "b", "x", "d_x", "d_x", "max", "let", "sin", "t1", "p.w"]

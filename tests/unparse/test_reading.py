@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from esque import pipeline
-from esque.ceir.builder import Builder
-from esque.ceir.nodes import Function, Origin
-from esque.ceir.values import Var
-from esque.check.types import Ref
-from esque.scalars import F32
-from esque.stack import with_big_stack
+from esque.base.scalars import F32
+from esque.base.stack import with_big_stack
+from esque.frontend.types import Ref
+from esque.ir.builder import Builder
+from esque.ir.nodes import Function, Origin
+from esque.ir.values import Var
 from esque.unparse import unparse
 from support.programs import Program
 

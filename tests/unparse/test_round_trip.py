@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 from esque import pipeline
-from esque.check.types import Ref
-from esque.scalars import F64
-from esque.stack import with_big_stack
+from esque.base.scalars import F64
+from esque.base.stack import with_big_stack
+from esque.frontend.types import Ref
 from support.programs import Program, flat_arguments
 from support.round_trip import assert_agree, differentiated, reprinted
 

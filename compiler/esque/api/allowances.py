@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from esque.check.attributes import LINTS
-from esque.check.sources import parsed
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.infer.attributes import LINTS
+from esque.frontend.resolve.sources import parsed
 from esque_syntax.diagnostics import Edit, apply_edits
 from esque_syntax.source import Span
 

@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from esque.ceir.data import dtype_of
-from esque.scalars import BOOL, F32, F64, I64, SCALARS, STRING, Scalar
+from esque.base.scalars import BOOL, F32, F64, I64, SCALARS, STRING, Scalar
+from esque.ir.data import dtype_of
 
 Array: TypeAlias = NDArray[Any]
 

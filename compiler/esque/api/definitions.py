@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from esque.api import records
-from esque.check import types
-from esque.check.types import Named, Ref, Tensor, Tuple, Type
+from esque.frontend import types
+from esque.frontend.types import Named, Ref, Tensor, Tuple, Type
 
 
 class Definitions(dict[Ref, types.Struct | types.Enum]):

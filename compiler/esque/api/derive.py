@@ -5,8 +5,8 @@ from __future__ import annotations
 from esque.api.function import Function
 from esque.api.interface import derivative_warnings
 from esque.api.program import takes_function
-from esque.check.types import Derivation, Tuple, Type, TypeParam, show
-from esque.scalars import Scalar
+from esque.base.scalars import Scalar
+from esque.frontend.types import Derivation, Tuple, Type, TypeParam, show
 
 
 def grad(function: Function, *parameters: str) -> Function:

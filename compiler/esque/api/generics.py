@@ -16,11 +16,11 @@ from esque.api.arrays import scalar_of, view
 from esque.api.definitions import Definitions
 from esque.api.records import Record, Variant
 from esque.api.sizes import solve
-from esque.ceir.data import dtype_of
-from esque.check import types
-from esque.check.types import UNIT, Named, Tensor, Tuple, Type, TypeParam
-from esque.dims import Dim
-from esque.scalars import F32, F64, I32, I64, SCALARS, STRING, Scalar
+from esque.base.dims import Dim
+from esque.base.scalars import F32, F64, I32, I64, SCALARS, STRING, Scalar
+from esque.frontend import types
+from esque.frontend.types import UNIT, Named, Tensor, Tuple, Type, TypeParam
+from esque.ir.data import dtype_of
 
 _NUMBERS = ("Numeric", "Integer", "Float")
 _PLAIN, _SCALAR, _ARRAY = range(3)  # how much a value's dtype counts

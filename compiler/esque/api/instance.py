@@ -16,13 +16,13 @@ from esque.api.pack import Packing, packer
 from esque.api.program import Program
 from esque.api.sizes import Fact, Slot, solve
 from esque.api.unpack import unpacker
-from esque.ceir.data import flatten
-from esque.check import types
-from esque.check.types import Signature, Symbol, Tensor, Tuple, TypeParam
-from esque.dims import Dim
+from esque.base.dims import Dim
+from esque.base.forking import delaying_forks
+from esque.base.stack import with_big_stack
 from esque.errors import RunError
-from esque.forking import delaying_forks
-from esque.stack import with_big_stack
+from esque.frontend import types
+from esque.frontend.types import Signature, Symbol, Tensor, Tuple, TypeParam
+from esque.ir.data import flatten
 from esque_syntax.caching import cached_property
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class Instance:
         arrays = (np.asarray(value) for value in flatten(results))
         if any(array.dtype.kind == "f" and not np.isfinite(array).all() for array in arrays):
             with delaying_forks():
-                from esque.ceir import interpret
+                from esque.ir import interpret
 
             (function,) = self.program.ask(pipeline.differentiated, self.entry)
             with np.errstate(all="ignore"):

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from esque.api.definitions import Definitions
 from esque.api.problems import Problem, locate
 from esque.api.program import Program
-from esque.check import constants
-from esque.check.diagnose import of_derivative
-from esque.check.facts import Global, Item
-from esque.check.types import Derivation, Ref, Signature
-from esque.database import Database
-from esque.forking import delaying_forks
+from esque.base.forking import delaying_forks
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.diagnose import of_derivative
+from esque.frontend.resolve import constants
+from esque.frontend.resolve.facts import Global, Item
+from esque.frontend.types import Derivation, Ref, Signature
 from esque.runtime import cache
-from esque.stack import with_big_stack
 
 
 class Interface(NamedTuple):

@@ -11,8 +11,8 @@ from esque.api.interface import interface_of
 from esque.api.problems import Problem, warn
 from esque.api.program import Program, checkpoint_budget
 from esque.api.records import python_name
-from esque.check import facts
-from esque.check.types import Derivation, Ref
+from esque.frontend.resolve import facts
+from esque.frontend.types import Derivation, Ref
 from esque_syntax.source import decode
 
 

@@ -17,11 +17,11 @@ from esque.api import records
 from esque.api.arrays import Array, convert
 from esque.api.definitions import Definitions
 from esque.api.sizes import Fact, Slot, solve
-from esque.ceir.data import EnumValue, dtype_of
-from esque.check import types
-from esque.check.types import Named, Size, Symbol, Tensor, Tuple, Type, show
-from esque.dims import Dim
-from esque.scalars import Scalar
+from esque.base.dims import Dim
+from esque.base.scalars import Scalar
+from esque.frontend import types
+from esque.frontend.types import Named, Size, Symbol, Tensor, Tuple, Type, show
+from esque.ir.data import EnumValue, dtype_of
 
 
 class Packing:

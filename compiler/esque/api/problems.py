@@ -12,7 +12,7 @@ from esque_syntax.diagnostics import Diagnostic
 from esque_syntax.source import Source, Span
 
 if TYPE_CHECKING:
-    from esque.database import Database
+    from esque.frontend.database import Database
 
 
 class Place(NamedTuple):

@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 from esque import pipeline
 from esque.api.allowances import with_allowances
 from esque.api.problems import Problem, locate
-from esque.ceir import nodes
-from esque.check.facts import Item
-from esque.check.types import Fn, Signature, TypeParam
-from esque.database import Database
-from esque.forking import delaying_forks
+from esque.base.forking import delaying_forks
+from esque.base.scalars import I32, Scalar
+from esque.base.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.resolve.facts import Item
+from esque.frontend.types import Fn, Signature, TypeParam
+from esque.ir import nodes
 from esque.pipeline import Entry
-from esque.scalars import I32, Scalar
-from esque.stack import with_big_stack
 
 if TYPE_CHECKING:
-    from esque.optimize import Options
+    from esque.passes import Options
     from esque.runtime.jit import Native
 
 P = ParamSpec("P")
@@ -127,7 +127,7 @@ class Program:
 
     @property
     def options(self) -> Options:
-        from esque.optimize import Options
+        from esque.passes import Options
 
         return Options() if self.budget is None else Options(checkpoint_budget=self.budget)
 

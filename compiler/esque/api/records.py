@@ -15,7 +15,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from esque.ceir import layout
+from esque.ir import layout
 
 _REPR_DEPTH = 12
 

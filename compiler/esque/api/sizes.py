@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from esque.check.types import Size, Symbol
+from esque.frontend.types import Size, Symbol
 
 _LARGEST = 1 << 62
 _TRIED_IN_TURN = 256  # for sizes such as `N*N-9*N+20`, which do not only grow or shrink

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from esque.ceir.builder import Copier
-from esque.ceir.control import Derivative, Vjp
-from esque.ceir.nodes import Block, Function
-from esque.ceir.values import Type, Var, is_differentiable
+from esque.ir.builder import Copier
+from esque.ir.control import Derivative, Vjp
+from esque.ir.nodes import Block, Function
+from esque.ir.values import Type, Var, is_differentiable
 
 
 def differentiable(types: Sequence[Type]) -> tuple[int, ...]:

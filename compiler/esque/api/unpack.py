@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 from esque.api.definitions import Definitions
 from esque.api.records import Variant
-from esque.ceir.data import EnumValue
-from esque.check import types
-from esque.check.types import Named, Tensor, Tuple, Type
-from esque.dims import Dim
+from esque.base.dims import Dim
+from esque.frontend import types
+from esque.frontend.types import Named, Tensor, Tuple, Type
+from esque.ir.data import EnumValue
 
 
 class _Nodes:

@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 from esque.autodiff.flow import Activity
 from esque.autodiff.partials import PARTIALS, Site, through_reduction
 from esque.autodiff.spaces import Spaces, fields_like
-from esque.ceir import ops
-from esque.ceir.builder import Builder
-from esque.ceir.layout import Variant
-from esque.ceir.nodes import Instr, Op
-from esque.ceir.ops import Pick
-from esque.ceir.values import Atom, Enum, Var, const, scalar_of, shape_of, size, sizes
-from esque.dims import Dim, product
-from esque.scalars import I32
+from esque.base.dims import Dim, product
+from esque.base.scalars import I32
+from esque.ir import ops
+from esque.ir.builder import Builder
+from esque.ir.layout import Variant
+from esque.ir.nodes import Instr, Op
+from esque.ir.ops import Pick
+from esque.ir.values import Atom, Enum, Var, const, scalar_of, shape_of, size, sizes
 
 
 class Adjoints:

@@ -11,11 +11,13 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from esque.ceir.builder import Copier, inline
-from esque.ceir.control import Call, Loop, Until
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Convert, Index, Pick, Update, row_of
-from esque.ceir.values import (
+from esque.base.dims import Dim, product
+from esque.base.scalars import F64, I64
+from esque.ir.builder import Copier, inline
+from esque.ir.control import Call, Loop, Until
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.ops import Convert, Index, Pick, Update, row_of
+from esque.ir.values import (
     Atom,
     Enum,
     Extent,
@@ -29,9 +31,7 @@ from esque.ceir.values import (
     substitute_type,
     tensor,
 )
-from esque.ceir.walk import count_uses, free_vars, instrs_in, reads
-from esque.dims import Dim, product
-from esque.scalars import F64, I64
+from esque.ir.walk import count_uses, free_vars, instrs_in, reads
 from esque.simplify import prune
 
 

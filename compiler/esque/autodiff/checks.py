@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from esque import errors
 from esque.autodiff.flow import steps_of
-from esque.ceir import ops
-from esque.ceir.control import Assert, Loop
-from esque.ceir.nodes import Function, Instr, Origin
-from esque.ceir.ops import Pick
-from esque.ceir.values import Atom, Extent, Shape, dim_of, shape_of, size, substitute_dim
-from esque.dims import Dim, product
-from esque.scalars import I32, I64
+from esque.base.dims import Dim, product
+from esque.base.scalars import I32, I64
+from esque.ir import ops
+from esque.ir.control import Assert, Loop
+from esque.ir.nodes import Function, Instr, Origin
+from esque.ir.ops import Pick
+from esque.ir.values import Atom, Extent, Shape, dim_of, shape_of, size, substitute_dim
 from esque.simplify.algebra import Algebra
 
 ZERO: Extent = Dim.constant(0)

@@ -12,11 +12,13 @@ from dataclasses import dataclass, field
 
 from esque.autodiff.flow import loop_states, steps_of
 from esque.autodiff.spaces import blank
-from esque.ceir import ops
-from esque.ceir.builder import Builder
-from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.nodes import Block, Function, Instr, Op
-from esque.ceir.values import (
+from esque.base.dims import Dim, product
+from esque.base.scalars import I32, I64, Scalar
+from esque.ir import ops
+from esque.ir.builder import Builder
+from esque.ir.control import Call, If, Loop, Match, Until
+from esque.ir.nodes import Block, Function, Instr, Op
+from esque.ir.values import (
     Atom,
     Enum,
     Extent,
@@ -27,9 +29,7 @@ from esque.ceir.values import (
     scalar_of,
     shape_of,
 )
-from esque.ceir.walk import free_vars, instrs_in
-from esque.dims import Dim, product
-from esque.scalars import I32, I64, Scalar
+from esque.ir.walk import free_vars, instrs_in
 from esque_syntax.caching import cached_property
 
 _SLACK = 8  # reading one element in this many counts as reading them all

@@ -13,11 +13,11 @@ from esque.autodiff.program import Program
 from esque.autodiff.reverse import ReverseMode
 from esque.autodiff.rules import differentiates
 from esque.autodiff.tidy import tidy
-from esque.ceir.builder import Copier
-from esque.ceir.control import Derivative, Vjp
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import Atom
-from esque.ceir.walk import callees, map_functions
+from esque.ir.builder import Copier
+from esque.ir.control import Derivative, Vjp
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom
+from esque.ir.walk import callees, map_functions
 from esque.simplify import simplify
 
 

@@ -10,9 +10,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.nodes import Block, Function, Instr, Op
-from esque.ceir.ops import (
+from esque.base.primitives import COMPARISONS, PRIMITIVES
+from esque.base.scalars import Scalar
+from esque.ir.control import Call, If, Loop, Match, Until
+from esque.ir.nodes import Block, Function, Instr, Op
+from esque.ir.ops import (
     Conform,
     Construct,
     Convert,
@@ -25,7 +27,7 @@ from esque.ceir.ops import (
     Unpack,
     Update,
 )
-from esque.ceir.values import (
+from esque.ir.values import (
     Atom,
     Const,
     Extent,
@@ -36,9 +38,7 @@ from esque.ceir.values import (
     is_differentiable,
     scalar_of,
 )
-from esque.ceir.walk import call_groups, free_vars, instrs_in, is_recursive, reachable, reads
-from esque.primitives import COMPARISONS, PRIMITIVES
-from esque.scalars import Scalar
+from esque.ir.walk import call_groups, free_vars, instrs_in, is_recursive, reachable, reads
 
 # Sets of parameters or results are bit masks. The lowest bit stands for the marked values.
 MARK = 1

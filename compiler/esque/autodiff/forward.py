@@ -10,12 +10,12 @@ from esque.autodiff.partials import PARTIALS, Site, through_reduction
 from esque.autodiff.program import Program
 from esque.autodiff.rules import apply_rule
 from esque.autodiff.spaces import fields_like
-from esque.ceir import ops
-from esque.ceir.builder import Copier
-from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.layout import Variant
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import Atom, Enum, Var, is_differentiable, shape_of
+from esque.ir import ops
+from esque.ir.builder import Copier
+from esque.ir.control import Call, If, Loop, Match, Until
+from esque.ir.layout import Variant
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom, Enum, Var, is_differentiable, shape_of
 
 # These are linear in their operands that hold floats, so a tangent takes the same path.
 LINEAR = (

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from esque.ceir.builder import Copier
-from esque.ceir.control import Call
-from esque.ceir.nodes import Function, Instr, Op
-from esque.ceir.ops import Conform, Index, Pick
-from esque.ceir.values import Atom, Type, Var, shape_of
+from esque.ir.builder import Copier
+from esque.ir.control import Call
+from esque.ir.nodes import Function, Instr, Op
+from esque.ir.ops import Conform, Index, Pick
+from esque.ir.values import Atom, Type, Var, shape_of
 from esque.simplify import Simplifier
 
 

@@ -11,11 +11,12 @@ from dataclasses import replace
 from esque.autodiff.coverage import Coverage
 from esque.autodiff.flow import steps_of
 from esque.autodiff.spaces import blank
-from esque.ceir.builder import Builder, Copier
-from esque.ceir.control import Call, If, Loop
-from esque.ceir.nodes import Block, Instr
-from esque.ceir.ops import Convert, Elementwise, MatMul, Reduce, Reverse, Transpose
-from esque.ceir.values import (
+from esque.base.scalars import Scalar
+from esque.ir.builder import Builder, Copier
+from esque.ir.control import Call, If, Loop
+from esque.ir.nodes import Block, Instr
+from esque.ir.ops import Convert, Elementwise, MatMul, Reduce, Reverse, Transpose
+from esque.ir.values import (
     Atom,
     Var,
     element_of,
@@ -24,8 +25,7 @@ from esque.ceir.values import (
     shape_of,
     vars_in_type,
 )
-from esque.ceir.walk import Effects, free_vars, reads
-from esque.scalars import Scalar
+from esque.ir.walk import Effects, free_vars, reads
 
 
 def dear_invariants(

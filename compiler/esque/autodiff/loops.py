@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 from esque.autodiff.adjoints import Adjoints, new_adjoint
 from esque.autodiff.flow import loop_states
 from esque.autodiff.residuals import Plan, is_dear, mentions, unpack
-from esque.ceir.builder import Builder
-from esque.ceir.control import Loop, Until
-from esque.ceir.nodes import Block, Instr
-from esque.ceir.ops import Elementwise, Index, Pick
-from esque.ceir.values import (
+from esque.base.scalars import Scalar
+from esque.ir.builder import Builder
+from esque.ir.control import Loop, Until
+from esque.ir.nodes import Block, Instr
+from esque.ir.ops import Elementwise, Index, Pick
+from esque.ir.values import (
     Atom,
     Enum,
     Extent,
@@ -26,8 +27,7 @@ from esque.ceir.values import (
     size,
     tensor,
 )
-from esque.ceir.walk import free_vars, reads
-from esque.scalars import Scalar
+from esque.ir.walk import free_vars, reads
 
 if TYPE_CHECKING:
     from esque.autodiff.sweep import Sweep

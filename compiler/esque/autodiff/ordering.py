@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from esque.autodiff.coverage import Coverage
-from esque.ceir.control import Call, If, Match
-from esque.ceir.nodes import Block, Instr
-from esque.ceir.walk import Effects, reads
+from esque.ir.control import Call, If, Match
+from esque.ir.nodes import Block, Instr
+from esque.ir.walk import Effects, reads
 
 
 def reads_first(block: Block, coverage: Coverage, effects: Effects) -> Block | None:

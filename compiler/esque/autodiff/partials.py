@@ -10,11 +10,11 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from esque.ceir.builder import Builder
-from esque.ceir.control import Loop
-from esque.ceir.ops import Convert, Reduce, Transpose, row_of
-from esque.ceir.values import Atom, Const, const, scalar_of, shape_of
-from esque.scalars import I32
+from esque.base.scalars import I32
+from esque.ir.builder import Builder
+from esque.ir.control import Loop
+from esque.ir.ops import Convert, Reduce, Transpose, row_of
+from esque.ir.values import Atom, Const, const, scalar_of, shape_of
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,11 @@ from esque.autodiff.invariants import dear_invariants, hoist, invariant_argument
 from esque.autodiff.ordering import reads_first
 from esque.autodiff.spaces import Spaces
 from esque.autodiff.views import ReadThrough
-from esque.ceir.builder import Builder
-from esque.ceir.control import Call, Loop
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import Atom, is_differentiable, shape_of
-from esque.ceir.walk import Effects, call_groups, hot_functions, instrs_in, is_recursive, reachable
+from esque.ir.builder import Builder
+from esque.ir.control import Call, Loop
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom, is_differentiable, shape_of
+from esque.ir.walk import Effects, call_groups, hot_functions, instrs_in, is_recursive, reachable
 from esque.simplify import prune
 
 # In instructions. The last two bound the growth from inlining, which could be exponential.

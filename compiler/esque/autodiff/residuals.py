@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from esque.ceir.builder import Builder
-from esque.ceir.control import Call
-from esque.ceir.layout import EnumDef, Variant
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Conform, Elementwise, Index, MatMul, Reduce, Unpack
-from esque.ceir.values import Atom, Enum, Var, dims_in, size, sizes, substitute_type, vars_in_type
-from esque.ceir.walk import free_vars, reads
-from esque.dims import Dim
-from esque.primitives import PRIMITIVES
-from esque.scalars import I64
+from esque.base.dims import Dim
+from esque.base.primitives import PRIMITIVES
+from esque.base.scalars import I64
+from esque.ir.builder import Builder
+from esque.ir.control import Call
+from esque.ir.layout import EnumDef, Variant
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.ops import Conform, Elementwise, Index, MatMul, Reduce, Unpack
+from esque.ir.values import Atom, Enum, Var, dims_in, size, sizes, substitute_type, vars_in_type
+from esque.ir.walk import free_vars, reads
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from esque.autodiff.flow import Slopes
 from esque.autodiff.program import Program
 from esque.autodiff.residuals import Plan, is_dear, mentions, unpack
 from esque.autodiff.sweep import Request, Split, Sweep
-from esque.ceir.builder import Builder
-from esque.ceir.layout import Variant
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import Atom, Type, Var, vars_in_type
+from esque.ir.builder import Builder
+from esque.ir.layout import Variant
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom, Type, Var, vars_in_type
 
 # A forward half returns up to this many residuals as they are. Boxing more keeps signatures from
 # growing exponentially down a chain of calls.

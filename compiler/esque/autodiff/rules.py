@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from esque.ceir.builder import Builder, Copier
-from esque.ceir.control import Call, Derivative
-from esque.ceir.nodes import Block, Function, Instr, Origin
-from esque.ceir.ops import Elementwise
-from esque.ceir.values import Atom, is_differentiable
-from esque.ceir.walk import instrs_in, reads
+from esque.ir.builder import Builder, Copier
+from esque.ir.control import Call, Derivative
+from esque.ir.nodes import Block, Function, Instr, Origin
+from esque.ir.ops import Elementwise
+from esque.ir.values import Atom, is_differentiable
+from esque.ir.walk import instrs_in, reads
 from esque.simplify import prune
 
 _TIMES, _OVER = Elementwise("mul"), Elementwise("div")

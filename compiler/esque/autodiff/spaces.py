@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from esque.ceir import leafwise
-from esque.ceir.builder import Builder
-from esque.ceir.layout import Variant
-from esque.ceir.ops import Index, Pick, Unpack, Update
-from esque.ceir.values import Atom, Enum, const, element_of, shape_of
-from esque.scalars import Scalar
+from esque.base.scalars import Scalar
+from esque.ir import leafwise
+from esque.ir.builder import Builder
+from esque.ir.layout import Variant
+from esque.ir.ops import Index, Pick, Unpack, Update
+from esque.ir.values import Atom, Enum, const, element_of, shape_of
 
 
 class Spaces:

@@ -13,13 +13,13 @@ from esque.autodiff.program import Program
 from esque.autodiff.residuals import Boxes, Plan, is_dear, plan, unpack
 from esque.autodiff.rules import apply_rule
 from esque.autodiff.spaces import blank
-from esque.ceir.builder import Builder, Copier
-from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Unpack
-from esque.ceir.values import Atom, Enum, Tensor, Var, const, is_differentiable, scalar_of
-from esque.ceir.walk import free_vars, instrs_in, reads
-from esque.scalars import BOOL, I32, Scalar
+from esque.base.scalars import BOOL, I32, Scalar
+from esque.ir.builder import Builder, Copier
+from esque.ir.control import Call, If, Loop, Match, Until
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.ops import Unpack
+from esque.ir.values import Atom, Enum, Tensor, Var, const, is_differentiable, scalar_of
+from esque.ir.walk import free_vars, instrs_in, reads
 
 # Each level of nesting replays the levels inside it. Past this many, results are saved instead,
 # so that a gradient costs a bounded multiple of its function.

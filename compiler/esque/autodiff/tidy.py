@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from esque.ceir.builder import Copier
-from esque.ceir.control import Call, If, Loop, Match
-from esque.ceir.nodes import Block, Function, Instr, Origin
-from esque.ceir.ops import Broadcast, Pick, Update, row_of
-from esque.ceir.values import Atom, Const, Var, dim_of, shape_of
-from esque.ceir.walk import Effects, count_uses
+from esque.ir.builder import Copier
+from esque.ir.control import Call, If, Loop, Match
+from esque.ir.nodes import Block, Function, Instr, Origin
+from esque.ir.ops import Broadcast, Pick, Update, row_of
+from esque.ir.values import Atom, Const, Var, dim_of, shape_of
+from esque.ir.walk import Effects, count_uses
 from esque.simplify import Simplifier, prune
 
 T = TypeVar("T")

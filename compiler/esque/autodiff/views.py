@@ -15,11 +15,13 @@ from dataclasses import dataclass
 from esque.autodiff.checks import ZERO, Check, Checks, bounds, in_range, position, validity
 from esque.autodiff.coverage import Coverage, as_branch, is_elementwise
 from esque.autodiff.residuals import is_dear
-from esque.ceir import ops
-from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.nodes import Block, Instr
-from esque.ceir.ops import Pick
-from esque.ceir.values import (
+from esque.base.dims import Dim, product
+from esque.base.scalars import I32
+from esque.ir import ops
+from esque.ir.control import Call, If, Loop, Match, Until
+from esque.ir.nodes import Block, Instr
+from esque.ir.ops import Pick
+from esque.ir.values import (
     Atom,
     Extent,
     Shape,
@@ -32,9 +34,7 @@ from esque.ceir.values import (
     sizes,
     substitute_type,
 )
-from esque.ceir.walk import Effects, free_vars, instrs_in
-from esque.dims import Dim, product
-from esque.scalars import I32
+from esque.ir.walk import Effects, free_vars, instrs_in
 from esque.simplify import prune
 
 # How many instructions one element may take, which could otherwise grow exponentially.

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from esque import pipeline
 from esque.api.program import Program, entry_at, takes_function
-from esque.ceir.text import format_program
-from esque.check import types
-from esque.check.types import Signature, TypeParam
+from esque.base.scalars import F32, F64, I32, I64, Scalar
 from esque.cli import files, terminal
 from esque.cli.opening import checked_program
 from esque.cli.terminal import Failure, Status, UsageError
-from esque.database import Database
-from esque.scalars import F32, F64, I32, I64, Scalar
+from esque.frontend import types
+from esque.frontend.database import Database
+from esque.frontend.types import Signature, TypeParam
+from esque.ir.text import format_program
 from esque_syntax.dump import dump
 
 if TYPE_CHECKING:

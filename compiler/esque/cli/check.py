@@ -9,11 +9,11 @@ from argparse import Namespace
 from collections.abc import Iterable
 
 from esque.api.problems import locate
+from esque.base.stack import with_big_stack
 from esque.cli import formats, terminal
 from esque.cli.files import find_sources
 from esque.cli.terminal import Status, UsageError
-from esque.database import Database
-from esque.stack import with_big_stack
+from esque.frontend.database import Database
 
 _POLL_SECONDS = 0.2
 

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from esque.check.links import resolved
 from esque.cli.terminal import UsageError
+from esque.frontend.resolve.links import resolved
 
 
 def require_file(path: str) -> None:

@@ -6,9 +6,9 @@ import os
 import sys
 from argparse import Namespace
 
+from esque.base.stack import with_big_stack
 from esque.cli import files, terminal
 from esque.cli.terminal import Status
-from esque.stack import with_big_stack
 from esque_syntax import parse_file
 from esque_syntax.formatter import format_source
 from esque_syntax.render import render

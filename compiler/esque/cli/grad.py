@@ -6,10 +6,10 @@ from argparse import Namespace
 
 from esque import pipeline
 from esque.api.program import takes_function
-from esque.ceir.text import format_program
 from esque.cli import files, terminal
 from esque.cli.opening import checked_program, find_function
 from esque.cli.terminal import Status, UsageError
+from esque.ir.text import format_program
 
 
 def main(options: Namespace) -> Status:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from argparse import Namespace
 
 from esque.api.program import CompileError, Program, checkpoint_budget
-from esque.check.facts import Item
-from esque.check.types import Signature
 from esque.cli import files, formats, terminal
 from esque.cli.terminal import Failure, UsageError
+from esque.frontend.resolve.facts import Item
+from esque.frontend.types import Signature
 
 
 def new_program(path: str, options: Namespace) -> Program:

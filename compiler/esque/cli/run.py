@@ -9,10 +9,10 @@ from typing import Any
 
 from esque import pipeline
 from esque.api.program import Program
-from esque.check.types import Signature, show_signature
 from esque.cli import files, terminal
 from esque.cli.opening import checked_program, find_function
 from esque.cli.terminal import Failure, Status, UsageError
+from esque.frontend.types import Signature, show_signature
 
 
 def main(options: Namespace) -> int:
@@ -27,7 +27,7 @@ def main(options: Namespace) -> int:
         raise Failure(f"{options.file} has no `main`: name a function, as in --entry {example}")
     entry = pipeline.Entry(functions["main"].ref)
     if options.debug_nans:  # `main` shows its floats by printing, which only the interpreter sees
-        from esque.ceir import interpret
+        from esque.ir import interpret
 
         (function,) = program.ask(pipeline.differentiated, entry)
         results = interpret.run(function, [], debug_nans=True)

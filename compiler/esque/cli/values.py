@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from esque.api.records import Struct, Variant
-from esque.check.types import Type, TypeParam, dims_of, element_of
+from esque.base.scalars import STRING, Scalar
+from esque.base.stack import with_big_stack
 from esque.cli import files, table, terminal
 from esque.cli.terminal import Failure, UsageError
-from esque.scalars import STRING, Scalar
-from esque.stack import with_big_stack
+from esque.frontend.types import Type, TypeParam, dims_of, element_of
 from esque_syntax.source import decode
 
 _TABLES = (".csv", ".tsv", ".txt")

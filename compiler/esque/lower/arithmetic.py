@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from esque.ceir.builder import Builder
-from esque.ceir.control import Loop
-from esque.ceir.layout import EnumDef, Variant
-from esque.ceir.leafwise import Leaf, Leafwise
-from esque.ceir.nodes import Function
-from esque.ceir.ops import Convert, Elementwise, Reduce
-from esque.ceir.values import (
+from esque.base.dims import Dim
+from esque.base.scalars import I64, Scalar
+from esque.frontend import types
+from esque.frontend.infer.traits import is_aggregate
+from esque.frontend.resolve.builtins import BUILTINS
+from esque.ir.builder import Builder
+from esque.ir.control import Loop
+from esque.ir.layout import EnumDef, Variant
+from esque.ir.leafwise import Leaf, Leafwise
+from esque.ir.nodes import Function
+from esque.ir.ops import Convert, Elementwise, Reduce
+from esque.ir.values import (
     Atom,
     Enum,
     Tensor,
@@ -23,13 +28,8 @@ from esque.ceir.values import (
     sizes,
     tensor,
 )
-from esque.check import types
-from esque.check.builtins import BUILTINS
-from esque.check.traits import is_aggregate
-from esque.dims import Dim
 from esque.lower.frame import Frame
 from esque.lower.values import Value, each_leaf, fit, flatten
-from esque.scalars import I64, Scalar
 
 
 def convert(b: Builder, atom: Atom, to: Scalar) -> Atom:

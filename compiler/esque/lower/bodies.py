@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from esque.ceir.control import Call
-from esque.ceir.layout import leaves
-from esque.ceir.nodes import Block, Function
-from esque.ceir.values import Atom, Var, is_differentiable, shape_of
-from esque.check.types import Ref
+from esque.frontend.types import Ref
+from esque.ir.control import Call
+from esque.ir.layout import leaves
+from esque.ir.nodes import Block, Function
+from esque.ir.values import Atom, Var, is_differentiable, shape_of
 from esque.lower.derivatives import declared_derivative
 from esque.lower.instances import Instance, Lifting
 from esque.lower.loops import tabulate

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from esque.ceir.control import Assert, Print
-from esque.ceir.ops import Concat, Elementwise, Pick, Reshape, Reverse, Transpose
-from esque.ceir.values import Atom, Const, Enum, dim_of, element_of, shape_of, sizes, tensor
-from esque.check import tree, types
-from esque.check.builtins import BUILTINS
-from esque.check.traits import is_aggregate
+from esque.base.primitives import PRIMITIVES
+from esque.frontend import types
+from esque.frontend.infer.traits import is_aggregate
+from esque.frontend.resolve.builtins import BUILTINS
+from esque.frontend.types import tree
+from esque.ir.control import Assert, Print
+from esque.ir.ops import Concat, Elementwise, Pick, Reshape, Reverse, Transpose
+from esque.ir.values import Atom, Const, Enum, dim_of, element_of, shape_of, sizes, tensor
 from esque.lower.arithmetic import aligned, primitive, sum_all, sum_floats
 from esque.lower.frame import Frame, lowers
 from esque.lower.places import Axis, updated
 from esque.lower.printing import show, write
 from esque.lower.values import Value, each_leaf, fit, flatten, single
-from esque.primitives import PRIMITIVES
 
 
 @lowers(*(PRIMITIVES.keys() & BUILTINS.keys()) - {"select", "stop_gradient"})

@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from esque.ceir.builder import Builder
-from esque.ceir.control import Assert, Call
-from esque.ceir.layout import leaves
-from esque.ceir.values import Atom, Extent, Var, scalar_of, shape_of, size
-from esque.ceir.walk import free_vars
-from esque.check import tree, types
-from esque.check.types import Signature, Symbol
-from esque.dims import Dim
+from esque.base.dims import Dim
+from esque.frontend import types
+from esque.frontend.types import Signature, Symbol, tree
+from esque.ir.builder import Builder
+from esque.ir.control import Assert, Call
+from esque.ir.layout import leaves
+from esque.ir.values import Atom, Extent, Var, scalar_of, shape_of, size
+from esque.ir.walk import free_vars
 from esque.lower.arithmetic import aligned, combine
 from esque.lower.frame import Frame, lowers
 from esque.lower.instances import Lifting, Request

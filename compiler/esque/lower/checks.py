@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from esque.ceir.builder import Copier
-from esque.ceir.control import Call, Fail
-from esque.ceir.layout import Layout
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import const, substitute
-from esque.check import tree, types
+from esque.base.scalars import BOOL
+from esque.frontend import types
+from esque.frontend.types import tree
+from esque.ir.builder import Copier
+from esque.ir.control import Call, Fail
+from esque.ir.layout import Layout
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import const, substitute
 from esque.lower.calls import closure
 from esque.lower.frame import Frame, lowers
 from esque.lower.values import Value, arguments, flatten
-from esque.scalars import BOOL
 
 _ONLY_IN_TESTS = "`check_grad` runs only in `esque test`; in Python, call `esque.check_grad`"
 

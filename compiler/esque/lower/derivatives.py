@@ -6,15 +6,14 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import TYPE_CHECKING, NamedTuple
 
-from esque.ceir.builder import Builder, Copier
-from esque.ceir.control import Jvp, Vjp
-from esque.ceir.layout import Tuple, leaves
-from esque.ceir.nodes import Function, Signature
-from esque.ceir.ops import Pick, Update
-from esque.ceir.values import Atom, Type, const, is_differentiable, scalar_of, shape_of
-from esque.ceir.walk import copy_header
-from esque.check import tree
-from esque.check.types import Derivation
+from esque.frontend.types import Derivation, tree
+from esque.ir.builder import Builder, Copier
+from esque.ir.control import Jvp, Vjp
+from esque.ir.layout import Tuple, leaves
+from esque.ir.nodes import Function, Signature
+from esque.ir.ops import Pick, Update
+from esque.ir.values import Atom, Type, const, is_differentiable, scalar_of, shape_of
+from esque.ir.walk import copy_header
 from esque.lower.arithmetic import convert
 from esque.lower.calls import closure
 from esque.lower.frame import Frame, lowers

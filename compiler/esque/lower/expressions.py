@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from esque.ceir.layout import leaves
-from esque.ceir.ops import MatMul, Reduce, Stack
-from esque.ceir.values import Atom, Enum, Tensor, const, shape_of, size, sizes, tensor
-from esque.check import tree
-from esque.dims import Dim
+from esque.base.dims import Dim
+from esque.base.primitives import INFIX
+from esque.base.scalars import BOOL, Scalar
+from esque.frontend.types import tree
+from esque.ir.layout import leaves
+from esque.ir.ops import MatMul, Reduce, Stack
+from esque.ir.values import Atom, Enum, Tensor, const, shape_of, size, sizes, tensor
 from esque.lower.arithmetic import convert, primitive
 from esque.lower.frame import Frame, lowers
 from esque.lower.loops import range_tensor
 from esque.lower.places import read
 from esque.lower.values import Value, blank, each_leaf, fit, fit_all, single, unflatten
-from esque.primitives import INFIX
-from esque.scalars import BOOL, Scalar
 
 _REDUCTIONS = {"+": "add", "*": "mul", "max": "max", "min": "min"}
 

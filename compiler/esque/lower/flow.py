@@ -13,14 +13,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from esque.ceir.builder import Builder
-from esque.ceir.control import Fail, If, Loop, Until
-from esque.ceir.layout import EnumDef
-from esque.ceir.nodes import Block, Instr, Op, Origin
-from esque.ceir.ops import Unpack
-from esque.ceir.values import Atom, Enum, Type, Var, const, dim_of, dims_in, size, with_dims
-from esque.check.types import Symbol
-from esque.dims import Dim
+from esque.base.dims import Dim
+from esque.base.scalars import BOOL, I64, Scalar
+from esque.frontend.types import Symbol
+from esque.ir.builder import Builder
+from esque.ir.control import Fail, If, Loop, Until
+from esque.ir.layout import EnumDef
+from esque.ir.nodes import Block, Instr, Op, Origin
+from esque.ir.ops import Unpack
+from esque.ir.values import Atom, Enum, Type, Var, const, dim_of, dims_in, size, with_dims
 from esque.lower.values import (
     Route,
     Value,
@@ -35,7 +36,6 @@ from esque.lower.values import (
     suggest_name,
     with_part,
 )
-from esque.scalars import BOOL, I64, Scalar
 
 # One leaf of a mutable variable.
 Slot: TypeAlias = tuple[Symbol, Route]

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from esque.ceir.layout import Layout, leaves
-from esque.ceir.nodes import NOWHERE, Origin
-from esque.ceir.values import Atom, Extent, Var
-from esque.check import tree, types
-from esque.check.sources import PRELUDE
-from esque.check.types import Ref, Symbol, TypeParam
+from esque.base.scalars import Scalar
+from esque.frontend import types
+from esque.frontend.resolve.sources import PRELUDE
+from esque.frontend.types import Ref, Symbol, TypeParam, tree
+from esque.ir.layout import Layout, leaves
+from esque.ir.nodes import NOWHERE, Origin
+from esque.ir.values import Atom, Extent, Var
 from esque.lower.flow import Flow
 from esque.lower.layouts import extent
 from esque.lower.values import (
@@ -23,7 +24,6 @@ from esque.lower.values import (
     suggest_name,
     unflatten,
 )
-from esque.scalars import Scalar
 from esque_syntax.ast import Declaration, Node
 from esque_syntax.source import Span
 

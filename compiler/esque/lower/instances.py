@@ -11,17 +11,17 @@ from collections.abc import Set
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from esque.ceir.builder import Copier
-from esque.ceir.layout import Layout, Tuple, leaves, substitute_layout
-from esque.ceir.nodes import Function, Signature
-from esque.ceir.values import Shape, Var
-from esque.check import types
-from esque.check.types import Param, Ref, Symbol, TypeParam
-from esque.dims import Dim
+from esque.base.dims import Dim
+from esque.base.scalars import I64, Scalar
+from esque.frontend import types
+from esque.frontend.types import Param, Ref, Symbol, TypeParam
+from esque.ir.builder import Copier
+from esque.ir.layout import Layout, Tuple, leaves, substitute_layout
+from esque.ir.nodes import Function, Signature
+from esque.ir.values import Shape, Var
 from esque.lower.frame import Frame
 from esque.lower.layouts import dims_of, stacked
 from esque.lower.values import Closure, Value, fields, leaf_names, unflatten
-from esque.scalars import I64, Scalar
 
 if TYPE_CHECKING:
     from esque.lower.program import Program

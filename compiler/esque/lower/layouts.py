@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
-from esque.ceir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple
-from esque.ceir.values import Atom, Enum, Extent, Shape, Var, dim_of, dims_in, tensor, with_dims
-from esque.check import types
-from esque.check.types import Ref, Symbol, TypeParam
-from esque.database import Database
-from esque.dims import Dim
-from esque.scalars import I64, Scalar
+from esque.base.dims import Dim
+from esque.base.scalars import I64, Scalar
+from esque.frontend import types
+from esque.frontend.database import Database
+from esque.frontend.types import Ref, Symbol, TypeParam
+from esque.ir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple
+from esque.ir.values import Atom, Enum, Extent, Shape, Var, dim_of, dims_in, tensor, with_dims
 
 Argument: TypeAlias = Layout | Extent
 

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from esque.ceir.control import Loop, Until
-from esque.ceir.ops import Range
-from esque.ceir.values import Atom, Extent, Var, const, dim_of, scalar_of, shape_of, size
-from esque.check import tree, types
+from esque.base.scalars import I32, I64, U64
+from esque.frontend import types
+from esque.frontend.types import tree
+from esque.ir.control import Loop, Until
+from esque.ir.ops import Range
+from esque.ir.values import Atom, Extent, Var, const, dim_of, scalar_of, shape_of, size
 from esque.lower.arithmetic import convert
 from esque.lower.calls import applier
 from esque.lower.frame import Frame, lowers
 from esque.lower.places import position
 from esque.lower.values import Value, each_leaf, fit_all, flatten, items, shaped_like
-from esque.scalars import I32, I64, U64
 
 _ZERO = const(0, I32)
 

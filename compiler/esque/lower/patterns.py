@@ -6,16 +6,16 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
-from esque.ceir.control import Assert, Match
-from esque.ceir.layout import EnumDef, Tuple, Variant
-from esque.ceir.nodes import Function
-from esque.ceir.ops import Unpack
-from esque.ceir.values import Atom, Enum, Var, const, dims_in, sizes
-from esque.check import tree
+from esque.base.scalars import BOOL, I32, Scalar
+from esque.frontend.types import tree
+from esque.ir.control import Assert, Match
+from esque.ir.layout import EnumDef, Tuple, Variant
+from esque.ir.nodes import Function
+from esque.ir.ops import Unpack
+from esque.ir.values import Atom, Enum, Var, const, dims_in, sizes
 from esque.lower.arithmetic import declare_walker
 from esque.lower.frame import Frame, lowers
 from esque.lower.values import Value, items, single, unflatten
-from esque.scalars import BOOL, I32, Scalar
 from esque_syntax.ast import walk
 
 # A catch-all arm of at most this many nodes is repeated for each variant that it covers.

@@ -6,13 +6,13 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
-from esque.ceir.builder import Builder
-from esque.ceir.ops import Index, Pick, Transpose, Update
-from esque.ceir.values import Atom, Extent, dim_of, shape_of, size
-from esque.check import tree
+from esque.base.scalars import I32, I64
+from esque.frontend.types import tree
+from esque.ir.builder import Builder
+from esque.ir.ops import Index, Pick, Transpose, Update
+from esque.ir.values import Atom, Extent, dim_of, shape_of, size
 from esque.lower.frame import Frame
 from esque.lower.values import Route, Value, each_leaf, fit, part_at
-from esque.scalars import I32, I64
 
 _ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 

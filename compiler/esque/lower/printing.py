@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from esque.ceir.control import Print
-from esque.ceir.layout import EnumDef, Layout, Records, Struct, Tuple, Variant
-from esque.ceir.nodes import Function
-from esque.ceir.values import Atom, Enum, Tensor, Var, const, shape_of, sizes
+from esque.base.scalars import STRING
+from esque.ir.control import Print
+from esque.ir.layout import EnumDef, Layout, Records, Struct, Tuple, Variant
+from esque.ir.nodes import Function
+from esque.ir.values import Atom, Enum, Tensor, Var, const, shape_of, sizes
 from esque.lower.arithmetic import declare_walker
 from esque.lower.frame import Frame
 from esque.lower.layouts import stacked
 from esque.lower.values import Value, each_leaf, flatten, items, single, unflatten
-from esque.scalars import STRING
 
 
 def write(f: Frame, text: str) -> list[Atom]:

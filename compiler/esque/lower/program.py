@@ -6,20 +6,20 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from esque.ceir.builder import Builder
-from esque.ceir.layout import Layout, substitute_layout
-from esque.ceir.leafwise import Leafwise, zeros_like
-from esque.ceir.nodes import Function
-from esque.ceir.values import Atom, Var, sizes, substitute_type
-from esque.check import types
-from esque.check.types import Derivation, Ref, TypeParam
-from esque.database import Database
+from esque.base.scalars import F32, I64, Scalar
+from esque.frontend import types
+from esque.frontend.database import Database
+from esque.frontend.types import Derivation, Ref, TypeParam
+from esque.ir.builder import Builder
+from esque.ir.layout import Layout, substitute_layout
+from esque.ir.leafwise import Leafwise, zeros_like
+from esque.ir.nodes import Function
+from esque.ir.values import Atom, Var, sizes, substitute_type
 from esque.lower.bodies import define
 from esque.lower.derivatives import derived
 from esque.lower.instances import Instance, Request
 from esque.lower.layouts import Layouts
 from esque.lower.values import arguments
-from esque.scalars import F32, I64, Scalar
 
 
 class Entry(NamedTuple):

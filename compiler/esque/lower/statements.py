@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from esque.ceir.control import Loop
-from esque.ceir.values import Atom, dim_of
-from esque.check import tree, types
-from esque.check.traits import is_aggregate
-from esque.check.types import Symbol
+from esque.base.primitives import INFIX
+from esque.frontend import types
+from esque.frontend.infer.traits import is_aggregate
+from esque.frontend.types import Symbol, tree
+from esque.ir.control import Loop
+from esque.ir.values import Atom, dim_of
 from esque.lower.arithmetic import convert, primitive
 from esque.lower.frame import Frame, lowers
 from esque.lower.loops import counting
 from esque.lower.places import locate, picked, position, route_of, unwind, updated
 from esque.lower.values import Route, Value, each_leaf, items, part_at, routes, single
-from esque.primitives import INFIX
 from esque_syntax.ast import Node, children
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from esque.ceir.builder import Builder, Copier
-from esque.ceir.layout import Layout, Records, Struct, Tuple
-from esque.ceir.nodes import Block, Function
-from esque.ceir.values import Atom, Type, Var, const, shape_of, substitute_type
-from esque.scalars import Scalar
+from esque.base.scalars import Scalar
+from esque.ir.builder import Builder, Copier
+from esque.ir.layout import Layout, Records, Struct, Tuple
+from esque.ir.nodes import Block, Function
+from esque.ir.values import Atom, Type, Var, const, shape_of, substitute_type
 
 # A tensor of structs is shaped like the struct, with a tensor for each leaf.
 Value: TypeAlias = "Atom | tuple[Value, ...]"

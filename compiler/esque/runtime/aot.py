@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from esque.ceir.nodes import Function
-from esque.llvm import gemm
-from esque.llvm.c_interface import Library, exportable, program_text
-from esque.llvm.module import Module
-from esque.llvm.target import Target
+from esque.base.stack import with_big_stack
+from esque.ir.nodes import Function
 from esque.runtime import linker, machine, targets
 from esque.runtime.targets import BuildError
-from esque.stack import with_big_stack
+from esque.targets.cpu import gemm
+from esque.targets.cpu.interfaces.c_interface import Library, exportable, program_text
+from esque.targets.cpu.module import Module
+from esque.targets.target import Target
 
 __all__ = ["Build", "BuildError", "exportable"]
 

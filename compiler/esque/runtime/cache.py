@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 
 import esque_syntax
-from esque.forking import delaying_forks
+from esque.base.forking import delaying_forks
 
 MOST_BYTES = 256 << 20
 _SUFFIX = ".code"

@@ -14,18 +14,22 @@ from typing import Any
 import numpy as np
 
 from esque import errors
-from esque.ceir.data import Value, dtype_of
-from esque.ceir.nodes import Function
-from esque.ceir.values import Tensor
-from esque.llvm.calls import has_buffer
-from esque.llvm.python_arguments import Record
-from esque.llvm.python_interface import direct_signatures, python_module, records_of
-from esque.llvm.storage import holds_enums
+from esque.base.scalars import STRING
+from esque.base.stack import with_big_stack
+from esque.ir.data import Value, dtype_of
+from esque.ir.nodes import Function
+from esque.ir.values import Tensor
 from esque.runtime import loader, machine
 from esque.runtime.cache import cached, compiler
 from esque.runtime.marshal import Reader, Sizes, Writer, lengths
-from esque.scalars import STRING
-from esque.stack import with_big_stack
+from esque.targets.cpu.emit.calls import has_buffer
+from esque.targets.cpu.interfaces.python_arguments import Record
+from esque.targets.cpu.interfaces.python_interface import (
+    direct_signatures,
+    python_module,
+    records_of,
+)
+from esque.targets.cpu.storage import holds_enums
 
 _Callable = Callable[..., Any]
 _ClassOf = Callable[[Record], type]
@@ -97,7 +101,7 @@ class Native:
 
         It runs no Python for plain numbers, contiguous arrays of the right types and shapes, and
         tuples and records of those. Any other call goes to `fallback`. `class_of` gives the class
-        of each record; see `esque.llvm.python_arguments`.
+        of each record; see `esque.targets.cpu.interfaces.python_arguments`.
         """
         return self._function("direct", fallback, class_of)
 

@@ -11,9 +11,9 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from esque.llvm.target import Target
 from esque.runtime import machine
 from esque.runtime.targets import BuildError, architecture_of
+from esque.targets.target import Target
 
 
 def link(code: bytes, target: Target, shared: bool, debug: bool) -> bytes:

@@ -15,15 +15,15 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-from esque.ceir.data import dtype_of
+from esque.base.forking import hold_across_forks
+from esque.base.scalars import Scalar
 from esque.errors import RunError
-from esque.forking import hold_across_forks
-from esque.llvm import gemm, runtime
-from esque.llvm.module import Effort, Module
-from esque.llvm.python_interface import NUMERIC
+from esque.ir.data import dtype_of
 from esque.runtime import machine
 from esque.runtime.cache import cached, read, write
-from esque.scalars import Scalar
+from esque.targets.cpu import gemm, runtime
+from esque.targets.cpu.interfaces.python_interface import NUMERIC
+from esque.targets.cpu.module import Effort, Module
 
 # Places in the table of NumPy's C API, which never change.
 _NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94}

@@ -11,8 +11,8 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
 
-from esque.llvm.module import Effort
-from esque.llvm.target import Target
+from esque.targets.cpu.module import Effort
+from esque.targets.target import Target
 
 # LLVM's objects are not safe to share, and a compilation is many calls.
 LOCK = threading.RLock()
@@ -27,7 +27,7 @@ def _finish_jobs() -> None:
 
 os.register_at_fork(before=_finish_jobs)
 
-# Most code comes out of `esque.llvm` in its final shape. LLVM's whole pipeline doubles its compile
+# Most code leaves the back end in its final shape. LLVM's whole pipeline doubles its compile
 # time and makes it no faster.
 _PASSES = {
     "none": (),

@@ -1,4 +1,4 @@
-"""Flat Python values to and from the memory that native code uses; see `esque.llvm.storage`."""
+"""Flat Python values to and from the memory that native code uses; see `targets/cpu/storage.py`."""
 
 from __future__ import annotations
 
@@ -11,18 +11,18 @@ from typing import Any
 
 import numpy as np
 
-from esque.ceir.data import EnumValue, Value, dtype_of
-from esque.ceir.layout import EnumDef, Variant
-from esque.ceir.values import Enum, Shape, Tensor, Type, Var
-from esque.llvm.module import encode
-from esque.llvm.storage import (
+from esque.base.scalars import STRING
+from esque.ir.data import EnumValue, Value, dtype_of
+from esque.ir.layout import EnumDef, Variant
+from esque.ir.values import Enum, Shape, Tensor, Type, Var
+from esque.targets.cpu.module import encode
+from esque.targets.cpu.storage import (
     HEADER_FORMAT,
     TAG_OFFSET,
     box_of,
     is_small,
     small_bytes,
 )
-from esque.scalars import STRING
 
 _ADDRESS = struct.Struct("<Q")
 _LASTING = ctypes.create_string_buffer(struct.pack(HEADER_FORMAT, -1, 0, 0, 0, 0))

@@ -6,8 +6,8 @@ import os
 import tempfile
 from functools import cache
 
-from esque.llvm.target import Target
 from esque.runtime import machine
+from esque.targets.target import Target
 
 
 class BuildError(Exception):

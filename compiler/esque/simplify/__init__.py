@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from esque.ceir.nodes import Block, Function
-from esque.ceir.walk import Effects, map_functions
+from esque.ir.nodes import Block, Function
+from esque.ir.walk import Effects, map_functions
 from esque.simplify.dead_code import prune, prune_program
 from esque.simplify.preconditions import with_preconditions
 from esque.simplify.simplifier import Simplifier

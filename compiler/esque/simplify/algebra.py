@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from esque.ceir.builder import Copier
-from esque.ceir.nodes import Instr, Op
-from esque.ceir.ops import (
+from esque.base.dims import product
+from esque.base.scalars import Scalar
+from esque.ir.builder import Copier
+from esque.ir.nodes import Instr, Op
+from esque.ir.ops import (
     Broadcast,
     Conform,
     Convert,
@@ -21,7 +23,7 @@ from esque.ceir.ops import (
     Transpose,
     Update,
 )
-from esque.ceir.values import (
+from esque.ir.values import (
     Atom,
     Const,
     Extent,
@@ -33,8 +35,6 @@ from esque.ceir.values import (
     shape_of,
     sizes,
 )
-from esque.dims import product
-from esque.scalars import Scalar
 from esque.simplify.constants import fold_conversion, fold_primitive
 
 _REPEAT, _NEGATE = Broadcast(), Elementwise("neg")

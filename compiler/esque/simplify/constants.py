@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from esque.ceir.values import Const, const
-from esque.primitives import COMPARISONS
-from esque.scalars import BOOL, Scalar
+from esque.base.primitives import COMPARISONS
+from esque.base.scalars import BOOL, Scalar
+from esque.ir.values import Const, const
 
 _EXACT: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in (*COMPARISONS, "add", "sub", "mul", "neg", "abs")},

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import TypeVar
 
-from esque.ceir.control import Call, Fail, If, Loop, Match, Until
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import Atom, Const, Size, Var, vars_in_type
-from esque.ceir.walk import Effects, reachable
-from esque.scalars import Scalar
+from esque.base.scalars import Scalar
+from esque.ir.control import Call, Fail, If, Loop, Match, Until
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom, Const, Size, Var, vars_in_type
+from esque.ir.walk import Effects, reachable
 
 T = TypeVar("T")
 

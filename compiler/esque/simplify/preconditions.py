@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from esque.ceir.builder import Copier, inline
-from esque.ceir.control import Call, Loop, Print
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import Atom, Var, shape_of
-from esque.ceir.walk import Effects, instrs_in, reads
-from esque.scalars import Scalar
+from esque.base.scalars import Scalar
+from esque.ir.builder import Copier, inline
+from esque.ir.control import Call, Loop, Print
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom, Var, shape_of
+from esque.ir.walk import Effects, instrs_in, reads
 from esque.simplify.dead_code import prune
 
 

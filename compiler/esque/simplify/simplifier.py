@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from esque.ceir.control import Assert, Fail, If, Loop, Match
-from esque.ceir.low import Allocate
-from esque.ceir.nodes import Instr, Op
-from esque.ceir.ops import Broadcast, Construct, Unpack
-from esque.ceir.values import Atom, Const, Enum, Var, const, dim_of, substitute_type
-from esque.ceir.walk import Effects
-from esque.scalars import BOOL
+from esque.base.scalars import BOOL
+from esque.ir.control import Assert, Fail, If, Loop, Match
+from esque.ir.low import Allocate
+from esque.ir.nodes import Instr, Op
+from esque.ir.ops import Broadcast, Construct, Unpack
+from esque.ir.values import Atom, Const, Enum, Var, const, dim_of, substitute_type
+from esque.ir.walk import Effects
 from esque.simplify.algebra import Algebra
 
 Key = tuple[Op, tuple[Atom, ...]]

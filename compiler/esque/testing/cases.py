@@ -11,9 +11,9 @@ import numpy as np
 from esque import pipeline
 from esque.api.problems import describe_run_error, shown_path
 from esque.api.program import CompileError, Program
-from esque.check.types import Ref
-from esque.database import Database
 from esque.errors import RunError
+from esque.frontend.database import Database
+from esque.frontend.types import Ref
 from esque.testing import subjects
 from esque.testing.checking import has_checks, run_with_checks
 from esque.testing.drawn import check_drawn

@@ -16,19 +16,19 @@ import numpy as np
 from esque.api import sweeps
 from esque.api.problems import describe_run_error, shown_path
 from esque.api.program import Program
-from esque.ceir.control import Call, Derivative, Invoke
-from esque.ceir.data import Value
-from esque.ceir.interpret.machine import Frame, Machine, Work
-from esque.ceir.interpret.versions import settled
-from esque.ceir.layout import leaves
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import Var
-from esque.ceir.walk import count_uses, instrs_in, reachable, reads
-from esque.check.spelling import counted
+from esque.base.stack import with_big_stack
 from esque.errors import RunError
+from esque.frontend.infer.spelling import counted
+from esque.ir.control import Call, Derivative, Invoke
+from esque.ir.data import Value
+from esque.ir.interpret.machine import Frame, Machine, Work
+from esque.ir.interpret.versions import settled
+from esque.ir.layout import leaves
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Var
+from esque.ir.walk import count_uses, instrs_in, reachable, reads
 from esque.lower.checks import GradientCheck
 from esque.lower.values import enclose
-from esque.stack import with_big_stack
 from esque.testing import paths, subjects
 from esque.testing.given import check_at
 from esque.testing.reports import Verdict

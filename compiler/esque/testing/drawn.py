@@ -15,10 +15,10 @@ from numpy.random import Generator
 
 from esque.api.arrays import Array
 from esque.api.problems import describe_run_error
-from esque.ceir.data import Value
-from esque.ceir.values import shape_of
-from esque.check.spelling import counted, listed
 from esque.errors import RunError
+from esque.frontend.infer.spelling import counted, listed
+from esque.ir.data import Value
+from esque.ir.values import shape_of
 from esque.testing import inputs, reports
 from esque.testing.inputs import Unsuitable
 from esque.testing.points import Finding, Point

@@ -13,10 +13,10 @@ import numpy as np
 from esque import pipeline
 from esque.api.arrays import Array
 from esque.api.function import Function
-from esque.ceir.control import Vjp
-from esque.ceir.data import Value
-from esque.check.spelling import counted
 from esque.errors import RunError
+from esque.frontend.infer.spelling import counted
+from esque.ir.control import Vjp
+from esque.ir.data import Value
 from esque.testing import reports, subjects
 from esque.testing.inputs import Unsuitable
 from esque.testing.points import TOLERANCE, Point

@@ -15,10 +15,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.random import Generator
 
-from esque.ceir.data import EnumValue, Value, dtype_of, flatten
-from esque.ceir.layout import Tuple, Variant, leaves
-from esque.ceir.nodes import Function
-from esque.ceir.values import (
+from esque.base.scalars import BOOL, I64, STRING, Scalar
+from esque.ir.data import EnumValue, Value, dtype_of, flatten
+from esque.ir.layout import Tuple, Variant, leaves
+from esque.ir.nodes import Function
+from esque.ir.values import (
     Enum,
     Type,
     Var,
@@ -28,7 +29,6 @@ from esque.ceir.values import (
     shape_of,
     vars_in_type,
 )
-from esque.scalars import BOOL, I64, STRING, Scalar
 from esque.testing.vectors import is_float, ravel, unravel
 
 Shape: TypeAlias = tuple[int, ...]

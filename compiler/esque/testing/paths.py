@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from esque.ceir.data import EnumValue, Value
-from esque.ceir.layout import Layout, Records, Tuple, leaves
-from esque.ceir.nodes import Function
-from esque.ceir.values import Enum, Type, element_of
+from esque.ir.data import EnumValue, Value
+from esque.ir.layout import Layout, Records, Tuple, leaves
+from esque.ir.nodes import Function
+from esque.ir.values import Enum, Type, element_of
 from esque.lower.values import fields
 from esque.testing.vectors import is_float
 

@@ -20,9 +20,9 @@ import numpy as np
 from numpy.random import Generator
 
 from esque.api.arrays import Array
-from esque.ceir.control import Vjp
-from esque.ceir.data import Value
 from esque.errors import RunError
+from esque.ir.control import Vjp
+from esque.ir.data import Value
 from esque.testing.differences import ROUNDING, Estimate, Judgement, Line, distance
 from esque.testing.inputs import Unsuitable
 from esque.testing.rules import Rule

@@ -5,13 +5,13 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from esque.api.problems import shown_path
-from esque.ceir.control import Derivative, Jvp, Vjp
-from esque.ceir.nodes import Function, Origin
-from esque.ceir.values import Tensor
-from esque.ceir.walk import reachable
-from esque.check.types import Ref
-from esque.database import Database
-from esque.scalars import Scalar
+from esque.base.scalars import Scalar
+from esque.frontend.database import Database
+from esque.frontend.types import Ref
+from esque.ir.control import Derivative, Jvp, Vjp
+from esque.ir.nodes import Function, Origin
+from esque.ir.values import Tensor
+from esque.ir.walk import reachable
 from esque.testing.solvers import iterates
 
 INEXACT = "inexact_gradient"

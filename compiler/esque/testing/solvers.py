@@ -8,12 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Container, Sequence
 
-from esque.ceir.builder import Copier
-from esque.ceir.control import Loop, Until
-from esque.ceir.nodes import Block, Function, Instr, Origin
-from esque.ceir.ops import Elementwise, Index
-from esque.ceir.values import Atom, Const, Enum, element_of, is_differentiable, scalar_of
-from esque.ceir.walk import (
+from esque.base.scalars import BOOL, F64
+from esque.ir.builder import Copier
+from esque.ir.control import Loop, Until
+from esque.ir.nodes import Block, Function, Instr, Origin
+from esque.ir.ops import Elementwise, Index
+from esque.ir.values import Atom, Const, Enum, element_of, is_differentiable, scalar_of
+from esque.ir.walk import (
     call_groups,
     count_uses,
     instrs_in,
@@ -21,7 +22,6 @@ from esque.ceir.walk import (
     map_functions,
     reachable,
 )
-from esque.scalars import BOOL, F64
 
 _TIGHTER, _LONGER = 1e-14, 4
 _MOST_STEPS = 10_000  # the new tolerance may be out of reach

@@ -13,20 +13,20 @@ from esque import pipeline
 from esque.api import sweeps
 from esque.api.problems import shown_path
 from esque.api.program import Program, entry_at, takes_function
-from esque.ceir.control import Derivative, Invoke, Jvp, Vjp
-from esque.ceir.data import Value
-from esque.ceir.nodes import Function, Instr, Origin
-from esque.ceir.ops import Elementwise
-from esque.ceir.values import Const
-from esque.ceir.walk import instrs_in, reachable
-from esque.check import graphs
-from esque.check.builtins import TRANSFORMS, Builtin
-from esque.check.callgraph import callees
-from esque.check.types import Ref
-from esque.database import Database
+from esque.base import graphs
+from esque.base.scalars import F64
+from esque.base.stack import with_big_stack
 from esque.errors import RunError
-from esque.scalars import F64
-from esque.stack import with_big_stack
+from esque.frontend.database import Database
+from esque.frontend.program.callgraph import callees
+from esque.frontend.resolve.builtins import TRANSFORMS, Builtin
+from esque.frontend.types import Ref
+from esque.ir.control import Derivative, Invoke, Jvp, Vjp
+from esque.ir.data import Value
+from esque.ir.nodes import Function, Instr, Origin
+from esque.ir.ops import Elementwise
+from esque.ir.values import Const
+from esque.ir.walk import instrs_in, reachable
 from esque.testing import paths
 from esque.testing.paths import Leaf
 from esque.testing.rules import INEXACT, Rule, declaration_at, rules_under

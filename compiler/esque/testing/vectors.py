@@ -8,7 +8,7 @@ import numpy as np
 
 from esque.api.arrays import Array
 from esque.api.instance import at_any_depth
-from esque.ceir.data import EnumValue, Value, flatten
+from esque.ir.data import EnumValue, Value, flatten
 
 
 def is_float(value: Value) -> bool:

@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 
-from esque.ceir.builder import Copier
-from esque.ceir.control import Invoke
-from esque.ceir.layout import EnumDef, Layout, Tuple, leaves
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.ops import Construct, Convert, Elementwise, Unpack
-from esque.ceir.values import Atom, Const, Enum, Tensor, Type, Var, substitute_type
-from esque.ceir.walk import reachable
-from esque.scalars import F32, F64, Scalar
+from esque.base.scalars import F32, F64, Scalar
+from esque.ir.builder import Copier
+from esque.ir.control import Invoke
+from esque.ir.layout import EnumDef, Layout, Tuple, leaves
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.ops import Construct, Convert, Elementwise, Unpack
+from esque.ir.values import Atom, Const, Enum, Tensor, Type, Var, substitute_type
+from esque.ir.walk import reachable
 
 
 def widen(entry: Function, dropped_rules: Container[Function], keeps_stops: bool) -> Function:

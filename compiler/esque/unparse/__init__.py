@@ -11,8 +11,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from esque.ceir.nodes import Function, Origin
-from esque.stack import with_big_stack
+from esque.base.stack import with_big_stack
+from esque.ir.nodes import Function, Origin
 from esque.unparse import comments, functions, types
 from esque.unparse.document import lay_out
 from esque.unparse.names import name_locals

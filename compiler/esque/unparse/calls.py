@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from esque.ceir.control import Assert, Fail, Print
-from esque.ceir.layout import Layout, Records, Struct, Tuple, Variant
-from esque.ceir.nodes import Function, Instr
-from esque.ceir.values import Atom, Const, Var, dim_of, element_of
+from esque.base.scalars import F32, STRING, Scalar
 from esque.errors import ASSERTION_FAILED
-from esque.scalars import F32, STRING, Scalar
+from esque.ir.control import Assert, Fail, Print
+from esque.ir.layout import Layout, Records, Struct, Tuple, Variant
+from esque.ir.nodes import Function, Instr
+from esque.ir.values import Atom, Const, Var, dim_of, element_of
 from esque.unparse import expressions as ex
 from esque.unparse.document import Doc, Local, Mark, bracketed, cat
 from esque.unparse.expressions import Expr

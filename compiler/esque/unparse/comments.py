@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from esque.ceir.nodes import Origin
+from esque.ir.nodes import Origin
 from esque.unparse.document import NEWLINE, Doc, Line, join
 from esque.unparse.variables import Step
 

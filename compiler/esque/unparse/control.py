@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from esque.ceir import ops
-from esque.ceir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
-from esque.ceir.layout import Tuple
-from esque.ceir.nodes import NOWHERE, Instr
-from esque.ceir.values import Atom, Const, Enum, Var, const, dim_of, scalar_of, shape_of
-from esque.scalars import BOOL, I32
+from esque.base.scalars import BOOL, I32
+from esque.ir import ops
+from esque.ir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
+from esque.ir.layout import Tuple
+from esque.ir.nodes import NOWHERE, Instr
+from esque.ir.values import Atom, Const, Enum, Var, const, dim_of, scalar_of, shape_of
 from esque.unparse import calls, operations
 from esque.unparse import expressions as ex
 from esque.unparse.calls import bind, flat

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from esque.ceir.nodes import NOWHERE, Origin
+from esque.ir.nodes import NOWHERE, Origin
 
 # A group breaks past this column, which leaves room for closing brackets and a comment.
 WIDTH = 88

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from esque.ceir.text import format_const
-from esque.ceir.values import Const
-from esque.scalars import F32, I32, Scalar
+from esque.base.scalars import F32, I32, Scalar
+from esque.ir.text import format_const
+from esque.ir.values import Const
 from esque.unparse.document import (
     SPACE,
     Break,

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from esque.ceir import ops
-from esque.ceir.control import Call, If, Loop, Match, Until
-from esque.ceir.nodes import Block, Function, Instr
-from esque.ceir.values import Atom, Size, Var, vars_in, vars_in_type
-from esque.scalars import Scalar
+from esque.base.scalars import Scalar
+from esque.ir import ops
+from esque.ir.control import Call, If, Loop, Match, Until
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom, Size, Var, vars_in, vars_in_type
 from esque.unparse.hints import hints
 from esque.unparse.prepare import name_of
 

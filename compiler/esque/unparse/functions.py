@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from esque.ceir.layout import Layout, Records, Struct, Tuple
-from esque.ceir.nodes import Function
+from esque.ir.layout import Layout, Records, Struct, Tuple
+from esque.ir.nodes import Function
 from esque.unparse.comments import sections
 from esque.unparse.control import write_body
 from esque.unparse.document import NEWLINE, Doc, Local, Mark, bracketed, cat, indent, scope

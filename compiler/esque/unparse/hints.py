@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from esque.ceir import ops
-from esque.ceir.control import Call, If, Loop, Match
-from esque.ceir.nodes import Instr
-from esque.ceir.values import shape_of
-from esque.primitives import COMPARISONS
-from esque.scalars import Scalar
+from esque.base.primitives import COMPARISONS
+from esque.base.scalars import Scalar
+from esque.ir import ops
+from esque.ir.control import Call, If, Loop, Match
+from esque.ir.nodes import Instr
+from esque.ir.values import shape_of
 from esque.unparse.prepare import Named, name_of
 
 _NOUNS = {

@@ -6,8 +6,8 @@ import re
 import unicodedata
 from collections.abc import Container
 
-from esque.numbering import Numbering
-from esque.scalars import SCALARS
+from esque.base.numbering import Numbering
+from esque.base.scalars import SCALARS
 from esque.unparse.document import Box, Declare, Doc, Local, walk
 from esque_syntax.tokens import DECLARATION_WORDS, RESERVED
 

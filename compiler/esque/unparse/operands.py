@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from esque.ceir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of
-from esque.scalars import I32, I64, Scalar
+from esque.base.scalars import I32, I64, Scalar
+from esque.ir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of
 from esque.unparse.document import Doc
 from esque.unparse.expressions import Expr, Power, adapting, cast, literal
 from esque.unparse.program import Program

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from esque.ceir import ops
-from esque.ceir.nodes import Function, Instr
-from esque.ceir.values import (
+from esque.base.primitives import COMPARISONS, PRIMITIVES
+from esque.base.scalars import F32, STRING, Scalar
+from esque.ir import ops
+from esque.ir.nodes import Function, Instr
+from esque.ir.values import (
     Atom,
     Const,
     Enum,
@@ -17,8 +19,6 @@ from esque.ceir.values import (
     element_of,
     shape_of,
 )
-from esque.primitives import COMPARISONS, PRIMITIVES
-from esque.scalars import F32, STRING, Scalar
 from esque.unparse import expressions as ex
 from esque.unparse.document import Doc, cat, width
 from esque.unparse.expressions import Expr, Power

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from esque import errors
-from esque.ceir import ops
-from esque.ceir.builder import Copier
-from esque.ceir.control import Call, Fail, Loop, Print, Until
-from esque.ceir.nodes import Block, Function, Instr, Op
-from esque.ceir.ops import Args
-from esque.ceir.values import (
+from esque.base.dims import Dim, Quotient, product
+from esque.base.scalars import STRING, Scalar
+from esque.ir import ops
+from esque.ir.builder import Copier
+from esque.ir.control import Call, Fail, Loop, Print, Until
+from esque.ir.nodes import Block, Function, Instr, Op
+from esque.ir.ops import Args
+from esque.ir.values import (
     Atom,
     Shape,
     Size,
@@ -25,9 +27,7 @@ from esque.ceir.values import (
     size,
     substitute_type,
 )
-from esque.ceir.walk import Effects, count_uses
-from esque.dims import Dim, Quotient, product
-from esque.scalars import STRING, Scalar
+from esque.ir.walk import Effects, count_uses
 from esque.simplify import prune
 
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from esque.ceir.control import Call, Print
-from esque.ceir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple, Variant
-from esque.ceir.nodes import Block, Function, Signature
-from esque.ceir.ops import Construct
-from esque.ceir.values import Enum, Tensor, Type, Var, dims_in
-from esque.ceir.walk import Effects, call_groups, callees, instrs_in, is_recursive
-from esque.check.builtins import BUILTINS
-from esque.numbering import Numbering
-from esque.scalars import Scalar
+from esque.base.numbering import Numbering
+from esque.base.scalars import Scalar
+from esque.frontend.resolve.builtins import BUILTINS
+from esque.ir.control import Call, Print
+from esque.ir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple, Variant
+from esque.ir.nodes import Block, Function, Signature
+from esque.ir.ops import Construct
+from esque.ir.values import Enum, Tensor, Type, Var, dims_in
+from esque.ir.walk import Effects, call_groups, callees, instrs_in, is_recursive
 from esque.unparse.flow import Carried, accumulators
 from esque.unparse.names import UNUSABLE, identifier
 from esque.unparse.prepare import prepare

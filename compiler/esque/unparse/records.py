@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from esque.ceir.layout import Layout, Records, Struct, Tuple, leaves
-from esque.ceir.values import Atom, Var, shape_of
+from esque.ir.layout import Layout, Records, Struct, Tuple, leaves
+from esque.ir.values import Atom, Var, shape_of
 from esque.unparse.document import Declare, Doc, Local, bracketed, cat, join, scope
 from esque.unparse.expressions import Expr, Power, call, index, optional_braces, tuple_of
 from esque.unparse.names import identifier

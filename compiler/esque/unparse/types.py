@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from esque.ceir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple
-from esque.ceir.nodes import Function
-from esque.ceir.values import Enum, Extent, Tensor, Var, tensor
-from esque.scalars import Scalar
+from esque.base.scalars import Scalar
+from esque.ir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple
+from esque.ir.nodes import Function
+from esque.ir.values import Enum, Extent, Tensor, Var, tensor
 from esque.unparse.document import (
     NEWLINE,
     SPACE,

@@ -12,8 +12,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from esque.ceir.nodes import NOWHERE, Block, Origin
-from esque.ceir.values import Atom, Var
+from esque.ir.nodes import NOWHERE, Block, Origin
+from esque.ir.values import Atom, Var
 from esque.unparse.document import Declare, Doc, Local, Mark, cat, walk, width
 from esque.unparse.expressions import (
     Expr,

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from esque.check.derivations import forwarding_call
-from esque.check.diagnose import problems
-from esque.check.facts import Item, Module
-from esque.check.outline import RULES
-from esque.check.sources import Declaration
-from esque.check.types import (
+from esque.base.numbering import Numbering
+from esque.base.scalars import Scalar
+from esque.frontend.database import Database
+from esque.frontend.diagnose import problems
+from esque.frontend.infer.derivations import forwarding_call
+from esque.frontend.resolve.facts import Item, Module
+from esque.frontend.resolve.outline import RULES
+from esque.frontend.resolve.sources import Declaration
+from esque.frontend.types import (
     ERROR,
     Fn,
     Ref,
@@ -20,9 +23,6 @@ from esque.check.types import (
     TypeParam,
     parts,
 )
-from esque.database import Database
-from esque.numbering import Numbering
-from esque.scalars import Scalar
 from esque_lsp.features.cursor import contains, cursor_at, taken_names, text_of
 from esque_lsp.features.derivatives import derivative_attributes
 from esque_lsp.features.references import incoming_calls

@@ -10,15 +10,15 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from esque.check import names, tree
-from esque.check.builtins import TRANSFORMS, Builtin
-from esque.check.flow import Flow, may_hold_floats
-from esque.check.functions import checked
-from esque.check.graphs import reachable
-from esque.check.sources import heads, is_prelude, parsed
-from esque.check.types import Fn, Ref, Symbol
-from esque.database import Database
-from esque.query import query
+from esque.base.graphs import reachable
+from esque.base.query import query
+from esque.frontend.database import Database
+from esque.frontend.functions import checked
+from esque.frontend.program.flow import Flow, may_hold_floats
+from esque.frontend.resolve import names
+from esque.frontend.resolve.builtins import TRANSFORMS, Builtin
+from esque.frontend.resolve.sources import heads, is_prelude, parsed
+from esque.frontend.types import Fn, Ref, Symbol, tree
 from esque_lsp.features.derivatives import derivative_attributes
 from esque_syntax import ast
 

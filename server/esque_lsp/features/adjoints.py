@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from esque.check.facts import Binding
-from esque.check.flow import Flow, may_hold_floats
-from esque.check.spelling import listed
-from esque.check.traits import is_aggregate
-from esque.check.types import Fn, Ref, show
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.infer.spelling import listed
+from esque.frontend.infer.traits import is_aggregate
+from esque.frontend.program.flow import Flow, may_hold_floats
+from esque.frontend.resolve.facts import Binding
+from esque.frontend.types import Fn, Ref, show
 from esque_lsp.features import views
 from esque_lsp.features.activity import Visit, activity, visits
 from esque_lsp.features.cursor import Cursor, contains, enclosing, width

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from esque.check.builtins import Builtin
-from esque.check.facts import Binding, Item, Target
-from esque.check.sources import Declaration, is_prelude
-from esque.check.types import Symbol
-from esque.database import Database
-from esque.query import Cancelled
-from esque.scalars import SCALARS
+from esque.base.query import Cancelled
+from esque.base.scalars import SCALARS
+from esque.frontend.database import Database
+from esque.frontend.resolve.builtins import Builtin
+from esque.frontend.resolve.facts import Binding, Item, Target
+from esque.frontend.resolve.sources import Declaration, is_prelude
+from esque.frontend.types import Symbol
 from esque_lsp.features.activity import carriers
 from esque_lsp.features.cursor import declarations_in, text_of
 from esque_lsp.features.describe import Kind, kind_of

@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from esque.check.attributes import ALLOWS, ATTRIBUTES, DERIVATIVES
-from esque.check.facts import STD, Item, Member, Module, Target
-from esque.check.names import import_path
-from esque.check.outline import RULES
-from esque.check.solver import BOUNDS
-from esque.check.types import Named, Struct, Tuple, Type, dims_of, element_of, show, tensor
-from esque.database import Database
-from esque.scalars import SCALARS
+from esque.base.scalars import SCALARS
+from esque.frontend.database import Database
+from esque.frontend.infer.attributes import ALLOWS, ATTRIBUTES, DERIVATIVES
+from esque.frontend.resolve.facts import STD, Item, Member, Module, Target
+from esque.frontend.resolve.names import import_path
+from esque.frontend.resolve.outline import RULES
+from esque.frontend.types import Named, Struct, Tuple, Type, dims_of, element_of, show, tensor
+from esque.frontend.types.solver import BOUNDS
 from esque_lsp.features.cursor import Cursor, cursor_after, enclosing, members_of, text_of, width
 from esque_lsp.features.describe import documentation, heading, kind_of
 from esque_lsp.features.outline import matches

@@ -10,13 +10,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from esque.check.constants import number
-from esque.check.diagnose import problems
-from esque.check.facts import Item
-from esque.check.types import Ref, Type, TypeParam, element_of, show, symbols_in
-from esque.database import Database
-from esque.numbering import Numbering
-from esque.scalars import F32, Scalar
+from esque.base.numbering import Numbering
+from esque.base.scalars import F32, Scalar
+from esque.frontend.database import Database
+from esque.frontend.diagnose import problems
+from esque.frontend.resolve.constants import number
+from esque.frontend.resolve.facts import Item
+from esque.frontend.types import Ref, Type, TypeParam, element_of, show, symbols_in
 from esque_lsp.features import views
 from esque_lsp.features.cursor import text_of
 from esque_lsp.features.trial import edited

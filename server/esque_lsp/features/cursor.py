@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from esque.check.builtins import Builtin
-from esque.check.facts import STD, Binding, Checked, Item, Member, Module, Target
-from esque.check.sources import Declaration
-from esque.check.types import Ref
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.resolve.builtins import Builtin
+from esque.frontend.resolve.facts import STD, Binding, Checked, Item, Member, Module, Target
+from esque.frontend.resolve.sources import Declaration
+from esque.frontend.types import Ref
 from esque_syntax import ast
 from esque_syntax.source import Span
 

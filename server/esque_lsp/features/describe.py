@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from esque.check.builtins import Builtin
-from esque.check.facts import STD, Binding, Item, Member, Module, Target
-from esque.check.types import Fn, TypeParam, show, show_signature
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.resolve.builtins import Builtin
+from esque.frontend.resolve.facts import STD, Binding, Item, Member, Module, Target
+from esque.frontend.types import Fn, TypeParam, show, show_signature
 from esque_lsp.features.cursor import member_node
 
 Kind: TypeAlias = Literal[

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
-from esque.check.types import (
+from esque.frontend.database import Database
+from esque.frontend.types import (
     Ref,
 )
-from esque.database import Database
 from esque_lsp.features import views
 from esque_lsp.features.constants import with_opaque_constants
 from esque_lsp.features.cursor import taken_names

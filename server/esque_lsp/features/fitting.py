@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
-from esque.check.builtins import Builtin
-from esque.check.facts import Checked, Item, Member, Module, Target
-from esque.check.graphs import reachable
-from esque.check.sources import Declaration, is_prelude
-from esque.check.types import (
+from esque.base.graphs import reachable
+from esque.base.numbering import Numbering
+from esque.frontend.database import Database
+from esque.frontend.resolve.builtins import Builtin
+from esque.frontend.resolve.facts import Checked, Item, Member, Module, Target
+from esque.frontend.resolve.sources import Declaration, is_prelude
+from esque.frontend.types import (
     Fn,
     Named,
     Ref,
@@ -29,8 +31,6 @@ from esque.check.types import (
     substitute,
     symbols_in,
 )
-from esque.database import Database
-from esque.numbering import Numbering
 from esque_lsp.features import views
 from esque_lsp.features.constants import Opaque
 from esque_lsp.features.headers import with_body, written
@@ -41,7 +41,7 @@ from esque_syntax.rewriting import rewrite
 from esque_syntax.source import Span
 
 if TYPE_CHECKING:
-    from esque.ceir.nodes import Function
+    from esque.ir.nodes import Function
 
 _PRINTED = "<gradient>"
 _LINE_NOTE = re.compile(r"(?<=\S) +# (?:tangent of )?(?:[^\"\n]+ )?line \d+(?:, forward)?$", re.M)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from esque.check.attributes import DERIVATIVES
-from esque.check.outline import stacked_gradients
-from esque.check.sources import Declaration
-from esque.check.types import Ref
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.infer.attributes import DERIVATIVES
+from esque.frontend.resolve.outline import stacked_gradients
+from esque.frontend.resolve.sources import Declaration
+from esque.frontend.types import Ref
 from esque_lsp.features.cursor import text_of
 from esque_lsp.features.derivatives import functions_of
 from esque_syntax import ast

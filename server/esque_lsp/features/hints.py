@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from esque.check.facts import Checked
-from esque.check.types import ERROR, Size, Symbol, Type, parts, show
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.resolve.facts import Checked
+from esque.frontend.types import ERROR, Size, Symbol, Type, parts, show
 from esque_lsp.features.cursor import declarations_in
 from esque_lsp.features.describe import shortened
 from esque_syntax.source import Span

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from esque.check.attributes import ATTRIBUTES
-from esque.check.facts import Binding, Item, Target
-from esque.check.types import ERROR, Ref, show
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.infer.attributes import ATTRIBUTES
+from esque.frontend.resolve.facts import Binding, Item, Target
+from esque.frontend.types import ERROR, Ref, show
 from esque_lsp.features import adjoints, views
 from esque_lsp.features.cursor import Cursor, contains, cursor_at, width
 from esque_lsp.features.derivatives import derivative_at, derivative_attributes, is_derivative

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from esque.check.sources import Declaration
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.resolve.sources import Declaration
 from esque_lsp.features.cursor import contains, enclosing, members_of, name_span, text_of
 from esque_lsp.features.derivatives import functions_of
 from esque_lsp.features.describe import Kind, shortened

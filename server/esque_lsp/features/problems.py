@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from esque.check.diagnose import problems
-from esque.check.facts import Binding, Module
-from esque.check.functions import checked
-from esque.check.outline import RULES
-from esque.check.sources import batches, heads, parsed
-from esque.check.types import Ref
-from esque.database import Database
-from esque.query import query
+from esque.base.query import query
+from esque.frontend.database import Database
+from esque.frontend.diagnose import problems
+from esque.frontend.functions import checked
+from esque.frontend.resolve.facts import Binding, Module
+from esque.frontend.resolve.outline import RULES
+from esque.frontend.resolve.sources import batches, heads, parsed
+from esque.frontend.types import Ref
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Fix
 from esque_syntax.source import Span

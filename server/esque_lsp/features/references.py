@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from esque.check.builtins import Builtin
-from esque.check.facts import Binding, Item, Member, Target
-from esque.check.sources import Declaration
-from esque.check.types import Ref
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.resolve.builtins import Builtin
+from esque.frontend.resolve.facts import Binding, Item, Member, Target
+from esque.frontend.resolve.sources import Declaration
+from esque.frontend.types import Ref
 from esque_lsp.features.cursor import Place, cursor_at, declared_at
 from esque_lsp.features.derivatives import functions_of
 from esque_syntax import ast

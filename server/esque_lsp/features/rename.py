@@ -6,14 +6,14 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from esque.check.builtins import Builtin
-from esque.check.diagnose import problems
-from esque.check.facts import Binding, Item, Member, Module, Target
-from esque.check.outline import stacked_gradients
-from esque.check.sources import Declaration, is_prelude
-from esque.check.types import Ref
-from esque.database import Database
-from esque.scalars import SCALARS
+from esque.base.scalars import SCALARS
+from esque.frontend.database import Database
+from esque.frontend.diagnose import problems
+from esque.frontend.resolve.builtins import Builtin
+from esque.frontend.resolve.facts import Binding, Item, Member, Module, Target
+from esque.frontend.resolve.outline import stacked_gradients
+from esque.frontend.resolve.sources import Declaration, is_prelude
+from esque.frontend.types import Ref
 from esque_lsp.features.cursor import members_of
 from esque_lsp.features.derivatives import derivative_attributes
 from esque_lsp.features.references import Mention, Subject, mentions, mentions_of

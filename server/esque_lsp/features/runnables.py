@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from typing import Literal, NamedTuple
 
-from esque.check.outline import RULES
-from esque.check.sources import Declaration
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.resolve.outline import RULES
+from esque.frontend.resolve.sources import Declaration
 from esque_lsp.features.cursor import name_span, text_of
 from esque_lsp.features.derivatives import derivative_attributes, functions_of
 from esque_syntax.source import Span

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from esque.check.facts import Binding, Item, Member, Target
-from esque.check.types import Fn, Struct, show, show_generics
-from esque.database import Database
+from esque.frontend.database import Database
+from esque.frontend.resolve.facts import Binding, Item, Member, Target
+from esque.frontend.types import Fn, Struct, show, show_generics
 from esque_lsp.features.cursor import cursor_after
 from esque_lsp.features.describe import documentation, heading, kind_of
 from esque_lsp.features.typed_so_far import Bracket, Typed, typed_so_far

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from esque.database import Database
+from esque.frontend.database import Database
 from esque_lsp.features.cursor import text_of
 from esque_syntax.lexer import tokenize
 from esque_syntax.tokens import CLOSER_OF, CLOSERS, ENDS_OPERAND, Token

@@ -7,19 +7,19 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from esque.check.diagnose import problems
-from esque.check.facts import Item, Member
-from esque.check.graphs import reachable
-from esque.check.sources import is_prelude
-from esque.check.types import Fn, Ref
-from esque.database import Database
+from esque.base.graphs import reachable
+from esque.frontend.database import Database
+from esque.frontend.diagnose import problems
+from esque.frontend.resolve.facts import Item, Member
+from esque.frontend.resolve.sources import is_prelude
+from esque.frontend.types import Fn, Ref
 from esque_lsp.features.cursor import Place
 from esque_lsp.features.problems import imports_of
 from esque_syntax.diagnostics import Diagnostic
 from esque_syntax.source import Span
 
 if TYPE_CHECKING:
-    from esque.ceir.nodes import Function, Origin
+    from esque.ir.nodes import Function, Origin
     from esque.unparse import Unparsed
 
 
@@ -151,9 +151,9 @@ def _notice(db: Database, view: View, heading: str) -> str:
 def _compiled(db: Database, view: View) -> str:
     from esque import pipeline
     from esque.api.program import entry_at
-    from esque.ceir.text import format_program
-    from esque.optimize import Options
-    from esque.scalars import F32
+    from esque.base.scalars import F32
+    from esque.ir.text import format_program
+    from esque.passes import Options
 
     if view.stage == "ceir":
         return format_program(*pipeline.differentiated(db, pipeline.Entry(view.ref)))
@@ -163,8 +163,8 @@ def _compiled(db: Database, view: View) -> str:
 
 def _native(function: Function, stage: str) -> str:
     """The code that a call from Python runs on this machine, without its argument parsing."""
-    from esque.llvm.python_interface import python_module
     from esque.runtime import machine
+    from esque.targets.cpu.interfaces.python_interface import python_module
 
     bare, host = copy.copy(function), machine.host()
     bare.signature = None

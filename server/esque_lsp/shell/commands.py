@@ -10,7 +10,7 @@ from typing import Any
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcInvalidParams
 
-from esque.check.types import Ref
+from esque.frontend.types import Ref
 from esque_lsp.features import adjoints
 from esque_lsp.features.cursor import cursor_at
 from esque_lsp.features.derivatives import function_at, is_derivative

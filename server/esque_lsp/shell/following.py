@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lsprotocol import types as lsp
 
-from esque.query import Cancelled
+from esque.base.query import Cancelled
 from esque_lsp.features import problems
 from esque_lsp.features.activity import visits
 from esque_lsp.features.cursor import Place

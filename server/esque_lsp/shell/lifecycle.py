@@ -127,7 +127,7 @@ async def _warm_up(server: Server) -> None:
     def load(module: str, session: Session) -> None:
         importlib.import_module(module)
 
-    for module in ("esque.ceir.nodes", "esque.pipeline", "esque.autodiff", "esque.unparse"):
+    for module in ("esque.ir.nodes", "esque.pipeline", "esque.autodiff", "esque.unparse"):
         await server.ask(partial(load, module), Priority.IDLE)
     await server.ask(lambda s: [heading(s.db, t) for t in s.db.library().values()], Priority.IDLE)
 

@@ -12,8 +12,8 @@ import stat
 import tempfile
 from contextlib import suppress
 
-from esque.database import Database
-from esque.query import Cancelled
+from esque.base.query import Cancelled
+from esque.frontend.database import Database
 from esque_lsp.features.views import STAGES, Rendered, View, render
 from esque_lsp.shell.uris import path_of, uri_of, view_of, view_path
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from urllib.parse import quote, unquote, urlsplit
 
-from esque.database import Database
+from esque.frontend.database import Database
 from esque_lsp.features.views import View
 
 VIEW_SCHEME = "esque-grad"

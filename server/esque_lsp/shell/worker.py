@@ -12,8 +12,8 @@ from contextlib import suppress
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeVar
 
-from esque.query import Cancelled, Engine
-from esque.stack import start_big_thread
+from esque.base.query import Cancelled, Engine
+from esque.base.stack import start_big_thread
 
 R = TypeVar("R")
 

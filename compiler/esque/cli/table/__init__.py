@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Any
 
+from esque.base.scalars import BOOL, F32, F64, Scalar
 from esque.cli.table.body import Body, find, is_heading
 from esque.cli.table.rows import PLAIN, WORDS, Row, Sheet, excerpt, is_number, split
-from esque.scalars import BOOL, F32, F64, Scalar
 from esque_syntax.source import decode
 
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,' ])[0-9]{3}(?:\1[0-9]{3})*")

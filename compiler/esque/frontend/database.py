@@ -1,0 +1,125 @@
+"""The one facade under the command line, the Python API and the language server.
+
+Paths are strings. A file is known by `normal(path)`, its real path, which is what a `Ref` and a
+`Diagnostic` hold. A name such as `<string>` or `untitled:1` is a source that lives only in memory.
+
+Use a database from one thread at a time, under `esque.base.stack.with_big_stack`. Later stages add
+their own queries to it with `esque.base.query.query`, and may call any method here from inside one.
+"""
+
+from __future__ import annotations
+
+import os
+
+from esque.frontend import diagnose, functions
+from esque.frontend.infer import declarations
+from esque.frontend.infer.traits import is_differentiable
+from esque.frontend.program import rules
+from esque.frontend.resolve import names, sources
+from esque.frontend.resolve.facts import Checked, Global, Module
+from esque.frontend.resolve.sources import Declaration, Sources
+from esque.frontend.types import Enum, Ref, Rules, Signature, Struct, Type
+from esque.frontend.types.tree import Body
+from esque_syntax.diagnostics import Diagnostic
+from esque_syntax.source import Source, Span
+
+
+class Database(Sources):
+    """Inherits `set_text(path, text)`, `reload(path)` and `normal(path)`."""
+
+    def relink(self, path: str) -> None:
+        """Notice that symbolic links may now lead a file's imports elsewhere."""
+        for ref, head in sources.heads(self, path := self.normal(path)):
+            known = self.names(path).get(ref.name)
+            if head and isinstance(known, Module):
+                if known.path == names.import_path(path, head.members):
+                    continue
+                with self.changing():
+                    self.invalidate(names.declared, path)
+                    self.invalidate(functions.checked, ref)
+                    self.invalidate(diagnose.problems, ref)
+
+    # These change whenever text moves, so a query that is dear should not ask them.
+
+    def source(self, path: str) -> Source | None:
+        """A file's text, or None if it cannot be read."""
+        return sources.source(self, self.normal(path))
+
+    def declarations(self, path: str) -> tuple[Declaration, ...]:
+        """A file's declarations in order, broken ones too."""
+        return sources.declarations(self, self.normal(path))
+
+    def declaration(self, ref: Ref) -> Declaration:
+        """Where `ref` is declared. For `d_w` from stacked `@grad`s, that is `d`."""
+        return sources.declaration(self, names.origin(self, ref))
+
+    def declaration_at(self, path: str, offset: int) -> Declaration | None:
+        """The last declaration that starts at or before an offset."""
+        return sources.declaration_at(self, self.normal(path), offset)
+
+    def place(self, ref: Ref, span: Span) -> Span:
+        """A span from the tree of `ref`, as offsets in the file `ref.module`."""
+        return self.declaration(ref).place(span)
+
+    def diagnostics(self, path: str) -> tuple[Diagnostic, ...]:
+        """The errors and warnings of one file, in order, at file offsets."""
+        return diagnose.diagnostics(self, self.normal(path))
+
+    def program_diagnostics(self, path: str) -> list[Diagnostic]:
+        """Those of a file and all that it imports. If none is an error, the file builds."""
+        return [found for module in self.modules(path) for found in self.diagnostics(module)]
+
+    # These depend on meaning only.
+
+    def modules(self, path: str) -> tuple[str, ...]:
+        """A file, then every file that it imports, directly or not."""
+        return names.modules(self, self.normal(path))
+
+    def routes(self, path: str) -> dict[str, str]:
+        """The same files, by each path that imports spell out from this one, links and all."""
+        path = self.normal(path)
+        found, pending = {path: path}, [(path, frozenset([path]))]
+        for route, importers in pending:
+            folder = os.path.dirname(route) if os.path.isabs(route) else os.getcwd()
+            for _, head in sources.heads(self, found[route]):
+                if head and head.kind == "import":
+                    module = names.import_path(found[route], head.members)
+                    spelt = os.path.join(folder, *head.members) + ".esq"
+                    if not (spelt in found or module in importers) and sources.exists(self, module):
+                        found[spelt] = module
+                        pending.append((spelt, importers | {module}))
+        return found
+
+    def names(self, path: str) -> dict[str, Global]:
+        """What a file declares, in order: its items, variants, imports and generated names."""
+        return names.declared(self, self.normal(path))
+
+    def library(self) -> dict[str, Global]:
+        """The public names of the prelude and the builtins. No declaration is parsed for this."""
+        return {n: found for n, found in names.library(self).items() if not n.startswith("_")}
+
+    def resolve(self, path: str, name: str) -> Global | None:
+        """What a name, such as `loss`, `layers.dense` or `std.max`, means at the top of a file."""
+        return names.resolve_dotted(self, self.normal(path), name)
+
+    def signature(self, ref: Ref) -> Signature:
+        """Of a function or a constant."""
+        return functions.signature(self, ref)
+
+    def body(self, ref: Ref) -> Body:
+        """Of a function or a constant."""
+        return self.checked(ref).bodies[ref.name]
+
+    def checked(self, ref: Ref) -> Checked:
+        """All that is known of any declaration, however broken."""
+        return functions.checked(self, names.origin(self, ref))
+
+    def definition(self, ref: Ref) -> Struct | Enum:
+        return declarations.definition(self, ref)
+
+    def rules(self, ref: Ref) -> Rules:
+        return rules.rules(self, ref)
+
+    def is_differentiable(self, type: Type) -> bool:
+        """Whether a type holds floats. A rule has a (co)tangent for each parameter that does."""
+        return is_differentiable(self, type)

@@ -1,0 +1,161 @@
+"""Gathers a file's diagnostics, and puts them at their places in it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+from esque.base.graphs import path_to, reachable
+from esque.base.query import query
+from esque.frontend.functions import checked
+from esque.frontend.lints import lint
+from esque.frontend.lints.widening import Untyped, annotating, without_widening
+from esque.frontend.program.callgraph import bypassed_rules, call_problems
+from esque.frontend.program.expansion import excess
+from esque.frontend.program.flow import unreached, zero_gradients
+from esque.frontend.program.rules import rule_problems
+from esque.frontend.resolve import names, sources
+from esque.frontend.resolve.outline import Declaration, Head
+from esque.frontend.resolve.sources import Sources, exists, heads, parsed
+from esque.frontend.types import Derivation, Ref
+from esque.frontend.types.limits import MAX_DIAGNOSTICS
+from esque_syntax import ast
+from esque_syntax.diagnostics import Diagnostic, Edit, Fix, Note
+from esque_syntax.source import Span
+
+
+@query
+def diagnostics(db: Sources, path: str) -> tuple[Diagnostic, ...]:
+    if not exists(db, path):
+        return (Diagnostic("E0205", "this file cannot be read", Span(0, 0), file=path),)
+    placed = [
+        _placed(db, sources.declaration(db, ref), found) for ref, found in _unplaced(db, path)
+    ]
+    placed.sort(key=lambda found: found.span)
+    if len(placed) > MAX_DIAGNOSTICS:
+        kept = sorted(placed, key=lambda found: not found.is_error)
+        rest = kept[MAX_DIAGNOSTICS:]
+        message = f"only the first {MAX_DIAGNOSTICS} problems are shown"
+        last = Diagnostic("E0506", message, rest[0].span, severity=rest[0].severity, file=path)
+        placed = [*sorted(kept[:MAX_DIAGNOSTICS], key=lambda found: found.span), last]
+    return tuple(placed)
+
+
+def of_derivative(db: Sources, ref: Ref, derivation: Derivation) -> list[Diagnostic]:
+    """The warnings that a function would get if an attribute declared this derivative of it."""
+    home = sources.declaration(db, names.origin(db, ref))
+    node = parsed(db, home.ref).node
+    assert isinstance(node, ast.Function)
+    named = [(node.params[position].name, position) for position in derivation.wrt]
+    found = [*unreached(db, ref, node, named), *bypassed_rules(db, ref, node.name.span)]
+    return [_placed(db, home, each) for each in found]
+
+
+def _placed(db: Sources, home: Declaration, found: Diagnostic) -> Diagnostic:
+    def place(note: Note) -> Note:
+        if note.span is None:
+            return Note(note.message)
+        anchor = note.anchor.constant if isinstance(note.anchor, Untyped) else note.anchor
+        owner = sources.declaration(db, anchor) if isinstance(anchor, Ref) else home
+        return Note(note.message, owner.place(note.span), file=owner.ref.module)
+
+    fixes = tuple(
+        fix._replace(edits=tuple(Edit(home.place(span), text) for span, text in fix.edits))
+        for fix in found.fixes
+    )
+    for note in found.notes:
+        if isinstance(note.anchor, Untyped):
+            fixes = (*annotating(db, home.ref.module, note.anchor.all), *fixes)
+    notes = tuple(map(place, found.notes))
+    return found._replace(
+        file=home.ref.module, span=home.place(found.span), notes=notes, fixes=fixes
+    )
+
+
+@query
+def _unplaced(db: Sources, path: str) -> tuple[tuple[Ref, Diagnostic], ...]:
+    found = list(_repeats(db, path))
+    errors = len(found)
+    for batch in sources.batches(db, path):
+        for ref, each in _of_batch(db, batch):
+            found.append((ref, each))
+            errors += each.is_error
+        if errors > MAX_DIAGNOSTICS:
+            return tuple(found)
+    too_much = excess(db, path)
+    return (*found, too_much) if too_much else tuple(found)
+
+
+@query
+def _of_batch(db: Sources, refs: tuple[Ref, ...]) -> list[tuple[Ref, Diagnostic]]:
+    return [(ref, each) for ref in refs for each in problems(db, ref)]
+
+
+@query
+def problems(db: Sources, ref: Ref) -> tuple[Diagnostic, ...]:
+    """Of one declaration, relative to it."""
+    source = parsed(db, ref)
+    found = [
+        *(_qualified(db, ref, each) for each in source.diagnostics),
+        *checked(db, ref).diagnostics,
+    ]
+    if isinstance(source.node, ast.Import) and source.head and not source.diagnostics:
+        found += _import_problems(db, ref, source.node, source.head)
+    if isinstance(source.node, ast.Function | ast.Const):
+        found += call_problems(db, ref)
+    if isinstance(source.node, ast.Function) and not source.diagnostics:
+        found += rule_problems(db, ref, source.node)
+        if not any(each.is_error for each in found):
+            found += zero_gradients(db, ref, source.node)
+    if isinstance(source.node, ast.Function | ast.Const) and not source.diagnostics:
+        if any(each.is_error for each in found):
+            found = [without_widening(db, ref, each) for each in found]
+        else:
+            found += lint(db, ref, source.node)
+    return tuple(dict.fromkeys(found))
+
+
+def _qualified(db: Sources, ref: Ref, found: Diagnostic) -> Diagnostic:
+    """The parser offers `pow` for `**`, but cannot know of the file's own `pow`."""
+    if found.code != "E0104" or not found.fixes:
+        return found
+    ((title, ((span, text), *rest)),) = found.fixes
+    if text.strip(" (") not in names.declared(db, ref.module):
+        return found
+    qualified = Edit(span, text.replace(text.strip(), f"std.{text.strip()}"))
+    return found._replace(fixes=(Fix(title, (qualified, *rest)),))
+
+
+@query
+def _repeats(db: Sources, path: str) -> list[tuple[Ref, Diagnostic]]:
+    found, owners = [], dict[str, Ref]()
+    for ref, head in heads(db, path):
+        if head is None:
+            continue
+        generated = head.members if head.kind == "function" and head.name == ref.name else ()
+        for name in (head.name, *generated):
+            if (first := owners.setdefault(name, ref)) == ref:
+                continue
+            is_made = first.name != name or name != head.name
+            help = "stacked `@grad`s make a function for each parameter" if is_made else ""
+            note = Note("it is first declared here", names.name_span(db, first), first)
+            message = f"`{name}` is declared twice"
+            found.append(
+                (ref, Diagnostic("E0202", message, names.name_span(db, ref), "", help, (note,)))
+            )
+    return found
+
+
+def _import_problems(db: Sources, ref: Ref, node: ast.Import, head: Head) -> Iterator[Diagnostic]:
+    path, span = names.import_path(ref.module, head.members), node.path[0].span.to(node.name.span)
+    if not exists(db, path):
+        wanted = os.path.join(*head.members) + ".esq"
+        help = f"`import {'.'.join(head.members)}` reads `{wanted}`, beside this file"
+        if head.members[0] in ("std", "numpy", "math", "torch", "jax"):
+            help = "the library needs no import: write `exp(x)`, or `std.exp(x)`"
+        yield Diagnostic("E0205", f"cannot find `{wanted}`", span, help=help)
+    elif ref.module in names.modules(db, path):
+        way = path_to(ref.module, reachable([path], lambda module: names.imports(db, module)))
+        cycle = " -> ".join(os.path.basename(module) for module in [ref.module, *way])
+        help = "move what they share into a file that imports neither"
+        yield Diagnostic("E0206", f"these imports form a cycle: {cycle}", span, help=help)

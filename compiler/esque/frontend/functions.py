@@ -1,0 +1,186 @@
+"""Checks one declaration. Its callers depend only on its signature."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from esque.base.query import query
+from esque.base.scalars import I32, I64, U64
+from esque.frontend.expressions import expressions
+from esque.frontend.expressions.loops import require_differentiable, require_loss
+from esque.frontend.infer.annotations import value_type, written_size
+from esque.frontend.infer.attributes import check_attributes
+from esque.frontend.infer.context import Context, Operand
+from esque.frontend.infer.declarations import check_definition
+from esque.frontend.infer.derivations import body_type
+from esque.frontend.infer.finishing import conclude, finalise
+from esque.frontend.infer.headers import header
+from esque.frontend.infer.mismatch import check, expect, tail
+from esque.frontend.infer.sizes import contained
+from esque.frontend.resolve import constants, names
+from esque.frontend.resolve.facts import Checked, Item, Module, Site
+from esque.frontend.resolve.outline import RULES
+from esque.frontend.resolve.sources import Sources, parsed
+from esque.frontend.types import ERROR, UNIT, Fn, Ref, Signature, Type, Unknown, tree
+from esque.frontend.types.limits import Excess
+from esque.frontend.types.solver import ANY, prefer
+from esque_syntax import ast
+from esque_syntax.diagnostics import Diagnostic, Fix, Note
+from esque_syntax.source import Span
+
+
+class _Checker(Context):
+    def infer(self, node: Operand, expected: Type | None = None) -> tree.Expr:
+        return expressions.infer(self, node, expected)
+
+    def signature(self, ref: Ref) -> Signature:
+        return signature(self.db, ref)
+
+
+@query
+def signature(db: Sources, ref: Ref) -> Signature:
+    """Of a function or a constant."""
+    owner = names.origin(db, ref)
+    node = parsed(db, owner).node
+    try:
+        if isinstance(node, ast.Function):
+            return header(Context(db, owner), node)[ref.name]
+        if isinstance(node, ast.Const) and ref not in constants.circular(db, ref.module):
+            if node.type is not None:
+                return Signature(ref, (), (), value_type(Context(db, ref), node.type))
+            return Signature(ref, (), (), checked(db, ref).bodies[ref.name].value.type)
+    except Excess:
+        pass
+    return Signature(ref, (), (), ERROR, is_broken=True)
+
+
+@query
+def checked(db: Sources, ref: Ref) -> Checked:
+    cx, node = _Checker(db, ref), parsed(db, ref).node
+    if node is None:
+        return cx.facts
+    if (head := parsed(db, ref).head) is not None:
+        cx.facts.references[node.name.span] = (
+            Module(names.import_path(ref.module, head.members))
+            if head.kind == "import"
+            else Item(head.kind, ref)
+        )
+    try:
+        _declaration(cx, node)
+    except Excess as excess:
+        help = "break it into smaller parts"
+        cx.facts = Checked()
+        cx.facts.diagnostics = [
+            Diagnostic("E0506", str(excess), excess.span or node.name.span, help=help)
+        ]
+        cx.facts.bodies = {ref.name: tree.Body(node.span, tree.Invalid(node.span, ERROR), None, ())}
+    cx.facts.diagnostics = list(dict.fromkeys(cx.facts.diagnostics))
+    return cx.facts
+
+
+def _declaration(cx: Context, node: ast.Decl) -> None:
+    value = None
+    if isinstance(node, ast.Function):
+        value = _function(cx, node)
+    else:
+        check_attributes(cx, node)
+    if isinstance(node, ast.Struct | ast.Enum):
+        check_definition(cx, node)
+    elif isinstance(node, ast.Const | ast.DimDecl):
+        value = _constant(cx, node)
+    conclude(cx)
+    finalise(cx, value)
+    cx.facts.sites = list(dict.fromkeys(cx.sites))
+
+
+def _function(cx: Context, node: ast.Function) -> tree.Expr:
+    signatures = header(cx, node)
+    written = signatures[cx.ref.name]
+    for position, param in enumerate(written.params):
+        if isinstance(param.type, Fn):
+            cx.functions[param.symbol] = partial(_use_parameter, cx, position, written)
+    for attribute in node.attributes:
+        for arg in attribute.args or [] if attribute.name.text in RULES else []:
+            if found := names.resolve_dotted(cx.db, cx.ref.module, arg.name.text):
+                cx.facts.references[arg.name.span] = found
+    if written.is_broken:  # parameters may be missing, so little of the body can be judged
+        value = cx.infer(ast.Error(node.body.span, [node.body]))
+    elif written.derivation is not None:
+        value = _differentiated(cx, node, written)
+    elif cx.has_syntax_errors:  # the value may have been cut short, so its type proves nothing
+        cx.result = written.result
+        value = cx.infer(node.body, cx.result)
+        cx.solver.require(value.type, cx.result, lambda: None)
+    elif node.result is None:
+        value = _without_result(cx, node)
+    else:
+        cx.result, span = written.result, node.result.span
+        value = check(
+            cx, node.body, cx.result, lambda: [Note("the result's type is set here", span)]
+        )
+    cx.facts.bodies = {
+        n: tree.Body(node.span, value, s.derivation, ()) for n, s in signatures.items()
+    }
+    return value
+
+
+def _use_parameter(
+    cx: Context, position: int, written: Signature, span: Span, _: object
+) -> tree.Expr:
+    cx.sites.append(Site(position, span))
+    cx.effects += "io" in written.attributes
+    return tree.Use(span, written.params[position].type, written.params[position].symbol)
+
+
+def _without_result(cx: Context, node: ast.Function) -> tree.Expr:
+    cx.result = UNIT
+    value = check(cx, node.body, UNIT)
+    problems, type = cx.facts.diagnostics, cx.show(value.type)
+    if problems and problems[-1].span == tail(value).span and problems[-1].code == "E0301":
+        end = node.signature.end
+        fix = Fix.replace(f"Add `-> {type}`", Span(end, end), f" -> {type}")
+        help = f"a function with no `->` returns `unit`; write `-> {type}`"
+        problems[-1] = problems[-1]._replace(help=help, fixes=(fix,))
+    return value
+
+
+def _differentiated(cx: Context, node: ast.Function, written: Signature) -> tree.Expr:
+    """The body of a derivative is what is differentiated, so it is not of the declared type."""
+    assert written.derivation is not None
+    kind, declared = written.derivation.kind, body_type(written)
+    cx.result = Unknown(ANY)
+    value = expect(cx, cx.infer(node.body, declared), cx.result)
+    errors = len(cx.facts.diagnostics)
+    if kind != "jvp":
+        require_loss(cx, tail(value), value.type, kind)
+    if declared is not None and errors == len(cx.facts.diagnostics):
+        note = Note("the declared type says so", (node.result or node.name).span)
+        expect(cx, value, declared, lambda: [note])
+    if kind == "jvp":
+        require_differentiable(cx, tail(value), value.type)
+    cx.mark_sites(0, kind)
+    return value
+
+
+def _constant(cx: Context, node: ast.Const | ast.DimDecl) -> tree.Expr | None:
+    name = node.name
+    if cx.ref in constants.circular(cx.db, cx.ref.module):
+        cx.report("E0210", f"`{name.text}` is defined in terms of itself", name.span)
+        value: tree.Expr = tree.Invalid(node.span, ERROR)
+    elif isinstance(node, ast.DimDecl):
+        size = written_size(cx, node.value)
+        if size is not None and constants.named_size(cx.db, cx.ref) is None:
+            cx.report(
+                "E0210", "a named size must be a constant integer, 0 or more", node.value.span
+            )
+        return None
+    else:
+        cx.result = value_type(cx, node.type) if node.type else Unknown(ANY)
+        number = constants.number(cx.db, cx.ref)
+        if number and not number.is_float and number.value not in I32.range:
+            prefer(cx.result, I64 if number.value in I64.range else U64)
+        value = check(cx, node.value, cx.result)
+        if contained(cx, value, 0, "constant") is ERROR:
+            value = tree.Invalid(node.span, ERROR)
+    cx.facts.bodies = {cx.ref.name: tree.Body(node.span, value, None, ())}
+    return value

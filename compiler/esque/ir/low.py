@@ -1,0 +1,107 @@
+"""The operations that only loop form has. The optimiser makes them and the back end compiles them.
+
+None of them fails, except for want of memory: the optimiser has proved or asserted whatever they
+need. Their integer operands are `i64`, and a `Size` among them needs no check for overflow.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from esque.base.scalars import I64
+from esque.ir.control import Loop
+from esque.ir.nodes import Op, named
+from esque.ir.ops import Args, Blocks, extents, require, require_types
+from esque.ir.values import Const, Type, element_of, scalar_of, shape_of, tensor
+
+
+@dataclass(frozen=True, slots=True)
+class Allocate(Op):
+    """(x, *sizes): like `Broadcast` of the scalar `x`, but no cell is read before it is stored."""
+
+    operands = named("value *sizes")
+
+    def infer(self, args: Args, blocks: Blocks) -> list[Type]:
+        return [tensor(scalar_of(args[0].type), extents(args[1:]))]
+
+
+@dataclass(frozen=True, slots=True)
+class Load(Op):
+    """(a, *indices): the element or the row at indices that are in bounds."""
+
+    operands = named("tensor *indices")
+
+    def infer(self, args: Args, blocks: Blocks) -> list[Type]:
+        return [_cell(args[0].type, args[1:])]
+
+
+@dataclass(frozen=True, slots=True)
+class Store(Op):
+    """(a, value, *indices): `a` with what `Load` would give replaced, in place if `a` is dead.
+
+    With `add` the value, which is then a scalar, is added to the element.
+    """
+
+    operands = named("tensor value *indices")
+    add: bool = False
+
+    def infer(self, args: Args, blocks: Blocks) -> list[Type]:
+        require_types(args[1:2], [_cell(args[0].type, args[2:])], "cell and value")
+        require(not (self.add and shape_of(args[1].type)), "only scalars are added")
+        return [args[0].type]
+
+
+@dataclass(frozen=True, slots=True)
+class Gemm(Op):
+    """A product of float matrices that lie anywhere in tensors. It updates `c` as `Store` does.
+
+    (c, a, b, m, n, k, c_at, c_row, a_at, a_row, a_column, b_at, b_row, b_column), all counted in
+    elements of the flattened tensors. For `i < m` and `j < n`, the cell `c[c_at + i*c_row + j]` is
+    replaced by, or with `add` increased by, the sum over `p < k` of
+    `a[a_at + i*a_row + p*a_column] * b[b_at + p*b_row + j*b_column]`.
+    """
+
+    operands = named("tensor")
+    add: bool = False
+
+    def infer(self, args: Args, blocks: Blocks) -> list[Type]:
+        require(all(shape_of(arg.type) for arg in args[:3]), "the matrices lie in tensors")
+        require(len({scalar_of(arg.type) for arg in args[:3]}) == 1, "all hold one type")
+        require_types(args[3:], [I64] * 11, "the sizes, offsets and strides")
+        return [args[0].type]
+
+
+# How the steps of a `Sweep` use one of its states.
+#   add, mul, min, max: a scalar that steps only combine values into, in any order, and never read
+#       otherwise. For `add` it may be a tensor, which only `Store(add)` and `Gemm(add)` touch.
+#   own: a tensor in which a cell that one step stores to is touched by no other step.
+#   carried: anything else.
+Role = Literal["add", "mul", "min", "max", "own", "carried"]
+
+
+@dataclass(frozen=True, slots=True)
+class Sweep(Loop):
+    """A `Loop` from the `i64` 0 to a count, with what the optimiser knows about it.
+
+    With `reassociate`, its `add` states are summed in blocks, for accuracy.
+    """
+
+    roles: tuple[Role, ...] = ()
+    # Consecutive steps should run in the lanes of vectors; see `esque.passes.analysis.lanes`.
+    # A vector loop inside another one keeps its own vectors, and runs once for each outer lane.
+    vector: bool = False
+    # The steps may be shared among threads, if at run time there is enough work in them.
+    threads: bool = False
+
+    def infer(self, args: Args, blocks: Blocks) -> list[Type]:
+        require(args[0] == Const(0, I64), "the index starts at zero")
+        require(len(self.roles) == len(args) - 2, "each state has a role")
+        require("carried" not in self.roles or not (self.vector or self.threads), "no dependence")
+        return Loop.infer(self, args, blocks)
+
+
+def _cell(whole: Type, indices: Args) -> Type:
+    require(0 < len(indices) <= len(shape_of(whole)), "there is an axis for each index")
+    require_types(indices, [I64] * len(indices), "the indices")
+    return tensor(element_of(whole), shape_of(whole)[len(indices) :])

@@ -1,0 +1,182 @@
+"""Instructions, blocks and functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+from esque.ir.layout import Layout
+from esque.ir.values import Atom, Type, Var, substitute_type
+
+T = TypeVar("T")
+
+
+class MalformedIR(Exception):
+    """A fault in the compiler, never in the user's program."""
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The source expression behind an instruction. Lines and columns count from 1."""
+
+    file: str = ""
+    line: int = 0
+    column: int = 0
+    end_line: int = 0
+    end_column: int = 0
+    in_library: bool = False
+    # Set on the instructions that compute the expression's derivative.
+    derivative: Literal["adjoint", "tangent"] | None = None
+
+
+NOWHERE = Origin()
+
+
+class Op:
+    """What an instruction does. Operations are hashable and hold no variables or dimensions."""
+
+    __slots__ = ()
+    operands: ClassVar[dict[str, int | slice]] = {}  # where each named operand is; see `named`
+
+    def infer(self, args: Sequence[Atom], blocks: Sequence[Block]) -> list[Type]:
+        """The type rule: the results' types, or MalformedIR."""
+        raise NotImplementedError
+
+    def new_results(self, args: Sequence[Atom], blocks: Sequence[Block]) -> list[Var]:
+        return [Var("", type) for type in self.infer(args, blocks)]
+
+
+def named(operands: str) -> dict[str, int | slice]:
+    """The positions of operands such as `"tensor value *indices"`."""
+    return {
+        name.lstrip("*"): slice(k, None) if name.startswith("*") else k
+        for k, name in enumerate(operands.split())
+    }
+
+
+class _Operand(Generic[T]):
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instr: Instr, owner: type) -> T:
+        found: Any = instr.args[instr.op.operands[self._name]]
+        return found  # type: ignore[no-any-return]
+
+
+@dataclass(eq=False, slots=True)
+class Instr:
+    """One use of an operation. Its parts are read by name, and only those that its `op` has."""
+
+    op: Op
+    args: tuple[Atom, ...]
+    results: tuple[Var, ...]
+    blocks: tuple[Block, ...] = ()
+    origin: Origin = NOWHERE
+
+    tensor = _Operand[Atom]()  # that is read or updated
+    value = _Operand[Atom]()
+    indices = _Operand[tuple[Atom, ...]]()
+    sizes = _Operand[tuple[Atom, ...]]()
+    condition = _Operand[Atom]()
+    shown = _Operand[tuple[Atom, ...]]()  # in an error's message
+    start = _Operand[Atom]()
+    stop = _Operand[Atom]()
+    limit = _Operand[Atom]()
+
+    @property
+    def result(self) -> Var:
+        (only,) = self.results
+        return only
+
+    # The parts of a loop:
+    #
+    #     finals, outputs = loop(start, stop, initial) { index, carried => ...; yielded, rows }
+
+    initial = _Operand[tuple[Atom, ...]]()
+
+    @property
+    def body(self) -> Block:
+        return self.blocks[0]
+
+    @property
+    def index(self) -> Var:
+        return self.blocks[0].params[0]
+
+    @property
+    def carried(self) -> tuple[Var, ...]:
+        """The loop-carried values, as a step finds them."""
+        params = self.blocks[0].params
+        return params[len(params) - len(self.initial) :]
+
+    @property
+    def yielded(self) -> tuple[Atom, ...]:
+        """The loop-carried values, as a step leaves them."""
+        return self.blocks[0].results[: len(self.initial)]
+
+    @property
+    def rows(self) -> tuple[Atom, ...]:
+        """What a step adds to each of `outputs`."""
+        return self.blocks[0].results[len(self.initial) :]
+
+    @property
+    def finals(self) -> tuple[Var, ...]:
+        """The loop-carried values after the last step."""
+        # An `Until` gives its number of steps first.
+        return self.results[-len(self.blocks[0].results) :][: len(self.initial)]
+
+    @property
+    def outputs(self) -> tuple[Var, ...]:
+        return self.results[len(self.results) - len(self.rows) :]
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """Sees every variable defined before it in the blocks around it. Never changed once built."""
+
+    params: tuple[Var, ...]
+    instrs: tuple[Instr, ...]
+    results: tuple[Atom, ...]
+    free: tuple[Var, ...] | None = field(default=None, init=False, repr=False)  # see `free_vars`
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """A function as its callers outside CEIR see it. Its leaves follow the shape parameters."""
+
+    params: tuple[tuple[str, Layout], ...]
+    result: Layout
+
+
+@dataclass(eq=False, repr=False)
+class Function:
+    """A closed, first-order function. Calls refer to it directly, so names need not be unique.
+
+    The first `size_count` parameters are the `i64` shape parameters, which are never negative.
+    The types of parameters and results may mention any integer scalar parameter.
+    """
+
+    name: str
+    params: tuple[Var, ...]
+    result_types: tuple[Type, ...]
+    size_count: int = 0
+    origin: Origin = NOWHERE
+    signature: Signature | None = None
+    # The prelude function that, called on the other parameters as they are, means just this.
+    library_name: str | None = None
+    inline: bool | None = None  # True for `@inline`, False for `@noinline`
+    checkpoint: bool = False
+    # (parameters, results, a cotangent for each differentiable result)
+    #     -> a cotangent for each differentiable parameter
+    vjp_rule: Function | None = None
+    # (parameters, a tangent for each differentiable one) -> one for each differentiable result
+    jvp_rule: Function | None = None
+    # Set after construction, since it may call the function. Its parameters are `params`.
+    body: Block = field(init=False)
+
+    def result_types_for(self, args: Sequence[Atom]) -> list[Type]:
+        by = dict(zip(self.params, args))
+        return [substitute_type(type, by) for type in self.result_types]
+
+    def __repr__(self) -> str:
+        return self.name

@@ -1,0 +1,195 @@
+"""CEIR's types and operands. They live together because dimensions mention variables."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import struct
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeAlias
+
+from esque.base.dims import Dim
+from esque.base.scalars import I64, Scalar
+
+if TYPE_CHECKING:
+    from esque.ir.layout import EnumDef
+
+
+@dataclass(eq=False, slots=True)
+class Var:
+    """A value, defined once. Its identity tells it apart; the name is a hint for readers."""
+
+    name: str  # empty for an intermediate value that the source does not name
+    type: Type
+    order: int = field(default_factory=itertools.count().__next__)
+
+    def __repr__(self) -> str:
+        return f"{self.name}%{self.order}"
+
+
+Extent: TypeAlias = Dim[Var]
+Shape: TypeAlias = tuple[Extent, ...]
+
+
+# Constants, sizes and tensor types never change, but `frozen` would double the time to make one.
+
+
+@dataclass(slots=True, eq=False)
+class Const:
+    """A scalar constant. Make one with `const`, which rounds or wraps it to its type."""
+
+    value: int | float | str
+    type: Scalar
+
+    # By spelling, so that 0.0 is not -0.0 and NaN is itself.
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not Const or self.type is not other.type:
+            return False
+        return self.value is other.value or repr(self.value) == repr(other.value)
+
+    def __hash__(self) -> int:
+        return hash(self.value) if self.value == self.value else 0
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Size:
+    """A dimension used as an integer. It is a run-time error if it does not fit `type`."""
+
+    dim: Extent
+    type: Scalar
+
+
+Atom: TypeAlias = Var | Const | Size
+
+
+@dataclass(frozen=True, slots=True)
+class Enum:
+    """An immutable boxed value. `sizes` are the arguments of its definition's size parameters."""
+
+    definition: EnumDef
+    sizes: Shape = ()
+
+
+@dataclass(slots=True, unsafe_hash=True)
+class Tensor:
+    """Dense and row-major, of rank 1 or more."""
+
+    element: Scalar | Enum
+    shape: Shape
+
+
+Type: TypeAlias = Scalar | Tensor | Enum
+Substitution: TypeAlias = Mapping[Var, Atom]
+
+
+def const(value: float | str, type: Scalar) -> Const:
+    if type.is_float:
+        return Const(_round_to_f32(float(value)) if type.bits == 32 else float(value), type)
+    if type.is_integer:
+        return Const(type.wrap(int(value)) if type.bits else int(value), type)
+    return Const(bool(value) if type.kind == "bool" else value, type)
+
+
+def _round_to_f32(value: float) -> float:
+    try:
+        return float(struct.unpack("f", struct.pack("f", value))[0])
+    except OverflowError:
+        return math.copysign(math.inf, value)
+
+
+def size(dim: Extent, type: Scalar = I64) -> Atom:
+    """The simplest operand of an integer type whose value is `dim`."""
+    if (value := dim.as_int) is not None and (not type.bits or value in type.range):
+        return Const(value, type)
+    if (var := dim.as_symbol) is not None and var.type == type:
+        return var
+    return Size(dim, type)
+
+
+def sizes(dims: Iterable[Extent]) -> list[Atom]:
+    return [size(dim) for dim in dims]
+
+
+def dim_of(atom: Atom) -> Extent:
+    """The dimension that an integer operand stands for."""
+    if isinstance(atom, Var):
+        return Dim.of(atom)
+    return atom.dim if isinstance(atom, Size) else Dim.constant(int(atom.value))
+
+
+def shape_of(type: Type) -> Shape:
+    return type.shape if isinstance(type, Tensor) else ()
+
+
+def element_of(type: Type) -> Scalar | Enum:
+    return type.element if isinstance(type, Tensor) else type
+
+
+def scalar_of(type: Type) -> Scalar:
+    element = element_of(type)
+    assert isinstance(element, Scalar), f"{element} is not a scalar"
+    return element
+
+
+def tensor(element: Type, shape: Iterable[Extent]) -> Type:
+    """`element` with the axes of `shape` put in front; with none, `element` itself."""
+    whole = (*shape, *shape_of(element))
+    return Tensor(element_of(element), whole) if whole else element
+
+
+def dims_in(type: Type) -> Shape:
+    """Every dimension of a type: its axes, then its enum's sizes."""
+    if isinstance(type, Tensor):
+        return type.shape + type.element.sizes if isinstance(type.element, Enum) else type.shape
+    return type.sizes if isinstance(type, Enum) else ()
+
+
+def with_dims(type: Type, dims: Iterable[Extent]) -> Type:
+    """`type` with what `dims_in` lists replaced."""
+    dims, rank, element = tuple(dims), len(shape_of(type)), element_of(type)
+    if isinstance(element, Enum):
+        element = Enum(element.definition, dims[rank:])
+    return tensor(element, dims[:rank])
+
+
+def vars_in_type(type: Type) -> list[Var]:
+    if isinstance(type, Scalar):
+        return []
+    return [var for dim in dims_in(type) for var in dim.symbols()]
+
+
+def vars_in(atom: Atom) -> list[Var]:
+    """The variables that an operand reads."""
+    if isinstance(atom, Var):
+        return [atom]
+    return atom.dim.symbols() if isinstance(atom, Size) else []
+
+
+def is_differentiable(type: Type) -> bool:
+    element = element_of(type)
+    return element.definition.holds_floats() if isinstance(element, Enum) else element.is_float
+
+
+def substitute_dim(dim: Extent, by: Substitution) -> Extent:
+    if (var := dim.as_symbol) is not None:
+        return dim if (value := by.get(var, var)) is var else dim_of(value)
+    if by.keys().isdisjoint(dim.symbols()):
+        return dim
+    return dim.map(lambda var: dim_of(by.get(var, var)))
+
+
+def substitute_type(type: Type, by: Substitution) -> Type:
+    if isinstance(type, Scalar):
+        return type
+    for dim in (dims := dims_in(type)):
+        for var in dim.symbols():
+            if by.get(var, var) is not var:
+                return with_dims(type, [substitute_dim(dim, by) for dim in dims])
+    return type
+
+
+def substitute(atom: Atom, by: Substitution) -> Atom:
+    if isinstance(atom, Var):
+        return by.get(atom, atom)
+    return size(substitute_dim(atom.dim, by), atom.type) if isinstance(atom, Size) else atom

@@ -1,1 +1,0 @@
-"""Finds matrix products among loop nests."""

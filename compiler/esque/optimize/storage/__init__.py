@@ -1,1 +1,0 @@
-"""Passes that do away with tensors, or with traffic to them."""

@@ -1,0 +1,198 @@
+"""Proves inequalities between integers, from loop ranges, branch conditions and passed checks.
+
+An inequality is a polynomial, its margin, that is at least zero. A fact is filed under its newest
+variable, so it bounds that variable by older ones, and a proof removes the newest variable first.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from esque.base.dims import Dim, Quotient
+from esque.base.scalars import Scalar
+from esque.ir.values import Extent, Var
+
+_STEPS = 80  # for one proof
+_FACTS_TRIED = 8  # for one variable
+_ZERO, _ONE = Dim.constant(0), Dim.constant(1)
+
+
+def slope(dim: Extent, var: Var) -> Extent | None:
+    """How much `dim` grows when `var` grows by one. None if `var` is inside a quotient."""
+    if dim.as_symbol is not None:
+        return _ONE if dim.as_symbol is var else _ZERO
+    terms = []
+    for factors, coefficient in dim.terms:
+        for factor in factors:
+            if isinstance(factor, Quotient) and var in Dim.of(factor).symbols():
+                return None
+        if var in factors:
+            terms.append((tuple([f for f in factors if f is not var]), coefficient))
+            if factors.count(var) > 1:
+                return with_value(dim, var, Dim.of(var) + 1) - dim if _plain(dim, var) else None
+    step = Dim(tuple(terms), dim.divisor)
+    return step if dim.divisor == 1 else step + 0
+
+
+def stride(dim: Extent, var: Var) -> int | None:
+    """The slope, if it is a constant."""
+    step = slope(dim, var)
+    return None if step is None or step.divisor != 1 else step.as_int
+
+
+def with_value(dim: Extent, var: Var, value: Extent) -> Extent:
+    return dim.map(lambda other: value if other is var else Dim.of(other))
+
+
+def quotients(dim: Extent) -> Iterator[Quotient[Var]]:
+    for factors, _ in dim.terms:
+        for factor in factors:
+            if isinstance(factor, Quotient):
+                yield factor
+                yield from quotients(factor.numerator)
+                yield from quotients(factor.denominator)
+
+
+def _plain(dim: Extent, var: Var) -> bool:
+    """Whether `dim` is at most quadratic in `var`."""
+    hidden = any(var in Dim.of(quotient).symbols() for quotient in quotients(dim))
+    return not hidden and all(factors.count(var) <= 2 for factors, _ in dim.terms)
+
+
+def _newest(dim: Extent) -> Var:
+    return dim.as_symbol or max(dim.symbols(), key=lambda var: var.order)
+
+
+def _form(dim: Extent) -> object:
+    """What a dimension is apart from its constant term."""
+    return tuple([term for term in dim.terms if term[0]]), dim.divisor
+
+
+class Facts:
+    def __init__(self) -> None:
+        # For each variable, the strongest fact of each form.
+        self._about: defaultdict[Var, dict[object, Extent]] = defaultdict(dict)
+        self._replaced: list[tuple[Var, object, Extent | None]] = []
+        # Most facts are never needed, so each is worked out and filed only when a proof begins.
+        self._sources: list[Callable[[], Iterable[Extent]]] = []
+        self._filed: list[int] = []  # for each source filed so far, where it begins in `_replaced`
+        self._is_filing = False
+        self._steps = 0
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """What is assumed inside is forgotten afterwards."""
+        count = len(self._sources)
+        yield
+        del self._sources[count:]
+        while len(self._filed) > count and len(self._replaced) > self._filed[count]:
+            var, form, old = self._replaced.pop()
+            if old is None:
+                del self._about[var][form]
+            else:
+                self._about[var][form] = old
+        del self._filed[count:]
+
+    def assume(self, *margins: Extent) -> None:
+        self._sources.append(lambda: margins)
+
+    def assume_later(self, margins: Callable[[], Iterable[Extent]]) -> None:
+        self._sources.append(margins)
+
+    def _file_all(self) -> None:
+        if self._is_filing:
+            return
+        self._is_filing = True
+        for source in self._sources[len(self._filed) :]:
+            self._filed.append(len(self._replaced))
+            for margin in source():
+                self._file(margin)
+        self._is_filing = False
+
+    def _file(self, margin: Extent) -> None:
+        if not margin.symbols():
+            return
+        var, form = _newest(margin), _form(margin)
+        old = self._about[var].get(form)
+        if old is None or (old != margin and (old - margin).is_nonnegative(lambda _: False)):
+            self._replaced.append((var, form, old))
+            self._about[var][form] = margin
+
+    def knows(self, var: Var) -> bool:
+        self._file_all()
+        return bool(self._about.get(var))
+
+    def proves(self, *margins: Extent) -> bool:
+        self._file_all()
+        for margin in margins:
+            self._steps = _STEPS
+            if not self._holds(margin):
+                return False
+        return True
+
+    def in_bounds(self, place: Iterable[Extent], shape: Iterable[Extent]) -> bool:
+        return all(self.proves(i, length - 1 - i) for i, length in zip(place, shape))
+
+    def least(self, margin: Extent, var: Var, low: Extent, high: Extent) -> list[Extent] | None:
+        """Values, one of which is the least that `margin` takes as `var` goes from low to high."""
+        step = slope(margin, var)
+        if step is None:
+            return None
+        steps = [with_value(step, var, end) for end in (low, high)]
+        if self.proves(*steps):
+            ends = [low]
+        elif self.proves(*(-step for step in steps)):
+            ends = [high]
+        elif var in step.symbols():
+            return None
+        else:
+            ends = [low, high]
+        return [with_value(margin, var, end) for end in ends]
+
+    def _holds(self, margin: Extent) -> bool:
+        if (value := margin.as_int) is not None:
+            return value >= 0
+        self._steps -= 1
+        if self._steps < 0 or not margin.symbols():
+            return False
+        var = _newest(margin)
+        if self._about[var].get(_form(margin)) == margin:
+            return True
+        step = slope(margin, var)
+        sign = 0 if step is None else 1 if self._holds(step) else -1 if self._holds(-step) else 0
+        for fact in self._facts(var):
+            direction = stride(fact, var) if fact.divisor == 1 else None
+            if step is not None and sign and direction == sign:
+                bound = Dim.of(var) - fact * sign
+                monotone = var not in step.symbols() or self._holds(
+                    with_value(step, var, bound) * sign
+                )
+                if monotone and self._holds(with_value(margin, var, bound)):
+                    return True
+            elif direction not in (1, -1) or not sign:
+                rest = margin - fact
+                if var not in rest.symbols() and self._holds(rest):
+                    return True
+        return step is None and self._holds_with_quotients(margin)
+
+    def _facts(self, var: Var) -> Iterator[Extent]:
+        known = self._about.get(var, {})
+        for _, fact in zip(range(_FACTS_TRIED), reversed(known.values())):
+            yield fact
+        assert isinstance(var.type, Scalar)
+        yield Dim((((var,), 1), ((), -var.type.range[0]))) if var.type.range[0] else Dim.of(var)
+        yield Dim((((var,), -1), ((), var.type.range[-1])))
+
+    def _holds_with_quotients(self, margin: Extent) -> bool:
+        """`n // c` lies between `(n - c + 1) / c` and `n / c`."""
+        if margin.is_nonnegative(lambda var: self._holds(Dim.of(var))):
+            return True
+        for factors, coefficient in margin.terms:
+            match factors:
+                case (Quotient(numerator, by) as quotient,) if (by.as_int or 0) > 0:
+                    rest = Dim(margin.terms) - Dim.of(quotient) * coefficient
+                    scaled = numerator - by + 1 if coefficient > 0 else numerator
+                    return self._holds(scaled * coefficient + rest * by + by - 1)
+        return False

@@ -1,0 +1,124 @@
+"""Turns the scattered additions of a stencil's adjoint back into a stencil.
+
+`a[i - 1] += u; a[i + 1] += v` becomes a loop that stacks `u` and `v`, and one that adds
+`u[j + 1] + v[j - 1]` to each `a[j]`. Its steps are independent, and it can fuse with what follows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from esque.base.dims import Dim
+from esque.ir.control import Loop
+from esque.ir.low import Store
+from esque.ir.nodes import Function, Instr
+from esque.ir.ops import Broadcast
+from esque.ir.values import (
+    Atom,
+    Extent,
+    Shape,
+    dim_of,
+    shape_of,
+    size,
+    substitute_dim,
+)
+from esque.ir.walk import Effects, instrs_in
+from esque.passes.analysis.states import is_invariant
+from esque.passes.analysis.traits import count_of, is_map, place_of
+from esque.passes.rewriting.rewriter import TRUE, ZERO
+from esque.passes.rewriting.terms import Terms, is_flat_sum
+
+_WIDEST = 16
+
+# Where a store lands: the state, the leading indices, and how far the last is from the loop's.
+_Target = tuple[int, Shape, int]
+
+
+class Gather(Terms[_Target]):
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(function, effects)
+        self.collected: set[Atom] = set()  # new tensors that terms have been gathered into
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return is_flat_sum(instr) and any(
+            store.op == Store(add=True)
+            and (shift := _shift(store, instr)) is not None
+            and (shift or shape_of(store.args[0].type)[-1] != count_of(instr))
+            for store in instrs_in([instr])
+        )
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        count = dim_of(args[1])
+        if self.concerns(instr) and not self.summaries[instr].fails:
+            with self.facts.scope():
+                self.facts.assume(count)
+                for slot, stores in self.additions(instr).items():
+                    self.targets |= self._stencil(instr, slot, stores, args[2 + slot], count)
+        if not self.targets:
+            return super().rewrite_loop(instr, op, args)
+        # A negative count takes no steps, and cannot be the size of a stack.
+        valid = TRUE if instr.results[len(args) - 2 :] else self.compute("le", ZERO, args[1])
+        results = self.choose(valid, lambda: self._gather(instr, op, args), lambda: args[2:])
+        self.targets = {}
+        return results
+
+    def _gather(self, instr: Instr, op: Loop, args: list[Atom]) -> list[Atom]:
+        zeros = self.zeros(instr)
+
+        def step(i: Extent, *states: Atom) -> list[Atom]:
+            results, terms = self.splice_terms(instr.blocks[0], [size(i), *states], zeros)
+            return results + terms
+
+        results: list[Atom] = [*self.sweep(dim_of(args[1]), args[2:], step, op)]
+        stacks = dict(zip(zeros, results[len(instr.results) :]))
+        for slot in dict.fromkeys(slot for slot, _, _ in stacks):
+            results[slot] = args[2 + slot]
+        for slot, row in dict.fromkeys(target[:2] for target in stacks):
+            shifted = {by: stack for (*where, by), stack in stacks.items() if where == [slot, row]}
+            results[slot] = self._collect(results[slot], row, shifted)
+            self.collected.update([results[slot]] * self._is_new(args[2 + slot]))
+        return results[: len(instr.results)]
+
+    def _is_new(self, whole: Atom) -> bool:
+        """Whether the code that makes a tensor can fuse with what is added to it."""
+        made = self.definition(whole)
+        fresh = made is not None and (isinstance(made.op, Broadcast) or is_map(made))
+        return fresh or whole in self.collected
+
+    def _stencil(
+        self, loop: Instr, slot: int, stores: list[Instr], whole: Atom, count: Extent
+    ) -> dict[Instr, _Target]:
+        """The stores of a state, if they go along whole rows, near the loop's index."""
+        if not stores:
+            return {}
+        *shape, length = shape_of(whole.type)
+        spare, targets = (length - count).as_int, {}
+        for store in stores:
+            row, shift = place_of(store)[:-1], _shift(store, loop)
+            if shift is None or not all(is_invariant(i, loop, self.summaries) for i in row):
+                return {}
+            row = tuple(substitute_dim(index, self.copies) for index in row)
+            targets[store] = slot, row, shift
+        if spare is None or abs(spare) > _WIDEST:
+            return {}
+        # Rows that each take one shifted term are as fast as they are, unless they can fuse.
+        crowded = len({*targets.values()}) > len({row for _, row, _ in targets.values()})
+        partial = spare or any(shift for _, _, shift in targets.values())
+        return targets if crowded or (partial and not shape and self._is_new(whole)) else {}
+
+    def _collect(self, whole: Atom, row: Shape, stacks: dict[int, Atom]) -> Atom:
+        def step(current: Atom, at: Shape) -> Atom:
+            terms = [self.load_if_inside(stack, (at[0] - by,)) for by, stack in stacks.items()]
+            total = reduce(lambda a, b: self.compute("add", a, b), terms)
+            return self.store(current, total, row + at, add=True)
+
+        # A row that does not exist was behind a branch, and has only zeros to add.
+        exists, columns = self.is_inside(whole, row), shape_of(whole.type)[-1:]
+        return self.choose(exists, lambda: [self.visit(columns, whole, step)], lambda: [whole])[0]
+
+
+def _shift(store: Instr, loop: Instr) -> int | None:
+    shift = (place_of(store)[-1] - Dim.of(loop.index)).as_int
+    return shift if shift is not None and abs(shift) <= _WIDEST else None

@@ -1,0 +1,118 @@
+"""Swaps two loops so that the inner one runs along memory.
+
+A fold down the columns of a matrix becomes a pass over its rows that updates a vector of states.
+Each state sees its elements in the order that it did before.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from esque.ir.control import Loop
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.ops import Elementwise
+from esque.ir.values import Atom, Const, Extent, Var, dim_of, size, substitute_dim
+from esque.ir.walk import Effects
+from esque.passes.analysis.lanes import strided_loads
+from esque.passes.analysis.states import roles_of
+from esque.passes.analysis.traits import (
+    count_of,
+    inner_loops,
+    is_number,
+)
+from esque.passes.rewriting.rewriter import Rewriter
+from esque.passes.rewriting.slices import formula_of, is_formula
+
+_LONGEST_PROLOGUE = 6
+
+
+class Interchange(Rewriter):
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(function, effects)
+        # For each fold that has been done for all steps of the loop around it: that loop's index,
+        # and the vectors of last states.
+        self.done: dict[Instr, tuple[Var, Sequence[Atom]]] = {}
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return any(_goes_across(instr, inner) for inner in inner_loops(instr))
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if instr not in self.done:
+            return super().rewrite(instr, args)
+        index, vectors = self.done.pop(instr)
+        return [self.load(vector, [dim_of(self.copies[index])]) for vector in vectors]
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        summary, count = self.summaries[instr], dim_of(args[1])
+        if summary.has_loops and not summary.fails and self.facts.proves(count):
+            for inner in inner_loops(instr):
+                if (prologue := self._prologue(instr, inner)) is not None:
+                    self.done[inner] = instr.index, self._swap(instr, inner, prologue, count)
+        return super().rewrite_loop(instr, op, args)
+
+    def _prologue(self, outer: Instr, inner: Instr) -> Block | None:
+        """If `inner` is a fold that should go outside: the code for what it reads from `outer`."""
+        if not _goes_across(outer, inner):
+            return None
+        instrs, outside = inner.blocks[0].instrs, self.summaries[outer].reads
+        if not all(map(is_formula, instrs)) or any(
+            v not in outside for v in count_of(inner).symbols()
+        ):
+            return None
+        formula = formula_of(
+            self.summaries[inner].reads,
+            {result: instr for instr in outer.blocks[0].instrs for result in instr.results},
+            lambda var: var in outside or var is outer.index,
+            self.summaries,
+            _LONGEST_PROLOGUE,
+        )
+        return None if formula is None else Block((outer.index,), tuple(formula), inner.args[2:])
+
+    def _swap(self, outer: Instr, inner: Instr, prologue: Block, width: Extent) -> Sequence[Atom]:
+        assert isinstance(inner.op, Loop)
+        sums = [role == "add" for role in roles_of(inner, self.summaries)]
+
+        def cell(k: Extent, j: Extent, *vectors: Atom) -> list[Atom]:
+            self.splice(prologue, [size(j)])
+            states = [self.load(vector, [j]) for vector in vectors]
+            after = self.splice(inner.blocks[0], [size(k), *states])
+            terms = [
+                self._term(*pair) if adds else None for *pair, adds in zip(states, after, sums)
+            ]
+            return [
+                self.store(vector, term or value, [j], add=term is not None)
+                for vector, value, term in zip(vectors, after, terms)
+            ]
+
+        def row(k: Extent, *vectors: Atom) -> Sequence[Atom]:
+            return self.sweep(width, vectors, lambda j, *v: cell(k, j, *v), Loop(reassociate=True))
+
+        if all(isinstance(start, Const) for start in prologue.results):
+            starts = [self.broadcast(start, [width]) for start in prologue.results]
+        else:
+            starts = list(self.sweep(width, (), lambda j: self.splice(prologue, [size(j)]), Loop()))
+        return self.sweep(substitute_dim(count_of(inner), self.copies), starts, row, inner.op)
+
+    def _term(self, before: Atom, after: Atom) -> Atom | None:
+        """What is added to a sum in one step."""
+        made = self.definition(after)
+        if not made or made.op not in (Elementwise("add"), Elementwise("sub")):
+            return None
+        chain, term = made.args
+        if made.op == Elementwise("sub"):
+            term = self.compute("neg", term)
+        elif term is before:
+            chain, term = term, chain
+        if chain is before:
+            return term
+        earlier = self._term(before, chain)
+        return earlier and self.compute("add", earlier, term)
+
+
+def _goes_across(outer: Instr, inner: Instr) -> bool:
+    """Whether `inner` folds scalars, and jumps through memory more than `outer` would."""
+    if inner_loops(inner) or not all(is_number(result.type) for result in inner.results):
+        return False
+    instrs = inner.blocks[0].instrs
+    return strided_loads(instrs, inner.index) > strided_loads(instrs, outer.index)

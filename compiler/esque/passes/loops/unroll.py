@@ -1,0 +1,51 @@
+"""Unrolls loops of a few steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from esque.base.scalars import I64
+from esque.ir.control import Loop
+from esque.ir.nodes import Instr
+from esque.ir.ops import Stack
+from esque.ir.values import Atom, Const
+from esque.passes.analysis.traits import count_of, is_arithmetic, is_scalar_load
+from esque.passes.rewriting.rewriter import Rewriter
+
+_MOST_STEPS, _MOST_INSTRS = 4, 400
+_PLAIN_FOLD = 90  # so that only a few are made
+
+
+def is_unrollable(instr: Instr) -> bool:
+    return isinstance(instr.op, Loop) and _unrolled_size(instr) <= _MOST_INSTRS
+
+
+def _unrolled_size(instr: Instr, is_inner: bool = False) -> float:
+    steps = count_of(instr).as_int if isinstance(instr.op, Loop) else 1
+    if not steps or not 0 < steps <= _MOST_STEPS:
+        # The sums of a few columns can then fuse with the loop that makes the rows.
+        return _PLAIN_FOLD if _is_plain_fold(instr) and is_inner else math.inf
+    total = 0.0
+    for inner in (inner for block in instr.blocks for inner in block.instrs):
+        if (total := total + _unrolled_size(inner, is_inner=True)) > _MOST_INSTRS:
+            break
+    return 1 + steps * total
+
+
+def _is_plain_fold(loop: Instr) -> bool:
+    instrs = loop.blocks[0].instrs
+    return len(instrs) == 2 and is_scalar_load(instrs[0]) and is_arithmetic(instrs[1])
+
+
+class Unroll(Rewriter):
+    concerns = staticmethod(is_unrollable)
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        if not is_unrollable(instr):
+            return super().rewrite_loop(instr, op, args)
+        steps, states, rows = range(count_of(instr).as_int or 0), args[2:], {}
+        for step in reversed(steps) if op.reverse else steps:
+            results = self.splice(instr.blocks[0], [Const(step, I64), *states])
+            states, rows[step] = results[: len(states)], results[len(states) :]
+        return states + [self.make(Stack(), *items) for items in zip(*map(rows.__getitem__, steps))]

@@ -1,0 +1,350 @@
+"""The base of the passes over loop form: a copier that simplifies, and knows integer ranges.
+
+In loop form every loop runs from the `i64` 0 to a count. An integer whose value is known to be a
+polynomial is a `Size`, and one narrower than `i64` is known to fit its type.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from esque.base.dims import Dim
+from esque.base.scalars import BOOL, I64
+from esque.ir.control import Assert, If, Loop
+from esque.ir.low import Allocate, Load, Store
+from esque.ir.nodes import Block, Function, Instr, Op
+from esque.ir.ops import Broadcast, Convert, Elementwise, Reshape, Stack
+from esque.ir.values import (
+    Atom,
+    Const,
+    Extent,
+    Shape,
+    Size,
+    Type,
+    Var,
+    const,
+    dim_of,
+    scalar_of,
+    shape_of,
+    size,
+    sizes,
+    substitute_type,
+)
+from esque.ir.walk import Effects, instrs_in
+from esque.passes.analysis.facts import Facts
+from esque.passes.analysis.traits import REDUCTIONS, Summaries, is_plain, is_signed, is_speculable
+from esque.simplify import Simplifier, prune
+
+ZERO = Const(0, I64)
+TRUE, FALSE = Const(True, BOOL), Const(False, BOOL)
+
+_OPPOSITE = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
+_PASSED = Assert(())
+_MAKE_TENSORS = Allocate, Broadcast, Reshape, Loop
+_MOST_SPECULATED = 8
+
+
+class Rewriter(Simplifier):
+    # Whether to try to decide the comparisons that are copied. Those that are new always are.
+    decides = False
+
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(effects)
+        self.function = function
+        self.summaries = Summaries()
+        self.facts = Facts()
+        # The numbers that loops may be accumulating. A select between them would hide that.
+        self.running: set[Atom] = set()
+        self.facts.assume(*map(Dim.of, function.params[: function.size_count]))
+        self.facts.assume(*(dim for param in function.params for dim in shape_of(param.type)))
+
+    @classmethod
+    def run(cls, function: Function, effects: Effects) -> None:
+        """Replaces a function's body by its rewritten copy."""
+        if any(map(cls.concerns, instrs_in(function.body.instrs))):
+            function.body = prune(cls(function, effects).body(function.body), effects)
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        """A quick test, without which on some instruction the pass has nothing to do."""
+        return isinstance(instr.op, Loop)
+
+    @contextmanager
+    def scope(self) -> Iterator[list[Instr]]:
+        with super().scope() as instrs, self.facts.scope():
+            yield instrs
+
+    def add(self, instr: Instr) -> None:
+        super().add(instr)
+        op, results = instr.op, instr.results
+        if isinstance(op, Elementwise):
+            if op.name in REDUCTIONS:
+                self._pass_on_running(instr.args, results)
+            if op.name == "min" and results[0].type == I64:
+                self.facts.assume_later(lambda: self._lesser(*map(dim_of, results + instr.args)))
+        elif isinstance(op, Assert):
+            self.assume(instr.args[0], True)
+            self.available.setdefault((_PASSED, instr.args[:1]), ())
+        elif isinstance(op, If):
+            self._pass_on_running(instr.blocks[0].results + instr.blocks[1].results, results)
+        elif instr.blocks:
+            self._pass_on_running(instr.args, results)
+        if isinstance(op, _MAKE_TENSORS):
+            # Whatever keeps these sizes from being negative stays, even if the tensors go.
+            made = results[len(instr.args) - 2 if instr.blocks else 0 :]
+            self.facts.assume_later(lambda: (dim for var in made for dim in shape_of(var.type)))
+
+    def _pass_on_running(self, sources: Iterable[Atom], results: Iterable[Var]) -> None:
+        if not self.running.isdisjoint(sources):
+            self.running.update(var for var in results if var.type != BOOL)
+
+    def _lesser(self, result: Extent, a: Extent, b: Extent) -> list[Extent]:
+        return [a - result, b - result, *([result] if self.facts.proves(a, b) else [])]
+
+    # Building
+
+    def compute(self, primitive: str, *args: Atom) -> Atom:
+        decided = self._decide(primitive, args)
+        return decided or self.make(Elementwise(primitive), *args)
+
+    def load(self, whole: Atom, indices: Sequence[Extent]) -> Atom:
+        return self.make(Load(), whole, *sizes(indices)) if indices else whole
+
+    def store(self, whole: Atom, value: Atom, indices: Sequence[Extent], add: bool = False) -> Atom:
+        return self.one(Store(add), whole, value, *sizes(indices))
+
+    def unfilled(self, type: Type) -> Var:
+        return self.one(Allocate(), const(0, scalar_of(type)), *sizes(shape_of(type)))
+
+    def is_inside(self, whole: Atom, place: Shape) -> Atom:
+        pairs = zip(sizes(place), sizes(shape_of(whole.type)))
+        return self.all_hold(
+            test
+            for i, n in pairs
+            for test in (self.compute("le", ZERO, i), self.compute("lt", i, n))
+        )
+
+    def all_hold(self, tests: Iterable[Atom]) -> Atom:
+        total: Atom = TRUE
+        for test in tests:
+            total = self.compute("bit_and", total, test)
+        return total
+
+    def load_if_inside(self, whole: Atom, place: Shape) -> Atom:
+        """Zero, if there is no such cell."""
+        zero = const(0, scalar_of(whole.type))
+        inside = self.is_inside(whole, place)
+        return self.choose(inside, lambda: [self.load(whole, place)], lambda: [zero])[0]
+
+    def store_if_inside(self, whole: Atom, value: Atom, place: Shape, add: bool) -> Atom:
+        inside = self.is_inside(whole, place)
+        return self.choose(inside, lambda: [self.store(whole, value, place, add)], lambda: [whole])[
+            0
+        ]
+
+    def transposed(self, matrix: Atom) -> Atom:
+        return self.tabulate(shape_of(matrix.type)[::-1], lambda at: self.load(matrix, at[::-1]))
+
+    def sweep(
+        self, count: Extent, initial: Sequence[Atom], step: Callable[..., Iterable[Atom]], op: Loop
+    ) -> list[Var]:
+        """A loop whose block is `step(index, *states)`, given the index as a dimension."""
+
+        def body(index: Var, *states: Var) -> Iterable[Atom]:
+            i = Dim.of(index)
+            self.running.update(state for state in states if state.type != BOOL)
+            self.facts.assume_later(lambda: (count - 1, i, count - 1 - i))
+            return step(i, *states)
+
+        params = [Var("i", I64), *(Var("", state.type) for state in initial)]
+        return self.emit(op, [ZERO, size(count), *initial], [self.block(params, body)])
+
+    def tabulate(self, shape: Shape, element: Callable[[Shape], Atom], at: Shape = ()) -> Atom:
+        """The tensor that has `element(indices)` at each place."""
+        if not shape:
+            return element(at)
+
+        def row(index: Extent) -> list[Atom]:
+            return [self.tabulate(shape[1:], element, (*at, index))]
+
+        return self.sweep(shape[0], (), row, Loop())[0]
+
+    def visit(
+        self, shape: Shape, state: Atom, step: Callable[[Atom, Shape], Atom], ordered: bool = False
+    ) -> Atom:
+        """Applies `step(state, indices)` at each place of a shape.
+
+        Unless it is `ordered`, what it adds to a cell may be summed with other terms in any order.
+        """
+
+        def nest(current: Atom, at: Shape) -> Atom:
+            if len(at) == len(shape):
+                return step(current, at)
+            op = Loop(reassociate=not ordered)
+            return self.sweep(shape[len(at)], [current], lambda i, s: [nest(s, (*at, i))], op)[0]
+
+        return nest(state, ())
+
+    def choose(
+        self, test: Atom, then: Callable[[], Iterable[Atom]], other: Callable[[], Iterable[Atom]]
+    ) -> Sequence[Atom]:
+        """A branch, or selects if both arms are cheap and safe."""
+        if isinstance(test, Const):
+            return list(then() if test.value else other())
+        return self.join(test, [self.arm(test, True, then), self.arm(test, False, other)])
+
+    def join(self, test: Atom, arms: Sequence[Block]) -> Sequence[Atom]:
+        instrs = [instr for arm in arms for instr in arm.instrs]
+        pairs = list(zip(arms[0].results, arms[1].results))
+        scalars = all(
+            a == b or (self._is_selectable(a) and self._is_selectable(b)) for a, b in pairs
+        )
+        if scalars and len(instrs) <= _MOST_SPECULATED and all(map(is_speculable, instrs)):
+            for instr in instrs:
+                self.add(instr)
+            return [a if a == b else self.compute("select", test, a, b) for a, b in pairs]
+        results = self.emit(If(), [test], arms)
+        return [a if a == b else result for (a, b), result in zip(pairs, results)]
+
+    def _is_selectable(self, atom: Atom) -> bool:
+        return is_plain(atom) and atom not in self.running
+
+    def arm(self, test: Atom, truth: bool, build: Callable[[], Iterable[Atom]]) -> Block:
+        def body() -> Iterable[Atom]:
+            self.assume(test, truth)
+            return build()
+
+        return self.block((), body)
+
+    # Conditions
+
+    def assume(self, condition: Atom, truth: bool) -> None:
+        self.facts.assume_later(lambda: self.margins(condition, truth))
+
+    def margins(self, condition: Atom, truth: bool, depth: int = 4) -> list[Extent]:
+        """What is at least zero when a condition has the given truth."""
+        made = self.definition(condition)
+        if not made or not isinstance(made.op, Elementwise) or not depth:
+            return []
+        name = made.op.name
+        if name == "not":
+            return self.margins(made.args[0], not truth, depth - 1)
+        if name == ("bit_and" if truth else "bit_or"):
+            return [m for arg in made.args for m in self.margins(arg, truth, depth - 1)]
+        if name not in _OPPOSITE or not is_signed(made.args[0].type):
+            return []
+        name, gap = name if truth else _OPPOSITE[name], dim_of(made.args[1]) - dim_of(made.args[0])
+        if name == "ne":
+            return [side - 1 for side in (gap, -gap) if self.facts.proves(side)]
+        return _margins(name, gap)
+
+    # Copying
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if isinstance(instr.op, Assert) and (_PASSED, (args[0],)) in self.available:
+            return ()
+        if isinstance(instr.op, Loop):
+            return self.rewrite_loop(instr, instr.op, args)
+        if isinstance(instr.op, If):
+            then, other = instr.blocks
+            return self.choose(
+                args[0], lambda: self.splice(then, ()), lambda: self.splice(other, ())
+            )
+        return super().rewrite(instr, args)
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        return self.copy_loop(instr, op, dim_of(args[1]), args[2:], size)
+
+    def copy_loop(
+        self,
+        instr: Instr,
+        op: Loop,
+        count: Extent,
+        initial: Sequence[Atom],
+        index: Callable[[Extent], Atom],
+    ) -> Sequence[Atom]:
+        """A state that no step changes is its initial value."""
+        (body,) = instr.blocks
+        fixed = {k: initial[k] for k, var in enumerate(body.params[1:]) if var is body.results[k]}
+
+        def step(i: Extent, *states: Atom) -> list[Atom]:
+            return self.splice(body, [index(i), *(fixed.get(k, s) for k, s in enumerate(states))])
+
+        results = self.sweep(count, initial, step, op)
+        (copy,) = self.instrs[-1].blocks
+        fixed |= {k: initial[k] for k, var in enumerate(copy.params[1:]) if var is copy.results[k]}
+        return [fixed.get(k, result) for k, result in enumerate(results)]
+
+    def type_of(self, original: Var) -> Type:
+        return substitute_type(original.type, self.copies)
+
+    # Folding
+
+    def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
+        if isinstance(op, Load):
+            return self._fold_load(args[0], args[1:], type)
+        if isinstance(op, Store):
+            return None
+        if isinstance(op, Elementwise):
+            if op.name == "select" and not shape_of(type):
+                return super().fold(op, args, type) or self._fold_select(*args)
+            if op.name in ("bit_and", "bit_or") and type == BOOL:
+                neutral = TRUE if op.name == "bit_and" else FALSE
+                for a, b in (args, args[::-1]):
+                    if isinstance(a, Const):
+                        return b if a == neutral else a
+            elif self.decides and op.name in ("min", "max"):
+                for a, b in (args, args[::-1]):
+                    if self._decide("le" if op.name == "min" else "ge", [a, b]) == TRUE:
+                        return a
+            elif self.decides and (decided := self._decide(op.name, args)):
+                return decided
+        elif isinstance(op, Convert) and isinstance(args[0], Size) and op.to == I64:
+            return size(args[0].dim)
+        return super().fold(op, args, type)
+
+    def _fold_load(self, whole: Atom, indices: Sequence[Atom], type: Type) -> Atom | None:
+        made = self.definition(whole)
+        if made is None or made.blocks:
+            return None
+        match made.op:
+            case Broadcast() if not shape_of(made.args[0].type):
+                return self.broadcast(made.args[0], shape_of(type))
+            case Stack() if isinstance(indices[0], Const):
+                # An index outside the items is in code that a failed check keeps from running.
+                item = made.args[min(max(int(indices[0].value), 0), len(made.args) - 1)]
+                return self.make(Load(), item, *indices[1:]) if indices[1:] else item
+            case Load():
+                return self.make(Load(), *made.args, *indices)
+            case Store(add=False) if made.args[2:] == tuple(indices):
+                return made.args[1]
+        return None
+
+    def _fold_select(self, test: Atom, a: Atom, b: Atom) -> Atom | None:
+        if a == b:
+            return a
+        if b == FALSE or a == TRUE:
+            name, other = ("bit_and", a) if b == FALSE else ("bit_or", b)
+            return self.compute(name, test, other)
+        return None
+
+    def _decide(self, name: str, args: Sequence[Atom]) -> Atom | None:
+        if name not in _OPPOSITE or not all(is_signed(arg.type) for arg in args):
+            return None
+        gap = dim_of(args[1]) - dim_of(args[0])
+        if not all(map(self.facts.knows, gap.symbols())):
+            return None
+        for claim, truth in ((name, TRUE), (_OPPOSITE[name], FALSE)):
+            cases = ("lt", "gt") if claim == "ne" else (claim,)
+            if any(self.facts.proves(*_margins(case, gap)) for case in cases):
+                return truth
+        return None
+
+
+def _margins(comparison: str, gap: Extent) -> list[Extent]:
+    """Those of `a comparison b`, where `gap` is `b - a`."""
+    if comparison == "eq":
+        return [gap, -gap]
+    margin = gap if comparison in ("lt", "le") else -gap
+    return [margin - 1 if comparison in ("lt", "gt") else margin]

@@ -1,0 +1,74 @@
+"""The base of the passes that take additions to tensors out of a loop, to make them afterwards."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import Generic, TypeVar
+
+from esque.ir.control import If, Loop
+from esque.ir.low import Store
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom, Const, const, scalar_of
+from esque.ir.walk import Effects, instrs_in
+from esque.passes.analysis.states import threads_of
+from esque.passes.rewriting.rewriter import Rewriter
+
+Target = TypeVar("Target", bound=Hashable)
+
+
+def is_flat_sum(instr: Instr) -> bool:
+    """Whether this is a loop that may add in any order, and holds no blocks but branches."""
+    if not isinstance(instr.op, Loop) or not instr.op.reassociate:
+        return False
+    return all(not i.blocks or isinstance(i.op, If) for i in instrs_in(instr.blocks[0].instrs))
+
+
+class Terms(Rewriter, Generic[Target]):
+    """Leaves out the stores in `targets`, and totals what they would have added to each target."""
+
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(function, effects)
+        self.targets: dict[Instr, Target] = {}
+        self.totals: dict[Target, Atom] = {}
+
+    def additions(self, loop: Instr) -> dict[int, list[Instr]]:
+        """The stores of each state that a loop only adds to."""
+        return {
+            slot: thread.accesses
+            for slot, thread in enumerate(threads_of(loop, self.summaries))
+            if not thread.escapes and all(a.op == Store(add=True) for a in thread.accesses)
+        }
+
+    def zeros(self, instr: Instr) -> dict[Target, Const]:
+        """For each target that an instruction adds to."""
+        stores = (inner for inner in instrs_in([instr]) if inner in self.targets)
+        return {self.targets[store]: const(0, scalar_of(store.args[1].type)) for store in stores}
+
+    def splice_terms(
+        self, block: Block, args: Sequence[Atom], zeros: dict[Target, Const]
+    ) -> tuple[list[Atom], list[Atom]]:
+        """A block's results, and what it adds to each target."""
+        outer, self.totals = self.totals, {}
+        results = self.splice(block, args)
+        totals, self.totals = self.totals, outer
+        return results, [totals.get(target, zero) for target, zero in zeros.items()]
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if instr in self.targets:
+            self._count(self.targets[instr], args[1])
+            return args[:1]
+        if not isinstance(instr.op, If) or not self.targets or not (zeros := self.zeros(instr)):
+            return super().rewrite(instr, args)
+
+        def arm(block: Block) -> list[Atom]:
+            results, terms = self.splice_terms(block, (), zeros)
+            return results + terms
+
+        results = self.choose(args[0], lambda: arm(instr.blocks[0]), lambda: arm(instr.blocks[1]))
+        for target, term in zip(zeros, results[len(instr.results) :]):
+            self._count(target, term)
+        return results[: len(instr.results)]
+
+    def _count(self, target: Target, term: Atom) -> None:
+        earlier = self.totals.get(target)
+        self.totals[target] = self.compute("add", earlier, term) if earlier else term

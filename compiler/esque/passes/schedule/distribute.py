@@ -1,0 +1,85 @@
+"""Splits the dear work that needs no state off a loop, so that it can run in vectors.
+
+The usual cases are a running sum that must keep its order, and additions to cells that are looked
+up: their terms are tabulated first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from esque.base.primitives import DEAR
+from esque.ir.control import Loop
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom, Var, vars_in
+from esque.ir.walk import Effects, instrs_in
+from esque.passes.analysis.lanes import strided_loads
+from esque.passes.analysis.traits import Summaries, cost, is_number
+from esque.passes.rewriting.batches import BATCH, in_batches
+from esque.passes.rewriting.fission import Fission
+from esque.passes.rewriting.rewriter import Rewriter
+from esque.passes.schedule.schedule import Scheduler
+
+
+class Distribute(Rewriter):
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(function, effects)
+        self.model = Scheduler(function.body)
+        self.in_vector = False
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        has_states = isinstance(instr.op, Loop) and len(instr.args) > 2
+        return has_states and bool(_ahead(instr, Summaries()))
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        if instr in self.model.roles and not self.in_vector and self._gains(instr):
+            return self.splice(Block((), tuple(self._parts(instr)), instr.results), ())
+        outer = self.in_vector
+        self.in_vector |= instr in self.model.vectors and not strided_loads([instr], instr.index)
+        results = super().rewrite_loop(instr, op, args)
+        self.in_vector = outer
+        return results
+
+    def _gains(self, loop: Instr) -> bool:
+        summaries = self.model.summaries
+        if summaries[loop].fails or loop in self.model.vectors or not self.concerns(loop):
+            return False
+        wanted = _ahead(loop, summaries)
+        fission = Fission(loop, wanted, summaries)
+        if not all(is_number(var.type) for var in wanted) or not fission.is_possible():
+            return False
+        first, _ = fission.split()
+        return first in Scheduler(Block((), (first,), ())).vectors
+
+    def _parts(self, loop: Instr) -> Sequence[Instr]:
+        """A loop without outputs goes in batches, as its count may be too large for a table."""
+        summaries = self.model.summaries
+        if len(loop.results) > len(loop.args) - 2:
+            return Fission(loop, _ahead(loop, summaries), summaries).split()
+        emitter = Rewriter(self.function, self.effects)
+        emitter.origin = loop.origin
+        in_batches(emitter, loop, BATCH)
+        (batches,), outer = emitter.instrs[-1].blocks, emitter.instrs[-1]
+        *before, batch = batches.instrs
+        parts = Fission(batch, _ahead(batch, summaries), summaries).split()
+        body = replace(batches, instrs=(*before, *parts))
+        return [replace(outer, results=loop.results, blocks=(body,))]
+
+
+def _ahead(loop: Instr, summaries: Summaries) -> list[Var]:
+    """What the rest of a step needs of its dear work that depends on no state."""
+    (body,) = loop.blocks
+    late, dear = set(body.params[1:]), set[Var]()
+    needed = dict.fromkeys(var for result in body.results for var in vars_in(result))
+    for instr in body.instrs:
+        reads = summaries[instr].reads
+        if not late.isdisjoint(reads):
+            late.update(instr.results)
+            needed.update(reads)
+        elif not dear.isdisjoint(reads) or any(
+            isinstance(i.op, Loop) or cost(i) >= DEAR for i in instrs_in([instr])
+        ):
+            dear.update(instr.results)
+    return [var for var in needed if var in dear]

@@ -1,0 +1,65 @@
+"""Stores the rows that a loop makes cell by cell, if its steps can then run in vectors.
+
+The usual cases are a batch of recurrences, and a dear function of points in space.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from esque.ir.control import Loop
+from esque.ir.nodes import Block, Instr
+from esque.ir.values import Atom, Extent, Shape, shape_of, size
+from esque.passes.analysis.traits import count_of, element_is_number, inner_loops, is_number
+from esque.passes.loops.registers import is_tiny, places_in
+from esque.passes.rewriting.rewriter import Rewriter
+from esque.passes.schedule.schedule import Scheduler
+from esque.simplify import prune
+
+_LEAST_GAIN = 1.5
+
+
+class Outputs(Rewriter):
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        if not isinstance(instr.op, Loop):
+            return False
+        rows = [r for r in instr.blocks[0].results[len(instr.args) - 2 :] if not is_number(r.type)]
+        scans = (loop for loop in inner_loops(instr) if len(loop.args) > 2)
+        sequences = {output for loop in scans for output in loop.results[len(loop.args) - 2 :]}
+        return bool(rows) and all(
+            is_tiny(row.type) or (row in sequences and element_is_number(row.type)) for row in rows
+        )
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        if self.concerns(instr) and not self.summaries[instr].fails:
+            storing = _Storing(self.function, self.effects).version_of(instr, op)
+            before, after = Scheduler(Block((), (instr,), ())), Scheduler(storing)
+            loop = storing.instrs[-1] if storing.instrs else None
+            if loop in after.vectors and after.costs[loop] * _LEAST_GAIN < before.costs[instr]:
+                return self.splice(storing, ())
+        return super().rewrite_loop(instr, op, args)
+
+
+class _Storing(Rewriter):
+    def version_of(self, instr: Instr, op: Loop) -> Block:
+        """The loop with a state for each output, in terms of the original variables."""
+        self.origin, states = instr.origin, len(instr.args) - 2
+
+        def step(i: Extent, *current: Atom) -> list[Atom]:
+            results = self.splice(instr.blocks[0], [size(i), *current[:states]])
+            rows = zip(current[states:], results[states:])
+            return results[:states] + [self._store_row(whole, i, row) for whole, row in rows]
+
+        outputs = [self.unfilled(output.type) for output in instr.results[states:]]
+        results = self.sweep(count_of(instr), [*instr.args[2:], *outputs], step, op)
+        return prune(Block((), tuple(self.instrs), tuple(results)), self.effects)
+
+    def _store_row(self, whole: Atom, i: Extent, row: Atom) -> Atom:
+        def cell(current: Atom, at: Shape) -> Atom:
+            return self.store(current, self.load(row, at), (i, *at))
+
+        if is_tiny(row.type):
+            return reduce(cell, places_in(row.type), whole)
+        return self.visit(shape_of(row.type), whole, cell)

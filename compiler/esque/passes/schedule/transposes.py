@@ -1,0 +1,106 @@
+"""Transposes a matrix that a loop goes through again and again, if its rows are short.
+
+A vector can then hold one element of many rows, and nothing is summed across its lanes. Where the
+sizes are known only at run time, both versions of the loop are kept.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from esque.base.dims import Dim
+from esque.base.scalars import I64
+from esque.ir.control import Loop
+from esque.ir.low import Allocate, Load
+from esque.ir.nodes import Function, Instr
+from esque.ir.values import Atom, Const, Shape, const, dim_of, scalar_of, shape_of, size, sizes
+from esque.ir.walk import Effects, instrs_in
+from esque.passes.analysis.lanes import LANES, vector_cost
+from esque.passes.analysis.traits import count_of, inner_loops, is_scalar_load, place_of
+from esque.passes.rewriting.rewriter import Rewriter
+from esque.passes.schedule.schedule import Scheduler
+
+_SHORT_ROW, _LARGEST_BODY = 48, 100
+
+
+@dataclass
+class _Plan:
+    """For a loop over the rows of some matrices."""
+
+    loads: list[Instr]
+    # Made before the loop around it: whether to use the transposes, and those by original.
+    pays: Atom = field(init=False)
+    transposes: dict[Atom, Atom] = field(default_factory=dict)
+
+
+class Transposes(Rewriter):
+    def __init__(self, function: Function, effects: Effects) -> None:
+        super().__init__(function, effects)
+        self.model = Scheduler(function.body)
+        self.plans: dict[Instr, _Plan] = {}
+        self.redirected: dict[Instr, Atom] = {}
+
+    @staticmethod
+    def concerns(instr: Instr) -> bool:
+        return any(_row_loads(inner) for inner in inner_loops(instr))
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if transposed := self.redirected.get(instr):
+            return [self.one(Load(), transposed, args[2], args[1])]
+        return super().rewrite(instr, args)
+
+    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+        if plan := self.plans.pop(instr, None):
+            return self.choose(
+                plan.pays,
+                lambda: self._redirect(instr, op, args, plan),
+                lambda: Rewriter.rewrite_loop(self, instr, op, args),
+            )
+        if instr not in self.model.vectors:
+            for inner in inner_loops(instr):
+                self._prepare(instr, inner, args[1])
+        return super().rewrite_loop(instr, op, args)
+
+    def _prepare(self, outer: Instr, loop: Instr, repeats: Atom) -> None:
+        summaries = self.model.summaries
+        loads = [load for load in _row_loads(loop) if load.args[0] in summaries[outer].reads]
+        if not loads or not self.model.is_parallel(loop) or summaries[loop].size > _LARGEST_BODY:
+            return
+        if vector_cost(loop, loads) >= self.model.costs[loop]:
+            return
+        self.plans[loop] = plan = _Plan(loads)
+        matrices = dict.fromkeys(load.args[0] for load in loads)
+        plan.pays = self.compute("le", Const(LANES, I64), repeats)
+        for matrix in self.atoms(matrices):
+            rows, columns = sizes(shape_of(matrix.type))
+            for low, high in ((Const(LANES, I64), rows), (columns, Const(_SHORT_ROW, I64))):
+                plan.pays = self.compute("bit_and", plan.pays, self.compute("le", low, high))
+        for original, matrix in zip(matrices, self.atoms(matrices)):
+            plan.transposes[original] = self._transpose(matrix, plan.pays)
+
+    def _transpose(self, matrix: Atom, pays: Atom) -> Atom:
+        shape: Shape = shape_of(matrix.type)[::-1]
+        return self.choose(
+            pays,
+            lambda: [self.transposed(matrix)],
+            lambda: [self.one(Allocate(), const(0, scalar_of(matrix.type)), *sizes(shape))],
+        )[0]
+
+    def _redirect(self, loop: Instr, op: Loop, args: list[Atom], plan: _Plan) -> Sequence[Atom]:
+        self.redirected = {load: plan.transposes[load.args[0]] for load in plan.loads}
+        results = self.copy_loop(loop, op, dim_of(args[1]), args[2:], size)
+        self.redirected = {}
+        return results
+
+
+def _row_loads(loop: Instr) -> list[Instr]:
+    """The loads by which a loop and one inside it go through a whole matrix, row by row."""
+    return [
+        load
+        for inner in inner_loops(loop)
+        for load in instrs_in([inner])
+        if is_scalar_load(load)
+        and place_of(load) == (Dim.of(loop.index), Dim.of(inner.index))
+        and shape_of(load.args[0].type) == (count_of(loop), count_of(inner))
+    ]

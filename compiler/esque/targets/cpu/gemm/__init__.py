@@ -1,0 +1,38 @@
+"""The matrix product `C = A·B` or `C += A·B`, as a module of LLVM IR for each float type.
+
+A block of B is packed into panels that stay in the second-level cache. A few rows of A at a time
+then meet each panel in a tile of C that is held in registers. The order in which an element's terms
+are added depends on the inner size alone, so no way of sharing the work changes a bit of it.
+"""
+
+from __future__ import annotations
+
+from esque.base.scalars import Scalar
+from esque.targets.cpu.formula import LOOP_METADATA
+from esque.targets.cpu.gemm import blocks, packing, tiles
+from esque.targets.cpu.gemm.plan import SCRATCH_BYTES, Plan, Registers
+
+__all__ = ["SCRATCH_BYTES", "Registers", "declaration", "module", "symbol"]
+
+
+def symbol(scalar: Scalar) -> str:
+    return f"@esque_gemm_{scalar}"
+
+
+def declaration(scalar: Scalar) -> str:
+    """The function's parameters, in order:
+
+    - `m, n, k`: C is `m` by `n`, and `k` is the inner size. Any may be 0.
+    - `a, a_row, a_column`, `b, b_row, b_column`, `c, c_row`: each matrix, with the number of
+      elements from one row or column to the next.
+    - `accumulate`: whether to add to C, which is otherwise never read.
+    - `scratch`: `SCRATCH_BYTES` of memory that nothing else is using.
+    - `part, parts`: which of `parts` disjoint pieces of C to compute.
+    """
+    return f"declare void {symbol(scalar)}({', '.join(blocks.ENTRY_PARAMETERS)}) nounwind\n"
+
+
+def module(scalar: Scalar, registers: Registers) -> str:
+    plan = Plan(scalar.bits // 8, registers)
+    routines = [*packing.define(plan), *tiles.define(plan), *blocks.define(plan, symbol(scalar))]
+    return "".join(routines) + LOOP_METADATA

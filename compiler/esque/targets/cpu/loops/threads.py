@@ -1,0 +1,249 @@
+"""Sharing a loop's steps among threads.
+
+A loop is cut into chunks by its amount of work alone, and their partial results are combined in
+order, so the number of threads never changes a result. Its body becomes a function
+`void (context, environment, chunk)`, which is simply called when there is one chunk.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from esque.base.scalars import Scalar
+from esque.ir.control import Call
+from esque.ir.low import Gemm, Sweep
+from esque.ir.nodes import Instr
+from esque.ir.values import Type, Var, scalar_of, shape_of, vars_in, vars_in_type
+from esque.ir.walk import free_vars, instrs_in
+from esque.targets.cpu.code import NULL, Code, Value, i64, known, ptr
+from esque.targets.cpu.emit.calls import CONTEXT_PARAMETER
+from esque.targets.cpu.emit.emitter import CALLER, Emitter
+from esque.targets.cpu.emit.usage import stores_in_place
+from esque.targets.cpu.loops.blocking import steps_are_short
+from esque.targets.cpu.loops.costs import Estimates
+from esque.targets.cpu.loops.states import State
+from esque.targets.cpu.storage import HEADER_BYTES, holds_enums
+from esque.targets.cpu.values import scalars
+from esque.targets.cpu.values.failures import CONTEXT
+from esque.targets.cpu.values.heap import Ref
+from esque.targets.cpu.vectors.lanes import Cells, identity, stream
+
+# (emitter, start, stop, states, outputs) -> the states after those steps
+Run = Callable[[Emitter, Value, Value, Sequence[State], Sequence[Value]], list[State]]
+
+_CHUNK_WORK = 1 << 21  # some 50 microseconds; see `costs`
+_MOST_CHUNKS = 32
+# Every chunk but the first has tensors of sums to itself. They must be small beside its work.
+_WORK_FOR_A_PRIVATE_BYTE = 32
+_MOST_PRIVATE_BYTES = 64 << 20
+_CACHE_LINE = 64
+
+
+def is_worth_sharing(e: Emitter, op: Sweep, instr: Instr) -> bool:
+    if not op.threads or e.is_shared_out or e.module.debug:
+        return False
+    # So deep in other loops, a loop with none inside is far too short.
+    if e.depth >= 2 and not any(
+        isinstance(i.op, Sweep | Gemm | Call) for i in instrs_in(instr.blocks[0].instrs)
+    ):
+        return False
+    # Threads would race on the reference counts of enums.
+    if any(holds_enums(var.type) for var in (*free_vars(instr.blocks[0]), *instr.results)):
+        return False
+    work = known(_work(e, op, instr))
+    is_large = work is None or work >= 2 * _CHUNK_WORK
+    return is_large and stores_in_place(instr.blocks[0])
+
+
+def _work(e: Emitter, op: Sweep, instr: Instr) -> Value:
+    (body,) = instr.blocks
+    step = Estimates(e.sizes, instr).work(body, op.vector)
+    return e.sizes.product([e.scalar(instr.args[1]), step])
+
+
+def share_out(
+    e: Emitter, op: Sweep, instr: Instr, states: Sequence[State], outputs: Sequence[Value], run: Run
+) -> list[State]:
+    code, loop = e.code, _Loop(op, instr)
+    count = code.extreme("smax", e.scalar(instr.args[1]), i64(0))
+    work, private_bytes = _work(e, op, instr), loop.private_offsets(e)[-1]
+
+    def cut() -> list[Value]:
+        length = _chunk_length(code, count, work, private_bytes, 16 if op.vector else 1)
+        chunks = code.divide(code.binary("add", count, code.binary("sub", length, 1)), length)
+        size = code.binary("mul", code.binary("sub", chunks, 1), private_bytes)
+        return [length, chunks, e.heap.scratch(size, 1).owner if loop.sums else NULL]
+
+    is_large = code.binary(
+        "and", code.compare("sge", work, 2 * _CHUNK_WORK), code.compare("sgt", count, 1)
+    )
+    is_large = code.binary("and", is_large, steps_are_short(e, instr, loop.shared))
+    length, chunks, private = code.choose(is_large, [cut, lambda: [count, i64(1), NULL]])
+    captured = [e.values[v] if isinstance(v.type, Scalar) else e.ref(v).data for v in loop.captured]
+    tensors = [state.data for state in states if isinstance(state, Ref)]
+    passed = [count, length, private, e.place(), *captured, *tensors, *outputs]
+    environment = code.slot(8 * (len(passed) + _MOST_CHUNKS * len(loop.totals)))
+    for k, value in enumerate(passed):
+        code.store(value, code.offset(environment, 8 * k))
+    chunk = _define_chunk(e, loop, [value.type for value in passed], run)
+    partials = code.offset(environment, 8 * len(passed))
+
+    def several() -> list[Value]:
+        code.call("void", "@esque_share_out", CONTEXT, ptr(chunk), environment, chunks)
+        if loop.sums:
+            code.each(
+                code.binary("sub", chunks, 1), lambda k: _add_private(e, loop, private, k, states)
+            )
+            code.call("void", "@esque_release", CONTEXT, private)
+        return []
+
+    def one() -> list[Value]:
+        code.call("void", chunk, CONTEXT, environment, i64(0))
+        return []
+
+    code.choose(is_large, [several, one])
+    return _combine(e, loop, partials, chunks, states)
+
+
+def _chunk_length(code: Code, count: Value, work: Value, private: Value, multiple: int) -> Value:
+    most = code.extreme("smin", code.divide(work, i64(_CHUNK_WORK)), i64(_MOST_CHUNKS))
+    if private != i64(0):
+        room = code.divide(work, i64(_WORK_FOR_A_PRIVATE_BYTE))
+        room = code.extreme("smin", room, i64(_MOST_PRIVATE_BYTES))
+        most = code.extreme("smin", most, code.divide(room, code.binary("or", private, 1)))
+    # A power of two shares out evenly among the usual numbers of threads.
+    zeros = code.intrinsic("ctlz", code.binary("or", most, 1), Value("i1", "true"))
+    below = code.binary("lshr", code.binary("sub", count, 1), code.binary("sub", i64(63), zeros))
+    return code.binary("add", code.binary("or", below, multiple - 1), 1)
+
+
+@dataclass(frozen=True)
+class _Loop:
+    op: Sweep
+    instr: Instr
+
+    @property
+    def params(self) -> Sequence[Var]:
+        return self.instr.blocks[0].params[1:]
+
+    @property
+    def captured(self) -> list[Var]:
+        sizes = (var for result in self.instr.results for var in vars_in_type(result.type))
+        read = [*free_vars(self.instr.blocks[0]), *vars_in(self.instr.args[1]), *sizes]
+        return list(dict.fromkeys(read))
+
+    @property
+    def totals(self) -> list[int]:
+        """Which states are scalars."""
+        return [k for k, param in enumerate(self.params) if isinstance(param.type, Scalar)]
+
+    @property
+    def sums(self) -> list[int]:
+        """Which states are tensors of sums."""
+        roles = enumerate(self.op.roles)
+        return [k for k, role in roles if role == "add" and shape_of(self.params[k].type)]
+
+    @property
+    def shared(self) -> list[Var]:
+        """The tensors that all chunks store into, each in cells of its own."""
+        return [param for param, role in zip(self.params, self.op.roles) if role == "own"]
+
+    def private_offsets(self, e: Emitter) -> list[Value]:
+        """Where each of one chunk's tensors of sums starts, and where the last ends."""
+        offsets = [i64(0)]
+        for k in self.sums:
+            end = e.code.binary("add", offsets[-1], e.heap.bytes_of(self.params[k].type))
+            offsets.append(e.code.binary("add", e.code.binary("or", end, _CACHE_LINE - 1), 1))
+        return offsets
+
+    def private_sums(self, e: Emitter, block: Value, number: Value) -> dict[int, Value]:
+        *offsets, size = self.private_offsets(e)
+        start = e.code.offset(
+            e.code.offset(block, HEADER_BYTES), e.code.binary("mul", number, size)
+        )
+        return {k: e.code.offset(start, offset) for k, offset in zip(self.sums, offsets)}
+
+    def partial(self, code: Code, partials: Value, chunk: Value, k: int) -> Value:
+        return code.offset(
+            code.offset(partials, chunk, "i64"), 8 * _MOST_CHUNKS * self.totals.index(k)
+        )
+
+
+def _define_chunk(outer: Emitter, loop: _Loop, types: Sequence[str], run: Run) -> str:
+    e = Emitter(outer.program, "chunk", outer.origin, has_caller=True)
+    e.is_shared_out = True
+    code, environment, chunk = e.code, ptr("%environment"), Value("i64", "%chunk")
+    loaded = [code.load(type, code.offset(environment, 8 * k)) for k, type in enumerate(types)]
+    count, length, private, caller, *others = loaded
+    code.do(f"{CALLER.name} = freeze {caller}")
+    e.contended = {var.type for var in loop.shared}
+    e.is_alone = code.compare("sge", length, count)
+    rest = iter(others)
+    for var in loop.captured:
+        if isinstance(var.type, Scalar):
+            e.define(var, next(rest))
+        else:
+            e.owners.borrow(var, Ref(next(rest), e.heap.lasting))
+    tensors = {k: next(rest) for k in range(len(loop.params)) if k not in loop.totals}
+
+    def own_sums() -> list[Value]:
+        sums = loop.private_sums(e, private, code.binary("sub", chunk, 1))
+        code.clear(sums[loop.sums[0]], loop.private_offsets(e)[-1])
+        return list(sums.values())
+
+    if loop.sums:
+        shared = [tensors[k] for k in loop.sums]
+        chosen = code.choose(code.compare("eq", chunk, 0), [lambda: shared, own_sums])
+        tensors.update(zip(loop.sums, chosen))
+    states: list[State] = [
+        e.heap.at(tensors[k]) if k in tensors else identity(role, scalar_of(param.type))
+        for k, (role, param) in enumerate(zip(loop.op.roles, loop.params))
+    ]
+    start = code.binary("mul", chunk, length)
+    stop = code.extreme("smin", code.binary("add", start, length), count)
+    partials = code.offset(environment, 8 * len(types))
+    for k, final in enumerate(run(e, start, stop, states, list(rest))):
+        if isinstance(final, Value):
+            code.store(final, loop.partial(code, partials, chunk, k))
+    code.do("ret void")
+    e.finish("void", [CONTEXT_PARAMETER, f"ptr noalias {environment.name}", str(chunk)])
+    return e.symbol
+
+
+def _add_private(
+    e: Emitter, loop: _Loop, block: Value, number: Value, states: Sequence[State]
+) -> None:
+    for k, data in loop.private_sums(e, block, number).items():
+        type, state = loop.params[k].type, states[k]
+        assert isinstance(state, Ref)
+        _add_into(e, state.data, data, type)
+
+
+def _add_into(e: Emitter, to: Value, terms: Value, type: Type) -> None:
+    scalar, width = scalar_of(type), e.module.target.vector_bits // scalar_of(type).bits
+    count = e.sizes.count(shape_of(type))
+
+    def group(index: Value, mask: Value | None) -> None:
+        sums, more = (
+            Cells(e.code, scalar, width, mask, e.heap.element(data, type, index), i64(1))
+            for data in (to, terms)
+        )
+        sums.store(scalars.apply(e.module, e.code, "add", scalar, [sums.load(), more.load()]))
+
+    stream(e.code, count, width, group)
+
+
+def _combine(
+    e: Emitter, loop: _Loop, partials: Value, chunks: Value, states: Sequence[State]
+) -> list[State]:
+    def step(chunk: Value, totals: list[Value]) -> list[Value]:
+        for j, k in enumerate(loop.totals):
+            part = e.code.load(totals[j].type, loop.partial(e.code, partials, chunk, k))
+            role, scalar = loop.op.roles[k], scalar_of(loop.params[k].type)
+            totals[j] = scalars.apply(e.module, e.code, role, scalar, [totals[j], part])
+        return totals
+
+    initial = [state for state in states if isinstance(state, Value)]
+    finals = iter(e.code.loop(i64(0), chunks, initial, step) if initial else [])
+    return [next(finals) if isinstance(state, Value) else state for state in states]

@@ -1,0 +1,154 @@
+"""A vector loop inside another, whose vectors run along the row that each outer lane stands for.
+
+Rows go four at a time where that pays. They then share their common loads, their additions to one
+cell and the folding of their sums. A row's sums have the same bits whether or not it is alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from esque.ir.low import Store, Sweep
+from esque.ir.nodes import Instr
+from esque.ir.values import Var, scalar_of, vars_in
+from esque.ir.walk import free_vars
+from esque.targets.cpu.code import TRUE, Value, i64, known
+from esque.targets.cpu.emit.emitter import variable
+from esque.targets.cpu.loops.blocking import run_in_blocks
+from esque.targets.cpu.loops.costs import size_of
+from esque.targets.cpu.loops.states import State
+from esque.targets.cpu.values import scalars
+from esque.targets.cpu.vectors.groups import Group
+from esque.targets.cpu.vectors.lanes import Cells, counting, leading_lanes, shuffle
+from esque.targets.cpu.vectors.reductions import Reductions
+from esque.targets.cpu.vectors.widening import BAND, varying_in, widths_for
+
+_LARGEST_IN_BANDS = 14  # instructions in a row's step
+
+
+@dataclass(frozen=True, slots=True)
+class GroupOfRows(Group):
+    def loop(self, op: Sweep, instr: Instr) -> list[State]:
+        return _Rows(self, op, instr).run() if op.vector else Group.loop(self, op, instr)
+
+
+@dataclass(frozen=True, slots=True)
+class _RowInBand(Group):
+    """Gathers what a band's rows add to common cells. The last row stores it."""
+
+    terms: dict[Instr, list[Value]] = field(default_factory=dict)
+    is_last: bool = True
+
+    def instr(self, instr: Instr) -> Sequence[State]:
+        if instr not in self.terms:
+            return Group.instr(self, instr)
+        e, (whole, value, *place), terms = self.e, instr.args, self.terms[instr]
+        terms.append(e.code.splat(self.scalar(value), self.width))
+        if self.is_last:
+            self.add(self.locate(variable(whole), place), *terms)
+        return [e.ref(whole)]
+
+
+class _Rows:
+    def __init__(self, outer: Group, op: Sweep, instr: Instr) -> None:
+        self.outer, self.op, self.instr, self.e = outer, op, instr, outer.e
+        (self.body,) = instr.blocks
+        self.varying = varying_in(self.body)
+        self.width = max(widths_for(self.body, self.varying, self.e.module.target).register, BAND)
+        self.sums = Reductions(self.e, op, instr, [outer.value(atom) for atom in instr.args[2:]])
+        used = [outer.index, *free_vars(self.body)]
+        self.inputs = {var: self.e.values[var] for var in used if var in outer.varying}
+        self.common_adds = [
+            store
+            for store in self.body.instrs
+            if store.op == Store(add=True)
+            and not any(var in outer.varying for index in store.args[2:] for var in vars_in(index))
+        ]
+
+    def run(self) -> list[State]:
+        code, lanes = self.e.code, self.outer.width
+        mask = self.outer.mask or code.splat(TRUE, lanes)
+        waiting = code.cast("zext", code.pure(f"i{lanes}", f"bitcast {mask} to i{lanes}"), "i64")
+        slots = {v: code.slot(8 * lanes) for v in self.inputs if v is not self.outer.index}
+        for var, slot in slots.items():
+            Cells(code, scalar_of(var.type), lanes, None, slot, i64(1)).store(self.inputs[var])
+        progress = [waiting, *self.sums.fresh(lanes)]
+        is_light = size_of(self.body) <= _LARGEST_IN_BANDS
+        if is_light and lanes >= BAND and (self.sums or self.common_adds):
+            progress = self.take(BAND, progress, slots)
+        _, *sums = self.take(1, progress, slots)
+        self.e.values.update(self.inputs)
+        starts = [code.splat(start, lanes) for start in self.sums.among(self.sums.states)]
+        return self.sums.as_states(self.sums.combined(starts, sums))
+
+    def take(self, rows: int, progress: list[Value], slots: dict[Var, Value]) -> list[Value]:
+        """Runs bands of this many rows. `progress` is a bit for each waiting row, then the sums."""
+        code, lanes, band = self.e.code, self.outer.width, (1 << rows) - 1
+
+        def first_of(waiting: Value) -> Value:
+            """The bits of the rows that start a whole band."""
+            for distance in (1 << level for level in range(rows.bit_length() - 1)):
+                waiting = code.binary("and", waiting, code.binary("lshr", waiting, distance))
+            return code.binary("and", waiting, sum(1 << k for k in range(0, lanes, rows)))
+
+        def one(progress: list[Value]) -> tuple[list[Value], Value]:
+            waiting, *old = progress
+            row = code.intrinsic("cttz", first_of(waiting), TRUE)
+            inputs = [self.inputs_of(code.binary("add", row, k), slots) for k in range(rows)]
+            sums = [
+                shuffle(code, new, [k % rows for k in range(lanes)])
+                if rows > 1
+                else code.splat(new, lanes)
+                for new in self.band(inputs)
+            ]
+            here = code.splat(code.cast("trunc", row, "i32"), lanes)
+            is_new = code.compare("eq", code.binary("and", counting(lanes, "i32"), -rows), here)
+            waiting = code.binary("xor", waiting, code.binary("shl", i64(band), row))
+            kept = [code.select(is_new, a, b) for a, b in zip(sums, old)]
+            return [waiting, *kept], code.compare("ne", first_of(waiting), 0)
+
+        return code.repeat(code.compare("ne", first_of(progress[0]), 0), progress, one)
+
+    def inputs_of(self, row: Value, slots: dict[Var, Value]) -> dict[Var, Value]:
+        code, inputs = self.e.code, {}
+        for var, slot in slots.items():
+            scalar = scalar_of(var.type)
+            inputs[var] = scalars.load(code, scalar, self.e.heap.element(slot, scalar, row))
+        return {self.outer.index: code.binary("add nsw", self.outer.first, row), **inputs}
+
+    def band(self, inputs: Sequence[dict[Var, Value]]) -> list[Value]:
+        """Runs the loop for some rows. Each of its sums has a lane for each row."""
+        e, code, width, rows = self.e, self.e.code, self.width, len(inputs)
+        count = code.extreme("smax", e.scalar(self.instr.args[1]), i64(0))
+
+        def of_row(k: int, partial: list[Value]) -> list[Value]:
+            return partial[k * len(self.sums) : (k + 1) * len(self.sums)]
+
+        def step(index: Value, partial: list[Value], mask: Value | None = None) -> list[Value]:
+            terms: dict[Instr, list[Value]] = {store: [] for store in self.common_adds}
+            lanes = (e, self.varying, self.body.params[0], index, width, mask)
+            following: list[Value] = []
+            for k, given in enumerate(inputs):
+                e.values.update(given)
+                old = of_row(k, partial)
+                row = _RowInBand(*lanes, terms, is_last=k == rows - 1)
+                new = self.sums.among(row.step(self.body, self.sums.as_states(old), ()))
+                following += [code.select(mask, a, b) if mask else a for a, b in zip(new, old)]
+            return following
+
+        def steps(start: Value, stop: Value, states: Sequence[State]) -> list[State]:
+            rest = code.binary("and", code.binary("sub", stop, start), width - 1)
+            middle = code.binary("sub", stop, rest)
+            fresh = self.sums.fresh(width) * rows
+            whole = partial = code.loop(start, middle, fresh, step, by=width)
+            if known(rest) != 0:
+                partial = code.choose(
+                    code.compare("ne", rest, 0),
+                    [lambda: step(middle, whole, leading_lanes(code, rest, width)), lambda: whole],
+                )
+            sums = self.sums.folded_rows([of_row(k, partial) for k in range(rows)], width)
+            return self.sums.as_states(self.sums.combined(self.sums.among(states), sums))
+
+        initial = self.sums.as_states(self.sums.fresh(rows))
+        return self.sums.among(run_in_blocks(e, self.op, self.instr, i64(0), count, initial, steps))

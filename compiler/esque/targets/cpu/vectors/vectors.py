@@ -1,0 +1,114 @@
+"""Vector loops. An unmasked loop does most of the steps, and masked groups do the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from esque.ir.low import Sweep
+from esque.ir.nodes import Instr
+from esque.ir.values import Const
+from esque.targets.cpu.code import Value, i64, known
+from esque.targets.cpu.emit.emitter import Emitter
+from esque.targets.cpu.emit.usage import overwritable
+from esque.targets.cpu.loops.blocking import run_in_blocks
+from esque.targets.cpu.loops.states import State
+from esque.targets.cpu.vectors.lanes import leading_lanes, shuffle
+from esque.targets.cpu.vectors.reductions import Reductions
+from esque.targets.cpu.vectors.rows import GroupOfRows
+from esque.targets.cpu.vectors.widening import varying_in, widths_for
+
+
+class VectorLoop:
+    def __init__(
+        self, e: Emitter, op: Sweep, instr: Instr, states: Sequence[State], outputs: Sequence[Value]
+    ) -> None:
+        self.e, self.op, self.instr, self.states, self.outputs = e, op, instr, states, outputs
+        (self.body,) = instr.blocks
+        self.varying = varying_in(self.body)
+        self.widths = widths_for(self.body, self.varying, e.module.target)
+        self.sums = Reductions(e, op, instr, states)
+        # If a step can be taken twice, the last vector overlaps the one before and needs no mask.
+        self.may_repeat = not (
+            states
+            or isinstance(instr.args[1], Const)
+            or any(overwritable(instr))
+            or e.module.target.has("avx512f")  # whose masks cost nothing
+        )
+
+    def run(self, start: Value, stop: Value) -> list[State]:
+        code, (register, main) = self.e.code, self.widths
+        count = code.extreme("smax", code.binary("sub", stop, start), i64(0))
+        totals = self.sums.among(self.states)
+        if (steps := known(count)) is not None:
+            main = main or register
+            middle = code.binary("sub", stop, steps % main)
+            if steps >= main:
+                totals = self.folded(totals, self.blocks(start, middle, main, masked=False))
+            # One vector of just the remaining size needs no mask, so it can stay in registers.
+            if rest := steps % main:
+                mask = leading_lanes(code, i64(1), 2) if rest == 1 else None
+                width = max(rest, 2)
+                totals = self.folded(
+                    totals, self.group(middle, width, mask, self.sums.fresh(width))
+                )
+        elif not main:
+            totals = self.folded(totals, self.blocks(start, stop, register, masked=True))
+        else:
+            middle = code.binary("add", start, code.binary("and", count, -main))
+            if self.may_repeat:
+                middle = code.select(code.compare("sge", count, main), stop, start)
+            partial = self.blocks(start, middle, main, masked=False)
+            totals = self.folded(totals, self.rest(middle, stop, partial))
+        return self.sums.as_states(totals)
+
+    def blocks(self, start: Value, stop: Value, width: int, masked: bool) -> list[Value]:
+        """Runs groups of `width` steps, and gives partial results one register wide."""
+        code, register = self.e.code, self.widths.register
+        last = code.binary("sub", stop, width) if self.may_repeat and not masked else None
+
+        def steps(first: Value, end: Value, states: Sequence[State]) -> list[State]:
+            def one(index: Value, partial: list[Value]) -> list[Value]:
+                left = code.extreme("smin", code.binary("sub", end, index), i64(width))
+                mask = leading_lanes(code, left, width) if masked else None
+                if last is not None:
+                    index = code.extreme("smin", index, last)
+                return self.group(index, width, mask, partial)
+
+            wide = code.loop(first, end, self.sums.fresh(width), one, by=width, is_entered=True)
+            partial = self.sums.among(states)
+            for at in range(0, width, register):
+                lanes = range(at, at + register)
+                partial = self.sums.combined(partial, [shuffle(code, v, lanes) for v in wide])
+            return self.sums.as_states(partial)
+
+        def some() -> list[Value]:
+            initial = self.sums.as_states(self.sums.fresh(register))
+            finals = run_in_blocks(self.e, self.op, self.instr, start, stop, initial, steps)
+            return self.sums.among(finals)
+
+        return code.choose(
+            code.compare("slt", start, stop), [some, lambda: self.sums.fresh(register)]
+        )
+
+    def rest(self, start: Value, stop: Value, partial: list[Value]) -> list[Value]:
+        code, (register, main) = self.e.code, self.widths
+
+        def one(index: Value, partial: list[Value]) -> list[Value]:
+            mask = leading_lanes(code, code.binary("sub", stop, index), register)
+            return self.group(index, register, mask, partial)
+
+        if main > register:
+            return code.loop(start, stop, partial, one, by=register)
+        is_left = code.compare("slt", start, stop)
+        return code.choose(is_left, [lambda: one(start, partial), lambda: partial])
+
+    def group(
+        self, first: Value, width: int, mask: Value | None, partial: list[Value]
+    ) -> list[Value]:
+        group = GroupOfRows(self.e, self.varying, self.body.params[0], first, width, mask)
+        results = group.step(self.body, self.sums.as_states(partial), self.outputs)
+        following = self.sums.among(results)
+        return [self.e.code.select(mask, a, b) if mask else a for a, b in zip(following, partial)]
+
+    def folded(self, totals: Sequence[Value], partial: Sequence[Value]) -> list[Value]:
+        return self.sums.combined(totals, self.sums.folded(partial))
