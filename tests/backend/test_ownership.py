@@ -16,7 +16,7 @@ from esque.ir.builder import Builder
 from esque.ir.control import Until
 from esque.ir.data import flatten
 from esque.ir.layout import EnumDef
-from esque.ir.low import Load, Store, Sweep
+from esque.ir.low import For, Load, Store
 from esque.ir.nodes import Function
 from esque.ir.ops import Stack
 from esque.ir.values import Enum, Tensor, Var, const, dims_in, shape_of, size, tensor, with_dims
@@ -54,7 +54,7 @@ class Generator(Builder):
 
         def body(_):
             self.visible = [self.fill(7, self.favourite)]
-            moves = [self.load, self.store, self.map, self.choose, self.sweep, self.sweep]
+            moves = [self.load, self.store, self.map, self.choose, self.loop, self.loop]
             for _ in range(self.chance.randint(1, 3)):
                 self.visible += self.chance.choice(moves)(0)
             return self.chance.sample(self.visible[1:], max(len(self.visible) - 2, 1))
@@ -79,7 +79,7 @@ class Generator(Builder):
         for _ in range(self.chance.randint(0, 3 + 2 * depth)):
             moves = [self.store, self.store, self.load] + [self.invoke] * bool(self.callees)
             nests = (
-                [self.sweep, self.sweep, self.map, self.choose, self.open, self.until]
+                [self.loop, self.loop, self.map, self.choose, self.open, self.until]
                 if depth
                 else []
             )
@@ -141,13 +141,13 @@ class Generator(Builder):
         types, enum = self.types(), self.value(Enum(CHAIN, (self.dim(),)))
         return self.match(enum, lambda _, contents: self.body(contents, types, depth))
 
-    def sweep(self, depth):
+    def loop(self, depth):
         states, rows = self.types(), [self.type(1) for _ in range(self.chance.randint(0, 2))]
         count = size(self.dim()) if rows else self.index()
         args = [number(0), count, *map(self.value, states)]
         params = [Var("", type) for type in (I64, *states)]
         step = self.block(params, lambda *given: self.body(given, states + rows, depth))
-        op = Sweep(reverse=self.chance.random() < 0.3, roles=("carried",) * len(states))
+        op = For(reverse=self.chance.random() < 0.3, roles=("carried",) * len(states))
         return self.emit(op, args, [step])
 
     def map(self, _):
@@ -158,7 +158,7 @@ class Generator(Builder):
             first, second = (self.one(Load(), vector, i) for vector in inputs)
             return [self.apply("add", first, second), self.apply("sub", first, i)]
 
-        return self.emit(Sweep(), [number(0), self.n], [self.block([Var("i", I64)], step)])
+        return self.emit(For(), [number(0), self.n], [self.block([Var("i", I64)], step)])
 
     def until(self, depth):
         states = self.types()
@@ -205,7 +205,7 @@ def test_a_view_outlives_the_first_tensor_in_a_results_buffer():
         first = b.fill(1, square)
         view = b.one(Load(), first, number(0))
         step = b.block([Var("i", I64), Var("", square)], lambda *_: [b.fill(2, square)])
-        return [*b.emit(Sweep(roles=("carried",)), [number(0), n, first], [step]), view]
+        return [*b.emit(For(roles=("carried",)), [number(0), n, first], [step]), view]
 
     entry.body = b.block(entry.params, body)
     assert plain(jit.load(entry).call([2])) == [[[2, 2], [2, 2]], [1, 1]]
@@ -221,7 +221,7 @@ def test_two_states_start_from_one_tensor_and_end_in_two_buffers():
 
     def body(_):
         zeros, params = b.fill(0, row), [Var("i", I64), Var("", row), Var("", row)]
-        op = Sweep(roles=("own", "own"))
+        op = For(roles=("own", "own"))
         return b.emit(op, [number(0), n, zeros, zeros], [b.block(params, step)])
 
     entry.body = b.block(entry.params, body)

@@ -7,7 +7,7 @@ from esque.base.dims import Dim
 from esque.base.scalars import F32, I64
 from esque.ir import interpret
 from esque.ir.builder import Builder
-from esque.ir.low import Load, Store, Sweep
+from esque.ir.low import For, Load, Store
 from esque.ir.nodes import Function
 from esque.ir.values import Tensor, Var, const, size
 from esque.ir.walk import instrs_in
@@ -54,7 +54,7 @@ def check(name, length, lengths):
 @pytest.mark.parametrize("name", BODIES)
 def test_any_length(name):
     loops = [i.op for i in instrs_in(check(name, None, LENGTHS).body.instrs)]
-    assert any(op.vector for op in loops if isinstance(op, Sweep))
+    assert any(op.vector for op in loops if isinstance(op, For))
 
 
 @pytest.mark.parametrize("name", BODIES)
@@ -87,7 +87,7 @@ def test_loads_and_stores_at_any_stride(stride):
         return [b.one(Store(add=True), state, b.one(Load(), x, place), place)]
 
     def loop(*_):
-        op = Sweep(roles=("add",), vector=True)
+        op = For(roles=("add",), vector=True)
         return b.emit(op, [const(0, I64), n, a], [b.block([i, state], body)])
 
     entry = Function("f", (n, step, a, x, table), (a.type,))

@@ -102,7 +102,7 @@ def test_builds_are_reproducible_in_any_folder(source):
     [
         ("ast", "dloss_dw"),
         ("ceir", "reduce"),
-        ("ceir-opt", "sweep"),
+        ("ceir-opt", "for<"),
         ("llvm", "define"),
         ("asm", "ret"),
     ],

@@ -8,7 +8,7 @@ from esque.errors import RunError
 from esque.ir import interpret
 from esque.ir.control import Assert
 from esque.ir.data import dtype_of
-from esque.ir.low import Allocate, Gemm, Sweep
+from esque.ir.low import Allocate, For, Gemm
 from esque.ir.ops import Broadcast, Reshape, Stack
 from esque.ir.text import format_program
 from esque.ir.values import Tensor, scalar_of, shape_of
@@ -45,7 +45,7 @@ class Optimized:
     @property
     def loops(self):
         """Those that compute something. One without results only looks for an error to report."""
-        return [i for i in self.instrs if isinstance(i.op, Sweep) and i.results]
+        return [i for i in self.instrs if isinstance(i.op, For) and i.results]
 
     @property
     def vector_loops(self):
@@ -65,7 +65,7 @@ class Optimized:
         kept = set(self.function.body.results)
         kept.update(r for loop in self.loops for r in loop.blocks[0].results[len(loop.op.roles) :])
         for instr in reversed(self.instrs):
-            if isinstance(instr.op, Sweep):
+            if isinstance(instr.op, For):
                 kept.update(a for a, r in zip(instr.args[2:], instr.results) if r in kept)
             elif isinstance(instr.op, Gemm | Reshape) and instr.results[0] in kept:
                 kept.add(instr.args[0])

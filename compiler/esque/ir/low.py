@@ -72,7 +72,7 @@ class Gemm(Op):
         return [args[0].type]
 
 
-# How the steps of a `Sweep` use one of its states.
+# How the steps of a `For` use one of its states.
 #   add, mul, min, max: a scalar that steps only combine values into, in any order, and never read
 #       otherwise. For `add` it may be a tensor, which only `Store(add)` and `Gemm(add)` touch.
 #   own: a tensor in which a cell that one step stores to is touched by no other step.
@@ -81,7 +81,7 @@ Role = Literal["add", "mul", "min", "max", "own", "carried"]
 
 
 @dataclass(frozen=True, slots=True)
-class Sweep(Loop):
+class For(Loop):
     """A `Loop` from the `i64` 0 to a count, with what the optimiser knows about it.
 
     With `reassociate`, its `add` states are summed in blocks, for accuracy.

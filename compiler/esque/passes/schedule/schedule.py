@@ -1,4 +1,4 @@
-"""The last pass: turns each loop into a `Sweep`, which tells the back end how it may run.
+"""The last pass: turns each loop into a `For`, which tells the back end how it may run.
 
 In each nest the loop that a cost model favours runs in vectors. So may the one around it, with a
 row in each lane. The outermost loop with independent steps may use threads.
@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from esque.ir.control import Loop
-from esque.ir.low import Role, Store, Sweep
+from esque.ir.low import For, Role, Store
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import shape_of, vars_in
 from esque.ir.walk import instrs_in
@@ -109,7 +109,7 @@ class Scheduler:
             # A flat loop that runs again and again is too rarely long to be worth the code.
             long = not around.loop or self.summaries[instr].has_loops
             threads = long and not (around.vector or around.threads) and self._suits_threads(instr)
-            op = Sweep(op.reverse, op.reassociate, tuple(self.roles[instr]), vector, threads)
+            op = For(op.reverse, op.reassociate, tuple(self.roles[instr]), vector, threads)
             around = _Around(True, around.vector or vector, around.threads or threads)
         blocks = tuple([self.block(block, around) for block in instr.blocks])
         return Instr(op, instr.args, instr.results, blocks, instr.origin)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from esque.base.scalars import Scalar
 from esque.ir.control import Call, If, Loop, Match, Until
-from esque.ir.low import Gemm, Load, Store, Sweep
+from esque.ir.low import For, Gemm, Load, Store
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Conform, Construct, Reshape, Unpack
 from esque.ir.values import Atom, Var, shape_of
@@ -29,7 +29,7 @@ def sources(instr: Instr) -> Sequence[Atom]:
 
 def overwritable(instr: Instr) -> Iterator[tuple[Var, Var]]:
     """Pairs of a loop's output and a like vector that each step reads only its own element of."""
-    if not isinstance(instr.op, Sweep) or len(instr.results) == len(instr.op.roles):
+    if not isinstance(instr.op, For) or len(instr.results) == len(instr.op.roles):
         return
     (body,), own, others = instr.blocks, dict[Var, None](), set(references(instr.args))
     for inner in instrs_in(body.instrs):

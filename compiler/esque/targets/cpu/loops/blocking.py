@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from esque.base.scalars import F64, Scalar
 from esque.ir.control import Call, Until
-from esque.ir.low import Gemm, Load, Store, Sweep
+from esque.ir.low import For, Gemm, Load, Store
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Var, scalar_of, shape_of, vars_in
 from esque.ir.walk import instrs_in
@@ -36,7 +36,7 @@ _BRIEF = 1 << 16
 
 def run_in_blocks(
     e: Emitter,
-    op: Sweep,
+    op: For,
     instr: Instr,
     start: Value,
     stop: Value,
@@ -87,7 +87,7 @@ def run_in_blocks(
 class _Sums:
     """A loop's sums. Each has a second level: an `f64`, or for a tensor a block, null at first."""
 
-    def __init__(self, e: Emitter, op: Sweep, loop: Instr) -> None:
+    def __init__(self, e: Emitter, op: For, loop: Instr) -> None:
         self.e, self.op, self.loop, self.params = e, op, loop, loop.blocks[0].params[1:]
         self.places = [
             k
@@ -180,7 +180,7 @@ def steps_are_short(e: Emitter, loop: Instr, tensors: Sequence[Var]) -> Value:
     """Whether one step adds so few terms to a cell that the loops in it need not spill."""
     types = {var.type for var in tensors}
     inner = instrs_in(loop.blocks[0].instrs)
-    sums = (_Sums(e, i.op, i) for i in inner if isinstance(i.op, Sweep))
+    sums = (_Sums(e, i.op, i) for i in inner if isinstance(i.op, For))
     if not any(each.params[k].type in types for each in sums for k in each.places):
         return TRUE
     terms, budget = _terms_and_budget(e, loop, tensors)
@@ -203,15 +203,13 @@ def _repeats(block: Block, around: tuple[Instr, ...]) -> Iterator[tuple[Atom | N
         if isinstance(op, Call) or (isinstance(op, Store | Gemm) and op.add):
             where = {var for arg in instr.args[2:] for var in vars_in(arg)}
             loops = [
-                loop.args[1] if isinstance(loop.op, Sweep) else None
+                loop.args[1] if isinstance(loop.op, For) else None
                 for loop in around
                 if isinstance(op, Call) or where.isdisjoint(loop.blocks[0].params[:1])
             ]
             yield (*loops, None) if isinstance(op, Call) else tuple(loops)
         for inner in instr.blocks:
-            yield from _repeats(
-                inner, (*around, instr) if isinstance(op, Sweep | Until) else around
-            )
+            yield from _repeats(inner, (*around, instr) if isinstance(op, For | Until) else around)
 
 
 def _walks_a_tensor(loop: Instr) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from esque.base.dims import Dim, Quotient
 from esque.base.primitives import DEAR, PRIMITIVES, SLOW
 from esque.ir.control import Call
-from esque.ir.low import Gemm, Sweep
+from esque.ir.low import For, Gemm
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Var, dim_of, scalar_of
@@ -25,7 +25,7 @@ def instructions(instr: Instr) -> int:
     if isinstance(instr.op, Elementwise):
         cost = PRIMITIVES[instr.op.name].cost
         return 30 if cost >= DEAR else 6 if cost >= SLOW else 1
-    return 100 if isinstance(instr.op, Call | Gemm) else 8 if isinstance(instr.op, Sweep) else 1
+    return 100 if isinstance(instr.op, Call | Gemm) else 8 if isinstance(instr.op, For) else 1
 
 
 def size_of(block: Block) -> int:
@@ -42,7 +42,7 @@ class Estimates:
         for instr in instrs_in([loop]):
             defined = [*instr.results, *(var for block in instr.blocks for var in block.params)]
             self._typical.update(dict.fromkeys(defined))
-            if isinstance(instr.op, Sweep):
+            if isinstance(instr.op, For):
                 count = self._outside(instr.args[1])
                 self._typical[instr.blocks[0].params[0]] = count and count // 2
             elif instr.op == Elementwise("min") and scalar_of(instr.results[0].type).is_integer:
@@ -59,7 +59,7 @@ class Estimates:
         straight = (1 + sum(map(instructions, block.instrs))) * (1 if in_lanes else SCALAR_WORK)
         parts = [i64(straight)]
         for instr in block.instrs:
-            if isinstance(instr.op, Sweep):
+            if isinstance(instr.op, For):
                 step = self.work(instr.blocks[0], in_lanes or instr.op.vector)
                 parts.append(self.sizes.product([self.product(instr.args[1:2]), step]))
             elif isinstance(instr.op, Gemm):

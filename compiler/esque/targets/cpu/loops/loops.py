@@ -8,7 +8,7 @@ from functools import partial
 from esque import errors
 from esque.base.scalars import I64
 from esque.ir.control import Until
-from esque.ir.low import Sweep
+from esque.ir.low import For
 from esque.ir.nodes import Instr
 from esque.ir.values import scalar_of
 from esque.targets.cpu.code import Value, i64, known, literal
@@ -25,8 +25,8 @@ from esque.targets.cpu.vectors.vectors import VectorLoop
 _SHORT = range(5, 17)
 
 
-@rule(Sweep)
-def _sweep(e: Emitter, op: Sweep, instr: Instr) -> None:
+@rule(For)
+def _for(e: Emitter, op: For, instr: Instr) -> None:
     (body,), count = instr.blocks, e.scalar(instr.args[1])
     finals, stacked = instr.results[: len(op.roles)], instr.results[len(op.roles) :]
     if stacked:
@@ -47,7 +47,7 @@ def _sweep(e: Emitter, op: Sweep, instr: Instr) -> None:
 
 def _run(
     instr: Instr,
-    op: Sweep,
+    op: For,
     e: Emitter,
     start: Value,
     stop: Value,
@@ -64,7 +64,7 @@ def _run(
 
 def _scalar_steps(
     e: Emitter,
-    op: Sweep,
+    op: For,
     instr: Instr,
     outputs: Sequence[Value],
     start: Value,

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from esque.base.scalars import Scalar
 from esque.ir.control import Call
-from esque.ir.low import Gemm, Sweep
+from esque.ir.low import For, Gemm
 from esque.ir.nodes import Instr
 from esque.ir.values import Type, Var, scalar_of, shape_of, vars_in, vars_in_type
 from esque.ir.walk import free_vars, instrs_in
@@ -40,12 +40,12 @@ _MOST_PRIVATE_BYTES = 64 << 20
 _CACHE_LINE = 64
 
 
-def is_worth_sharing(e: Emitter, op: Sweep, instr: Instr) -> bool:
+def is_worth_sharing(e: Emitter, op: For, instr: Instr) -> bool:
     if not op.threads or e.is_shared_out or e.module.debug:
         return False
     # So deep in other loops, a loop with none inside is far too short.
     if e.depth >= 2 and not any(
-        isinstance(i.op, Sweep | Gemm | Call) for i in instrs_in(instr.blocks[0].instrs)
+        isinstance(i.op, For | Gemm | Call) for i in instrs_in(instr.blocks[0].instrs)
     ):
         return False
     # Threads would race on the reference counts of enums.
@@ -56,14 +56,14 @@ def is_worth_sharing(e: Emitter, op: Sweep, instr: Instr) -> bool:
     return is_large and stores_in_place(instr.blocks[0])
 
 
-def _work(e: Emitter, op: Sweep, instr: Instr) -> Value:
+def _work(e: Emitter, op: For, instr: Instr) -> Value:
     (body,) = instr.blocks
     step = Estimates(e.sizes, instr).work(body, op.vector)
     return e.sizes.product([e.scalar(instr.args[1]), step])
 
 
 def share_out(
-    e: Emitter, op: Sweep, instr: Instr, states: Sequence[State], outputs: Sequence[Value], run: Run
+    e: Emitter, op: For, instr: Instr, states: Sequence[State], outputs: Sequence[Value], run: Run
 ) -> list[State]:
     code, loop = e.code, _Loop(op, instr)
     count = code.extreme("smax", e.scalar(instr.args[1]), i64(0))
@@ -120,7 +120,7 @@ def _chunk_length(code: Code, count: Value, work: Value, private: Value, multipl
 
 @dataclass(frozen=True)
 class _Loop:
-    op: Sweep
+    op: For
     instr: Instr
 
     @property

@@ -14,7 +14,7 @@ from esque.base.dims import Dim
 from esque.base.primitives import COMPARISONS
 from esque.base.scalars import I32, I64, Scalar
 from esque.ir.control import If
-from esque.ir.low import Load, Store, Sweep
+from esque.ir.low import For, Load, Store
 from esque.ir.nodes import Block, Instr, MalformedIR
 from esque.ir.ops import Convert, Elementwise
 from esque.ir.values import Atom, Extent, Size, Var, dim_of, scalar_of, shape_of, substitute_dim
@@ -64,7 +64,7 @@ class Group:
             self.bind(instr.results, self.instr(instr))
         e.move_to(around)
         for instr in block.instrs:
-            for var in instr.results[len(instr.op.roles) :] if isinstance(instr.op, Sweep) else ():
+            for var in instr.results[len(instr.op.roles) :] if isinstance(instr.op, For) else ():
                 e.heap.release(e.ref(var))
         return [self.value(atom) for atom in block.results]
 
@@ -119,7 +119,7 @@ class Group:
                 return [e.ref(args[0])]
             case If():
                 return self.branch(instr)
-            case Sweep() as op:
+            case For() as op:
                 return self.loop(op, instr)
         raise MalformedIR(f"{instr.op} cannot run in the lanes of a vector")
 
@@ -227,7 +227,7 @@ class Group:
         is_plain = all(isinstance(f, Var) for dim in dims for fs, _ in dim.terms for f in fs)
         return is_plain and self.varies(last) and not any(map(self.varies, dims[:-1]))
 
-    def loop(self, op: Sweep, instr: Instr) -> list[State]:
+    def loop(self, op: For, instr: Instr) -> list[State]:
         e, code, (body,) = self.e, self.e.code, instr.blocks
         count, params = e.scalar(instr.args[1]), body.params[1:]
         stacked = instr.results[len(params) :]

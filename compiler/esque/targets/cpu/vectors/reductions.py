@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from esque.ir.low import Sweep
+from esque.ir.low import For
 from esque.ir.nodes import Instr
 from esque.ir.values import scalar_of
 from esque.targets.cpu.code import Value, lanes_of
@@ -17,7 +17,7 @@ from esque.targets.cpu.vectors.lanes import fold, identity, shuffle
 class Reductions:
     """Its methods take and give a value for each reduction."""
 
-    def __init__(self, e: Emitter, op: Sweep, loop: Instr, states: Sequence[State]) -> None:
+    def __init__(self, e: Emitter, op: For, loop: Instr, states: Sequence[State]) -> None:
         self.e, self.states = e, states
         self.places = [k for k, state in enumerate(states) if isinstance(state, Value)]
         self.kinds = [(op.roles[k], scalar_of(loop.results[k].type)) for k in self.places]

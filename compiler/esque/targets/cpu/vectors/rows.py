@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from esque.ir.low import Store, Sweep
+from esque.ir.low import For, Store
 from esque.ir.nodes import Instr
 from esque.ir.values import Var, scalar_of, vars_in
 from esque.ir.walk import free_vars
@@ -29,7 +29,7 @@ _LARGEST_IN_BANDS = 14  # instructions in a row's step
 
 @dataclass(frozen=True, slots=True)
 class GroupOfRows(Group):
-    def loop(self, op: Sweep, instr: Instr) -> list[State]:
+    def loop(self, op: For, instr: Instr) -> list[State]:
         return _Rows(self, op, instr).run() if op.vector else Group.loop(self, op, instr)
 
 
@@ -51,7 +51,7 @@ class _RowInBand(Group):
 
 
 class _Rows:
-    def __init__(self, outer: Group, op: Sweep, instr: Instr) -> None:
+    def __init__(self, outer: Group, op: For, instr: Instr) -> None:
         self.outer, self.op, self.instr, self.e = outer, op, instr, outer.e
         (self.body,) = instr.blocks
         self.varying = varying_in(self.body)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from esque.ir.low import Sweep
+from esque.ir.low import For
 from esque.ir.nodes import Instr
 from esque.ir.values import Const
 from esque.targets.cpu.code import Value, i64, known
@@ -20,7 +20,7 @@ from esque.targets.cpu.vectors.widening import varying_in, widths_for
 
 class VectorLoop:
     def __init__(
-        self, e: Emitter, op: Sweep, instr: Instr, states: Sequence[State], outputs: Sequence[Value]
+        self, e: Emitter, op: For, instr: Instr, states: Sequence[State], outputs: Sequence[Value]
     ) -> None:
         self.e, self.op, self.instr, self.states, self.outputs = e, op, instr, states, outputs
         (self.body,) = instr.blocks

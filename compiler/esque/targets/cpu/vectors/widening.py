@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from esque.base.scalars import Scalar
 from esque.ir.control import If
-from esque.ir.low import Load, Store, Sweep
+from esque.ir.low import For, Load, Store
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Var, scalar_of, shape_of, vars_in
 from esque.ir.walk import instrs_in
@@ -27,7 +27,7 @@ def varying_in(body: Block) -> set[Var]:
         return any(var in found for atom in atoms for var in vars_in(atom))
 
     def spread(instr: Instr) -> Iterable[Var]:
-        if isinstance(instr.op, Sweep):
+        if isinstance(instr.op, For):
             (inner,), states = instr.blocks, len(instr.op.roles)
             yield from instr.results[states:]
             for flow in zip(inner.params[1:], instr.results, instr.args[2:], inner.results):
@@ -56,9 +56,9 @@ class Widths(NamedTuple):
 def widths_for(body: Block, varying: set[Var], target: Target) -> Widths:
     instrs = list(instrs_in(body.instrs))
     register = target.vector_bits // _widest_bits(body, instrs, varying)
-    inner = [instr.blocks[0] for instr in instrs if isinstance(instr.op, Sweep)]
+    inner = [instr.blocks[0] for instr in instrs if isinstance(instr.op, For)]
     size = size_of(body)
-    if any(isinstance(instr.op, Sweep) and instr.op.vector for instr in instrs):
+    if any(isinstance(instr.op, For) and instr.op.vector for instr in instrs):
         return Widths(max(register, BAND), 0)
     if size > _HEAVY and target.has("avx512f") and not inner:
         return Widths(register, 0)
