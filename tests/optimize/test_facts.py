@@ -6,7 +6,7 @@ import random
 from esque.base.dims import Dim
 from esque.base.scalars import I64
 from esque.ir.values import Var
-from esque.passes.analysis.facts import Facts
+from esque.passes.analysis.constraints import Facts
 
 VARS = [Var(name, I64) for name in "nij"]
 N, I, J = map(Dim.of, VARS)  # noqa: E741

@@ -7,7 +7,7 @@ from esque.ir.low import Allocate, Store
 from esque.ir.ops import Elementwise
 from esque.ir.values import dim_of
 from esque.ir.walk import instrs_in
-from esque.passes.loops import windows
+from esque.passes.loops import tiling as windows
 from support.loop_form import Optimized
 
 NEIGHBOURS = {

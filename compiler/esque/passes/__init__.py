@@ -10,24 +10,24 @@ from dataclasses import dataclass
 from esque.autodiff import checkpoint_loops
 from esque.ir.nodes import Function
 from esque.ir.walk import Effects, call_groups, is_recursive, reachable
-from esque.passes.loops.bounds import HoistChecks
+from esque.passes.loops.check_hoisting import HoistChecks
 from esque.passes.loops.components import Components
-from esque.passes.loops.fuse import Fuse
-from esque.passes.loops.gather import Gather
-from esque.passes.loops.hoist import Hoist
+from esque.passes.loops.copy_elision import Views
+from esque.passes.loops.cse import share
+from esque.passes.loops.fusion import Fuse
 from esque.passes.loops.interchange import Interchange
-from esque.passes.loops.localize import Localize
+from esque.passes.loops.licm import Hoist
 from esque.passes.loops.products import Products
 from esque.passes.loops.promote import Promote
+from esque.passes.loops.promotion import Localize
 from esque.passes.loops.recompute import Recompute, RecomputeViews
-from esque.passes.loops.registers import Registers
 from esque.passes.loops.replays import FuseReplays
-from esque.passes.loops.share import share
-from esque.passes.loops.sparse import Sparse
+from esque.passes.loops.scalar_replacement import Registers
+from esque.passes.loops.scatter_to_gather import Gather
+from esque.passes.loops.skip_zeros import Sparse
 from esque.passes.loops.tables import ColumnTables, Tables
+from esque.passes.loops.tiling import Windows
 from esque.passes.loops.unroll import Unroll
-from esque.passes.loops.views import Views
-from esque.passes.loops.windows import Windows
 from esque.passes.schedule.arithmetic import spell_out_sizes
 from esque.passes.schedule.collapse import Collapse
 from esque.passes.schedule.columns import Columns

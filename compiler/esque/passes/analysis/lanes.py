@@ -15,8 +15,8 @@ from esque.ir.low import Load, Store
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Extent, Var, shape_of, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.facts import stride
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.constraints import stride
+from esque.passes.analysis.properties import (
     cost,
     count_of,
     element_is_number,

@@ -13,8 +13,8 @@ from esque.ir.nodes import Function, Instr
 from esque.ir.ops import row_of
 from esque.ir.values import Atom, Const, Extent, Shape, dim_of, size
 from esque.ir.walk import Effects, count_uses, instrs_in
-from esque.passes.analysis.traits import is_scalar_load, place_of
-from esque.passes.loops.registers import is_tiny, places_in
+from esque.passes.analysis.properties import is_scalar_load, place_of
+from esque.passes.loops.scalar_replacement import is_tiny, places_in
 from esque.passes.rewriting.rewriter import Rewriter
 
 

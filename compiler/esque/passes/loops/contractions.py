@@ -16,8 +16,8 @@ from esque.ir.low import Store
 from esque.ir.nodes import Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Var, const, scalar_of, vars_in
-from esque.passes.analysis.states import roles_of, threads_of
-from esque.passes.analysis.traits import Summaries, count_of, inner_loops, is_number
+from esque.passes.analysis.dependence import roles_of, threads_of
+from esque.passes.analysis.properties import Summaries, count_of, inner_loops, is_number
 
 _SHORTEST_SIDE, _LEAST_WORK = 4, 4096
 

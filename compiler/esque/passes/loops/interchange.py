@@ -13,15 +13,15 @@ from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Var, dim_of, size, substitute_dim
 from esque.ir.walk import Effects
+from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.lanes import strided_loads
-from esque.passes.analysis.states import roles_of
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.properties import (
     count_of,
     inner_loops,
     is_number,
 )
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.passes.rewriting.slices import formula_of, is_formula
+from esque.passes.rewriting.slicing import formula_of, is_formula
 
 _LONGEST_PROLOGUE = 6
 

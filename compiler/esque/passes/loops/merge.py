@@ -11,15 +11,15 @@ from esque.ir.low import Load, Role
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Tensor, Var, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.facts import with_value
-from esque.passes.analysis.states import own_axis, roles_of, threads_of
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.constraints import with_value
+from esque.passes.analysis.dependence import own_axis, roles_of, threads_of
+from esque.passes.analysis.properties import (
     Summaries,
     cost,
     is_arithmetic,
     place_of,
 )
-from esque.passes.loops.share import Sharer
+from esque.passes.loops.cse import Sharer
 from esque_syntax.caching import cached_property
 
 _STEP = Dim.of(Var("", I64))  # stands for the index of any loop

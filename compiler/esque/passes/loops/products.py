@@ -30,10 +30,10 @@ from esque.ir.values import (
     vars_in,
 )
 from esque.ir.walk import Effects, instrs_in
-from esque.passes.analysis.facts import slope, stride, with_value
+from esque.passes.analysis.constraints import slope, stride, with_value
+from esque.passes.analysis.dependence import threads_of
 from esque.passes.analysis.lanes import strided_loads
-from esque.passes.analysis.states import threads_of
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.properties import (
     Summaries,
     count_of,
     element_is_number,
@@ -49,10 +49,10 @@ from esque.passes.loops.contractions import (
     contraction_at,
     contractions_in,
 )
-from esque.passes.rewriting.batches import BATCH, in_batches
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import TRUE, ZERO, Rewriter
-from esque.passes.rewriting.slices import formula_of
+from esque.passes.rewriting.slicing import formula_of
+from esque.passes.rewriting.strip_mining import BATCH, in_batches
 from esque.simplify import prune
 
 Loops = tuple[Instr, ...]

@@ -9,9 +9,9 @@ from esque.ir.low import Store
 from esque.ir.nodes import Instr
 from esque.ir.values import Atom, Extent, Shape, dim_of, size, substitute_dim
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.states import is_invariant
-from esque.passes.analysis.traits import may_divide_by_zero, place_of
-from esque.passes.rewriting.terms import Terms, is_flat_sum
+from esque.passes.analysis.dependence import is_invariant
+from esque.passes.analysis.properties import may_divide_by_zero, place_of
+from esque.passes.rewriting.additions import Terms, is_flat_sum
 
 
 class Promote(Terms[tuple[int, Shape]]):

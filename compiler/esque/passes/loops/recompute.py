@@ -19,8 +19,8 @@ from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast, Convert, Elementwise
 from esque.ir.values import Atom, Extent, Shape, Tensor, Var, element_of, scalar_of, shape_of
 from esque.ir.walk import Effects, instrs_in
-from esque.passes.analysis.facts import stride
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.constraints import stride
+from esque.passes.analysis.properties import (
     cost,
     count_of,
     is_arithmetic,
@@ -28,7 +28,7 @@ from esque.passes.analysis.traits import (
     taken_by,
 )
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.passes.rewriting.slices import formula_of
+from esque.passes.rewriting.slicing import formula_of
 
 _CHEAP, _LONGEST, _MOST_REPEATED = 3, 40, 16
 _COMPARING = [Elementwise(name) for name in ("min", "max", *COMPARISONS)]

@@ -15,7 +15,7 @@ from esque.ir.ops import Broadcast
 from esque.ir.values import Atom, Var, substitute_dim
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.lanes import strided_loads
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.properties import (
     Summaries,
     cost,
     count_of,

@@ -10,7 +10,7 @@ from esque.ir.control import Loop
 from esque.ir.nodes import Instr
 from esque.ir.ops import Stack
 from esque.ir.values import Atom, Const
-from esque.passes.analysis.traits import count_of, is_arithmetic, is_scalar_load
+from esque.passes.analysis.properties import count_of, is_arithmetic, is_scalar_load
 from esque.passes.rewriting.rewriter import Rewriter
 
 _MOST_STEPS, _MOST_INSTRS = 4, 400

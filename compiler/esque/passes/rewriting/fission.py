@@ -11,7 +11,7 @@ from esque.ir.low import Load
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Var, shape_of, tensor, vars_in, vars_in_type
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.properties import (
     Summaries,
     count_of,
     element_is_number,

@@ -32,8 +32,14 @@ from esque.ir.values import (
     substitute_type,
 )
 from esque.ir.walk import Effects, instrs_in
-from esque.passes.analysis.facts import Facts
-from esque.passes.analysis.traits import REDUCTIONS, Summaries, is_plain, is_signed, is_speculable
+from esque.passes.analysis.constraints import Facts
+from esque.passes.analysis.properties import (
+    REDUCTIONS,
+    Summaries,
+    is_plain,
+    is_signed,
+    is_speculable,
+)
 from esque.simplify import Simplifier, prune
 
 ZERO = Const(0, I64)

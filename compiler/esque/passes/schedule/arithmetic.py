@@ -13,7 +13,7 @@ from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast, Convert, Elementwise, Stack
 from esque.ir.values import Atom, Extent, Size, Var, const, size
 from esque.ir.walk import Effects
-from esque.passes.analysis.traits import may_divide_by_zero
+from esque.passes.analysis.properties import may_divide_by_zero
 from esque.simplify import Simplifier, prune
 
 

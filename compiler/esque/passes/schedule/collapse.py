@@ -21,8 +21,8 @@ from esque.ir.values import (
     vars_in,
 )
 from esque.ir.walk import Effects
-from esque.passes.analysis.states import roles_of
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.dependence import roles_of
+from esque.passes.analysis.properties import (
     count_of,
     inner_loops,
     is_calculation,

@@ -13,9 +13,9 @@ from esque.ir.low import Gemm, Load, Store
 from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Const, shape_of
 from esque.ir.walk import Effects, instrs_in
+from esque.passes.analysis.dependence import threads_of
 from esque.passes.analysis.lanes import LANES
-from esque.passes.analysis.states import threads_of
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.properties import (
     count_of,
     holds,
     inner_loops,

@@ -15,10 +15,10 @@ from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Var, vars_in
 from esque.ir.walk import Effects, instrs_in
 from esque.passes.analysis.lanes import strided_loads
-from esque.passes.analysis.traits import Summaries, cost, is_number
-from esque.passes.rewriting.batches import BATCH, in_batches
+from esque.passes.analysis.properties import Summaries, cost, is_number
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import Rewriter
+from esque.passes.rewriting.strip_mining import BATCH, in_batches
 from esque.passes.schedule.schedule import Scheduler
 
 

@@ -11,8 +11,8 @@ from functools import reduce
 from esque.ir.control import Loop
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Extent, Shape, shape_of, size
-from esque.passes.analysis.traits import count_of, element_is_number, inner_loops, is_number
-from esque.passes.loops.registers import is_tiny, places_in
+from esque.passes.analysis.properties import count_of, element_is_number, inner_loops, is_number
+from esque.passes.loops.scalar_replacement import is_tiny, places_in
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.schedule.schedule import Scheduler
 from esque.simplify import prune

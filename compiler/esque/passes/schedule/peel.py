@@ -16,9 +16,9 @@ from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Size, const, dim_of, scalar_of, size
 from esque.ir.walk import Effects, instrs_in
-from esque.passes.analysis.facts import stride
+from esque.passes.analysis.constraints import stride
 from esque.passes.analysis.lanes import steps_of
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.properties import (
     count_of,
     holds,
     inner_loops,

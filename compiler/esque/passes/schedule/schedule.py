@@ -15,9 +15,9 @@ from esque.ir.low import For, Role, Store
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import shape_of, vars_in
 from esque.ir.walk import instrs_in
+from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.lanes import steps_of, vector_cost
-from esque.passes.analysis.states import roles_of
-from esque.passes.analysis.traits import Summaries, cost, count_of, element_is_number
+from esque.passes.analysis.properties import Summaries, cost, count_of, element_is_number
 
 _LATENCY = 4  # of a step that has to wait for the one before
 _WORTH_THREADS = 50_000

@@ -17,7 +17,7 @@ from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Const, Shape, const, dim_of, scalar_of, shape_of, size, sizes
 from esque.ir.walk import Effects, instrs_in
 from esque.passes.analysis.lanes import LANES, vector_cost
-from esque.passes.analysis.traits import count_of, inner_loops, is_scalar_load, place_of
+from esque.passes.analysis.properties import count_of, inner_loops, is_scalar_load, place_of
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.schedule.schedule import Scheduler
 

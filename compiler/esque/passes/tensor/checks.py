@@ -12,7 +12,7 @@ from esque.ir.nodes import Function, Op
 from esque.ir.ops import Convert, Elementwise
 from esque.ir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of, size, substitute
 from esque.ir.walk import Effects
-from esque.passes.analysis.traits import is_signed, needs_divisor_checked
+from esque.passes.analysis.properties import is_signed, needs_divisor_checked
 from esque.passes.tensor.integers import Integers
 
 _NOTHING: Extent = Dim.constant(0)

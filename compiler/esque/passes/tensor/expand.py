@@ -22,7 +22,7 @@ from esque.ir.values import (
     sizes,
 )
 from esque.ir.walk import Effects
-from esque.passes.analysis.traits import identity
+from esque.passes.analysis.properties import identity
 from esque.passes.tensor.accumulators import accumulators_in, read_once_in
 from esque.passes.tensor.checks import Checks
 from esque.passes.tensor.powers import small_power

@@ -9,7 +9,7 @@ from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Extent, dim_of, scalar_of, size
 from esque.ir.walk import Effects
-from esque.passes.analysis.traits import is_arithmetic, is_signed
+from esque.passes.analysis.properties import is_arithmetic, is_signed
 from esque.passes.rewriting.rewriter import Rewriter
 
 # Anything larger is more likely a hash than an index.

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from esque.ir.nodes import Block, Instr, Op
 from esque.ir.values import Atom, Size, shape_of
-from esque.passes.analysis.traits import is_arithmetic, is_safe, needs_divisor_checked
+from esque.passes.analysis.properties import is_arithmetic, is_safe, needs_divisor_checked
 
 _LONGEST = 60
 

@@ -17,7 +17,7 @@ from esque.ir.values import (
     shape_of,
     size,
 )
-from esque.passes.analysis.traits import count_of
+from esque.passes.analysis.properties import count_of
 from esque.passes.rewriting.rewriter import Rewriter
 
 BATCH = 128

@@ -24,10 +24,10 @@ from esque.ir.values import (
     substitute_dim,
 )
 from esque.ir.walk import Effects, instrs_in
-from esque.passes.analysis.states import is_invariant
-from esque.passes.analysis.traits import count_of, is_map, place_of
+from esque.passes.analysis.dependence import is_invariant
+from esque.passes.analysis.properties import count_of, is_map, place_of
+from esque.passes.rewriting.additions import Terms, is_flat_sum
 from esque.passes.rewriting.rewriter import TRUE, ZERO
-from esque.passes.rewriting.terms import Terms, is_flat_sum
 
 _WIDEST = 16
 

@@ -11,7 +11,7 @@ from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Var, shape_of
 from esque.ir.walk import Effects, instrs_in
-from esque.passes.analysis.states import threads_of
+from esque.passes.analysis.dependence import threads_of
 from esque.passes.rewriting.rewriter import Rewriter
 
 _LONGEST_CHAIN = 12

@@ -13,8 +13,8 @@ from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import Broadcast, Stack
 from esque.ir.values import Atom, Const, Extent, Shape, Type, dim_of, shape_of, size
 from esque.ir.walk import Effects, instrs_in
-from esque.passes.analysis.states import Thread, threads_of
-from esque.passes.analysis.traits import element_is_number, holds
+from esque.passes.analysis.dependence import Thread, threads_of
+from esque.passes.analysis.properties import element_is_number, holds
 from esque.passes.rewriting.rewriter import Rewriter
 
 _LONGEST_AXIS, _MOST_CELLS = 4, 16

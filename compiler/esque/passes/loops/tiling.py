@@ -13,12 +13,12 @@ from esque.ir.control import Loop
 from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Extent, Var, dim_of, scalar_of, shape_of, size
 from esque.ir.walk import Effects, free_vars
+from esque.passes.analysis.dependence import is_invariant, roles_of, threads_of
 from esque.passes.analysis.lanes import slides
-from esque.passes.analysis.states import is_invariant, roles_of, threads_of
-from esque.passes.analysis.traits import count_of, inner_loops, is_number
-from esque.passes.rewriting.batches import sweep_batches
+from esque.passes.analysis.properties import count_of, inner_loops, is_number
+from esque.passes.rewriting.additions import is_flat_sum
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.passes.rewriting.terms import is_flat_sum
+from esque.passes.rewriting.strip_mining import sweep_batches
 
 _BATCH = 1024
 

@@ -28,7 +28,7 @@ from esque.ir.values import (
     vars_in_type,
 )
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.facts import quotients
+from esque.passes.analysis.constraints import quotients
 
 REDUCTIONS = ("add", "sub", "mul", "min", "max")
 

@@ -20,7 +20,7 @@ from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Extent, Var, dim_of, scalar_of, size
 from esque.ir.walk import Effects, instrs_in
 from esque.passes.analysis.lanes import USUAL_STEPS
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.properties import (
     Summaries,
     cost,
     fails_itself,

@@ -25,8 +25,8 @@ from esque.ir.values import (
     substitute_dim,
 )
 from esque.ir.walk import Effects
-from esque.passes.analysis.states import Thread, is_invariant, threads_of
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.dependence import Thread, is_invariant, threads_of
+from esque.passes.analysis.properties import (
     element_is_number,
     holds,
     may_divide_by_zero,

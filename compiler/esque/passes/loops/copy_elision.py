@@ -10,7 +10,7 @@ from esque.ir.low import Load
 from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Shape, shape_of, substitute_dim
 from esque.ir.walk import Effects, instrs_in
-from esque.passes.analysis.traits import count_of, index_of, is_map, place_of, taken_by
+from esque.passes.analysis.properties import count_of, index_of, is_map, place_of, taken_by
 from esque.passes.rewriting.rewriter import Rewriter
 
 

@@ -12,8 +12,8 @@ from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Extent, Tensor, Var, dim_of, scalar_of, size, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.facts import slope
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.constraints import slope
+from esque.passes.analysis.properties import (
     REDUCTIONS,
     Summaries,
     count_of,

@@ -8,7 +8,7 @@ from esque.ir.control import If, Loop
 from esque.ir.nodes import Instr
 from esque.ir.values import Atom, Var, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.traits import Summaries, is_calculation, is_number, is_scalar_load
+from esque.passes.analysis.properties import Summaries, is_calculation, is_number, is_scalar_load
 
 
 def is_formula(instr: Instr, with_loops: bool = False) -> bool:

@@ -12,7 +12,7 @@ from esque.ir.low import Allocate
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Broadcast, Reshape, Stack
 from esque.ir.values import Atom, Var, const, scalar_of, shape_of, sizes, vars_in, vars_in_type
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.properties import (
     count_of,
     element_is_number,
     is_plain,

@@ -17,7 +17,7 @@ from esque.ir.low import Allocate
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Broadcast, Stack
 from esque.ir.values import Atom, Extent, Var, vars_in
-from esque.passes.analysis.traits import (
+from esque.passes.analysis.properties import (
     Summaries,
     count_of,
     is_calculation,

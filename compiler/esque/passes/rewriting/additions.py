@@ -10,7 +10,7 @@ from esque.ir.low import Store
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Const, const, scalar_of
 from esque.ir.walk import Effects, instrs_in
-from esque.passes.analysis.states import threads_of
+from esque.passes.analysis.dependence import threads_of
 from esque.passes.rewriting.rewriter import Rewriter
 
 Target = TypeVar("Target", bound=Hashable)
