@@ -421,3 +421,9 @@ def outline(root: Node) -> tuple[object, ...]:
         return ... if isinstance(value, Node | Span) else value
 
     return tuple((type(n), *(summary(value) for _, value in fields(n))) for n in walk(root))
+
+
+def unwrap(node: Expr) -> Expr:
+    while isinstance(node, Paren):
+        node = node.inner
+    return node

@@ -7,9 +7,9 @@ import pytest
 
 from esque.base.stack import with_big_stack
 from esque.frontend.database import Database
-from esque.frontend.program.flow import may_hold_floats, summary
-from esque.frontend.resolve.facts import Item
+from esque.frontend.interprocedural.zero_gradients import may_hold_floats, summary
 from esque.frontend.resolve.names import overloads
+from esque.frontend.resolve.targets import Item
 
 generator = runpy.run_path(str(Path(__file__).parents[2] / "docs/generate_library.py"))
 

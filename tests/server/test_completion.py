@@ -2,7 +2,7 @@
 
 import pytest
 
-from esque.frontend.infer.attributes import ALLOWS
+from esque.frontend.infer.signatures.attributes import ALLOWS
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 

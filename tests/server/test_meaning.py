@@ -9,7 +9,7 @@ import numpy as np
 from esque import pipeline
 from esque.base.stack import with_big_stack
 from esque.frontend.database import Database
-from esque.frontend.resolve.facts import Binding, Item, Member
+from esque.frontend.resolve.targets import Binding, Item, Member
 from esque.frontend.types import Ref
 from esque.ir.data import dtype_of
 from esque.ir.values import shape_of

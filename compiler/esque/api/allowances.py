@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from esque.frontend.database import Database
-from esque.frontend.infer.attributes import LINTS
-from esque.frontend.resolve.sources import parsed
+from esque.frontend.infer.signatures.attributes import LINTS
+from esque.frontend.inputs.sources import parsed
 from esque_syntax.diagnostics import Edit, apply_edits
 from esque_syntax.source import Span
 

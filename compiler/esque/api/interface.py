@@ -14,7 +14,7 @@ from esque.base.stack import with_big_stack
 from esque.frontend.database import Database
 from esque.frontend.diagnose import of_derivative
 from esque.frontend.resolve import constants
-from esque.frontend.resolve.facts import Global, Item
+from esque.frontend.resolve.targets import Global, Item
 from esque.frontend.types import Derivation, Ref, Signature
 from esque.runtime import cache
 

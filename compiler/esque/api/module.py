@@ -11,7 +11,7 @@ from esque.api.interface import interface_of
 from esque.api.problems import Problem, warn
 from esque.api.program import Program, checkpoint_budget
 from esque.api.records import python_name
-from esque.frontend.resolve import facts
+from esque.frontend.resolve import targets
 from esque.frontend.types import Derivation, Ref
 from esque_syntax.source import decode
 
@@ -102,18 +102,18 @@ class Module:
             raise AttributeError(f"{self.__file__} declares no {name!r}", name=name, obj=self)
         return self.__dict__.setdefault(name, self.__member(found))
 
-    def __member(self, found: facts.Global) -> Any:
+    def __member(self, found: targets.Global) -> Any:
         session = self.__session
         match found:
-            case facts.Module(path):
+            case targets.Module(path):
                 return Module(session, path)
-            case facts.Member(_, owner, name):
+            case targets.Member(_, owner, name):
                 return getattr(session.definitions.enum_class(owner), name)
-            case facts.Item("struct" | "enum", ref):
+            case targets.Item("struct" | "enum", ref):
                 return session.definitions.class_of(ref)
-            case facts.Item("function", ref):
+            case targets.Item("function", ref):
                 return session.function(ref)
-        assert isinstance(found, facts.Item)
+        assert isinstance(found, targets.Item)
         number = session.interface.numbers.get(found.ref)
         return session.function(found.ref)() if number is None else number
 

@@ -15,7 +15,7 @@ from esque.base.forking import delaying_forks
 from esque.base.scalars import I32, Scalar
 from esque.base.stack import with_big_stack
 from esque.frontend.database import Database
-from esque.frontend.resolve.facts import Item
+from esque.frontend.resolve.targets import Item
 from esque.frontend.types import Fn, Signature, TypeParam
 from esque.ir import nodes
 from esque.pipeline import Entry

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from esque.cli.terminal import UsageError
-from esque.frontend.resolve.links import resolved
+from esque.frontend.inputs.links import resolved
 
 
 def require_file(path: str) -> None:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from esque.api.program import CompileError, Program, checkpoint_budget
 from esque.cli import files, formats, terminal
 from esque.cli.terminal import Failure, UsageError
-from esque.frontend.resolve.facts import Item
+from esque.frontend.resolve.targets import Item
 from esque.frontend.types import Signature
 
 

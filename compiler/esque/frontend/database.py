@@ -11,13 +11,16 @@ from __future__ import annotations
 
 import os
 
-from esque.frontend import diagnose, functions
+from esque.frontend import diagnose
+from esque.frontend.context.results import Checked
 from esque.frontend.infer import declarations
-from esque.frontend.infer.traits import is_differentiable
-from esque.frontend.program import rules
-from esque.frontend.resolve import names, sources
-from esque.frontend.resolve.facts import Checked, Global, Module
-from esque.frontend.resolve.sources import Declaration, Sources
+from esque.frontend.infer.core import definitions
+from esque.frontend.infer.core.differentiable import is_differentiable
+from esque.frontend.inputs import sources
+from esque.frontend.inputs.sources import Declaration, Sources
+from esque.frontend.interprocedural import rules
+from esque.frontend.resolve import names
+from esque.frontend.resolve.targets import Global, Module
 from esque.frontend.types import Enum, Ref, Rules, Signature, Struct, Type
 from esque.frontend.types.tree import Body
 from esque_syntax.diagnostics import Diagnostic
@@ -36,10 +39,10 @@ class Database(Sources):
                     continue
                 with self.changing():
                     self.invalidate(names.declared, path)
-                    self.invalidate(functions.checked, ref)
+                    self.invalidate(declarations.checked, ref)
                     self.invalidate(diagnose.problems, ref)
 
-    # These change whenever text moves, so a query that is dear should not ask them.
+    # These change whenever text moves, so a query that is expensive should not ask them.
 
     def source(self, path: str) -> Source | None:
         """A file's text, or None if it cannot be read."""
@@ -104,7 +107,7 @@ class Database(Sources):
 
     def signature(self, ref: Ref) -> Signature:
         """Of a function or a constant."""
-        return functions.signature(self, ref)
+        return declarations.signature(self, ref)
 
     def body(self, ref: Ref) -> Body:
         """Of a function or a constant."""
@@ -112,10 +115,10 @@ class Database(Sources):
 
     def checked(self, ref: Ref) -> Checked:
         """All that is known of any declaration, however broken."""
-        return functions.checked(self, names.origin(self, ref))
+        return declarations.checked(self, names.origin(self, ref))
 
     def definition(self, ref: Ref) -> Struct | Enum:
-        return declarations.definition(self, ref)
+        return definitions.definition(self, ref)
 
     def rules(self, ref: Ref) -> Rules:
         return rules.rules(self, ref)

@@ -7,16 +7,17 @@ from collections.abc import Iterator
 
 from esque.base.graphs import path_to, reachable
 from esque.base.query import query
-from esque.frontend.functions import checked
+from esque.frontend.infer.declarations import checked
+from esque.frontend.inputs import sources
+from esque.frontend.inputs.declarations import Declaration, Head
+from esque.frontend.inputs.sources import Sources, exists, heads, parsed
+from esque.frontend.interprocedural.callgraph import bypassed_rules, call_problems
+from esque.frontend.interprocedural.code_size import excess
+from esque.frontend.interprocedural.rules import rule_problems
+from esque.frontend.interprocedural.zero_gradients import unreached, zero_gradients
 from esque.frontend.lints import lint
 from esque.frontend.lints.widening import Untyped, annotating, without_widening
-from esque.frontend.program.callgraph import bypassed_rules, call_problems
-from esque.frontend.program.expansion import excess
-from esque.frontend.program.flow import unreached, zero_gradients
-from esque.frontend.program.rules import rule_problems
-from esque.frontend.resolve import names, sources
-from esque.frontend.resolve.outline import Declaration, Head
-from esque.frontend.resolve.sources import Sources, exists, heads, parsed
+from esque.frontend.resolve import names
 from esque.frontend.types import Derivation, Ref
 from esque.frontend.types.limits import MAX_DIAGNOSTICS
 from esque_syntax import ast
@@ -76,8 +77,8 @@ def _placed(db: Sources, home: Declaration, found: Diagnostic) -> Diagnostic:
 def _unplaced(db: Sources, path: str) -> tuple[tuple[Ref, Diagnostic], ...]:
     found = list(_repeats(db, path))
     errors = len(found)
-    for batch in sources.batches(db, path):
-        for ref, each in _of_batch(db, batch):
+    for shard in sources.shards(db, path):
+        for ref, each in _of_shard(db, shard):
             found.append((ref, each))
             errors += each.is_error
         if errors > MAX_DIAGNOSTICS:
@@ -87,7 +88,7 @@ def _unplaced(db: Sources, path: str) -> tuple[tuple[Ref, Diagnostic], ...]:
 
 
 @query
-def _of_batch(db: Sources, refs: tuple[Ref, ...]) -> list[tuple[Ref, Diagnostic]]:
+def _of_shard(db: Sources, refs: tuple[Ref, ...]) -> list[tuple[Ref, Diagnostic]]:
     return [(ref, each) for ref in refs for each in problems(db, ref)]
 
 

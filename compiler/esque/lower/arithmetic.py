@@ -7,8 +7,8 @@ from collections.abc import Hashable, Sequence
 from esque.base.dims import Dim
 from esque.base.scalars import I64, Scalar
 from esque.frontend import types
-from esque.frontend.infer.traits import is_aggregate
 from esque.frontend.resolve.builtins import BUILTINS
+from esque.frontend.types import is_aggregate
 from esque.ir.builder import Builder
 from esque.ir.control import Loop
 from esque.ir.layout import EnumDef, Variant

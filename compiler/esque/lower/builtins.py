@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from esque.base.primitives import PRIMITIVES
 from esque.frontend import types
-from esque.frontend.infer.traits import is_aggregate
 from esque.frontend.resolve.builtins import BUILTINS
-from esque.frontend.types import tree
+from esque.frontend.types import is_aggregate, tree
 from esque.ir.control import Assert, Print
 from esque.ir.ops import Concat, Elementwise, Pick, Reshape, Reverse, Transpose
 from esque.ir.values import Atom, Const, Enum, dim_of, element_of, shape_of, sizes, tensor

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from esque.base.scalars import Scalar
 from esque.frontend import types
-from esque.frontend.resolve.sources import PRELUDE
+from esque.frontend.inputs.sources import PRELUDE
 from esque.frontend.types import Ref, Symbol, TypeParam, tree
 from esque.ir.layout import Layout, leaves
 from esque.ir.nodes import NOWHERE, Origin

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from esque.base.primitives import INFIX
 from esque.frontend import types
-from esque.frontend.infer.traits import is_aggregate
-from esque.frontend.types import Symbol, tree
+from esque.frontend.types import Symbol, is_aggregate, tree
 from esque.ir.control import Loop
 from esque.ir.values import Atom, dim_of
 from esque.lower.arithmetic import convert, primitive

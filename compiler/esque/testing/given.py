@@ -14,7 +14,7 @@ from esque import pipeline
 from esque.api.arrays import Array
 from esque.api.function import Function
 from esque.errors import RunError
-from esque.frontend.infer.spelling import counted
+from esque.frontend.messages.wording import counted
 from esque.ir.control import Vjp
 from esque.ir.data import Value
 from esque.testing import reports, subjects

@@ -18,7 +18,7 @@ from esque.base.scalars import F64
 from esque.base.stack import with_big_stack
 from esque.errors import RunError
 from esque.frontend.database import Database
-from esque.frontend.program.callgraph import callees
+from esque.frontend.interprocedural.callgraph import callees
 from esque.frontend.resolve.builtins import TRANSFORMS, Builtin
 from esque.frontend.types import Ref
 from esque.ir.control import Derivative, Invoke, Jvp, Vjp

@@ -9,10 +9,10 @@ from esque.base.numbering import Numbering
 from esque.base.scalars import Scalar
 from esque.frontend.database import Database
 from esque.frontend.diagnose import problems
-from esque.frontend.infer.derivations import forwarding_call
-from esque.frontend.resolve.facts import Item, Module
-from esque.frontend.resolve.outline import RULES
-from esque.frontend.resolve.sources import Declaration
+from esque.frontend.infer.signatures.derivations import forwarding_call
+from esque.frontend.inputs.declarations import RULES
+from esque.frontend.inputs.sources import Declaration
+from esque.frontend.resolve.targets import Item, Module
 from esque.frontend.types import (
     ERROR,
     Fn,

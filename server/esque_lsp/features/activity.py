@@ -13,11 +13,11 @@ from typing import NamedTuple
 from esque.base.graphs import reachable
 from esque.base.query import query
 from esque.frontend.database import Database
-from esque.frontend.functions import checked
-from esque.frontend.program.flow import Flow, may_hold_floats
+from esque.frontend.infer.declarations import checked
+from esque.frontend.inputs.sources import heads, is_prelude, parsed
+from esque.frontend.interprocedural.zero_gradients import Flow, may_hold_floats
 from esque.frontend.resolve import names
 from esque.frontend.resolve.builtins import TRANSFORMS, Builtin
-from esque.frontend.resolve.sources import heads, is_prelude, parsed
 from esque.frontend.types import Fn, Ref, Symbol, tree
 from esque_lsp.features.derivatives import derivative_attributes
 from esque_syntax import ast

@@ -8,11 +8,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from esque.frontend.database import Database
-from esque.frontend.infer.spelling import listed
-from esque.frontend.infer.traits import is_aggregate
-from esque.frontend.program.flow import Flow, may_hold_floats
-from esque.frontend.resolve.facts import Binding
-from esque.frontend.types import Fn, Ref, show
+from esque.frontend.interprocedural.zero_gradients import Flow, may_hold_floats
+from esque.frontend.messages.wording import listed
+from esque.frontend.resolve.targets import Binding
+from esque.frontend.types import Fn, Ref, is_aggregate, show
 from esque_lsp.features import views
 from esque_lsp.features.activity import Visit, activity, visits
 from esque_lsp.features.cursor import Cursor, contains, enclosing, width

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from esque.base.query import Cancelled
 from esque.base.scalars import SCALARS
 from esque.frontend.database import Database
+from esque.frontend.inputs.sources import Declaration, is_prelude
 from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.facts import Binding, Item, Target
-from esque.frontend.resolve.sources import Declaration, is_prelude
+from esque.frontend.resolve.targets import Binding, Item, Target
 from esque.frontend.types import Symbol
 from esque_lsp.features.activity import carriers
 from esque_lsp.features.cursor import declarations_in, text_of

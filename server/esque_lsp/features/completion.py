@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from esque.base.scalars import SCALARS
 from esque.frontend.database import Database
-from esque.frontend.infer.attributes import ALLOWS, ATTRIBUTES, DERIVATIVES
-from esque.frontend.resolve.facts import STD, Item, Member, Module, Target
+from esque.frontend.infer.signatures.attributes import ALLOWS, ATTRIBUTES, DERIVATIVES
+from esque.frontend.inputs.declarations import RULES
 from esque.frontend.resolve.names import import_path
-from esque.frontend.resolve.outline import RULES
+from esque.frontend.resolve.targets import STD, Item, Member, Module, Target
 from esque.frontend.types import Named, Struct, Tuple, Type, dims_of, element_of, show, tensor
 from esque.frontend.types.solver import BOUNDS
 from esque_lsp.features.cursor import Cursor, cursor_after, enclosing, members_of, text_of, width

@@ -15,7 +15,7 @@ from esque.base.scalars import F32, Scalar
 from esque.frontend.database import Database
 from esque.frontend.diagnose import problems
 from esque.frontend.resolve.constants import number
-from esque.frontend.resolve.facts import Item
+from esque.frontend.resolve.targets import Item
 from esque.frontend.types import Ref, Type, TypeParam, element_of, show, symbols_in
 from esque_lsp.features import views
 from esque_lsp.features.cursor import text_of

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from esque.frontend.context.results import Checked
 from esque.frontend.database import Database
+from esque.frontend.inputs.sources import Declaration
 from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.facts import STD, Binding, Checked, Item, Member, Module, Target
-from esque.frontend.resolve.sources import Declaration
+from esque.frontend.resolve.targets import STD, Binding, Item, Member, Module, Target
 from esque.frontend.types import Ref
 from esque_syntax import ast
 from esque_syntax.source import Span

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from esque.frontend.database import Database
-from esque.frontend.infer.attributes import DERIVATIVES
-from esque.frontend.resolve.outline import stacked_gradients
-from esque.frontend.resolve.sources import Declaration
+from esque.frontend.infer.signatures.attributes import DERIVATIVES
+from esque.frontend.inputs.declarations import stacked_gradients
+from esque.frontend.inputs.sources import Declaration
 from esque.frontend.types import Ref
 from esque_syntax import ast
 

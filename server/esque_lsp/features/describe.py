@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from esque.frontend.database import Database
 from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.facts import STD, Binding, Item, Member, Module, Target
+from esque.frontend.resolve.targets import STD, Binding, Item, Member, Module, Target
 from esque.frontend.types import Fn, TypeParam, show, show_signature
 from esque_lsp.features.cursor import member_node
 

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING
 
 from esque.base.graphs import reachable
 from esque.base.numbering import Numbering
+from esque.frontend.context.results import Checked
 from esque.frontend.database import Database
+from esque.frontend.inputs.sources import Declaration, is_prelude
 from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.facts import Checked, Item, Member, Module, Target
-from esque.frontend.resolve.sources import Declaration, is_prelude
+from esque.frontend.resolve.targets import Item, Member, Module, Target
 from esque.frontend.types import (
     Fn,
     Named,

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from esque.frontend.context.results import Checked
 from esque.frontend.database import Database
-from esque.frontend.resolve.facts import Checked
 from esque.frontend.types import ERROR, Size, Symbol, Type, parts, show
 from esque_lsp.features.cursor import declarations_in
 from esque_lsp.features.describe import shortened

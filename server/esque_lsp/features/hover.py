@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from esque.frontend.database import Database
-from esque.frontend.infer.attributes import ATTRIBUTES
-from esque.frontend.resolve.facts import Binding, Item, Target
+from esque.frontend.infer.signatures.attributes import ATTRIBUTES
+from esque.frontend.resolve.targets import Binding, Item, Target
 from esque.frontend.types import ERROR, Ref, show
 from esque_lsp.features import adjoints, views
 from esque_lsp.features.cursor import Cursor, contains, cursor_at, width

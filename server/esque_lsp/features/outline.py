@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from esque.frontend.database import Database
-from esque.frontend.resolve.sources import Declaration
+from esque.frontend.inputs.sources import Declaration
 from esque_lsp.features.cursor import contains, enclosing, members_of, name_span, text_of
 from esque_lsp.features.derivatives import functions_of
 from esque_lsp.features.describe import Kind, shortened

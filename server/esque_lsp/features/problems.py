@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from esque.base.query import query
 from esque.frontend.database import Database
 from esque.frontend.diagnose import problems
-from esque.frontend.functions import checked
-from esque.frontend.resolve.facts import Binding, Module
-from esque.frontend.resolve.outline import RULES
-from esque.frontend.resolve.sources import batches, heads, parsed
+from esque.frontend.infer.declarations import checked
+from esque.frontend.inputs.declarations import RULES
+from esque.frontend.inputs.sources import heads, parsed, shards
+from esque.frontend.resolve.targets import Binding, Module
 from esque.frontend.types import Ref
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Fix
@@ -39,7 +39,7 @@ def diagnostics(db: Database, path: str, with_unused: bool = True) -> list[Diagn
 
 @query
 def _unused_names(db: Database, path: str) -> list[tuple[Ref, Span, str]]:
-    usages = [_batch_usage(db, batch) for batch in batches(db, path)]
+    usages = [_batch_usage(db, batch) for batch in shards(db, path)]
     found = [each for unused, _ in usages for each in unused]
     for ref in imports_of(db, path):
         node = parsed(db, ref).node

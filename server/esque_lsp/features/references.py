@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from esque.frontend.database import Database
+from esque.frontend.inputs.sources import Declaration
 from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.facts import Binding, Item, Member, Target
-from esque.frontend.resolve.sources import Declaration
+from esque.frontend.resolve.targets import Binding, Item, Member, Target
 from esque.frontend.types import Ref
 from esque_lsp.features.cursor import Place, cursor_at, declared_at
 from esque_lsp.features.derivatives import functions_of

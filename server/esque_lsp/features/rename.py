@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from esque.base.scalars import SCALARS
 from esque.frontend.database import Database
 from esque.frontend.diagnose import problems
+from esque.frontend.inputs.declarations import stacked_gradients
+from esque.frontend.inputs.sources import Declaration, is_prelude
 from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.facts import Binding, Item, Member, Module, Target
-from esque.frontend.resolve.outline import stacked_gradients
-from esque.frontend.resolve.sources import Declaration, is_prelude
+from esque.frontend.resolve.targets import Binding, Item, Member, Module, Target
 from esque.frontend.types import Ref
 from esque_lsp.features.cursor import members_of
 from esque_lsp.features.derivatives import derivative_attributes

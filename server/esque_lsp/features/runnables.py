@@ -6,8 +6,8 @@ import os
 from typing import Literal, NamedTuple
 
 from esque.frontend.database import Database
-from esque.frontend.resolve.outline import RULES
-from esque.frontend.resolve.sources import Declaration
+from esque.frontend.inputs.declarations import RULES
+from esque.frontend.inputs.sources import Declaration
 from esque_lsp.features.cursor import name_span, text_of
 from esque_lsp.features.derivatives import derivative_attributes, functions_of
 from esque_syntax.source import Span

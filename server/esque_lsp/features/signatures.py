@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from esque.frontend.database import Database
-from esque.frontend.resolve.facts import Binding, Item, Member, Target
+from esque.frontend.resolve.targets import Binding, Item, Member, Target
 from esque.frontend.types import Fn, Struct, show, show_generics
 from esque_lsp.features.cursor import cursor_after
 from esque_lsp.features.describe import documentation, heading, kind_of

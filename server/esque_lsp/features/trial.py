@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 
 from esque.frontend.database import Database
-from esque.frontend.resolve.sources import is_prelude
+from esque.frontend.inputs.sources import is_prelude
 from esque_lsp.features.cursor import text_of
 from esque_syntax.diagnostics import Edit, apply_edits
 

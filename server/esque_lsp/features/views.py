@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from esque.base.graphs import reachable
 from esque.frontend.database import Database
 from esque.frontend.diagnose import problems
-from esque.frontend.resolve.facts import Item, Member
-from esque.frontend.resolve.sources import is_prelude
+from esque.frontend.inputs.sources import is_prelude
+from esque.frontend.resolve.targets import Item, Member
 from esque.frontend.types import Fn, Ref
 from esque_lsp.features.cursor import Place
 from esque_lsp.features.problems import imports_of

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
-from esque.frontend.resolve.facts import Binding
+from esque.frontend.resolve.targets import Binding
 from esque_lsp.features import actions, completion, problems, references, rename
 from esque_lsp.features.cursor import overlap
 from esque_lsp.features.derivatives import derivative_at, function_at, functions_of

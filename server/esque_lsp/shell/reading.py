@@ -9,7 +9,7 @@ from typing import Any
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcInvalidParams
 
-from esque.frontend.resolve.facts import Item
+from esque.frontend.resolve.targets import Item
 from esque.frontend.types import Ref
 from esque_lsp.features import colours, hints, hover, outline, references, signatures, views
 from esque_lsp.features.cursor import Place, declared_at

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from lsprotocol import types as lsp
 
 from esque.frontend.database import Database
-from esque.frontend.resolve.facts import Module
-from esque.frontend.resolve.sources import is_prelude
+from esque.frontend.inputs.sources import is_prelude
+from esque.frontend.resolve.targets import Module
 from esque_lsp.features import prose
 from esque_lsp.features.cursor import Place
 from esque_lsp.shell.client import Client

@@ -1,107 +1,188 @@
-"""Structs and enums."""
+"""Checks one declaration. Its callers depend only on its signature."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from functools import partial
 
-from esque.base.graphs import cycles, reachable
 from esque.base.query import query
-from esque.frontend.infer.annotations import declare_generic, declare_generics, value_type
-from esque.frontend.infer.context import Context
-from esque.frontend.resolve.facts import Member
-from esque.frontend.resolve.sources import Sources, heads, parsed
-from esque.frontend.types import Enum, Named, Ref, Struct, Symbol, Type, TypeParam, Variant, parts
+from esque.base.scalars import I32, I64, U64
+from esque.frontend.context import Context, Operand
+from esque.frontend.context.results import Checked, Site
+from esque.frontend.infer.calls.higher_order import require_differentiable, require_loss
+from esque.frontend.infer.core.annotations import value_type, written_size
+from esque.frontend.infer.core.definitions import check_definition
+from esque.frontend.infer.core.expectations import check, expect
+from esque.frontend.infer.core.sizes import contained
+from esque.frontend.infer.expressions import dispatch
+from esque.frontend.infer.signatures.attributes import check_attributes
+from esque.frontend.infer.signatures.derivations import body_type
+from esque.frontend.infer.signatures.headers import header
+from esque.frontend.infer.zonk import solve_deferred, zonk
+from esque.frontend.inputs.declarations import RULES
+from esque.frontend.inputs.sources import Sources, parsed
+from esque.frontend.resolve import constants, names
+from esque.frontend.resolve.targets import Item, Module
+from esque.frontend.types import ERROR, UNIT, Fn, Ref, Signature, Type, Unknown, tree
+from esque.frontend.types.limits import Excess
+from esque.frontend.types.solver import ANY, prefer
+from esque.frontend.types.tree import tail
 from esque_syntax import ast
+from esque_syntax.diagnostics import Diagnostic, Fix, Note
+from esque_syntax.source import Span
+
+
+class _Checker(Context):
+    def infer(self, node: Operand, expected: Type | None = None) -> tree.Expr:
+        return dispatch.infer(self, node, expected)
+
+    def signature(self, ref: Ref) -> Signature:
+        return signature(self.db, ref)
 
 
 @query
-def definition(db: Sources, ref: Ref) -> Struct | Enum:
-    node = parsed(db, ref).node
-    assert isinstance(node, ast.Struct | ast.Enum)
-    return _elaborate(Context(db, ref), node)
+def signature(db: Sources, ref: Ref) -> Signature:
+    """Of a function or a constant."""
+    owner = names.origin(db, ref)
+    node = parsed(db, owner).node
+    try:
+        if isinstance(node, ast.Function):
+            return header(Context(db, owner), node)[ref.name]
+        if isinstance(node, ast.Const) and ref not in constants.circular(db, ref.module):
+            if node.type is not None:
+                return Signature(ref, (), (), value_type(Context(db, ref), node.type))
+            return Signature(ref, (), (), checked(db, ref).bodies[ref.name].value.type)
+    except Excess:
+        pass
+    return Signature(ref, (), (), ERROR, is_broken=True)
 
 
 @query
-def positions(db: Sources, ref: Ref) -> dict[str, int]:
-    """Of a struct's fields or an enum's variants, by name. Of two alike, the first counts."""
-    found = definition(db, ref)
-    numbered: dict[str, int] = {}
-    names = found.names if isinstance(found, Struct) else (v.name for v in found.variants)
-    for position, name in enumerate(names):
-        numbered.setdefault(name, position)
-    return numbered
+def checked(db: Sources, ref: Ref) -> Checked:
+    cx, node = _Checker(db, ref), parsed(db, ref).node
+    if node is None:
+        return cx.facts
+    if (head := parsed(db, ref).head) is not None:
+        cx.facts.references[node.name.span] = (
+            Module(names.import_path(ref.module, head.members))
+            if head.kind == "import"
+            else Item(head.kind, ref)
+        )
+    try:
+        _declaration(cx, node)
+    except Excess as excess:
+        help = "break it into smaller parts"
+        cx.facts = Checked()
+        cx.facts.diagnostics = [
+            Diagnostic("E0506", str(excess), excess.span or node.name.span, help=help)
+        ]
+        cx.facts.bodies = {ref.name: tree.Body(node.span, tree.Invalid(node.span, ERROR), None, ())}
+    cx.facts.diagnostics = list(dict.fromkeys(cx.facts.diagnostics))
+    return cx.facts
 
 
-def field_types(found: Struct | Enum) -> list[Type]:
-    if isinstance(found, Struct):
-        return list(found.fields)
-    return [field for variant in found.variants for field in variant.fields]
+def _declaration(cx: Context, node: ast.Decl) -> None:
+    value = None
+    if isinstance(node, ast.Function):
+        value = _function(cx, node)
+    else:
+        check_attributes(cx, node)
+    if isinstance(node, ast.Struct | ast.Enum):
+        check_definition(cx, node)
+    elif isinstance(node, ast.Const | ast.DimDecl):
+        value = _constant(cx, node)
+    solve_deferred(cx)
+    zonk(cx, value)
+    cx.facts.sites = list(dict.fromkeys(cx.sites))
 
 
-def check_definition(cx: Context, node: ast.Struct | ast.Enum) -> None:
-    fields = field_types(_elaborate(cx, node))
-    if isinstance(node, ast.Struct) and cx.ref in endless(cx.db, cx.ref.module):
-        help = "make it an enum, with a variant that ends the recursion"
-        cx.report("E0212", f"`{node.name.text}` contains itself", node.name.span, help=help)
-    for used in (part for field in fields for part in parts(field) if isinstance(part, Named)):
-        if _grows(used) and cx.ref in mentioned(cx.db, [used.ref]):
-            message = f"`{node.name.text}` holds ever larger types, through `{cx.show(used)}`"
-            help = "in a recursive type, pass type parameters on unchanged"
-            cx.report("E0212", message, node.name.span, help=help)
-            return
+def _function(cx: Context, node: ast.Function) -> tree.Expr:
+    signatures = header(cx, node)
+    written = signatures[cx.ref.name]
+    for position, param in enumerate(written.params):
+        if isinstance(param.type, Fn):
+            cx.functions[param.symbol] = partial(_use_parameter, cx, position, written)
+    for attribute in node.attributes:
+        for arg in attribute.args or [] if attribute.name.text in RULES else []:
+            if found := names.resolve_dotted(cx.db, cx.ref.module, arg.name.text):
+                cx.facts.references[arg.name.span] = found
+    if written.is_broken:  # parameters may be missing, so little of the body can be judged
+        value = cx.infer(ast.Error(node.body.span, [node.body]))
+    elif written.derivation is not None:
+        value = _differentiated(cx, node, written)
+    elif cx.has_syntax_errors:  # the value may have been cut short, so its type proves nothing
+        cx.result = written.result
+        value = cx.infer(node.body, cx.result)
+        cx.solver.require(value.type, cx.result, lambda: None)
+    elif node.result is None:
+        value = _without_result(cx, node)
+    else:
+        cx.result, span = written.result, node.result.span
+        value = check(
+            cx, node.body, cx.result, lambda: [Note("the result's type is set here", span)]
+        )
+    cx.facts.bodies = {
+        n: tree.Body(node.span, value, s.derivation, ()) for n, s in signatures.items()
+    }
+    return value
 
 
-@query
-def endless(db: Sources, path: str) -> frozenset[Ref]:
-    """The structs of a file that contain themselves."""
-    structs = [ref for ref, head in heads(db, path) if head and head.kind == "struct"]
-    return frozenset(cycles(structs, lambda ref: _held(db, field_types(definition(db, ref)))))
+def _use_parameter(
+    cx: Context, position: int, written: Signature, span: Span, _: object
+) -> tree.Expr:
+    cx.sites.append(Site(position, span))
+    cx.effects += "io" in written.attributes
+    return tree.Use(span, written.params[position].type, written.params[position].symbol)
 
 
-def mentioned(db: Sources, roots: list[Ref]) -> list[Ref]:
-    """These structs and enums, and all that their fields mention."""
-
-    def successors(ref: Ref) -> Iterator[Ref]:
-        for field in field_types(definition(db, ref)):
-            yield from (part.ref for part in parts(field) if isinstance(part, Named))
-
-    return list(reachable(roots, successors))
-
-
-def _held(db: Sources, fields: list[Type]) -> Iterator[Ref]:
-    """The structs in these fields that are not behind an enum, which is what bounds their size."""
-    for field in fields:
-        for part in parts(field, lambda named: isinstance(definition(db, named.ref), Struct)):
-            if isinstance(part, Named) and isinstance(definition(db, part.ref), Struct):
-                yield part.ref
+def _without_result(cx: Context, node: ast.Function) -> tree.Expr:
+    cx.result = UNIT
+    value = check(cx, node.body, UNIT)
+    problems, type = cx.facts.diagnostics, cx.show(value.type)
+    if problems and problems[-1].span == tail(value).span and problems[-1].code == "E0301":
+        end = node.signature.end
+        fix = Fix.replace(f"Add `-> {type}`", Span(end, end), f" -> {type}")
+        help = f"a function with no `->` returns `unit`; write `-> {type}`"
+        problems[-1] = problems[-1]._replace(help=help, fixes=(fix,))
+    return value
 
 
-def _grows(used: Named) -> bool:
-    nested = (part for arg in used.args for part in parts(arg) if part is not arg)
-    return any(isinstance(part, TypeParam) for part in nested)
+def _differentiated(cx: Context, node: ast.Function, written: Signature) -> tree.Expr:
+    """The body of a derivative is what is differentiated, so it is not of the declared type."""
+    assert written.derivation is not None
+    kind, declared = written.derivation.kind, body_type(written)
+    cx.result = Unknown(ANY)
+    value = expect(cx, cx.infer(node.body, declared), cx.result)
+    errors = len(cx.facts.diagnostics)
+    if kind != "jvp":
+        require_loss(cx, tail(value), value.type, kind)
+    if declared is not None and errors == len(cx.facts.diagnostics):
+        note = Note("the declared type says so", (node.result or node.name).span)
+        expect(cx, value, declared, lambda: [note])
+    if kind == "jvp":
+        require_differentiable(cx, tail(value), value.type)
+    cx.mark_sites(0, kind)
+    return value
 
 
-def _elaborate(cx: Context, node: ast.Struct | ast.Enum) -> Struct | Enum:
-    generics = declare_generics(cx, node)
-    members = node.fields if isinstance(node, ast.Struct) else node.variants
-    seen: dict[str, ast.Name] = {}
-    for name in (member.name for member in members if member.name.text):
-        if seen.setdefault(name.text, name) is not name:
-            cx.repeated(name, seen[name.text].span)
-        member = Member("field" if isinstance(node, ast.Struct) else "variant", cx.ref, name.text)
-        cx.facts.references[name.span] = member
-    if isinstance(node, ast.Enum):
-        return Enum(cx.ref, generics, tuple(_variant(cx, variant) for variant in node.variants))
-    names = tuple(field.name.text for field in node.fields)
-    return Struct(cx.ref, generics, names, tuple(value_type(cx, f.type) for f in node.fields))
-
-
-def _variant(cx: Context, node: ast.Variant) -> Variant:
-    with cx.scoped(node.span):
-        own = [declare_generic(cx, param) for param in node.generics]
-        for param, generic in zip(node.generics, own):
-            if isinstance(generic, TypeParam):
-                help = "declare the type parameter on the enum"
-                cx.report("E0203", "a variant can bind only sizes", param.span, help=help)
-        sizes = tuple(generic for generic in own if isinstance(generic, Symbol))
-        return Variant(node.name.text, sizes, tuple(value_type(cx, field) for field in node.fields))
+def _constant(cx: Context, node: ast.Const | ast.DimDecl) -> tree.Expr | None:
+    name = node.name
+    if cx.ref in constants.circular(cx.db, cx.ref.module):
+        cx.report("E0210", f"`{name.text}` is defined in terms of itself", name.span)
+        value: tree.Expr = tree.Invalid(node.span, ERROR)
+    elif isinstance(node, ast.DimDecl):
+        size = written_size(cx, node.value)
+        if size is not None and constants.named_size(cx.db, cx.ref) is None:
+            cx.report(
+                "E0210", "a named size must be a constant integer, 0 or more", node.value.span
+            )
+        return None
+    else:
+        cx.result = value_type(cx, node.type) if node.type else Unknown(ANY)
+        number = constants.number(cx.db, cx.ref)
+        if number and not number.is_float and number.value not in I32.range:
+            prefer(cx.result, I64 if number.value in I64.range else U64)
+        value = check(cx, node.value, cx.result)
+        if contained(cx, value, 0, "constant") is ERROR:
+            value = tree.Invalid(node.span, ERROR)
+    cx.facts.bodies = {cx.ref.name: tree.Body(node.span, value, None, ())}
+    return value

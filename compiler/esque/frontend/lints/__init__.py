@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import islice
 
-from esque.frontend.infer.attributes import LINTS
-from esque.frontend.lints import cycles, draws, formulas, literals, shapes, widening
+from esque.frontend.infer.signatures.attributes import LINTS
+from esque.frontend.inputs.sources import Sources
+from esque.frontend.lints import formulas, literals, repeated_draws, seed_cycles, shapes, widening
 from esque.frontend.lints.dataflow import dataflow
-from esque.frontend.resolve.sources import Sources
 from esque.frontend.types import Ref
 from esque.frontend.types.limits import MAX_DIAGNOSTICS
 from esque_syntax import ast
@@ -25,8 +25,8 @@ _LINTS = {
     "W0603": shapes.outer_indices,
     "W0604": shapes.impossible_shapes,
     "W0605": formulas.unstable_formulas,
-    "W0606": cycles.seed_cycles,
-    "W0607": draws.repeated_draws,
+    "W0606": seed_cycles.seed_cycles,
+    "W0607": repeated_draws.repeated_draws,
 }
 
 

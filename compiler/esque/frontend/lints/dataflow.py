@@ -7,9 +7,9 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 from esque.base.graphs import reachable
 from esque.base.query import query
-from esque.frontend.functions import checked, signature
+from esque.frontend.infer.declarations import checked, signature
+from esque.frontend.inputs.sources import Sources, is_prelude, parsed
 from esque.frontend.resolve import names
-from esque.frontend.resolve.sources import Sources, is_prelude, parsed
 from esque.frontend.types import Ref, Symbol, tree
 from esque_syntax import ast
 

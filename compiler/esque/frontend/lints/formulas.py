@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from itertools import permutations
 from typing import NamedTuple
 
+from esque.frontend.interprocedural.rules import rules
 from esque.frontend.lints import writing
-from esque.frontend.lints.bounds import is_guarded, may_overflow, may_round_to
 from esque.frontend.lints.dataflow import Dataflow
-from esque.frontend.lints.makers import maker
-from esque.frontend.program.rules import rules
+from esque.frontend.lints.intervals import is_guarded, may_overflow, may_round_to
+from esque.frontend.lints.producers import producer
 from esque.frontend.types import dims_of, tree
 from esque_syntax.diagnostics import Diagnostic, Fix, Note
 from esque_syntax.rewriting import Part
@@ -89,7 +89,7 @@ def _logarithm(flow: Dataflow, x: tree.Expr) -> _Found | None:
 def _logarithm_of_probability(flow: Dataflow, p: tree.Expr) -> _Found | None:
     if not may_round_to(flow, p, 0):
         return None
-    if (name := maker(flow, p)) == "sigmoid":
+    if (name := producer(flow, p)) == "sigmoid":
         if not (args := flow.call(p, name)):
             return _Found(_SIGMOID, p, "sigmoid(a)", "-softplus(-a)")
         if isinstance(a := args[0], tree.Unary):
@@ -105,7 +105,7 @@ def _logarithm_of_probability(flow: Dataflow, p: tree.Expr) -> _Found | None:
 
 def _logarithm_of_complement(flow: Dataflow, p: tree.Expr) -> _Found | None:
     args = flow.call(p, "sigmoid")
-    if maker(flow, p) != "sigmoid" or not may_round_to(flow, p, 1):
+    if producer(flow, p) != "sigmoid" or not may_round_to(flow, p, 1):
         return None
     return _Found(_SIGMOID, flow.value(p), "1 - sigmoid(a)", "-softplus($a)", dict(zip("a", args)))
 
@@ -188,7 +188,7 @@ def _square(flow: Dataflow, node: tree.Expr, factors: list[tree.Expr]) -> _Found
     args, root = flow.call(length, "norm"), flow.call(length, "sqrt")
     if root and (pair := _multiplied(flow, root[0])) and flow.are_same(*pair):
         args = [pair[0]]
-    is_length = args or (isinstance(length, tree.Call) and maker(flow, length) == "norm")
+    is_length = args or (isinstance(length, tree.Call) and producer(flow, length) == "norm")
     if not is_length or not flow.are_same(factors[0], factors[-1]):
         return None
     # Whatever also uses the length itself, or divides by it, is not smooth at the origin anyway.

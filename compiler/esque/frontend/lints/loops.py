@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeAlias
 
 from esque.base.graphs import reachable
 from esque.base.query import query
+from esque.frontend.inputs.sources import Sources
 from esque.frontend.lints.dataflow import Dataflow, dataflow, symbols_read, variables
-from esque.frontend.resolve.sources import Sources
 from esque.frontend.types import Ref, Symbol, tree
 from esque_syntax import ast
 

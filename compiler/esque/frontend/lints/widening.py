@@ -8,14 +8,15 @@ from typing import NamedTuple
 from esque.base.graphs import reachable
 from esque.base.query import query
 from esque.base.scalars import F32, F64
-from esque.frontend.functions import checked, signature
-from esque.frontend.infer.spelling import listed
+from esque.frontend.infer.declarations import checked, signature
+from esque.frontend.inputs import sources
+from esque.frontend.inputs.sources import Sources, parsed
 from esque.frontend.lints import writing
 from esque.frontend.lints.dataflow import Dataflow, dataflow, left_of
 from esque.frontend.lints.literals import rounds
-from esque.frontend.resolve import constants, names, sources
-from esque.frontend.resolve.facts import Item
-from esque.frontend.resolve.sources import Sources, parsed
+from esque.frontend.messages.wording import listed
+from esque.frontend.resolve import constants, names
+from esque.frontend.resolve.targets import Item
 from esque.frontend.types import (
     Named,
     Ref,

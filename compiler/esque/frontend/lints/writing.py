@@ -8,7 +8,7 @@ from itertools import count
 
 from esque.frontend.lints.dataflow import Dataflow
 from esque.frontend.resolve import names
-from esque.frontend.resolve.facts import Binding, Item, Target
+from esque.frontend.resolve.targets import Binding, Item, Target
 from esque.frontend.types import Fn, Size, tree
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit, Fix, apply_edits

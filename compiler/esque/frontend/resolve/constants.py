@@ -10,10 +10,10 @@ from typing import NamedTuple
 from esque.base.graphs import cycles
 from esque.base.query import query
 from esque.base.scalars import I32, SCALARS, Scalar
+from esque.frontend.inputs.sources import Sources, heads, parsed
 from esque.frontend.resolve import names
 from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.facts import Global, Item
-from esque.frontend.resolve.sources import Sources, heads, parsed
+from esque.frontend.resolve.targets import Item
 from esque.frontend.types import Ref, Symbol
 from esque_syntax import ast
 
@@ -29,15 +29,6 @@ class Number(NamedTuple):
     is_divided: bool = False  # by an integer division, so it cannot become a float
 
 
-def global_at(db: Sources, path: str, node: ast.Node) -> Global | None:
-    """What a name or a dotted name means, where there are no locals."""
-    if isinstance(node, ast.Name):
-        return names.resolve(db, path, node.text)
-    if isinstance(node, ast.Field) and (owner := global_at(db, path, node.base)):
-        return names.member_of(db, owner, node.name.text)
-    return None
-
-
 @query
 def _mentions(db: Sources, ref: Ref) -> tuple[Ref, ...]:
     node = parsed(db, ref).node
@@ -45,7 +36,7 @@ def _mentions(db: Sources, ref: Ref) -> tuple[Ref, ...]:
     inside = list(ast.walk(node))
     members = {node.name, *(part.name for part in inside if isinstance(part, ast.Field))}
     members.update(part.label for part in inside if isinstance(part, ast.Arg) and part.label)
-    found = (global_at(db, ref.module, part) for part in inside if part not in members)
+    found = (names.global_at(db, ref.module, part) for part in inside if part not in members)
     return tuple(f.ref for f in found if isinstance(f, Item) and f.kind in ("const", "dim"))
 
 
@@ -94,7 +85,7 @@ def _evaluate(db: Sources, path: str, node: ast.Expr) -> Number | None:
                 right = total and _evaluate(db, path, operand)
                 total = _combine(total, op.text.lstrip("."), right) if total and right else None
             return total
-    target = global_at(db, path, node)
+    target = names.global_at(db, path, node)
     if isinstance(target, Builtin) and target.name in FLOATS:
         return Number(FLOATS[target.name], is_float=True)
     return number(db, target.ref) if isinstance(target, Item) else None

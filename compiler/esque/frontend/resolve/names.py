@@ -6,11 +6,12 @@ import os
 
 from esque.base.graphs import reachable
 from esque.base.query import query
+from esque.frontend.inputs.declarations import Head
+from esque.frontend.inputs.sources import PRELUDE, Sources, exists, heads, is_prelude, parsed
 from esque.frontend.resolve.builtins import BUILTINS
-from esque.frontend.resolve.facts import STD, Global, Item, Member, Module
-from esque.frontend.resolve.outline import Head
-from esque.frontend.resolve.sources import PRELUDE, Sources, exists, heads, is_prelude, parsed
+from esque.frontend.resolve.targets import STD, Global, Item, Member, Module
 from esque.frontend.types import Ref
+from esque_syntax import ast
 from esque_syntax.source import Span
 
 
@@ -143,3 +144,18 @@ def imports(db: Sources, path: str) -> tuple[str, ...]:
 @query
 def modules(db: Sources, path: str) -> tuple[str, ...]:
     return tuple(reachable([path], lambda module: imports(db, module)))
+
+
+def global_at(db: Sources, path: str, node: ast.Node) -> Global | None:
+    """What a name or a dotted name means, where there are no locals."""
+    if isinstance(node, ast.Name):
+        return resolve(db, path, node.text)
+    if isinstance(node, ast.Field) and (owner := global_at(db, path, node.base)):
+        return member_of(db, owner, node.name.text)
+    return None
+
+
+def root_of(node: ast.Expr) -> ast.Expr:
+    while isinstance(node, ast.Field):
+        node = node.base
+    return node

@@ -274,3 +274,11 @@ def show_signature(signature: Signature) -> str:
     keyword = "kernel" if signature.is_kernel else "fn"
     head = f"{keyword} {signature.ref.name}{show_generics(signature.generics)}"
     return f"{head}({params}) -> {show(signature.result)}"
+
+
+def is_aggregate(type: Type) -> bool:
+    """Whether a resolved type is, or may be, more than a scalar or a tensor of them."""
+    element = element_of(type)
+    if isinstance(element, TypeParam):
+        return element.bound in ("Differentiable", "Any")
+    return isinstance(element, Tuple | Named)

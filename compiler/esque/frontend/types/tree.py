@@ -316,3 +316,10 @@ Expr: TypeAlias = (
 )  # fmt: skip
 Pattern: TypeAlias = Bind | Wildcard | Literal | TuplePattern | VariantPattern
 Statement: TypeAlias = Let | Assign | For
+
+
+def tail(expr: Expr) -> Expr:
+    """The expression that gives a block its value."""
+    while isinstance(expr, Block):
+        expr = expr.value
+    return expr

@@ -1,0 +1,201 @@
+"""The type rules of the builtins that take a function: loops and derivatives."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from esque.base.scalars import BOOL, I32
+from esque.frontend.context import Context, Invocation
+from esque.frontend.infer.calls.builtins import MANY, builtin, rule, shaped, sizes
+from esque.frontend.infer.calls.invocation import abandon
+from esque.frontend.infer.core.broadcasting import holds_floats
+from esque.frontend.infer.core.expectations import check, tensor_argument
+from esque.frontend.infer.core.lambdas import function, names_function, result_of
+from esque.frontend.infer.core.sizes import integer
+from esque.frontend.messages.mismatches import clash
+from esque.frontend.resolve.builtins import BUILTINS
+from esque.frontend.types import (
+    ERROR,
+    UNIT,
+    Fn,
+    Size,
+    Tensor,
+    Tuple,
+    Type,
+    Unknown,
+    dims_of,
+    element_of,
+    is_aggregate,
+    tensor,
+    tree,
+)
+from esque.frontend.types.solver import ANY, FLOAT, narrow, sorts
+from esque.frontend.types.tree import tail
+from esque_syntax.diagnostics import Note
+
+
+def _rows(cx: Context, call: Invocation, values: list[tree.Expr]) -> tuple[Size, tuple[Type, ...]]:
+    """The leading axis that some tensors, or tuples of them, share; and their rows."""
+    lengths: list[tuple[tree.Expr, Size]] = []
+
+    def row(value: tree.Expr, type: Type) -> Type:
+        if isinstance(type, Tuple) and type.items:
+            return Tuple(tuple(row(value, item) for item in type.items))
+        if tensor_argument(cx, tree.Invalid(value.span, type), f"`{call.name}`") is None:
+            return ERROR
+        lengths.append((value, dims_of(type)[0]))
+        return tensor(element_of(type), dims_of(type)[1:])
+
+    rows = tuple(row(value, cx.type_of(value)) for value in values)
+    for other in lengths[1:]:
+        shapes = f"`{cx.show(lengths[0][0].type)}` and `{cx.show(other[0].type)}`"
+        message = f"shape mismatch: `{call.name}` needs {shapes} to have the same length"
+        blame = partial(clash, cx, message, call.span, (lengths[0], other))
+        cx.solver.require(lengths[0][1], other[1], blame)
+    return lengths[0][1] if lengths else cx.unknown_size("_"), rows
+
+
+def _is_misplaced(cx: Context, call: Invocation, position: int) -> bool:
+    """Whether the function is somewhere else, as in other languages' `map(f, v)`."""
+    nodes = enumerate(call.args)
+    found = [i for i, n in nodes if not isinstance(n, tree.Typed) and names_function(cx, n)]
+    if not found or position % len(call.args) in found:
+        return False
+    signature = BUILTINS[call.name].signature
+    message = f"`{call.name}` takes its function in another place"
+    cx.report("E0301", message, call.args[found[0]].span, help=f"it is `{signature}`")
+    return True
+
+
+@rule("tabulate", 2, MANY)
+def _tabulate(cx: Context, call: Invocation) -> tree.Expr:
+    if _is_misplaced(cx, call, -1):
+        return abandon(cx, call)
+    args, dims = sizes(cx, call.args[:-1])
+    f = function(cx, call.args[-1], (I32,) * len(dims))
+    return shaped(cx, call, tensor(result_of(cx, f), dims), *args, f)
+
+
+@rule("each", 2)
+@rule("map", 2, MANY)
+def _map(cx: Context, call: Invocation) -> tree.Expr:
+    if _is_misplaced(cx, call, -1):
+        return abandon(cx, call)
+    values = [cx.infer(arg) for arg in call.args[:-1]]
+    length, rows = _rows(cx, call, values)
+    f = function(cx, call.args[-1], rows)
+    type = tensor(result_of(cx, f), (length,)) if call.name == "map" else UNIT
+    return shaped(cx, call, ERROR if ERROR in rows else type, *values, f)
+
+
+@rule("fold scan scan_with", 3)
+def _fold(cx: Context, call: Invocation) -> tree.Expr:
+    if _is_misplaced(cx, call, 1):
+        return abandon(cx, call)
+    init = cx.infer(call.args[0], call.expected if call.name == "fold" else None)
+    values = cx.infer(call.args[2])
+    length, (row,) = _rows(cx, call, [values])
+    state, output = init.type, Unknown(ANY)
+    step = Tuple((state, output)) if call.name == "scan_with" else state
+    f = function(cx, call.args[1], (state, row), step)
+    type = state
+    if call.name == "scan":
+        type = tensor(cx.solver.resolve(state), (length,))
+    elif call.name == "scan_with":
+        type = Tuple((state, tensor(cx.solver.resolve(output), (length,))))
+    return shaped(cx, call, ERROR if row is ERROR else type, init, f, values)
+
+
+@rule("iterate", 3)
+def _iterate(cx: Context, call: Invocation) -> tree.Expr:
+    if _is_misplaced(cx, call, 2):
+        return abandon(cx, call)
+    count, init = integer(cx, call.args[0], "a count"), cx.infer(call.args[1], call.expected)
+    return builtin(
+        call, init.type, count, init, function(cx, call.args[2], (init.type,), init.type)
+    )
+
+
+@rule("iterate_until", 4)
+def _iterate_until(cx: Context, call: Invocation) -> tree.Expr:
+    init = cx.infer(call.args[0], call.expected)
+    step = function(cx, call.args[1], (init.type,), init.type)
+    done = function(cx, call.args[2], (init.type,), BOOL)
+    return builtin(call, init.type, init, step, done, integer(cx, call.args[3], "a count"))
+
+
+def _differentiated(cx: Context, call: Invocation) -> tuple[tree.Expr, tree.Expr, Type]:
+    """The function, the point, and the type of the function's result."""
+    x = cx.infer(call.args[1])
+    if isinstance(type := cx.type_of(x), Unknown | Tensor) and not is_aggregate(type):
+        narrow(element_of(type), FLOAT)
+    if not holds_floats(cx, type):
+        message = f"`{call.name}` cannot differentiate by `{cx.show(type)}`, which holds no floats"
+        x = cx.report("E0402", message, x.span)
+    start = len(cx.sites)
+    f = function(cx, call.args[0], (x.type,))
+    cx.mark_sites(start, call.name)
+    return f, x, result_of(cx, f)
+
+
+def _result(f: tree.Expr) -> tree.Expr:
+    return tail(f.body) if isinstance(f, tree.Lambda) else f
+
+
+def require_loss(cx: Context, value: tree.Expr, type: Type, transform: str) -> None:
+    """A float scalar; for "value_and_grad", maybe first in a pair."""
+    type = cx.solver.resolve(type)
+    is_pair = isinstance(type, Tuple) and len(type.items) == 2
+    if is_pair and isinstance(type, Tuple) and transform == "value_and_grad":
+        type = type.items[0]
+    if narrow(type, FLOAT):
+        return
+    help, fixes = "", []
+    if dims_of(type):
+        help = "add the elements up with `sum`, or take all their derivatives with `jacobian`"
+        is_written = not isinstance(value.type, Fn | Tuple) and not isinstance(value, tree.Return)
+        fixes = [cx.wrap("Add up the elements", value.span, "sum(", ")")] if is_written else []
+    elif is_pair and transform != "value_and_grad":
+        help = "to return something with the loss, use `value_and_grad`"
+    elif "integer" in sorts(type):
+        help = "an integer changes only in steps, so it has no gradient"
+    message = f"a gradient is of one float, but this is `{cx.show(type)}`"
+    cx.report("E0404", message, value.span, help=help, fixes=fixes)
+
+
+def require_differentiable(cx: Context, value: tree.Expr, type: Type) -> None:
+    if not holds_floats(cx, type):
+        message = f"this is `{cx.show(type)}`, which holds no floats and so has no derivative"
+        cx.report("E0404", message, value.span)
+
+
+@rule("grad value_and_grad", 2)
+def _grad(cx: Context, call: Invocation) -> tree.Expr:
+    f, x, y = _differentiated(cx, call)
+    require_loss(cx, _result(f), y, call.name)
+    return builtin(call, x.type if call.name == "grad" else Tuple((y, x.type)), f, x)
+
+
+@rule("jvp vjp", 3)
+def _directional(cx: Context, call: Invocation) -> tree.Expr:
+    f, x, y = _differentiated(cx, call)
+    seed, result, what = (x.type, y, "point") if call.name == "jvp" else (y, x.type, "result")
+    note = Note(f"`{call.name}` takes a direction of the same type as the {what}")
+    direction = check(cx, call.args[2], seed, lambda: [note])
+    require_differentiable(cx, _result(f), y)
+    return builtin(call, Tuple((y, result)), f, x, direction)
+
+
+@rule("jacobian hessian", 2)
+def _jacobian(cx: Context, call: Invocation) -> tree.Expr:
+    f, x, y = _differentiated(cx, call)
+    if is_aggregate(point := cx.type_of(x)):
+        message = f"`{call.name}` needs a float or a tensor of them, but this is `{cx.show(point)}`"
+        return cx.report("E0402", message, x.span)
+    if call.name == "hessian":
+        require_loss(cx, _result(f), y, call.name)
+        return shaped(cx, call, tensor(point, dims_of(point)), f, x)
+    if not narrow(element_of(y), FLOAT):
+        message = f"`jacobian` needs a float or a tensor of them, but this is `{cx.show(y)}`"
+        return cx.report("E0404", message, _result(f).span)
+    return shaped(cx, call, tensor(element_of(y), dims_of(y) + dims_of(point)), f, x)

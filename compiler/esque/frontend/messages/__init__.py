@@ -1,0 +1,8 @@
+"""What a diagnostic says once inference has found something wrong, and the fixes that it offers.
+
+    mismatches, calls, unknown_names            one kind of error each
+    numpy_names, numpy_syntax, numpy_functions  advice for what a NumPy user writes
+    typos, wording                              which name was meant; lists and plurals
+
+A message of a line or two stays with the rule that reports it.
+"""
