@@ -78,7 +78,7 @@ def _kept_apart(db: Database, entries: tuple[Entry, ...]) -> list[Function]:
     """Lowered afresh, with `@noinline` on each of the program's own functions."""
     functions = lower(db, entries)
     for function in reachable(*functions):
-        if function.inline is None and not function.origin.in_library:
+        if function.inline is None and not function.in_library:
             function.inline = False
     return functions
 

@@ -87,7 +87,7 @@ def _pairs(block: Block, uses: Counter[Atom]) -> list[_Pair]:
     }
     pairs: dict[Instr, _Pair] = {}
     for reverse in block.instrs:
-        if not (isinstance(reverse.op, Loop) and reverse.op.reverse and reverse.origin.derivative):
+        if not (isinstance(reverse.op, Loop) and reverse.op.reverse and reverse.derivative):
             continue
         rows = Counter(i.args[0] for i in instrs_in([reverse]) if _reads_own_row(i, reverse))
         private = [var for var in savers if var in rows and rows[var] == uses[var]]
@@ -152,7 +152,7 @@ class _Segments:
         self.start, self.stop, *self.initial = args
         self.steps = dim_of(self.stop) - dim_of(self.start)
         # A plain copy: a loop that is only replayed needs no checkpoints inside it.
-        plain = Copier(c.origin)
+        plain = Copier().inherit(c)
         plain.copies = c.copies
         self.segment = self._segment(plain.copy_block(pair.saving.blocks[0]))
         self.captured = free_vars(self.segment)

@@ -49,13 +49,13 @@ def elements(value: Atom) -> Extent:
 
 def as_branch(loop: Instr) -> list[Instr]:
     """A test for whether a loop has steps, and an `If` that holds it and has the same results."""
-    b, initial = Builder(loop.origin), loop.args[2:]
+    b, initial = Builder().inherit(loop), loop.args[2:]
     stacks = loop.results[len(initial) :]
     # With outputs, a negative count is an error, which the loop must still report.
     test = b.apply("ne" if stacks else "lt", *loop.args[:2])
     empty = (b.broadcast(blank(scalar_of(s.type)), shape_of(s.type)) for s in stacks)
     arms = Block((), (loop,), loop.results), b.block((), lambda: [*initial, *empty])
-    return [*b.instrs, Instr(If(), (test,), loop.results, arms, loop.origin)]
+    return [*b.instrs, loop.with_parts(If(), (test,), loop.results, arms)]
 
 
 def _guarded_loops(body: Block) -> Iterator[Instr]:
@@ -77,7 +77,7 @@ def is_elementwise(op: Op) -> bool:
     shape = tuple(map(dim_of, function.params[: function.size_count]))
     trailing = [shape[k:] for k in range(len(shape) + 1)]
     return (
-        function.origin.in_library
+        function.in_library
         and bool(shape)
         and [shape_of(type) for type in function.result_types] == [shape]
         and all(shape_of(param.type) in trailing for param in function.params)

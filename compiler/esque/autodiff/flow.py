@@ -255,9 +255,7 @@ def _mark_unused_nans(block: Block, graph: Graph) -> None:
 
 def _is_like_softmax(op: Op) -> bool:
     """Whether it is a library call that subtracts a row's maximum, which may be infinite."""
-    called = (
-        reachable(op.function) if isinstance(op, Call) and op.function.origin.in_library else ()
-    )
+    called = reachable(op.function) if isinstance(op, Call) and op.function.in_library else ()
     return any(i.op == Reduce("max", 0) for f in called if f.vjp_rule for i in f.body.instrs)
 
 

@@ -45,7 +45,8 @@ class ForwardMode:
             helper = Function(
                 f"{function.name}_jvp", params, types, function.size_count, function.origin
             )
-            helper.checkpoint = function.checkpoint
+            helper.checkpoint, helper.in_library = function.checkpoint, function.in_library
+            helper.derivative = function.derivative
             self._made[key] = helper
             helper.body = _Tangents(self, function, wrt, of, guarded).function(params)
             self.program.derived.append(helper)
@@ -106,7 +107,7 @@ class _Tangents(Copier):
         if isinstance(op, Call) and not op.function.jvp_rule:
             return self._call(instr, op.function, args)
         results = self.copy(instr, op, args)
-        self.origin = replace(self.origin, derivative="tangent")
+        self.attributes = self.attributes.of("tangent")
         if isinstance(op, Call) and op.function.jvp_rule:
             self._custom(instr, op.function.jvp_rule, args)
         elif isinstance(op, ops.Unpack):

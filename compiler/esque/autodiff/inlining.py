@@ -24,7 +24,7 @@ class Inliner(Copier):
 
     def add(self, instr: Instr) -> None:
         if instr.origin.in_library and self._site.file:
-            instr.origin = replace(self._site, derivative=instr.origin.derivative)
+            instr.origin = self._site
         if isinstance(instr.op, Index):
             self.views.update(instr.results)
         super().add(instr)
@@ -37,14 +37,14 @@ class Inliner(Copier):
             return self.copy(instr, op, args)
         body, outer = op.function.body, self._site
         self._site = outer if instr.origin.in_library and outer.file else instr.origin
-        if op.function.origin.in_library:  # its parameters' names would mean nothing to the user
+        if op.function.in_library:  # its parameters' names would mean nothing to the user
             self.copies.update(zip(body.params, args))
             results = self.splice(replace(body, params=()), ())
         else:
             results = self.splice(body, args)
         self._site = outer
         for result, named in zip(results, instr.results):
-            renamed = named.name or op.function.origin.in_library
+            renamed = named.name or op.function.in_library
             if renamed and isinstance(result, Var) and result not in args:
                 result.name = named.name
         return results

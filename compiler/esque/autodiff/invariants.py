@@ -68,7 +68,7 @@ def dear_invariants(
 def _cannot_fail(instr: Instr) -> bool:
     """Whether it is arithmetic on floats, given that it has no effects."""
     op, args = instr.op, instr.args
-    if isinstance(op, Call) and op.function.origin.in_library:
+    if isinstance(op, Call) and op.function.in_library:
         args = args[op.function.size_count :]
     elif not isinstance(op, Elementwise | MatMul | Reduce | Reverse | Transpose):
         return isinstance(op, Convert)
@@ -107,7 +107,7 @@ def _if_it_runs(b: Builder, loop: Instr, moved: Sequence[Instr], used: Sequence[
     if (steps_of(loop).as_int or 0) > 0:
         b.instrs += moved
         return
-    b.origin = loop.origin
+    b.inherit(loop)
     results = tuple(var for instr in moved for var in instr.results if var in used)
 
     def blanks() -> Iterator[Atom]:
@@ -115,4 +115,4 @@ def _if_it_runs(b: Builder, loop: Instr, moved: Sequence[Instr], used: Sequence[
             yield b.broadcast(blank(scalar_of(var.type)), shape_of(var.type))
 
     arms = Copier().copy_block(Block((), tuple(moved), results)), b.block((), blanks)
-    b.add(Instr(If(), (b.apply("lt", *loop.args[:2]),), results, arms, loop.origin))
+    b.add(loop.with_parts(If(), (b.apply("lt", *loop.args[:2]),), results, arms))

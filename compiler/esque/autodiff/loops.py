@@ -66,7 +66,7 @@ class _LoopSweep:
     def __init__(self, sweep: Sweep, instr: Instr) -> None:
         self.sweep, self.instr, self.b = sweep, instr, sweep.b
         self.step, self.states = instr.blocks[0], loop_states(instr)
-        self.ahead = Builder(instr.origin)  # gathers the forward instructions
+        self.ahead = Builder().inherit(instr)  # gathers the forward instructions
         if isinstance(instr.op, Loop):
             self.op, self.index = instr.op, self.step.params[0]
             self.start, self.stop = instr.args[:2]
@@ -208,7 +208,7 @@ class _LoopSweep:
         body = Block(params, tuple(plan.forward), (*self.step.results, *new))
         args = (self.start, self.stop, *(first for first, *_ in self.states))
         results += tuple(stacks[var] for var in new)
-        self.ahead.add(Instr(self.op, args, results, (body,), instr.origin))
+        self.ahead.add(instr.with_parts(self.op, args, results, (body,)))
         return stacks
 
     def _count_is_valid(self) -> bool:
@@ -220,7 +220,7 @@ class _LoopSweep:
         """Each step links a box to those before it, and the reverse loop unlinks them."""
         instr, boxes, count = self.instr, self.sweep.boxes, len(self.states)
         earlier, trail = Var("saved", boxes.type), Var("saved", boxes.type)
-        linking = Builder(instr.origin)
+        linking = Builder().inherit(instr)
         variant, box = boxes.pack(linking, "Step", [*plan.saved, earlier])
         results = (*self.step.results[:count], box, *self.step.results[count:])
         blocks = [Block((*self.step.params, earlier), (*plan.forward, *linking.instrs), results)]
@@ -229,7 +229,7 @@ class _LoopSweep:
         args = (*instr.args, boxes.pack(self.ahead, "", [])[1])
         split = len(instr.results) - len(self.outputs)
         results = (*instr.results[:split], trail, *instr.results[split:])
-        self.ahead.add(Instr(instr.op, args, results, tuple(blocks), instr.origin))
+        self.ahead.add(instr.with_parts(instr.op, args, results, tuple(blocks)))
 
         def step(*_: Var) -> Sequence[Atom]:
             *values, rest = unpack(self.b, variant, earlier)

@@ -14,7 +14,7 @@ from esque.autodiff.spaces import Spaces
 from esque.autodiff.views import ReadThrough
 from esque.ir.builder import Builder
 from esque.ir.control import Call, Loop
-from esque.ir.nodes import Block, Function, Instr
+from esque.ir.nodes import Attributes, Block, Function, Instr, Primal
 from esque.ir.values import Atom, is_differentiable, shape_of
 from esque.ir.walk import Effects, call_groups, hot_functions, instrs_in, is_recursive, reachable
 from esque.simplify import prune
@@ -43,13 +43,14 @@ class Program:
         """
         self._prepare(function)
         root = Function("", function.params, function.result_types, function.size_count)
-        root.origin, b = function.origin, Builder(function.origin)
+        root.origin, root.in_library = function.origin, function.in_library
+        b = Builder(function.origin)
         root.body = b.block(root.params, lambda *args: b.call(function, args))
         calls = (i.op for f in reachable(root) for i in instrs_in(f.body.instrs))
         sites = Counter(op.function for op in calls if isinstance(op, Call))
 
         def is_only_use(_: Instr, callee: Function, args: Sequence[Atom]) -> bool:
-            own = not callee.origin.in_library and callee.inline is not False
+            own = not callee.in_library and callee.inline is not False
             return self._can_inline(callee) and sites[callee] == 1 and own
 
         root.body = Inliner(is_only_use).body(root.body)
@@ -67,6 +68,9 @@ class Program:
                     function.body = prune(self._merge_rows(function), self.effects)
                     self.buffers.forget(group)
                     self._lighten_steps(function, group)
+                    for instr in instrs_in(function.body.instrs):
+                        if not instr.attributes.primal:
+                            instr.attributes = Attributes(instr.derivative, Primal())
                 heights = [self.height(i) for member in group for i in member.body.instrs]
                 self._heights.update(dict.fromkeys(group, max(heights, default=0)))
 
@@ -78,7 +82,7 @@ class Program:
             if not floats or not self._can_inline(callee):
                 return False
             instrs = list(instrs_in(callee.body.instrs))
-            if callee.origin.in_library and not any(instr.blocks for instr in instrs):
+            if callee.in_library and not any(instr.blocks for instr in instrs):
                 return len(instrs) <= _SMALL
             # An accumulator cannot be passed twice, nor by the row: a read would cost a tensor.
             sparse = [

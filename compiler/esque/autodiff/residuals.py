@@ -36,9 +36,7 @@ class Plan:
 
         def restore(variables: Iterable[Var]) -> None:
             for var in variables:
-                b.add(
-                    Instr(Conform(), (saved[var], *sizes(dims_in(var.type))), (var,), (), b.origin)
-                )
+                b.define(Conform(), (saved[var], *sizes(dims_in(var.type))), [var])
 
         computed = {result for instr in self.forward for result in instr.results}
         restore(var for var in self.saved if var not in computed)

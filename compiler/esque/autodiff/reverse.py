@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from esque.autodiff.adjoints import new_adjoint
 from esque.autodiff.flow import Slopes
@@ -80,7 +79,7 @@ class ReverseMode:
         seeds, totals = _seeds(request)
         gradients = tuple(function.params[k].type for k in request.wrt)
         backward = self._helper(function, "backward", (*inputs, *seeds, *totals), gradients)
-        backward.origin = replace(function.origin, derivative="adjoint")
+        backward.derivative = "adjoint"
         split = Split(forward, backward, params, outputs, [var.name for var in residuals])
         return self._splits.setdefault(request, split)
 
@@ -88,6 +87,7 @@ class ReverseMode:
         self, of: Function, role: str, params: tuple[Var, ...], results: tuple[Type, ...]
     ) -> Function:
         helper = Function(f"{of.name}_{role}", params, results, of.size_count, of.origin)
+        helper.in_library = of.in_library
         self.program.derived.append(helper)
         return helper
 
@@ -159,7 +159,7 @@ class ReverseMode:
             instrs, results = (*plan.forward, *ahead.instrs), (*function.body.results, *residuals)
             split.forward.body = Block(function.params, instrs, results)
 
-        half, back = split.backward, Builder(split.backward.origin)
+        half, back = split.backward, Builder().inherit(sweep.b)
         first, last = len(split.params), len(split.params) + len(split.outputs)
         values = list(half.params[first:last])
         if variant:

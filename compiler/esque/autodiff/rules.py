@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 
 from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, Derivative
-from esque.ir.nodes import Block, Function, Instr, Origin
+from esque.ir.nodes import PLAIN, Attributes, Block, Function, Instr, Origin
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, is_differentiable
 from esque.ir.walk import instrs_in, reads
@@ -34,19 +33,22 @@ def apply_rule(
         results = b.call(rule, [*args, *seeds])
         return [results[k] for k in wanted]
     seeded = rule.params[len(args) :] if guarded else ()
-    return _inline(b, b.origin, rule, [*args, *seeds], wanted, seeded)
+    return _inline(b, b.origin, b.attributes, rule, [*args, *seeds], wanted, seeded)
 
 
 def _inline(
     b: Builder,
     site: Origin,
+    attributes: Attributes,
     function: Function,
     args: Sequence[Atom],
     wanted: Iterable[int],
     seeded: Sequence[Atom],
 ) -> list[Atom]:
     body = Block((), function.body.instrs, tuple(function.body.results[k] for k in wanted))
-    copier = _RuleCopier(site, seeded)
+    copier = _RuleCopier(
+        site, attributes if function.in_library else PLAIN.of(attributes.derivative), seeded
+    )
     copier.copies.update(zip(function.params, args))
     values = copier.splice(prune(body), ())
     for instr in copier.instrs:
@@ -77,14 +79,14 @@ def _inlined(function: Function) -> Iterator[Instr]:
 
 
 class _RuleCopier(Copier):
-    def __init__(self, site: Origin, seeds: Sequence[Atom]) -> None:
+    def __init__(self, site: Origin, stamp: Attributes, seeds: Sequence[Atom]) -> None:
         super().__init__()
-        self.site = site
+        self.site, self.stamp = site, stamp
         self.seeded = set(seeds)
 
     def add(self, instr: Instr) -> None:
-        own = self.site if instr.origin.in_library else instr.origin
-        instr.origin = replace(own, derivative=self.site.derivative)
+        instr.origin = self.site if instr.origin.in_library else instr.origin
+        instr.attributes = self.stamp
         super().add(instr)
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
@@ -95,7 +97,8 @@ class _RuleCopier(Copier):
         if isinstance(op, Call) and _hides_products(op.function):
             seeded = [p for p, arg in zip(op.function.params, instr.args) if arg in self.seeded]
             site = self.site if instr.origin.in_library else instr.origin
-            return _inline(self, site, op.function, args, range(len(instr.results)), seeded)
+            wanted = range(len(instr.results))
+            return _inline(self, site, self.stamp, op.function, args, wanted, seeded)
         if op == _TIMES and instr.results[0] in self.seeded:
             op = Elementwise("mul_zero")
         elif op == _OVER and instr.results[0] in self.seeded:

@@ -16,7 +16,7 @@ from esque.autodiff.spaces import blank
 from esque.base.scalars import BOOL, I32, Scalar
 from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, If, Loop, Match, Until
-from esque.ir.nodes import Block, Function, Instr
+from esque.ir.nodes import Attributes, Block, Function, Instr
 from esque.ir.ops import Unpack
 from esque.ir.values import Atom, Enum, Tensor, Var, const, is_differentiable, scalar_of
 from esque.ir.walk import free_vars, instrs_in, reads
@@ -62,7 +62,8 @@ class Sweep:
     ) -> None:
         self.program, self.slopes, self.request, self._split = program, slopes, request, split
         self.function = function = request.function
-        self.b = Builder(replace(function.origin, derivative="adjoint"))
+        self.b = Builder(function.origin)
+        self.b.attributes = Attributes("adjoint")
         self.boxes = Boxes(function)
         self.active = Activity(slopes[function], mask(request.wrt), mask(request.of))
         # Volatile tensors that an enclosing loop reads all over, which pays for a copy.
@@ -107,16 +108,16 @@ class Sweep:
 
     def block(self, block: Block, adj: Adjoints) -> list[Instr]:
         """Emits the block's adjoint code. Returns its instructions, made to save residuals."""
-        origin, forward = self.b.origin, []
+        outer, forward = Builder().inherit(self.b), []
         for instr in reversed(block.instrs):
-            self.b.origin = replace(instr.origin, derivative="adjoint")
+            self.b.origin, self.b.attributes = instr.origin, instr.attributes.of("adjoint")
             carries = any(result in adj for result in instr.results)
             forward.append(self._instr(instr, adj) if carries else [instr])
             height = self.program.height(instr)
             self._heights.update(dict.fromkeys(forward[-1], height))
             if height > _MOST_REPLAYS or self.recurses(instr):
                 self._pinned.update(forward[-1])
-        self.b.origin = origin
+        self.b.inherit(outer)
         return [instr for instrs in reversed(forward) for instr in instrs]
 
     def _instr(self, instr: Instr, adj: Adjoints) -> list[Instr]:
@@ -167,7 +168,7 @@ class Sweep:
         given = [*(args[k] for k in split.params), *(outputs[k] for k in split.outputs)]
         for k, part in zip(wrt, self.b.call(split.backward, [*given, *seeds, *totals.values()])):
             adj.add(args[k], part)
-        return Instr(Call(split.forward), args, outputs, (), instr.origin)
+        return instr.with_parts(Call(split.forward), args, outputs, ())
 
     def _accumulates(self, callee: Function, position: int, arg: Atom, adj: Adjoints) -> bool:
         """Whether the callee adds to the caller's adjoint, rather than returning a fresh one."""
@@ -243,7 +244,7 @@ class Sweep:
         )
         forward_arms, backward_arms = [], []
         for arm, arm_plan, name in zip(instr.blocks, plans, names):
-            ahead, back = Builder(instr.origin), Builder(self.b.origin)
+            ahead, back = Builder().inherit(instr), Builder().inherit(self.b)
             values: Sequence[Atom]
             if loose:
                 values = [v if v in arm_plan.saved else blank(scalar_of(v.type)) for v in saved]

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from esque.ir.builder import Copier
 from esque.ir.control import Call, If, Loop, Match
-from esque.ir.nodes import Block, Function, Instr, Origin
+from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast, Pick, Update, row_of
 from esque.ir.values import Atom, Const, Var, dim_of, shape_of
 from esque.ir.walk import Effects, count_uses
@@ -33,7 +33,7 @@ class _Tidier(Simplifier):
             if not any(self.uses[residual] for residual in instr.results[count:]):
                 plain = Instr(Call(primal), instr.args, instr.results[:count])
                 return [*super().rewrite(plain, args), *instr.results[count:]]
-        if isinstance(op, Loop) and instr.origin.derivative:
+        if isinstance(op, Loop) and instr.derivative:
             for k in range(len(args) - 2):
                 if self._fills_rows(instr, args, k) and (chain := _row_chain(instr, k)):
                     return self._as_output(instr, args, k, chain)
@@ -48,7 +48,7 @@ class _Tidier(Simplifier):
 
     def _as_output(self, loop: Instr, args: list[Atom], k: int, chain: set[Var]) -> Sequence[Atom]:
         """Each step makes its own row of state `k`, as in `tabulate`."""
-        (body,), rows = loop.blocks, _Rows(chain, loop.origin)
+        (body,), rows = loop.blocks, _Rows(chain).inherit(loop)
         params = body.params[: 1 + k] + body.params[2 + k :]
         inputs: list[Atom] = list(body.params)
         inputs[1 + k] = rows.fill(0, row_of(inputs[1 + k].type))
@@ -56,7 +56,7 @@ class _Tidier(Simplifier):
         step = Block(params, tuple(rows.instrs), _to_end(results, k))
         operands = loop.args[: 2 + k] + loop.args[3 + k :]
         op = loop.op if len(params) > 1 else Loop()
-        changed = Instr(op, operands, _to_end(loop.results, k), (step,), loop.origin)
+        changed = loop.with_parts(op, operands, _to_end(loop.results, k), (step,))
         self.uses.update(count_uses(step))
         *rest, stacked = self.rewrite(changed, args[: 2 + k] + args[3 + k :])
         return [*rest[:k], stacked, *rest[k:]]
@@ -105,8 +105,8 @@ def _row_chain(loop: Instr, k: int) -> set[Var] | None:
 class _Rows(Copier):
     """Copies a step with each variable of `chain` cut down to one row."""
 
-    def __init__(self, chain: set[Var], origin: Origin) -> None:
-        super().__init__(origin)
+    def __init__(self, chain: set[Var]) -> None:
+        super().__init__()
         self.chain = chain
 
     def fresh(self, originals: Iterable[Var]) -> tuple[Var, ...]:

@@ -18,6 +18,7 @@ from esque.autodiff.residuals import is_dear
 from esque.base.dims import Dim, product
 from esque.base.scalars import I32
 from esque.ir import ops
+from esque.ir.builder import Builder
 from esque.ir.control import Call, If, Loop, Match, Until
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Pick
@@ -99,7 +100,9 @@ class ReadThrough(Checks):
         if is_opaque or isinstance(op, ops.Update | Loop | Until):
             self._take(a for a, old in zip(args, instr.args) if self.volatile(old))
         blocks = tuple(self._nested(instr, args, block, lazy) for block in instr.blocks)
-        made = Instr(op, tuple(args), self.fresh(instr.results), blocks, self.origin)
+        made = Instr(
+            op, tuple(args), self.fresh(instr.results), blocks, self.origin, self.attributes
+        )
         self.add(made)
         for k, result in enumerate(made.results):
             if lazy[k] and not is_opaque:
@@ -184,11 +187,13 @@ class ReadThrough(Checks):
         """A view that only some branch needs in full is made there."""
         view = self._view(atom)
         if view and atom not in self.sunk and self.open[view.depth :] and not self._repeats(view):
-            self.changed, origin, self.origin = True, self.origin, view.instr.origin
+            self.changed, outer = True, Builder().inherit(self)
+            self.inherit(view.instr)
             args = [self._sink(arg) for arg in view.instr.args]
             blocks = [self._nested(view.instr, args, block, [False]) for block in view.formulas]
             (self.sunk[atom],) = (copy,) = self.emit(view.instr.op, args, blocks)
-            copy.name, self.origin = atom.name if isinstance(atom, Var) else "", origin
+            copy.name = atom.name if isinstance(atom, Var) else ""
+            self.inherit(outer)
         return self.sunk.get(atom, atom)
 
     def _part(self, op: ops.Index, whole: Atom, where: Sequence[Atom], result: Var) -> Atom:
@@ -253,8 +258,8 @@ class ReadThrough(Checks):
         return self._element(args[0], at, ())
 
     def _spliced(self, formula: Block, args: Sequence[Atom]) -> Atom:
-        origin, (result,) = self.origin, self.splice(formula, args)
-        self.origin = origin
+        outer, (result,) = Builder().inherit(self), self.splice(formula, args)
+        self.inherit(outer)
         return result
 
     def _in_arms(self, choice: _View, use: Callable[[Atom], Sequence[Atom]]) -> list[Var]:
@@ -273,14 +278,15 @@ class ReadThrough(Checks):
             if rank and rank < len(at):
                 self.check(checks)
             operands.append(self._element(arg, at[-rank:], checks) if rank else arg)
-        origin, self.origin = self.origin, instr.origin
+        outer = Builder().inherit(self)
+        self.inherit(instr)
         if isinstance(instr.op, Call):  # its rules are for tensors, so it gets some of one element
             ones = [_ONCE] * len(at)
             pairs = zip(instr.args[len(at) :], operands[len(at) :])
             tensors = [self.broadcast(x, ones[: len(shape_of(arg.type))]) for arg, x in pairs]
             operands = [*sizes(ones), *tensors]
         result = self.one(instr.op, *operands)
-        self.origin = origin
+        self.inherit(outer)
         return self.at(result, *[position(ZERO)] * len(shape_of(result.type)))
 
     def _joined(self, parts: Sequence[Atom], at: Shape, are_rows: bool) -> Atom:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Self
 
 from esque.base.scalars import I32, Scalar
 from esque.ir.control import Call, If, Loop, Match
 from esque.ir.layout import Variant
-from esque.ir.nodes import NOWHERE, Block, Function, Instr, Op, Origin
+from esque.ir.nodes import NOWHERE, PLAIN, Block, DerivativeKind, Function, Instr, Op, Origin
 from esque.ir.ops import Broadcast, Conform, Construct, Elementwise, Index, Pick, Reduce
 from esque.ir.values import (
     Atom,
@@ -28,20 +29,29 @@ from esque.ir.values import (
 
 
 class Builder:
-    """Appends instructions, stamped with `origin`, to the innermost open block."""
+    """Appends instructions, stamped with `origin` and `attributes`, to the innermost open block."""
 
     def __init__(self, origin: Origin = NOWHERE) -> None:
-        self.origin = origin
+        self.origin, self.attributes = origin, PLAIN
         self.instrs: list[Instr] = []
+
+    @property
+    def derivative(self) -> DerivativeKind | None:
+        return self.attributes.derivative
+
+    def inherit(self, source: Instr | Builder) -> Self:
+        """Gives what is emitted from now on the origin and the attributes of `source`."""
+        self.origin, self.attributes = source.origin, source.attributes
+        return self
 
     @contextmanager
     def scope(self) -> Iterator[list[Instr]]:
         """Collects what is emitted meanwhile, apart from the open block."""
-        outer, origin, self.instrs = self.instrs, self.origin, []
+        outer, self.instrs = (self.instrs, self.origin, self.attributes), []
         try:
             yield self.instrs
         finally:
-            self.instrs, self.origin = outer, origin
+            self.instrs, self.origin, self.attributes = outer
 
     def block(self, params: Iterable[Var], build: Callable[..., Iterable[Atom]]) -> Block:
         """The block whose results are what `build(*params)` returns."""
@@ -57,8 +67,16 @@ class Builder:
     def emit(self, op: Op, args: Iterable[Atom], blocks: Iterable[Block] = ()) -> list[Var]:
         args, blocks = tuple(args), tuple(blocks)
         results = op.new_results(args, blocks)
-        self.add(Instr(op, args, tuple(results), blocks, self.origin))
+        self.add(Instr(op, args, tuple(results), blocks, self.origin, self.attributes))
         return results
+
+    def define(
+        self, op: Op, args: Iterable[Atom], results: Iterable[Var], blocks: Iterable[Block] = ()
+    ) -> None:
+        """Emits an instruction whose results already exist, so its type rule is not run."""
+        self.add(
+            Instr(op, tuple(args), tuple(results), tuple(blocks), self.origin, self.attributes)
+        )
 
     def one(self, op: Op, *args: Atom) -> Var:
         (result,) = self.emit(op, args)
@@ -155,7 +173,7 @@ class Copier(Builder):
         """Copies a block's instructions into the open block, and returns its results."""
         self.bind(block.params, list(args))
         for instr in block.instrs:
-            self.origin = instr.origin
+            self.origin, self.attributes = instr.origin, instr.attributes
             self.bind(instr.results, self.rewrite(instr, self.atoms(instr.args)))
         return self.atoms(block.results)
 
@@ -173,7 +191,7 @@ class Copier(Builder):
     def copy(self, instr: Instr, op: Op, args: Iterable[Atom]) -> tuple[Var, ...]:
         blocks = instr.blocks and tuple([self.copy_block(block) for block in instr.blocks])
         results = self.fresh(instr.results)
-        self.add(Instr(op, tuple(args), results, blocks, self.origin))
+        self.add(Instr(op, tuple(args), results, blocks, self.origin, self.attributes))
         return results
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from esque.ir.layout import Layout
 from esque.ir.values import Atom, Type, Var, substitute_type
@@ -18,7 +18,10 @@ class MalformedIR(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """The source expression behind an instruction. Lines and columns count from 1."""
+    """The source expression behind an instruction. Lines and columns count from 1.
+
+    It is for people: it decides which place a message names, and never what code is made.
+    """
 
     file: str = ""
     line: int = 0
@@ -26,11 +29,32 @@ class Origin:
     end_line: int = 0
     end_column: int = 0
     in_library: bool = False
-    # Set on the instructions that compute the expression's derivative.
-    derivative: Literal["adjoint", "tangent"] | None = None
 
 
 NOWHERE = Origin()
+
+DerivativeKind = Literal["adjoint", "tangent"]
+
+
+class Primal:
+    """Stands for one instruction that was differentiated. Only its identity matters."""
+
+    __slots__ = ()
+
+
+class Attributes(NamedTuple):
+    """What a pass may rely on besides the operation. Whatever replaces an instruction has its."""
+
+    # Set on code that differentiation made, whose sums may be reordered and whose zeros folded.
+    derivative: DerivativeKind | None = None
+    # Shared by an instruction, its recomputations and its derivative code.
+    primal: Primal | None = None
+
+    def of(self, derivative: DerivativeKind | None) -> Attributes:
+        return Attributes(derivative, self.primal)
+
+
+PLAIN = Attributes()
 
 
 class Op:
@@ -73,6 +97,17 @@ class Instr:
     results: tuple[Var, ...]
     blocks: tuple[Block, ...] = ()
     origin: Origin = NOWHERE
+    attributes: Attributes = PLAIN
+
+    @property
+    def derivative(self) -> DerivativeKind | None:
+        return self.attributes.derivative
+
+    def with_parts(
+        self, op: Op, args: Iterable[Atom], results: Iterable[Var], blocks: Iterable[Block] = ()
+    ) -> Instr:
+        """An instruction to take this one's place, with its origin and attributes."""
+        return Instr(op, tuple(args), tuple(results), tuple(blocks), self.origin, self.attributes)
 
     tensor = _Operand[Atom]()  # that is read or updated
     value = _Operand[Atom]()
@@ -162,6 +197,8 @@ class Function:
     size_count: int = 0
     origin: Origin = NOWHERE
     signature: Signature | None = None
+    in_library: bool = False
+    derivative: DerivativeKind | None = None  # "adjoint" on the backward half of a function
     # The prelude function that, called on the other parameters as they are, means just this.
     library_name: str | None = None
     inline: bool | None = None  # True for `@inline`, False for `@noinline`

@@ -146,5 +146,6 @@ def _adapter(
                 return call.op.function
     types = tuple(result.type for result in body.results)
     adapter = Function(rule.name, body.params, types, instance.size_count, instance.frame.origin)
+    adapter.in_library = instance.frame.origin.in_library
     adapter.inline, adapter.body = True, body
     return adapter

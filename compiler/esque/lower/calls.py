@@ -158,6 +158,7 @@ def _lift(f: Frame, node: tree.Lambda, name: str, emit: Applier) -> Closure:
     function = enclose(name, block, captured)
     function.size_count = sum(var in f.sizes for var in captured)
     function.origin = f.origin_of(node.span)
+    function.in_library = function.origin.in_library
     if len(block.instrs) == 1 and isinstance(block.instrs[0].op, Call):
         function.inline = True  # a function that was passed by name
     return Closure(function, tuple(captured))

@@ -78,6 +78,7 @@ def declared_derivative(
     block = f.block((), lambda: f.returning(types, lambda: f.lower(body)))
     inner = enclose(f"{function.name}_body", block, function.params)
     inner.size_count, inner.inline = function.size_count, True
+    inner.in_library = function.in_library
     inner.origin = f.origin = f.origin_of(body.span)
     wrt = _positions(function, [len(flatten(arg)) for arg in args], derivation.wrt)
     point = Point(f.program, inner, function.params, wrt)

@@ -129,6 +129,7 @@ class Instance:
         function = Function(
             f.ref.name, tuple(self.params), tuple(leaves(result)), self.size_count, f.origin
         )
+        function.in_library = f.origin.in_library
         if not self.has_captures:
             named = zip((param.name for param in self.declared), self.layouts)
             function.signature = Signature(tuple(named), result)

@@ -94,7 +94,7 @@ class Algebra(Copier):
                 return self._row(args[0], args[1], type)
             case MatMul() if self._vanishes(args):
                 return self._repeated(const(0, scalar_of(type)), type)
-            case Update(add=True) if self._is_nothing(args[1]) and self.origin.derivative:
+            case Update(add=True) if self._is_nothing(args[1]) and self.derivative:
                 return args[0]
         return None
 
@@ -146,11 +146,11 @@ class Algebra(Copier):
         if not isinstance(atom, Const) or atom.value != 0:
             return False
         negative = math.copysign(1, float(atom.value)) < 0
-        return atom.type.is_integer or negative or bool(self.origin.derivative)
+        return atom.type.is_integer or negative or bool(self.derivative)
 
     def _vanishes(self, factors: Sequence[Atom]) -> bool:
         """A hand-written rule is given zeros for what is held constant, and they mask anything."""
-        return bool(self.origin.derivative) and any(map(self._is_nothing, factors))
+        return bool(self.derivative) and any(map(self._is_nothing, factors))
 
     def _primitive(self, name: str, args: Sequence[Atom], type: Type) -> Atom | None:
         constants = [arg for arg in args if isinstance(arg, Const)]
@@ -174,7 +174,7 @@ class Algebra(Copier):
         if name == "add" and a == b:
             return self.make(Elementwise("mul"), const(2, scalar_of(a.type)), a)
         # A user's difference stays one, since only a sum may be fused with a product.
-        is_free = name == "add" or self.origin.derivative or scalar_of(a.type).is_integer
+        is_free = name == "add" or self.derivative or scalar_of(a.type).is_integer
         if is_free and (negated := self._negated(b)):
             return self.make(Elementwise("sub" if name == "add" else "add"), a, negated)
         if name == "add" and (negated := self._negated(a)):
@@ -185,7 +185,7 @@ class Algebra(Copier):
         for factor, other in ((a, b), (b, a)):
             if not isinstance(factor, Const) or factor.value == 0:
                 continue
-            if name == "mul_zero" and math.isfinite(float(factor.value)) and self.origin.derivative:
+            if name == "mul_zero" and math.isfinite(float(factor.value)) and self.derivative:
                 return self.make(Elementwise("mul"), a, b)
             if name == "mul" and factor.value in (1, -1):
                 return other if factor.value == 1 else self.make(Elementwise("neg"), other)

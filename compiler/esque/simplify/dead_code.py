@@ -176,4 +176,4 @@ class _Liveness:
             results = tuple(result for result in results if result in self.live)
         else:
             return instr
-        return Instr(op, args, results, blocks, instr.origin)
+        return instr.with_parts(op, args, results, blocks)

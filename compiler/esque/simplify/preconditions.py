@@ -49,7 +49,7 @@ class _Preconditions(Copier):
         """The work on scalars that every step begins with, also in the library's functions."""
         for instr in instrs:
             if isinstance(instr.op, Call) and self.effects(instr):
-                if instr.op.function.origin.in_library:
+                if instr.op.function.in_library:
                     yield from self._first_checks(self._opened(instr, instr.op.function), varying)
                 return
             operands = reads(instr)
@@ -69,5 +69,5 @@ class _Preconditions(Copier):
         copier.copies.update(zip(callee.params, call.args))
         copier.splice(replace(callee.body, params=()), ())
         for instr in instrs_in(copier.instrs):
-            instr.origin = call.origin
+            instr.origin, instr.attributes = call.origin, call.attributes
         return copier.instrs

@@ -99,5 +99,5 @@ class Simplifier(Algebra):
         inputs = [params[0], *(fixed.get(k, state) for k, state in enumerate(params[1:]))]
         block = self.block(params, lambda *_: self.splice(body, inputs))
         results = self.fresh(instr.results)
-        self.add(Instr(instr.op, tuple(args), results, (block,), self.origin))
+        self.define(instr.op, args, results, [block])
         return [fixed.get(k, result) for k, result in enumerate(results)]

@@ -54,7 +54,7 @@ def rules_under(db: Database, entry: Function) -> dict[Function, Rule]:
     found = {}
     for function in reachable(entry, rules=True):
         instances = function.vjp_rule, function.jvp_rule
-        if function.origin.in_library or not any(instances):
+        if function.in_library or not any(instances):
             continue
         owner = declaration_at(db, function.origin)
         assert owner

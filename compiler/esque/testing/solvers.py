@@ -31,7 +31,7 @@ _ORDERINGS = {Elementwise(name) for name in ("lt", "le", "gt", "ge")}
 def iterates(function: Function) -> bool:
     """Whether it improves floats again and again, as opposed to walking over its data."""
     for group in call_groups([function]):
-        own = [member for member in group if not member.origin.in_library]
+        own = [member for member in group if not member.in_library]
         walks_trees = any(isinstance(element_of(p.type), Enum) for f in own for p in f.params)
         if own and is_recursive(group) and not walks_trees:
             return True
@@ -62,7 +62,7 @@ def run_longer(entry: Function, solvers: Container[Origin]) -> Function:
     inside = {function.origin for function in reachable(*roots, rules=True)}
 
     def change(function: Function) -> Block:
-        if function.origin not in inside or function.origin.in_library:
+        if function.origin not in inside or function.in_library:
             return function.body
         return _Lengthener(function).body(function.body)
 

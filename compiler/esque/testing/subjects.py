@@ -96,7 +96,7 @@ class Subject:
 
     def thresholds(self) -> set[float]:
         """The floats that its own code and rules compare with, or hand to a function that may."""
-        own = (f for f in reachable(self.function, rules=True) if not f.origin.in_library)
+        own = (f for f in reachable(self.function, rules=True) if not f.in_library)
         instrs = (instr for function in own for instr in instrs_in(function.body.instrs))
         args = (a for i in instrs if i.op in _CHOICES or isinstance(i.op, Invoke) for a in i.args)
         return {a.value for a in args if isinstance(a, Const) and isinstance(a.value, float)}

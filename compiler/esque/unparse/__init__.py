@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from esque.base.stack import with_big_stack
-from esque.ir.nodes import Function, Origin
+from esque.ir.nodes import Function
 from esque.unparse import comments, functions, types
-from esque.unparse.document import lay_out
+from esque.unparse.document import Source, lay_out
 from esque.unparse.names import name_locals
 from esque.unparse.program import Program
 
@@ -27,7 +27,7 @@ class Unparsed:
 
     text: str
     # For each line, the source expressions behind it. The first is the one that it is most about.
-    origins: tuple[tuple[Origin, ...], ...]
+    origins: tuple[tuple[Source, ...], ...]
     # The lines of each function by its printed name, the entry first.
     functions: dict[str, range]
     # By printed name, those that `is_declared` chose.
@@ -50,7 +50,7 @@ def unparse(
 
 def _unparse(program: Program, note: str) -> Unparsed:
     text = [f"# {comments.printable(note)}", ""] if note else []
-    origins: list[tuple[Origin, ...]] = []
+    origins: list[tuple[Source, ...]] = []
     ranges = {}
     for definition in program.definitions:
         doc = types.declaration(program, definition)

@@ -6,8 +6,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from esque.ir.nodes import Origin
-from esque.unparse.document import NEWLINE, Doc, Line, join
+from esque.unparse.document import NEWLINE, Doc, Line, Source, join
 from esque.unparse.variables import Step
 
 _FORWARD, _TANGENTS, _REVERSE = "# Forward pass", "# Forward pass, with tangents", "# Reverse pass"
@@ -30,7 +29,7 @@ def sections(steps: Sequence[Step]) -> list[Doc]:
     return join(lines, NEWLINE)
 
 
-def origins(line: Line) -> tuple[Origin, ...]:
+def origins(line: Line) -> tuple[Source, ...]:
     """The places behind a line, the user's own before the library's."""
     known = dict.fromkeys(mark.origin for mark in line.marks if mark.origin.line)
     return tuple(sorted(known, key=lambda origin: origin.in_library))
@@ -58,7 +57,7 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else "?" for c in text)
 
 
-def _note(origin: Origin, home: str, is_reverse: bool) -> str:
+def _note(origin: Source, home: str, is_reverse: bool) -> str:
     place = f"line {origin.line}"
     if origin.file != home:
         name = re.split(r"[/\\]", origin.file)[-1]

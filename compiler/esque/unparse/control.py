@@ -9,19 +9,21 @@ from esque.base.scalars import BOOL, I32
 from esque.ir import ops
 from esque.ir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
 from esque.ir.layout import Tuple
-from esque.ir.nodes import NOWHERE, Instr
+from esque.ir.nodes import Instr
 from esque.ir.values import Atom, Const, Enum, Var, const, dim_of, scalar_of, shape_of
 from esque.unparse import calls, operations
 from esque.unparse import expressions as ex
 from esque.unparse.calls import bind, flat
 from esque.unparse.document import (
     NEWLINE,
+    NOWHERE,
     SPACE,
     TOO_WIDE,
     Declare,
     Doc,
     Local,
     Mark,
+    Source,
     cat,
     group,
     indent,
@@ -84,7 +86,7 @@ def write_body(
     for local, result in moves:
         v.aim(block, result, local)
     for frame.position, instr in enumerate(block.instrs):
-        v.origin = instr.origin
+        v.origin = Source.of(instr)
         if isinstance(instr.op, Fail) and (typed or not values):
             v.effect()
             if values:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from esque.ir.nodes import NOWHERE, Origin
+from esque.ir.nodes import DerivativeKind, Function, Instr, Origin
 
 # A group breaks past this column, which leaves room for closing brackets and a comment.
 WIDTH = 88
@@ -32,10 +32,24 @@ class Declare(NamedTuple):
     locals: tuple[Local, ...]
 
 
+@dataclass(frozen=True, slots=True)
+class Source(Origin):
+    """An expression that printed text computes, or computes the derivative of."""
+
+    derivative: DerivativeKind | None = None
+
+    @staticmethod
+    def of(code: Instr | Function) -> Source:
+        return Source(*astuple(code.origin), code.derivative)  # type: ignore[call-arg]
+
+
+NOWHERE = Source()
+
+
 class Mark(NamedTuple):
     """Says where the text that follows came from."""
 
-    origin: Origin
+    origin: Source
     starts_step: bool = False
     width: int = 0
 

@@ -27,7 +27,7 @@ class Root(NamedTuple):
 
 def accumulators(function: Function, body: Block, carried: Carried) -> dict[int, int]:
     """Which parameter each result of a reverse pass carries on. Those become `&mut`."""
-    if function.signature or function.origin.derivative != "adjoint":
+    if function.signature or function.derivative != "adjoint":
         return {}
     flow, found = Flow(body, carried), dict[int, int]()
     for position, result in enumerate(body.results):

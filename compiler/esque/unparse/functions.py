@@ -8,7 +8,7 @@ from esque.ir.layout import Layout, Records, Struct, Tuple
 from esque.ir.nodes import Function
 from esque.unparse.comments import sections
 from esque.unparse.control import write_body
-from esque.unparse.document import NEWLINE, Doc, Local, Mark, bracketed, cat, indent, scope
+from esque.unparse.document import NEWLINE, Doc, Local, Mark, Source, bracketed, cat, indent, scope
 from esque.unparse.flow import Flow
 from esque.unparse.names import name_locals
 from esque.unparse.program import Program
@@ -40,7 +40,7 @@ def declaration(program: Program, function: Function) -> Doc:
             bracketed("(", params, cat(") -> ", v.types(signature.result), " {")),
             pattern.declaration(),
         )
-        v.origin = function.origin
+        v.origin = Source.of(function)
         pattern.finish()
         values = [result for k, result in enumerate(body.results) if k not in carried]
         build = (
@@ -52,7 +52,7 @@ def declaration(program: Program, function: Function) -> Doc:
     attributes += ["@noinline"] * (function.inline is False)
     doc = cat(
         *(cat(attribute, NEWLINE) for attribute in attributes),
-        Mark(function.origin),
+        Mark(Source.of(function)),
         "kernel " if v.is_kernel else "fn ",
         head,
         indent(NEWLINE, scope(*sections(written.steps))) if written.steps else "",

@@ -62,8 +62,8 @@ def _plain(instr: Instr) -> str:
             return _applied(name, instr)
         case ops.Unpack():
             return ""
-    if instr.origin.derivative:
-        return instr.origin.derivative
+    if instr.derivative:
+        return instr.derivative
     if isinstance(op, ops.Elementwise | ops.Reduce | Named):
         return _NOUNS.get(op.name, "product")
     return "product" if isinstance(op, ops.MatMul) else ""

@@ -188,7 +188,7 @@ class _Preparer(Copier):
         last = self.instrs[-1] if self.instrs else None
         if last is None or type(last.op) is not Print or last.args[0].type == STRING:
             return False
-        self.instrs[-1] = Instr(PrintLine(last.op.float_format), last.args, (), (), last.origin)
+        self.instrs[-1] = last.with_parts(PrintLine(last.op.float_format), last.args, (), ())
         return True
 
     def counted_until(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
@@ -233,8 +233,9 @@ class _Preparer(Copier):
             name = output.name or (f"all_{name_of(row)}" if name_of(row) else "rows")
             old, new = Var(name, type), Var(name, type)
             maker = computed.get(row) if isinstance(row, Var) else None
-            origin = maker.origin if maker else self.origin
-            store = Instr(ops.Update((ops.Pick.AT,)), (old, row, place), (new,), (), origin)
+            store = (maker or instr).with_parts(
+                ops.Update((ops.Pick.AT,)), (old, row, place), [new]
+            )
             stores.setdefault(maker, []).append(store)
             empty.append(self.fill(0, type))
             before.append(old)

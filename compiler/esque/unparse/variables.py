@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from esque.ir.nodes import NOWHERE, Block, Origin
+from esque.ir.nodes import Block
 from esque.ir.values import Atom, Var
-from esque.unparse.document import Declare, Doc, Local, Mark, cat, walk, width
+from esque.unparse.document import NOWHERE, Declare, Doc, Local, Mark, Source, cat, walk, width
 from esque.unparse.expressions import (
     Expr,
     several,
@@ -34,7 +34,7 @@ _COMPOUND = frozenset(dot + operator for dot in ("", ".") for operator in "+-*/%
 class Statement:
     """A statement, or the value that ends a block."""
 
-    origin: Origin
+    origin: Source
     text: Doc
     value: Expr | None = None  # if it is nothing but an expression
 
@@ -46,7 +46,7 @@ class Statement:
 class Let:
     """Binds one variable, which may yet turn out to be mutable."""
 
-    origin: Origin
+    origin: Source
     local: Local
     value: Expr
     annotation: Doc
@@ -69,7 +69,7 @@ class Frame:
 
     block: Block
     repeats: bool  # a loop's body or a lambda, so what it reads from outside stays alive
-    origin: Origin  # of the instruction that holds it
+    origin: Source  # of the instruction that holds it
     position: int = -1
     steps: dict[Step, None] = field(default_factory=dict)
     is_fixed: bool = False  # it has an effect, or assigns a variable from outside
@@ -159,7 +159,7 @@ class Variables(Operands):
         self.origin = step.origin
         return value
 
-    def origin_of(self, atom: Atom, otherwise: Origin = NOWHERE) -> Origin:
+    def origin_of(self, atom: Atom, otherwise: Source = NOWHERE) -> Source:
         let = self._lets.get(atom) if isinstance(atom, Var) else None
         return let.origin if let else otherwise
 

@@ -7,7 +7,7 @@ that first made it so. One that is masked or never used takes its blame with it.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import TextIO
 
@@ -44,8 +44,7 @@ class NanTracer(Machine):
         return super().run(function, args)
 
     def cause(self, what: str, origin: Origin) -> int:
-        place = replace(self.place(origin), derivative=origin.derivative)
-        return self.causes.setdefault((what, place), len(self.causes) + 1)
+        return self.causes.setdefault((what, self.place(origin)), len(self.causes) + 1)
 
     def finish(self, results: list[Value]) -> list[Value]:
         nodes = nodes_in(map(settled, results))
@@ -62,8 +61,6 @@ class NanTracer(Machine):
         bad = np.asarray(value)[blame != 0]
         worst = int(np.argmax(np.isnan(bad)))
         what, origin = list(self.causes)[np.asarray(blame)[blame != 0][worst] - 1]
-        if origin.derivative:
-            what += ", in the derivative of this expression"
         found = "NaN" if np.isnan(bad[worst]) else "an infinity"
         raise located(f"{subject} holds {found} that began at {what}", origin)
 
@@ -88,7 +85,8 @@ class NanTracer(Machine):
         return _Blamed(result, self.new_blame(instr, peek(result), self.inherited(instr, args)))
 
     def new_blame(self, instr: Instr, value: Value, inherited: Value) -> Value:
-        here = self.cause(f"`{format_op(instr.op).split('<')[0]}`", instr.origin)
+        within = ", in the derivative of this expression" if instr.derivative else ""
+        here = self.cause(f"`{format_op(instr.op).split('<')[0]}`{within}", instr.origin)
         return np.where(np.isfinite(value), 0, np.where(inherited, inherited, here))
 
     def inherited(self, instr: Instr, args: list[Value]) -> Value:

@@ -113,7 +113,7 @@ class Sharer(Copier):
         block = self.block([index, *params], lambda *inputs: self.splice(body, inputs))
         self.steps.pop()
         results = self.fresh(instr.results)
-        self.add(Instr(instr.op, tuple(args), results, (block,), self.origin))
+        self.define(instr.op, args, results, [block])
         values = [*map(self.number, block.results)]
         whole = self.intern(instr.op, [*operands, *values[:states]])
         numbers = [self.intern(("last", k), [whole]) for k in range(states)]

@@ -100,7 +100,7 @@ class Hoist(Rewriter):
             Copier().copy_block(Block((), tuple(instrs), results)),
             self.block((), lambda: map(self._stand_in, results)),
         )
-        self.add(Instr(If(), (runs,), results, arms, loop.origin))
+        self.add(loop.with_parts(If(), (runs,), results, arms))
 
     def _stand_in(self, var: Var) -> Atom:
         zero, shape = const(0, scalar_of(var.type)), shape_of(var.type)

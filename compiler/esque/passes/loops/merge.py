@@ -123,4 +123,4 @@ def merged(members: list[Member]) -> Instr:
     reverse = any(member.op.reverse and not member.in_any_order for member in members)
     op, first = Loop(reverse, any(member.op.reassociate for member in members)), members[0].loop
     results = tuple(result for result in ordered if isinstance(result, Var))
-    return Instr(op, (*first.args[:2], *initial), results, (body,), first.origin)
+    return first.with_parts(op, (*first.args[:2], *initial), results, (body,))

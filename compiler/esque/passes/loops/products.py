@@ -129,7 +129,7 @@ class Products(Rewriter):
 
     def _batched(self, found: Contraction) -> list[Instr]:
         loop, emitter = found.path[0], _Emitter(self.function, self.effects)
-        emitter.origin = loop.origin
+        emitter.inherit(loop)
         self.batch_lengths.add(in_batches(emitter, loop, _SHORT_BATCH if found.batch else BATCH))
         return [*emitter.instrs[:-1], replace(emitter.instrs[-1], results=loop.results)]
 
@@ -235,7 +235,7 @@ class _Emitter(Rewriter):
         self, found: Contraction, a: _Factor, b: _Factor, unsure: Sequence[Instr]
     ) -> list[Instr]:
         """The `unsure` loops may have negative counts."""
-        self.origin = found.sinks[0].origin
+        self.inherit(found.sinks[0])
         self.steps = {loop: count_of(loop) for loop in found.path}
         self.steps |= {loop: dim_of(self.apply("max", loop.args[1], ZERO)) for loop in unsure}
         whole = found.is_store and found.absorbed == len(found.path)

@@ -6,7 +6,6 @@ It goes before loops are split for matrix products, after which the two would lo
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 from esque.ir.control import Assert, Loop
 from esque.ir.nodes import Block, Instr
@@ -21,15 +20,12 @@ from esque.passes.rewriting.rewriter import Rewriter
 class FuseReplays(Rewriter):
     @staticmethod
     def concerns(instr: Instr) -> bool:
-        replays = any(not inner.origin.derivative for inner in inner_loops(instr))
-        return instr.origin.derivative == "adjoint" and replays
+        replays = any(not inner.derivative for inner in inner_loops(instr))
+        return instr.derivative == "adjoint" and bool(instr.attributes.primal) and replays
 
     def splice(self, block: Block, args: Iterable[Atom]) -> list[Atom]:
-        places = {replace(i.origin, derivative=None) for i in block.instrs if self.concerns(i)}
-        originals = (
-            {i for i in block.instrs if inner_loops(i) and i.origin in places} if places else ()
-        )
-        if originals:
+        primals = {i.attributes.of(None) for i in block.instrs if self.concerns(i)}
+        if originals := {i for i in block.instrs if i.attributes in primals and inner_loops(i)}:
             pairs = {*originals, *filter(self.concerns, block.instrs)}
             block = _ReplayPlan(block, self.summaries, pairs).fused()
         return super().splice(block, args)
@@ -46,12 +42,12 @@ class _ReplayPlan(Plan):
 
     def pays(self, members: list[Member], new: Member, feeds: bool) -> bool:
         (adjoint, *others), original = (member.loop for member in members), new.loop
-        if others or adjoint.origin != replace(original.origin, derivative="adjoint"):
+        if others or adjoint.attributes != original.attributes.of("adjoint"):
             return False
         # The adjoint's checks must be among those that the step has just passed.
-        passed = {i.origin for i in instrs_in([original]) if isinstance(i.op, Assert)}
+        passed = {i.attributes.primal for i in instrs_in([original]) if isinstance(i.op, Assert)}
         return all(
-            isinstance(i.op, Assert) and replace(i.origin, derivative=None) in passed
+            isinstance(i.op, Assert) and i.attributes.primal in passed - {None}
             for i in instrs_in([adjoint])
             if fails_itself(i)
         )

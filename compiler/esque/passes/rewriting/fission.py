@@ -148,7 +148,7 @@ class Fission:
         )
         args = (*loop.args[:2], *(loop.args[2 + k] for k in states))
         results = (*(loop.results[k] for k in slots), *stacks.values())
-        return Instr(loop.op, args, results, (block,), loop.origin)
+        return loop.with_parts(loop.op, args, results, (block,))
 
 
 class _RowReader(Copier):

@@ -96,7 +96,7 @@ class Collapse(Rewriter):
         def step(i: Extent, *states: Var) -> list[Atom]:
             self.bind(body.params[1:], states)
             for instr in body.instrs:
-                self.origin = instr.origin
+                self.inherit(instr)
                 if isinstance(instr.op, Load | Store):
                     whole, *rest = self.atoms(instr.args[:-depth])
                     whole = flattened.get(instr.args[0], whole)

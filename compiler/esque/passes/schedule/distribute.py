@@ -59,7 +59,7 @@ class Distribute(Rewriter):
         if len(loop.results) > len(loop.args) - 2:
             return Fission(loop, _ahead(loop, summaries), summaries).split()
         emitter = Rewriter(self.function, self.effects)
-        emitter.origin = loop.origin
+        emitter.inherit(loop)
         in_batches(emitter, loop, BATCH)
         (batches,), outer = emitter.instrs[-1].blocks, emitter.instrs[-1]
         *before, batch = batches.instrs

@@ -45,7 +45,8 @@ class Outputs(Rewriter):
 class _Storing(Rewriter):
     def version_of(self, instr: Instr, op: Loop) -> Block:
         """The loop with a state for each output, in terms of the original variables."""
-        self.origin, states = instr.origin, len(instr.args) - 2
+        self.inherit(instr)
+        states = len(instr.args) - 2
 
         def step(i: Extent, *current: Atom) -> list[Atom]:
             results = self.splice(instr.blocks[0], [size(i), *current[:states]])

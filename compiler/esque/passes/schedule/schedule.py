@@ -112,7 +112,7 @@ class Scheduler:
             op = For(op.reverse, op.reassociate, tuple(self.roles[instr]), vector, threads)
             around = _Around(True, around.vector or vector, around.threads or threads)
         blocks = tuple([self.block(block, around) for block in instr.blocks])
-        return Instr(op, instr.args, instr.results, blocks, instr.origin)
+        return instr.with_parts(op, instr.args, instr.results, blocks)
 
 
 def _share_of(row: Instr, outer: Instr) -> float:

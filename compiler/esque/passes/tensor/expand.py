@@ -105,7 +105,7 @@ class Expand(Checks):
             return self.sweep(shape[0], (), lambda i: self._run(run, shape[1:], (*at, i)), Loop())
         elements: dict[Atom, Atom] = {}
         for instr in run.instrs:
-            self.origin = instr.origin
+            self.inherit(instr)
             args = [elements.get(a) or self._trailing(self.atoms([a])[0], at) for a in instr.args]
             is_cut = instr.op == Elementwise("stop_gradient")
             elements[instr.results[0]] = args[0] if is_cut else self.make(instr.op, *args)
@@ -199,7 +199,7 @@ class Expand(Checks):
         def step(current: Atom, at: Shape) -> Atom:
             return self.store(current, self._trailing(x, at), at, add=True)
 
-        return self.visit(shape_of(total.type), total, step, ordered=not self.origin.derivative)
+        return self.visit(shape_of(total.type), total, step, ordered=not self.derivative)
 
     def _locate(self, whole: Atom, picks: Sequence[Pick], where: Sequence[Atom]) -> Locator:
         """Checks a part's bounds. Returns what takes its indices to those of the whole."""
@@ -237,7 +237,7 @@ class Expand(Checks):
             def cell(latest: Atom, inner: Shape) -> Atom:
                 return self.store(latest, self.load(value, at + inner), place(inner), op.add)
 
-            ordered = not self.origin.derivative
+            ordered = not self.derivative
             return self.visit(shape_of(value.type)[len(at) :], current, cell, ordered)
 
         return self.visit(outer, whole, part)

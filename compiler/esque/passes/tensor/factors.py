@@ -12,7 +12,7 @@ from esque.simplify import Simplifier
 
 class Factoring(Simplifier):
     def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
-        sums = isinstance(op, Reduce) and op.name == "add" and self.origin.derivative
+        sums = isinstance(op, Reduce) and op.name == "add" and self.derivative
         terms = self.definition(args[0]) if sums else None
         if terms and terms.op == Elementwise("neg"):
             return self.make(terms.op, self.make(op, terms.args[0]))

@@ -107,7 +107,7 @@ class _Inliner(Factoring):
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if self.call_site and (self.origin.in_library or not self.origin.line):
-            self.origin = replace(self.call_site, derivative=self.origin.derivative)
+            self.origin = self.call_site
         if not isinstance(instr.op, Call):
             return super().rewrite(instr, args)
         callee = instr.op.function
@@ -115,10 +115,10 @@ class _Inliner(Factoring):
             return super().rewrite(replace(instr, op=Call(self.functions[callee])), args)
         for size in args[: callee.size_count]:
             self._check_size(size)
-        outer, origin = self.call_site, self.origin
+        outer, origin, attributes = self.call_site, self.origin, self.attributes
         self.call_site = origin if origin.line and not origin.in_library else outer
         results = self.splice(callee.body, args)
-        self.call_site, self.origin = outer, origin
+        self.call_site, self.origin, self.attributes = outer, origin, attributes
         return results
 
     def _check_size(self, size: Atom) -> None:

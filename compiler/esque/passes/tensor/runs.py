@@ -27,7 +27,7 @@ def with_runs(block: Block, apart: Collection[Atom]) -> Block:
 
     def finish() -> None:
         results = tuple(instr.results[0] for instr in run)
-        group = [Instr(Run(), (), results, (Block((), tuple(run), results),), run[0].origin)]
+        group = [run[0].with_parts(Run(), (), results, (Block((), tuple(run), results),))]
         instrs.extend(group if len(run) > 1 else run)
         run.clear()
 
