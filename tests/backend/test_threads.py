@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from esque.errors import RunError
-from esque.targets.cpu.loops import blocking, threads
+from esque.targets.cpu.loops import blocking
+from esque.targets.cpu.operations import threads
 from support.native import compiled
 from support.programs import Program
 

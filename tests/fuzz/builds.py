@@ -117,7 +117,7 @@ def as_costed(function):
         e.owners.usage.changed.update(params)
         return states.enter(e, initial, params, finals)
 
-    with patch("esque.targets.cpu.loops.loops.enter", enter_unshared):
+    with patch("esque.targets.cpu.operations.loops.enter", enter_unshared):
         return _plainly(function, [Expand.run, FreeViews.run])
 
 

@@ -22,13 +22,13 @@ from esque.ir.values import Tensor
 from esque.runtime import loader, machine
 from esque.runtime.cache import cached, compiler
 from esque.runtime.marshal import Reader, Sizes, Writer, lengths
-from esque.targets.cpu.emit.calls import has_buffer
 from esque.targets.cpu.interfaces.python_arguments import Record
 from esque.targets.cpu.interfaces.python_interface import (
     direct_signatures,
     python_module,
     records_of,
 )
+from esque.targets.cpu.operations.calls import has_buffer
 from esque.targets.cpu.storage import holds_enums
 
 _Callable = Callable[..., Any]

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from esque.ir.builder import Copier
 from esque.ir.nodes import Function
 from esque.ir.walk import call_groups, callees, copy_header, is_recursive
-from esque.targets.cpu.emit import branches, calls, tensors
 from esque.targets.cpu.emit.usage import Usage
-from esque.targets.cpu.loops import loops
 from esque.targets.cpu.module import Module
+from esque.targets.cpu.operations import branches, calls, loops, tensors
 
 __all__ = ["Program", "branches", "loops", "tensors"]  # importing these registers their rules
 

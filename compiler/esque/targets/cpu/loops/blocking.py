@@ -16,7 +16,7 @@ from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Var, scalar_of, shape_of, vars_in
 from esque.ir.walk import instrs_in
 from esque.targets.cpu.code import NULL, TRUE, Value, i64, known, lane_type, lanes_of
-from esque.targets.cpu.emit.emitter import Emitter, flatten, regroup
+from esque.targets.cpu.emitter import Emitter, flatten, regroup
 from esque.targets.cpu.loops.costs import Estimates
 from esque.targets.cpu.loops.states import State
 from esque.targets.cpu.storage import is_small

@@ -13,7 +13,7 @@ from typing import TypeAlias
 from esque.ir.nodes import Block
 from esque.ir.values import Atom, Tensor, Var
 from esque.targets.cpu.code import Value
-from esque.targets.cpu.emit.emitter import Emitter, variable
+from esque.targets.cpu.emitter import Emitter, variable
 from esque.targets.cpu.storage import is_small
 from esque.targets.cpu.values.heap import Ref
 

@@ -19,7 +19,7 @@ from esque.ir.nodes import Block, Instr, MalformedIR
 from esque.ir.ops import Convert, Elementwise
 from esque.ir.values import Atom, Extent, Size, Var, dim_of, scalar_of, shape_of, substitute_dim
 from esque.targets.cpu.code import Value, i64, lanes_of
-from esque.targets.cpu.emit.emitter import Emitter, flatten, is_users, regroup, stand_in, variable
+from esque.targets.cpu.emitter import Emitter, flatten, is_users, regroup, stand_in, variable
 from esque.targets.cpu.loops.blocking import run_in_blocks
 from esque.targets.cpu.loops.costs import size_of
 from esque.targets.cpu.loops.states import State

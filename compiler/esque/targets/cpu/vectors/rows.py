@@ -14,7 +14,7 @@ from esque.ir.nodes import Instr
 from esque.ir.values import Var, scalar_of, vars_in
 from esque.ir.walk import free_vars
 from esque.targets.cpu.code import TRUE, Value, i64, known
-from esque.targets.cpu.emit.emitter import variable
+from esque.targets.cpu.emitter import variable
 from esque.targets.cpu.loops.blocking import run_in_blocks
 from esque.targets.cpu.loops.costs import size_of
 from esque.targets.cpu.loops.states import State

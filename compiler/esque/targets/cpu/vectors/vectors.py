@@ -8,8 +8,8 @@ from esque.ir.low import For
 from esque.ir.nodes import Instr
 from esque.ir.values import Const
 from esque.targets.cpu.code import Value, i64, known
-from esque.targets.cpu.emit.emitter import Emitter
 from esque.targets.cpu.emit.usage import overwritable
+from esque.targets.cpu.emitter import Emitter
 from esque.targets.cpu.loops.blocking import run_in_blocks
 from esque.targets.cpu.loops.states import State
 from esque.targets.cpu.vectors.lanes import leading_lanes, shuffle

@@ -13,7 +13,7 @@ from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Construct, Unpack
 from esque.ir.values import Enum, Var, scalar_of
 from esque.targets.cpu.code import Value, i64
-from esque.targets.cpu.emit.emitter import Emitter, flatten, regroup, rule, stand_in, variable
+from esque.targets.cpu.emitter import Emitter, flatten, regroup, rule, stand_in, variable
 from esque.targets.cpu.storage import TAG_OFFSET, box_of
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT, as_text

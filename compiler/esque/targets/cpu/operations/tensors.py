@@ -12,7 +12,7 @@ from esque.ir.ops import Broadcast, Conform, Convert, Elementwise, Reshape, Stac
 from esque.ir.values import Const, Enum, Var, dims_in, scalar_of, shape_of
 from esque.targets.cpu import gemm
 from esque.targets.cpu.code import Value, i64, known, ptr
-from esque.targets.cpu.emit.emitter import Emitter, rule, variable
+from esque.targets.cpu.emitter import Emitter, rule, variable
 from esque.targets.cpu.storage import holds_enums, is_small
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT

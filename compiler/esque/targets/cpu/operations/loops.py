@@ -12,12 +12,12 @@ from esque.ir.low import For
 from esque.ir.nodes import Instr
 from esque.ir.values import scalar_of
 from esque.targets.cpu.code import Value, i64, known, literal
-from esque.targets.cpu.emit.emitter import Emitter, flatten, regroup, rule
-from esque.targets.cpu.emit.tensors import cell
 from esque.targets.cpu.emit.usage import overwritable, stores_in_place
-from esque.targets.cpu.loops import threads
+from esque.targets.cpu.emitter import Emitter, flatten, regroup, rule
 from esque.targets.cpu.loops.blocking import run_in_blocks
 from esque.targets.cpu.loops.states import State, enter, lend, step
+from esque.targets.cpu.operations import threads
+from esque.targets.cpu.operations.tensors import cell
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.vectors.vectors import VectorLoop
 

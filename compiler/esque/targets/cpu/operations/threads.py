@@ -17,12 +17,12 @@ from esque.ir.nodes import Instr
 from esque.ir.values import Type, Var, scalar_of, shape_of, vars_in, vars_in_type
 from esque.ir.walk import free_vars, instrs_in
 from esque.targets.cpu.code import NULL, Code, Value, i64, known, ptr
-from esque.targets.cpu.emit.calls import CONTEXT_PARAMETER
-from esque.targets.cpu.emit.emitter import CALLER, Emitter
 from esque.targets.cpu.emit.usage import stores_in_place
+from esque.targets.cpu.emitter import CALLER, Emitter
 from esque.targets.cpu.loops.blocking import steps_are_short
 from esque.targets.cpu.loops.costs import Estimates
 from esque.targets.cpu.loops.states import State
+from esque.targets.cpu.operations.calls import CONTEXT_PARAMETER
 from esque.targets.cpu.storage import HEADER_BYTES, holds_enums
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT

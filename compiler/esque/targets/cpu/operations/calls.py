@@ -15,7 +15,7 @@ from esque.ir.control import Call
 from esque.ir.nodes import Function, Instr
 from esque.ir.values import Enum, Tensor, Type, Var, dim_of, shape_of
 from esque.targets.cpu.code import Value, commas, i64, ptr
-from esque.targets.cpu.emit.emitter import CALLER, Emitter, is_users, rule, variable
+from esque.targets.cpu.emitter import CALLER, Emitter, is_users, rule, variable
 from esque.targets.cpu.storage import holds_enums, is_small, register_type
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
