@@ -47,21 +47,17 @@ def differentiated(db: Database, *entries: Entry) -> list[Function]:
 def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]:
     """CEIR in the loop form that the back end compiles."""
     from esque.autodiff import differentiate
-    from esque.passes import optimize, unfold_recursion
 
-    # These pay only before differentiation, and would spoil the gradient that users read.
-    changed = _kept_apart(db, entries) if options.debug else unfold_recursion(lowered(db, *entries))
-    program = _verified(differentiate(changed)) if changed else differentiated(db, *entries)
-    return _verified(optimize(program, options))
+    if options.debug:
+        return _loop_form(_verified(differentiate(_kept_apart(db, entries))), options)
+    return _loop_form(differentiated(db, *entries), options)
 
 
 def optimized_function(function: Function, options: Options) -> Function:
     """Like `optimized`, for a lowered function that no declaration stands for."""
     from esque.autodiff import differentiate
-    from esque.passes import optimize, unfold_recursion
 
-    program = _verified(differentiate(unfold_recursion([function]) or [function]))
-    return _verified(optimize(program, options))[0]
+    return _loop_form(_verified(differentiate([function])), options)[0]
 
 
 @query
@@ -72,6 +68,13 @@ def gradient_source(db: Database, entry: Entry) -> Unparsed:
     names = ", ".join(fixed_at_f32(db, entry))
     note = names and f"Shown with f32 for {names}. Each other type gets code of its own."
     return unparse(differentiated(db, entry)[0], note)
+
+
+def _loop_form(program: list[Function], options: Options) -> list[Function]:
+    from esque.passes.manager import optimize
+    from esque.runtime.machine import host
+
+    return optimize(program, options, options.target or host())
 
 
 def _kept_apart(db: Database, entries: tuple[Entry, ...]) -> list[Function]:

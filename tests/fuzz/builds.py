@@ -10,11 +10,11 @@ from esque.frontend.database import Database
 from esque.frontend.types import Ref
 from esque.ir.control import Loop, Until
 from esque.ir.walk import instrs_in, reachable
-from esque.passes import Options, optimize
+from esque.passes import Options, manager
+from esque.passes.context import Pass
 from esque.passes.loops.recompute import RecomputeViews
 from esque.passes.schedule.schedule import Scheduler
-from esque.passes.tensor.expand import Expand
-from esque.runtime import aot, jit
+from esque.runtime import aot, jit, machine
 from esque.targets.cpu.loops import states
 from fuzz.counting import Counted
 from fuzz.samples import files
@@ -98,7 +98,7 @@ def without_llvm_passes(text, is_eager, name):
 @lru_cache(3)
 def as_written(function):
     """Each operation is a loop of its own, with no vectors, no threads and no LLVM passes."""
-    return _plainly(function, [Expand.run])
+    return _plainly(function, [])
 
 
 @lru_cache(1)
@@ -118,7 +118,7 @@ def as_costed(function):
         return states.enter(e, initial, params, finals)
 
     with patch("esque.targets.cpu.operations.loops.enter", enter_unshared):
-        return _plainly(function, [Expand.run, FreeViews.run])
+        return _plainly(function, [Pass("free-views", FreeViews.run)])
 
 
 def loops_in(function):
@@ -126,12 +126,14 @@ def loops_in(function):
     return [instr for instr in instrs if isinstance(instr.op, Loop | Until)]
 
 
-def _plainly(function, passes):
+def _plainly(function, loop_passes):
+    phases = {name: [p for p in passes if p.required] for name, passes in manager.PHASES.items()}
+    phases["loops"] += loop_passes
     with (
-        patch("esque.passes.PASSES", passes),
+        patch.dict(manager.PHASES, phases),
         patch.object(Scheduler, "is_parallel", return_value=False),
     ):
-        return Counted(*optimize([function]))
+        return Counted(*manager.optimize([function], Options(), machine.host()))
 
 
 def executable(text, is_eager):

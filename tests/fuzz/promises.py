@@ -10,7 +10,7 @@ import numpy as np
 
 from esque import pipeline
 from esque.errors import ASSERTION_FAILED
-from esque.passes import inline_calls
+from esque.passes.tensor.inline import inline_calls
 from esque_syntax.formatter import format_source
 from fuzz import builds, costs, executables
 from fuzz.generator import RISKY

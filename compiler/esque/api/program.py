@@ -6,6 +6,7 @@ import os
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from esque import pipeline
@@ -18,10 +19,10 @@ from esque.frontend.database import Database
 from esque.frontend.resolve.targets import Item
 from esque.frontend.types import Fn, Signature, TypeParam
 from esque.ir import nodes
+from esque.passes import Options, switches_in_environment
 from esque.pipeline import Entry
 
 if TYPE_CHECKING:
-    from esque.passes import Options
     from esque.runtime.jit import Native
 
 P = ParamSpec("P")
@@ -69,6 +70,9 @@ class Program:
         self._lock = threading.RLock()
         self.path = self._db.normal(path)
         self.budget = budget
+        self.options = Options(switches=switches_in_environment())
+        if budget is not None:
+            self.options = replace(self.options, checkpoint_budget=budget)
         self._texts: dict[str, str] | None = None
         for name, text in (texts or {}).items():
             self._db.set_text(name, text)
@@ -125,12 +129,6 @@ class Program:
 
     # The later stages are imported when they are needed, so that checking starts quickly.
 
-    @property
-    def options(self) -> Options:
-        from esque.passes import Options
-
-        return Options() if self.budget is None else Options(checkpoint_budget=self.budget)
-
     def gradient_text(self, entry: Entry) -> str:
         return self.ask(lambda db: with_allowances(pipeline.gradient_source(db, entry).text))
 
@@ -142,7 +140,9 @@ class Program:
             (function,) = self.ask(pipeline.optimized, self.options, entry)
             return function
 
-        return jit.load_cached(ascii((self.texts(), entry, self.budget)), optimized)
+        if self.options.reports:
+            return jit.load(optimized())
+        return jit.load_cached(ascii((self.texts(), entry, self.options)), optimized)
 
     def native(self, function: nodes.Function) -> Native:
         """Like `compile`, for a lowered function that no declaration stands for."""

@@ -22,6 +22,7 @@ from esque.frontend import types
 from esque.frontend.database import Database
 from esque.frontend.types import Signature, TypeParam
 from esque.ir.text import format_program
+from esque.passes import Options
 from esque_syntax.dump import dump
 
 if TYPE_CHECKING:
@@ -147,7 +148,7 @@ def _text(
         )
     if options.emit == "ceir-opt":
         entries = (entry_at(signature, F32) for signature in callable_)
-        return format_program(*pipeline.optimized(db, program.options, *entries))
+        return format_program(*pipeline.optimized(db, _tuning(program, options), *entries))
     with _native(db, program, kind, exports, options) as build:
         return build.llvm() if options.emit == "llvm" else build.assembly()
 
@@ -169,6 +170,16 @@ def _binaries(
     return contents
 
 
+def _tuning(program: Program, options: Namespace) -> Options:
+    from esque.runtime import targets
+
+    try:
+        target = targets.choose(options.target, options.cpu)
+    except targets.BuildError as error:
+        raise UsageError(str(error)) from None
+    return replace(program.options, debug=options.debug, target=target)
+
+
 @contextmanager
 def _native(
     db: Database,
@@ -177,14 +188,9 @@ def _native(
     exports: dict[str, pipeline.Entry],
     options: Namespace,
 ) -> Iterator[Build]:
-    from esque.runtime import aot, targets
+    from esque.runtime import aot
 
-    try:
-        targets.choose(options.target, options.cpu)
-    except aot.BuildError as error:
-        raise UsageError(str(error)) from None
-    tuning = replace(program.options, debug=options.debug)
-    functions = pipeline.optimized(db, tuning, *exports.values())
+    functions = pipeline.optimized(db, _tuning(program, options), *exports.values())
     entries = {name: f for name, f in zip(exports, functions) if aot.exportable(f)}
     docs = {
         name: f"{types.show_signature(db.signature(ref))}\n\n{db.declaration(ref).doc}".rstrip()

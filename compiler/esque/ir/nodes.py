@@ -203,6 +203,7 @@ class Function:
     library_name: str | None = None
     inline: bool | None = None  # True for `@inline`, False for `@noinline`
     checkpoint: bool = False
+    has_effects: bool | None = None  # once settled, so that callers need no look at the body
     # (parameters, results, a cotangent for each differentiable result)
     #     -> a cotangent for each differentiable parameter
     vjp_rule: Function | None = None

@@ -17,10 +17,14 @@ from esque.ir.walk import reachable
 def verify(*entries: Function) -> None:
     """Raises MalformedIR unless everything reached from `entries` is well formed."""
     for function in reachable(*entries, rules=True):
-        try:
-            _verify_function(function)
-        except MalformedIR as fault:
-            raise MalformedIR(f"{fault}, in\n{format_function(function)}") from None
+        verify_function(function)
+
+
+def verify_function(function: Function) -> None:
+    try:
+        _verify_function(function)
+    except MalformedIR as fault:
+        raise MalformedIR(f"{fault}, in\n{format_function(function)}") from None
 
 
 def _verify_function(function: Function) -> None:

@@ -138,12 +138,17 @@ class Effects:
         if not isinstance(instr.op, Invoke):
             # A `Fail` with no results is there only to fail.
             return not (isinstance(instr.op, Fail) and instr.results)
-        if instr.op.function not in self._of:
-            for group in call_groups([instr.op.function], skipped=self._of):
+        return self.of(instr.op.function)
+
+    def of(self, function: Function) -> bool:
+        if function.has_effects is not None:
+            return function.has_effects
+        if function not in self._of:
+            for group in call_groups([function], skipped=self._of):
                 self._of.update(dict.fromkeys(group, False))
                 found = any(self(inner) for member in group for inner in member.body.instrs)
                 self._of.update(dict.fromkeys(group, found))
-        return self._of[instr.op.function]
+        return self._of[function]
 
 
 def copy_header(function: Function, copier: Copier) -> Function:

@@ -28,6 +28,7 @@ from esque.passes.analysis.properties import (
     is_arithmetic,
     may_divide_by_zero,
 )
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import TRUE, ZERO, Rewriter
 from esque.simplify import prune
 
@@ -54,8 +55,8 @@ class _Failures(Effects):
 
 
 class HoistChecks(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.levels: list[_Level] = []
         self.branches = 0
 

@@ -12,15 +12,16 @@ from esque.ir.control import Loop
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import row_of
 from esque.ir.values import Atom, Const, Extent, Shape, dim_of, size
-from esque.ir.walk import Effects, count_uses, instrs_in
+from esque.ir.walk import count_uses, instrs_in
 from esque.passes.analysis.properties import is_scalar_load, place_of
+from esque.passes.context import Context
 from esque.passes.loops.scalar_replacement import is_tiny, places_in
 from esque.passes.rewriting.rewriter import Rewriter
 
 
 class Components(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         loads = (i for i in instrs_in(function.body.instrs) if is_scalar_load(i))
         by_cell = Counter(i.args[0] for i in loads if all(type(a) is Const for a in i.args[2:]))
         uses = count_uses(function.body)

@@ -9,14 +9,15 @@ from esque.ir.control import Call, Loop
 from esque.ir.low import Load
 from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Shape, shape_of, substitute_dim
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.properties import count_of, index_of, is_map, place_of, taken_by
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 
 class Views(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         # A row keeps its whole tensor alive, so that an update meanwhile would have to copy it.
         self.taken: set[Atom] = set()
         self.kept: set[Atom] = set(function.body.results)

@@ -16,7 +16,8 @@ from esque.ir.low import Allocate, Gemm, Load
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Broadcast, Unpack
 from esque.ir.values import Atom, Const, Var, shape_of
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
+from esque.passes.context import Context
 from esque.simplify import prune
 
 
@@ -30,9 +31,9 @@ class _Number:
         self.states = states  # a bit for each depth of loop whose states it depends on
 
 
-def share(function: Function, effects: Effects) -> None:
+def share(function: Function, context: Context) -> None:
     if sum(isinstance(instr.op, Loop | Gemm) for instr in instrs_in(function.body.instrs)) > 1:
-        function.body = prune(Sharer().body(function.body), effects)
+        function.body = prune(Sharer().body(function.body), context.effects)
 
 
 class Sharer(Copier):

@@ -12,7 +12,6 @@ from esque.ir.control import Loop
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Var, dim_of, size, substitute_dim
-from esque.ir.walk import Effects
 from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.lanes import strided_loads
 from esque.passes.analysis.properties import (
@@ -20,6 +19,7 @@ from esque.passes.analysis.properties import (
     inner_loops,
     is_number,
 )
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.rewriting.slicing import formula_of, is_formula
 
@@ -27,8 +27,8 @@ _LONGEST_PROLOGUE = 6
 
 
 class Interchange(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         # For each fold that has been done for all steps of the loop around it: that loop's index,
         # and the vectors of last states.
         self.done: dict[Instr, tuple[Var, Sequence[Atom]]] = {}

@@ -29,7 +29,7 @@ from esque.ir.values import (
     substitute_dim,
     vars_in,
 )
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.constraints import slope, stride, with_value
 from esque.passes.analysis.dependence import threads_of
 from esque.passes.analysis.lanes import strided_loads
@@ -43,6 +43,7 @@ from esque.passes.analysis.properties import (
     place_of,
     strides_of,
 )
+from esque.passes.context import Context
 from esque.passes.loops.contractions import (
     Contraction,
     Dependences,
@@ -72,8 +73,8 @@ class _Matrix:
 
 
 class Products(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.batch_lengths: set[Var] = set()
         self.budget = _MOST_REWRITES  # each copies its nest
 
@@ -112,7 +113,7 @@ class Products(Rewriter):
         # A batch's length is never negative, as a count may be that is the size of nothing.
         if self._needs_batches(found, sources) or top in unsized:
             return None if count_of(top).as_symbol in self.batch_lengths else self._batched(found)
-        return parts or _Emitter(self.function, self.effects).product(found, a, b, unsure)
+        return parts or _Emitter(self.function, self.context).product(found, a, b, unsure)
 
     def _needs_batches(self, found: Contraction, sources: list[Var]) -> bool:
         """Whether the tables for all steps of the outermost loop could dwarf what it makes."""
@@ -128,7 +129,7 @@ class Products(Rewriter):
         return bool(sources) or not kept
 
     def _batched(self, found: Contraction) -> list[Instr]:
-        loop, emitter = found.path[0], _Emitter(self.function, self.effects)
+        loop, emitter = found.path[0], _Emitter(self.function, self.context)
         emitter.inherit(loop)
         self.batch_lengths.add(in_batches(emitter, loop, _SHORT_BATCH if found.batch else BATCH))
         return [*emitter.instrs[:-1], replace(emitter.instrs[-1], results=loop.results)]

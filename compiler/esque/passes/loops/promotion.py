@@ -24,7 +24,6 @@ from esque.ir.values import (
     size,
     substitute_dim,
 )
-from esque.ir.walk import Effects
 from esque.passes.analysis.dependence import Thread, is_invariant, threads_of
 from esque.passes.analysis.properties import (
     element_is_number,
@@ -32,12 +31,13 @@ from esque.passes.analysis.properties import (
     may_divide_by_zero,
     place_of,
 )
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 
 class Localize(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         # For each access, how many of its leading indices the narrowed state has no axis for.
         self.dropped: dict[Instr, int] = {}
 

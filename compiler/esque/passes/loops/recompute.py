@@ -18,7 +18,7 @@ from esque.ir.low import Load
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast, Convert, Elementwise
 from esque.ir.values import Atom, Extent, Shape, Tensor, Var, element_of, scalar_of, shape_of
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.constraints import stride
 from esque.passes.analysis.properties import (
     cost,
@@ -27,6 +27,7 @@ from esque.passes.analysis.properties import (
     place_of,
     taken_by,
 )
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.rewriting.slicing import formula_of
 
@@ -53,8 +54,8 @@ class _Recipe:
 class Recompute(Rewriter):
     only_views = False
 
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.reads = _reads(function.body)
         self.compares = _compares_data(function.body)
         self.recipes: dict[Atom, _Recipe] = {}

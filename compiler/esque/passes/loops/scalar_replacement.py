@@ -12,17 +12,18 @@ from esque.ir.low import Load, Store
 from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import Broadcast, Stack
 from esque.ir.values import Atom, Const, Extent, Shape, Type, dim_of, shape_of, size
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import Thread, threads_of
 from esque.passes.analysis.properties import element_is_number, holds
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 _LONGEST_AXIS, _MOST_CELLS = 4, 16
 
 
 class Registers(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.indexed: set[Atom] = set()  # by something other than constants
         for instr in instrs_in(function.body.instrs):
             if isinstance(instr.op, Load | Store) and not _has_constant_place(instr.op, instr.args):

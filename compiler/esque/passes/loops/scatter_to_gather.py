@@ -23,9 +23,10 @@ from esque.ir.values import (
     size,
     substitute_dim,
 )
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import is_invariant
 from esque.passes.analysis.properties import count_of, is_map, place_of
+from esque.passes.context import Context
 from esque.passes.rewriting.additions import Terms, is_flat_sum
 from esque.passes.rewriting.rewriter import TRUE, ZERO
 
@@ -36,8 +37,8 @@ _Target = tuple[int, Shape, int]
 
 
 class Gather(Terms[_Target]):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.collected: set[Atom] = set()  # new tensors that terms have been gathered into
 
     @staticmethod

@@ -10,16 +10,17 @@ from esque.ir.low import Store
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Var, shape_of
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import threads_of
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 _LONGEST_CHAIN = 12
 
 
 class Sparse(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         instrs = instrs_in(function.body.instrs)
         self.originals = {var: instr for instr in instrs for var in instr.results}
         self.masks: dict[Atom, frozenset[Atom]] = {}

@@ -12,10 +12,11 @@ from functools import partial
 from esque.ir.control import Loop
 from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Extent, Var, dim_of, scalar_of, shape_of, size
-from esque.ir.walk import Effects, free_vars
+from esque.ir.walk import free_vars
 from esque.passes.analysis.dependence import is_invariant, roles_of, threads_of
 from esque.passes.analysis.lanes import slides
 from esque.passes.analysis.properties import count_of, inner_loops, is_number
+from esque.passes.context import Context
 from esque.passes.rewriting.additions import is_flat_sum
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.rewriting.strip_mining import sweep_batches
@@ -24,8 +25,8 @@ _BATCH = 1024
 
 
 class Windows(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.postponed: set[Instr] = set()
 
     @staticmethod

@@ -9,8 +9,9 @@ from esque.ir.control import If, Loop
 from esque.ir.low import Store
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Const, const, scalar_of
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import threads_of
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 Target = TypeVar("Target", bound=Hashable)
@@ -26,8 +27,8 @@ def is_flat_sum(instr: Instr) -> bool:
 class Terms(Rewriter, Generic[Target]):
     """Leaves out the stores in `targets`, and totals what they would have added to each target."""
 
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.targets: dict[Instr, Target] = {}
         self.totals: dict[Target, Atom] = {}
 

@@ -31,7 +31,7 @@ from esque.ir.values import (
     sizes,
     substitute_type,
 )
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.constraints import Facts
 from esque.passes.analysis.properties import (
     REDUCTIONS,
@@ -40,6 +40,7 @@ from esque.passes.analysis.properties import (
     is_signed,
     is_speculable,
 )
+from esque.passes.context import Context
 from esque.simplify import Simplifier, prune
 
 ZERO = Const(0, I64)
@@ -55,9 +56,9 @@ class Rewriter(Simplifier):
     # Whether to try to decide the comparisons that are copied. Those that are new always are.
     decides = False
 
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(effects)
-        self.function = function
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(context.effects)
+        self.function, self.context = function, context
         self.summaries = Summaries()
         self.facts = Facts()
         # The numbers that loops may be accumulating. A select between them would hide that.
@@ -66,10 +67,10 @@ class Rewriter(Simplifier):
         self.facts.assume(*(dim for param in function.params for dim in shape_of(param.type)))
 
     @classmethod
-    def run(cls, function: Function, effects: Effects) -> None:
+    def run(cls, function: Function, context: Context) -> None:
         """Replaces a function's body by its rewritten copy."""
         if any(map(cls.concerns, instrs_in(function.body.instrs))):
-            function.body = prune(cls(function, effects).body(function.body), effects)
+            function.body = prune(cls(function, context).body(function.body), context.effects)
 
     @staticmethod
     def concerns(instr: Instr) -> bool:

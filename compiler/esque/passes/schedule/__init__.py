@@ -1,1 +1,25 @@
-"""Shapes loops for vectors and threads, and marks them for the back end."""
+"""The third phase: shapes loops for vectors and threads, and marks them for the back end."""
+
+from esque.passes.context import Pass
+from esque.passes.loops.scatter_to_gather import Gather
+from esque.passes.schedule.arithmetic import spell_out_sizes
+from esque.passes.schedule.collapse import Collapse
+from esque.passes.schedule.columns import Columns
+from esque.passes.schedule.distribute import Distribute
+from esque.passes.schedule.outputs import Outputs
+from esque.passes.schedule.peel import Peel
+from esque.passes.schedule.schedule import mark_loops
+from esque.passes.schedule.transposes import Transposes
+
+PASSES = (
+    Pass("outputs", Outputs.run),
+    Pass("distribute", Distribute.run),
+    Pass("columns", Columns.run),
+    Pass("transposes", Transposes.run),
+    Pass("collapse", Collapse.run),
+    Pass("peel", Peel.run),
+    Pass("gather", Gather.run),
+    Pass("peel", Peel.run),
+    Pass("arithmetic", spell_out_sizes, required=True),
+    Pass("mark-loops", mark_loops, required=True),
+)

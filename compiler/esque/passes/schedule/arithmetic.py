@@ -12,13 +12,13 @@ from esque.ir.low import Store
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast, Convert, Elementwise, Stack
 from esque.ir.values import Atom, Extent, Size, Var, const, size
-from esque.ir.walk import Effects
 from esque.passes.analysis.properties import may_divide_by_zero
+from esque.passes.context import Context
 from esque.simplify import Simplifier, prune
 
 
-def spell_out_sizes(function: Function, effects: Effects) -> None:
-    function.body = prune(_Arithmetic(effects).body(function.body), effects)
+def spell_out_sizes(function: Function, context: Context) -> None:
+    function.body = prune(_Arithmetic(context.effects).body(function.body), context.effects)
 
 
 class _Arithmetic(Simplifier):

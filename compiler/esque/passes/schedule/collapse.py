@@ -20,7 +20,6 @@ from esque.ir.values import (
     substitute_dim,
     vars_in,
 )
-from esque.ir.walk import Effects
 from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.properties import (
     count_of,
@@ -30,12 +29,13 @@ from esque.passes.analysis.properties import (
     is_scalar_load,
     place_of,
 )
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 
 class Collapse(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         # A row of a stacked output is built in place, which a reshaped one could not be.
         self.rows: set[Atom] = set()
         # Reshaping would also hide from the loops around it that their steps are independent, or

@@ -12,7 +12,7 @@ from esque.ir.control import Loop, Match
 from esque.ir.low import Gemm, Load, Store
 from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Const, shape_of
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import threads_of
 from esque.passes.analysis.lanes import LANES
 from esque.passes.analysis.properties import (
@@ -21,6 +21,7 @@ from esque.passes.analysis.properties import (
     inner_loops,
     is_scalar_load,
 )
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.schedule.schedule import Scheduler
 
@@ -28,8 +29,8 @@ _MOST_COLUMNS = 4
 
 
 class Columns(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         # The accesses to swap the indices of, with the transpose unless they are to a state.
         self.swapped: dict[Instr, Atom | None] = {}
         self.model = Scheduler(function.body)

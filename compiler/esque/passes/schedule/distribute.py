@@ -13,9 +13,10 @@ from esque.base.primitives import DEAR
 from esque.ir.control import Loop
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Var, vars_in
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.lanes import strided_loads
 from esque.passes.analysis.properties import Summaries, cost, is_number
+from esque.passes.context import Context
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.rewriting.strip_mining import BATCH, in_batches
@@ -23,8 +24,8 @@ from esque.passes.schedule.schedule import Scheduler
 
 
 class Distribute(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.model = Scheduler(function.body)
         self.in_vector = False
 
@@ -58,7 +59,7 @@ class Distribute(Rewriter):
         summaries = self.model.summaries
         if len(loop.results) > len(loop.args) - 2:
             return Fission(loop, _ahead(loop, summaries), summaries).split()
-        emitter = Rewriter(self.function, self.effects)
+        emitter = Rewriter(self.function, self.context)
         emitter.inherit(loop)
         in_batches(emitter, loop, BATCH)
         (batches,), outer = emitter.instrs[-1].blocks, emitter.instrs[-1]

@@ -34,7 +34,7 @@ class Outputs(Rewriter):
 
     def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         if self.concerns(instr) and not self.summaries[instr].fails:
-            storing = _Storing(self.function, self.effects).version_of(instr, op)
+            storing = _Storing(self.function, self.context).version_of(instr, op)
             before, after = Scheduler(Block((), (instr,), ())), Scheduler(storing)
             loop = storing.instrs[-1] if storing.instrs else None
             if loop in after.vectors and after.costs[loop] * _LEAST_GAIN < before.costs[instr]:

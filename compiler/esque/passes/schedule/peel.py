@@ -15,7 +15,7 @@ from esque.ir.low import Allocate
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Size, const, dim_of, scalar_of, size
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.constraints import stride
 from esque.passes.analysis.lanes import steps_of
 from esque.passes.analysis.properties import (
@@ -25,6 +25,7 @@ from esque.passes.analysis.properties import (
     is_number,
     is_signed,
 )
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import ZERO, Rewriter
 from esque.passes.schedule.schedule import Scheduler
 
@@ -33,8 +34,8 @@ _CHOICES = [Elementwise(name) for name in ("select", "min", "max")]
 
 
 class Peel(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.model = Scheduler(function.body)
         self.in_vector = False
 

@@ -12,12 +12,13 @@ from typing import NamedTuple
 
 from esque.ir.control import Loop
 from esque.ir.low import For, Role, Store
-from esque.ir.nodes import Block, Instr
+from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import shape_of, vars_in
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.lanes import steps_of, vector_cost
 from esque.passes.analysis.properties import Summaries, cost, count_of, element_is_number
+from esque.passes.context import Context
 
 _LATENCY = 4  # of a step that has to wait for the one before
 _WORTH_THREADS = 50_000
@@ -32,9 +33,10 @@ class _Around(NamedTuple):
     threads: bool = False
 
 
-def schedule(body: Block, recursive: bool) -> Block:
+def mark_loops(function: Function, context: Context) -> None:
     """The loops of a recursive function are mostly short, and are left to one thread."""
-    return Scheduler(body).block(body, _Around(loop=False, threads=recursive))
+    around = _Around(loop=False, threads=context.is_recursive)
+    function.body = Scheduler(function.body).block(function.body, around)
 
 
 class Scheduler:

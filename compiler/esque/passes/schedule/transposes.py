@@ -15,9 +15,10 @@ from esque.ir.control import Loop
 from esque.ir.low import Allocate, Load
 from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Const, Shape, const, dim_of, scalar_of, shape_of, size, sizes
-from esque.ir.walk import Effects, instrs_in
+from esque.ir.walk import instrs_in
 from esque.passes.analysis.lanes import LANES, vector_cost
 from esque.passes.analysis.properties import count_of, inner_loops, is_scalar_load, place_of
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.schedule.schedule import Scheduler
 
@@ -35,8 +36,8 @@ class _Plan:
 
 
 class Transposes(Rewriter):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.model = Scheduler(function.body)
         self.plans: dict[Instr, _Plan] = {}
         self.redirected: dict[Instr, Atom] = {}

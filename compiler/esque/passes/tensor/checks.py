@@ -11,16 +11,16 @@ from esque.ir.control import Assert
 from esque.ir.nodes import Function, Op
 from esque.ir.ops import Convert, Elementwise
 from esque.ir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of, size, substitute
-from esque.ir.walk import Effects
 from esque.passes.analysis.properties import is_signed, needs_divisor_checked
+from esque.passes.context import Context
 from esque.passes.tensor.integers import Integers
 
 _NOTHING: Extent = Dim.constant(0)
 
 
 class Checks(Integers):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.loop_indices: list[Var] = []  # of the open loops
 
     def check(self, low: Extent, high: Extent, message: tuple[str, ...], *shown: Atom) -> None:

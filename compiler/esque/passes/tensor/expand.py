@@ -1,4 +1,12 @@
-"""Expands each tensor operation to its own nest of loops over scalars."""
+"""Expands each tensor operation to its own nest of loops over scalars.
+
+Before `expand`:
+    %0: f32 = reduce<add, 0>(x)
+After `expand`:
+    %0: f32 = loop<reassociate>(0, N, 0.0) { |i: i64, %1: f32|
+        %2: f32 = load(x, i)
+        %3: f32 = add(%1, %2)
+"""
 
 from __future__ import annotations
 
@@ -21,8 +29,8 @@ from esque.ir.values import (
     size,
     sizes,
 )
-from esque.ir.walk import Effects
 from esque.passes.analysis.properties import identity
+from esque.passes.context import Context
 from esque.passes.tensor.accumulators import accumulators_in, read_once_in
 from esque.passes.tensor.checks import Checks
 from esque.passes.tensor.powers import small_power
@@ -33,8 +41,8 @@ Locator = Callable[[Shape], Shape]
 
 
 class Expand(Checks):
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         self.read_once = read_once_in(function)
         self.accumulators = accumulators_in(function, self.read_once)
         # The factors of those products that may as well be made transposed.

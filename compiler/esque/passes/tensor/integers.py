@@ -8,8 +8,8 @@ from esque.base.scalars import I32, I64, Scalar
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Extent, dim_of, scalar_of, size
-from esque.ir.walk import Effects
 from esque.passes.analysis.properties import is_arithmetic, is_signed
+from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 # Anything larger is more likely a hash than an index.
@@ -21,8 +21,8 @@ class Integers(Rewriter):
 
     decides = True
 
-    def __init__(self, function: Function, effects: Effects) -> None:
-        super().__init__(function, effects)
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
         # For the rest: what its value would be if nothing wrapped.
         self.unwrapped: dict[Atom, Extent] = {}
         # Those that divide something that may have wrapped, and so may differ even if they fit.

@@ -1,9 +1,7 @@
 """The size of the optimised program stays in proportion to the source."""
 
 from esque.ir.control import Call
-from esque.passes import unfold_recursion
 from support.loop_form import Optimized
-from support.programs import Program
 
 
 def doubling(levels):
@@ -42,16 +40,8 @@ fn halves[N](x: f64[N]) -> f64[N] {
 """
 
 
-def test_a_branching_recursion_gets_a_straight_base_case():
-    program = Program(text=HALVES)
-    assert unfold_recursion([program.lowered("f")])
+def test_a_recursion_stays_a_call():
     f = Optimized(HALVES)
+    assert f.count(Call)
     for size in (0, 1, 4, 5, 8, 17):
         f.check(f.arguments([size]))
-
-
-def test_a_recursion_that_does_not_end_by_its_size_is_left_alone():
-    program = Program(
-        text="fn f[N](x: f64[N]) -> f64 = if x[0] > 0.0 { 0.0 } else { f(x[1..N]) + f(x[1..N]) }"
-    )
-    assert unfold_recursion([program.lowered("f")]) is None

@@ -2,18 +2,8 @@
 
 import pytest
 
-from esque import passes as optimize
-from esque.ir.verify import verify
 from support.loop_form import Optimized
 from support.random_loops import random_program
-
-
-@pytest.fixture(autouse=True)
-def verify_each_pass(monkeypatch):
-    def verified(improve):
-        return lambda function, effects: (improve(function, effects), verify(function))
-
-    monkeypatch.setattr(optimize, "PASSES", [*map(verified, optimize.PASSES)])
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -1,0 +1,30 @@
+"""What a pass is, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from esque.ir.nodes import Function
+from esque.ir.walk import Effects
+from esque.passes.options import Options
+from esque.targets.target import Target
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """Shared by the passes over one group of mutually recursive functions."""
+
+    options: Options
+    target: Target
+    is_recursive: bool
+    effects: Effects = field(default_factory=Effects)
+
+
+class Pass(NamedTuple):
+    """`run` gives the function a new body, or leaves it. It reads only the headers of callees."""
+
+    name: str
+    run: Callable[[Function, Context], None]
+    required: bool = False  # the back end cannot do without it

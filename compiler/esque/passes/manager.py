@@ -1,0 +1,125 @@
+"""Runs the passes in order, and times, prints, skips and verifies them on request."""
+
+from __future__ import annotations
+
+import gc
+import os
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from esque.autodiff import checkpoint_loops
+from esque.ir.nodes import Function, MalformedIR
+from esque.ir.walk import Effects, call_groups, is_recursive, reachable
+from esque.passes import loops, memory, schedule, tensor
+from esque.passes.context import Context
+from esque.passes.options import SWITCHES_VARIABLE, Options, Switch
+from esque.passes.tensor.inline import inline_calls
+from esque.targets.target import Target
+
+PHASES = {
+    "tensors": tensor.PASSES,
+    "loops": loops.PASSES,
+    "schedule": schedule.PASSES,
+    "memory": memory.PASSES,
+}
+_WHOLE_PROGRAM = ("inline", "checkpoint")
+_ACTIONS = ("time", "before", "after", "skip")
+
+
+def optimize(entries: Sequence[Function], options: Options, target: Target) -> list[Function]:
+    """A copy of the program in loop form."""
+    copies = prepare_program(entries, options)
+    for group in call_groups(copies):
+        optimize_group(group, options, target)
+    return copies
+
+
+def prepare_program(entries: Sequence[Function], options: Options) -> list[Function]:
+    """A copy of the program, after the passes that add or remove functions.
+
+    Its call groups can be optimised apart, in any order.
+    """
+    functions = reachable(*entries)
+    with _running("inline", functions, options):
+        copies = inline_calls(entries)
+        functions[:] = reachable(*copies)
+    with _running("checkpoint", functions, options):
+        for function in functions:
+            function.body = checkpoint_loops(function.body, options.checkpoint_budget)
+        functions[:] = reachable(*copies)
+    effects = Effects()
+    for function in functions:
+        function.has_effects = effects.of(function)
+    return copies
+
+
+def optimize_group(group: Sequence[Function], options: Options, target: Target) -> None:
+    """Puts one call group of a prepared program in loop form. Other functions need no bodies."""
+    context = Context(options, target, is_recursive(group))
+    for function in group:
+        for name, run, _ in (step for phase in PHASES.values() for step in phase):
+            if ("skip", name) not in options.switches:
+                with _running(name, [function], options):
+                    run(function, context)
+
+
+def parse_switches(text: str) -> tuple[Switch, ...]:
+    """Reads `time,after=fuse,skip=loops`. A phase stands for its passes, and no name for all."""
+    passes = {phase: [step.name for step in steps] for phase, steps in PHASES.items()}
+    every = [*_WHOLE_PROGRAM, *(name for names in passes.values() for name in names)]
+    meanings = {"": every} | passes | {name: [name] for name in every}
+    optional = {step.name for steps in PHASES.values() for step in steps if not step.required}
+    switches: set[Switch] = set()
+    for item in text.replace(",", " ").split():
+        action, _, name = item.partition("=")
+        if action not in _ACTIONS:
+            raise _bad_switch(f"`{action}` is not a switch; try {', '.join(_ACTIONS)}")
+        if name not in meanings:
+            raise _bad_switch(f"`{name}` is no phase or pass; try {', '.join([*meanings][1:])}")
+        if action == "skip" and name in every and name not in optional:
+            raise _bad_switch(f"`{name}` cannot be skipped, as no code can be made without it")
+        switches.update(
+            Switch(action, n) for n in meanings[name] if action != "skip" or n in optional
+        )
+    return tuple(sorted(switches))
+
+
+def _bad_switch(reason: str) -> ValueError:
+    return ValueError(f"{SWITCHES_VARIABLE}: {reason}")
+
+
+@contextmanager
+def _running(name: str, functions: list[Function], options: Options) -> Iterator[None]:
+    """Surrounds one run of a pass, which leaves its results in `functions`."""
+    bodies = {function.body for function in functions}
+    _print(Switch("before", name), functions, options)
+    # A pass makes little garbage until it ends, and looking for it would double its time.
+    was_collecting, start = gc.isenabled(), time.perf_counter()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
+    if ("time", name) in options.switches:
+        elapsed = 1000 * (time.perf_counter() - start)
+        print(f"{elapsed:9.1f} ms  {name} of {functions[-1].name}", file=sys.stderr)
+    _print(Switch("after", name), functions, options)
+    if os.environ.get("ESQUE_VERIFY") == "1":
+        from esque.ir.verify import verify_function
+
+        for function in (f for f in functions if f.body not in bodies):
+            try:
+                verify_function(function)
+            except MalformedIR as fault:
+                raise MalformedIR(f"after the pass `{name}`: {fault}") from None
+
+
+def _print(switch: Switch, functions: list[Function], options: Options) -> None:
+    if switch in options.switches:
+        from esque.ir.text import format_function
+
+        text = "".join(map(format_function, reversed(functions)))
+        print(f"# {switch.action} {switch.name}\n{text}", file=sys.stderr)
