@@ -67,9 +67,9 @@ def test_known_lengths(name, length):
 @pytest.mark.parametrize(("cpu", "features"), [("x86-64", ""), ("x86-64-v3", "+avx2,+fma")])
 def test_narrower_vectors(name, cpu, features, monkeypatch):
     host = machine.host()
-    if not host.has("avx2"):
+    if host.vector_bits < 256 or not host.is_x86:
         pytest.skip("this CPU cannot run that code")
-    monkeypatch.setattr(machine, "host", lambda: Target(host.triple, cpu, features))
+    monkeypatch.setattr(machine, "host", lambda: Target.of_cpu(host.triple, cpu, features))
     check(name, None, [0, 3, 8, 37])
 
 

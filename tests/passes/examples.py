@@ -19,7 +19,7 @@ from esque.passes.manager import parse_switches
 from esque.targets.target import Target
 
 ROOT = Path(__file__).parents[2]
-TARGET = Target("x86_64-unknown-linux-gnu", "x86-64-v3", "+avx2,+fma")
+TARGET = Target.of_cpu("x86_64-unknown-linux-gnu", "x86-64-v3", "+avx2,+fma")
 
 _BLOCK = re.compile(r"^```(?:esque|ceir (before|after)=([\w-]+))\n(.*?)^```", re.M | re.S)
 _EXCERPT = re.compile(r"^ *(Before|After) `([\w-]+)`:\n\n?((?: {4}.*\n)+)", re.M)

@@ -44,7 +44,7 @@ def host() -> Target:
         features = llvm.get_host_cpu_features().flatten()
     except RuntimeError:  # LLVM cannot list them on every system; the CPU's name implies them
         features = ""
-    return Target(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+    return Target.of_cpu(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
 
 
 @cache

@@ -42,14 +42,14 @@ def choose(triple: str | None, cpu: str | None) -> Target:
     if cpu == "native":
         if architecture != architecture_of(host.triple):
             raise BuildError(f"`--cpu native` is this machine's CPU, which cannot run `{triple}`")
-        return Target(triple, host.cpu, host.features)
-    target = Target(triple, cpu or _BASELINES[architecture], "")
+        return Target.of_cpu(triple, host.cpu, host.features)
+    target = Target.of_cpu(triple, cpu or _BASELINES[architecture], "")
     if cpu and not _is_known(target):
         raise BuildError(
             f"`{cpu}` is not a CPU of `{architecture}`; "
             f"try `native`, `{_BASELINES[architecture]}` or a name from `llc -mcpu=help`"
         )
-    return Target(triple, target.cpu, _x86_features(target) if target.is_x86 else "")
+    return Target.of_cpu(triple, target.cpu, _x86_features(target) if target.is_x86 else "")
 
 
 def architecture_of(triple: str) -> str:

@@ -1,4 +1,4 @@
-"""What code generation needs to know about the machine."""
+"""The one description of a machine, which the passes and the back end both read."""
 
 from __future__ import annotations
 
@@ -7,12 +7,44 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Target:
+    """The passes read only the numbers, so they need not know what kind of machine this is."""
+
     triple: str
     cpu: str
     features: str  # as LLVM spells them: "+avx2,-avx512f"
 
-    def has(self, feature: str) -> bool:
-        return f"+{feature}" in self.features.split(",")
+    vector_bits: int  # of the lanes that run in lockstep: a register, or a GPU's warp
+    vector_registers: int
+    has_fma: bool
+    has_free_masks: bool  # a masked operation is as fast as a plain one
+
+    # Costs, in simple instructions.
+    latency: int = 4  # of a step that waits for the one before
+    gather_cost: float = 5.5  # for each lane
+    scatter_cost: float = 8  # for each lane
+    reduce_cost: int = 8  # of combining a vector's lanes
+    widest_shuffle: int = 4  # up to this stride, shuffling whole vectors beats a gather
+
+    chunk_work: int = 1 << 21  # that is worth waking a thread for: some 50 microseconds
+    cache_line: int = 64  # bytes
+
+    @staticmethod
+    def of_cpu(triple: str, cpu: str, features: str) -> Target:
+        is_x86, listed = triple.startswith("x86_64"), features.split(",")
+        is_512 = "+avx512f" in listed
+        return Target(
+            triple,
+            cpu,
+            features,
+            vector_bits=512 if is_512 else 256 if "+avx2" in listed else 128,
+            vector_registers=16 if is_x86 and not is_512 else 32,
+            has_fma="+fma" in listed or not is_x86,
+            has_free_masks=is_512,
+        )
+
+    def lanes(self, bits: int = 32) -> int:
+        """How many numbers of this size a vector holds."""
+        return self.vector_bits // bits
 
     @property
     def is_x86(self) -> bool:
@@ -21,15 +53,3 @@ class Target:
     @property
     def is_apple(self) -> bool:
         return "apple" in self.triple
-
-    @property
-    def vector_bits(self) -> int:
-        return 512 if self.has("avx512f") else 256 if self.has("avx2") else 128
-
-    @property
-    def has_fma(self) -> bool:
-        return self.has("fma") or not self.is_x86
-
-    @property
-    def vector_registers(self) -> int:
-        return 16 if self.is_x86 and not self.has("avx512f") else 32

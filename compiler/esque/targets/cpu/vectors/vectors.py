@@ -32,7 +32,7 @@ class VectorLoop:
             states
             or isinstance(instr.args[1], Const)
             or any(overwritable(instr))
-            or e.module.target.has("avx512f")  # whose masks cost nothing
+            or e.module.target.has_free_masks
         )
 
     def run(self, start: Value, stop: Value) -> list[State]:

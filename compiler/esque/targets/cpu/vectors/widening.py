@@ -55,12 +55,12 @@ class Widths(NamedTuple):
 
 def widths_for(body: Block, varying: set[Var], target: Target) -> Widths:
     instrs = list(instrs_in(body.instrs))
-    register = target.vector_bits // _widest_bits(body, instrs, varying)
+    register = target.lanes(_widest_bits(body, instrs, varying))
     inner = [instr.blocks[0] for instr in instrs if isinstance(instr.op, For)]
     size = size_of(body)
     if any(isinstance(instr.op, For) and instr.op.vector for instr in instrs):
         return Widths(max(register, BAND), 0)
-    if size > _HEAVY and target.has("avx512f") and not inner:
+    if size > _HEAVY and target.has_free_masks and not inner:
         return Widths(register, 0)
     # Independent vectors hide the latency of a chain of steps, while there are registers for them.
     chains = max(sum(not shape_of(p.type) for p in loop.params[1:]) for loop in (body, *inner))
