@@ -31,6 +31,12 @@ class Fix(NamedTuple):
     def replace(title: str, span: Span, text: str) -> Fix:
         return Fix(title, (Edit(span, text),))
 
+    @staticmethod
+    def wrap(title: str, span: Span, before: str, after: str) -> Fix:
+        """Insert text as it is, with no care for precedence."""
+        edits = (Edit(Span(at, at), text) for at, text in zip(span, (before, after)) if text)
+        return Fix(title, tuple(edits))
+
 
 class Note(NamedTuple):
     """A remark, which labels a second place if it has a span."""

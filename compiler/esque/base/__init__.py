@@ -1,1 +1,1 @@
-"""What every stage shares: queries, sizes, scalar types, primitives and graph searches."""
+"""What every stage shares: queries, sizes, scalar types, primitives, graphs and wording."""

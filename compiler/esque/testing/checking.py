@@ -17,8 +17,8 @@ from esque.api import sweeps
 from esque.api.problems import describe_run_error, shown_path
 from esque.api.program import Program
 from esque.base.stack import with_big_stack
+from esque.base.wording import counted
 from esque.errors import RunError
-from esque.frontend.messages.wording import counted
 from esque.ir.control import Call, Derivative, Invoke
 from esque.ir.data import Value
 from esque.ir.interpret.machine import Frame, Machine, Work

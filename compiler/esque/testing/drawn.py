@@ -15,8 +15,8 @@ from numpy.random import Generator
 
 from esque.api.arrays import Array
 from esque.api.problems import describe_run_error
+from esque.base.wording import counted, listed
 from esque.errors import RunError
-from esque.frontend.messages.wording import counted, listed
 from esque.ir.data import Value
 from esque.ir.values import shape_of
 from esque.testing import inputs, reports

@@ -13,8 +13,8 @@ import numpy as np
 from esque import pipeline
 from esque.api.arrays import Array
 from esque.api.function import Function
+from esque.base.wording import counted
 from esque.errors import RunError
-from esque.frontend.messages.wording import counted
 from esque.ir.control import Vjp
 from esque.ir.data import Value
 from esque.testing import reports, subjects

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from esque.base.wording import listed
 from esque.frontend.database import Database
 from esque.frontend.interprocedural.zero_gradients import Flow, may_hold_floats
-from esque.frontend.messages.wording import listed
 from esque.frontend.resolve.targets import Binding
 from esque.frontend.types import Fn, Ref, is_aggregate, show
 from esque_lsp.features import views

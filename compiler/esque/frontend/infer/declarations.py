@@ -8,6 +8,7 @@ from esque.base.query import query
 from esque.base.scalars import I32, I64, U64
 from esque.frontend.context import Context, Operand
 from esque.frontend.context.results import Checked, Site
+from esque.frontend.context.state import Enclosing
 from esque.frontend.infer.calls.higher_order import require_differentiable, require_loss
 from esque.frontend.infer.core.annotations import value_type, written_size
 from esque.frontend.infer.core.definitions import check_definition
@@ -60,9 +61,9 @@ def signature(db: Sources, ref: Ref) -> Signature:
 def checked(db: Sources, ref: Ref) -> Checked:
     cx, node = _Checker(db, ref), parsed(db, ref).node
     if node is None:
-        return cx.facts
+        return cx.results
     if (head := parsed(db, ref).head) is not None:
-        cx.facts.references[node.name.span] = (
+        cx.results.references[node.name.span] = (
             Module(names.import_path(ref.module, head.members))
             if head.kind == "import"
             else Item(head.kind, ref)
@@ -71,13 +72,15 @@ def checked(db: Sources, ref: Ref) -> Checked:
         _declaration(cx, node)
     except Excess as excess:
         help = "break it into smaller parts"
-        cx.facts = Checked()
-        cx.facts.diagnostics = [
+        cx.results = Checked()
+        cx.results.diagnostics = [
             Diagnostic("E0506", str(excess), excess.span or node.name.span, help=help)
         ]
-        cx.facts.bodies = {ref.name: tree.Body(node.span, tree.Invalid(node.span, ERROR), None, ())}
-    cx.facts.diagnostics = list(dict.fromkeys(cx.facts.diagnostics))
-    return cx.facts
+        cx.results.bodies = {
+            ref.name: tree.Body(node.span, tree.Invalid(node.span, ERROR), None, ())
+        }
+    cx.results.diagnostics = list(dict.fromkeys(cx.results.diagnostics))
+    return cx.results
 
 
 def _declaration(cx: Context, node: ast.Decl) -> None:
@@ -92,7 +95,7 @@ def _declaration(cx: Context, node: ast.Decl) -> None:
         value = _constant(cx, node)
     solve_deferred(cx)
     zonk(cx, value)
-    cx.facts.sites = list(dict.fromkeys(cx.sites))
+    cx.results.sites = list(dict.fromkeys(cx.calls.sites))
 
 
 def _function(cx: Context, node: ast.Function) -> tree.Expr:
@@ -100,27 +103,26 @@ def _function(cx: Context, node: ast.Function) -> tree.Expr:
     written = signatures[cx.ref.name]
     for position, param in enumerate(written.params):
         if isinstance(param.type, Fn):
-            cx.functions[param.symbol] = partial(_use_parameter, cx, position, written)
+            cx.functions.on_use[param.symbol] = partial(_use_parameter, cx, position, written)
     for attribute in node.attributes:
         for arg in attribute.args or [] if attribute.name.text in RULES else []:
             if found := names.resolve_dotted(cx.db, cx.ref.module, arg.name.text):
-                cx.facts.references[arg.name.span] = found
+                cx.results.references[arg.name.span] = found
     if written.is_broken:  # parameters may be missing, so little of the body can be judged
         value = cx.infer(ast.Error(node.body.span, [node.body]))
     elif written.derivation is not None:
         value = _differentiated(cx, node, written)
-    elif cx.has_syntax_errors:  # the value may have been cut short, so its type proves nothing
-        cx.result = written.result
-        value = cx.infer(node.body, cx.result)
-        cx.solver.require(value.type, cx.result, lambda: None)
+    elif cx.source.diagnostics:  # the value may have been cut short, so its type proves nothing
+        cx.enclosing = Enclosing(written.result)
+        value = cx.infer(node.body, written.result)
+        cx.solver.require(value.type, written.result, lambda: None)
     elif node.result is None:
         value = _without_result(cx, node)
     else:
-        cx.result, span = written.result, node.result.span
-        value = check(
-            cx, node.body, cx.result, lambda: [Note("the result's type is set here", span)]
-        )
-    cx.facts.bodies = {
+        cx.enclosing = Enclosing(written.result)
+        note = Note("the result's type is set here", node.result.span)
+        value = check(cx, node.body, written.result, lambda: [note])
+    cx.results.bodies = {
         n: tree.Body(node.span, value, s.derivation, ()) for n, s in signatures.items()
     }
     return value
@@ -129,15 +131,15 @@ def _function(cx: Context, node: ast.Function) -> tree.Expr:
 def _use_parameter(
     cx: Context, position: int, written: Signature, span: Span, _: object
 ) -> tree.Expr:
-    cx.sites.append(Site(position, span))
-    cx.effects += "io" in written.attributes
+    cx.calls.sites.append(Site(position, span))
+    cx.calls.effects += "io" in written.attributes
     return tree.Use(span, written.params[position].type, written.params[position].symbol)
 
 
 def _without_result(cx: Context, node: ast.Function) -> tree.Expr:
-    cx.result = UNIT
+    cx.enclosing = Enclosing(UNIT)
     value = check(cx, node.body, UNIT)
-    problems, type = cx.facts.diagnostics, cx.show(value.type)
+    problems, type = cx.results.diagnostics, cx.show(value.type)
     if problems and problems[-1].span == tail(value).span and problems[-1].code == "E0301":
         end = node.signature.end
         fix = Fix.replace(f"Add `-> {type}`", Span(end, end), f" -> {type}")
@@ -150,17 +152,17 @@ def _differentiated(cx: Context, node: ast.Function, written: Signature) -> tree
     """The body of a derivative is what is differentiated, so it is not of the declared type."""
     assert written.derivation is not None
     kind, declared = written.derivation.kind, body_type(written)
-    cx.result = Unknown(ANY)
-    value = expect(cx, cx.infer(node.body, declared), cx.result)
-    errors = len(cx.facts.diagnostics)
+    cx.enclosing = Enclosing(Unknown(ANY))
+    value = expect(cx, cx.infer(node.body, declared), cx.enclosing.result)
+    errors = len(cx.results.diagnostics)
     if kind != "jvp":
         require_loss(cx, tail(value), value.type, kind)
-    if declared is not None and errors == len(cx.facts.diagnostics):
+    if declared is not None and errors == len(cx.results.diagnostics):
         note = Note("the declared type says so", (node.result or node.name).span)
         expect(cx, value, declared, lambda: [note])
     if kind == "jvp":
         require_differentiable(cx, tail(value), value.type)
-    cx.mark_sites(0, kind)
+    cx.calls.mark(0, kind)
     return value
 
 
@@ -177,12 +179,12 @@ def _constant(cx: Context, node: ast.Const | ast.DimDecl) -> tree.Expr | None:
             )
         return None
     else:
-        cx.result = value_type(cx, node.type) if node.type else Unknown(ANY)
+        cx.enclosing = Enclosing(value_type(cx, node.type) if node.type else Unknown(ANY))
         number = constants.number(cx.db, cx.ref)
         if number and not number.is_float and number.value not in I32.range:
-            prefer(cx.result, I64 if number.value in I64.range else U64)
-        value = check(cx, node.value, cx.result)
+            prefer(cx.enclosing.result, I64 if number.value in I64.range else U64)
+        value = check(cx, node.value, cx.enclosing.result)
         if contained(cx, value, 0, "constant") is ERROR:
             value = tree.Invalid(node.span, ERROR)
-    cx.facts.bodies = {cx.ref.name: tree.Body(node.span, value, None, ())}
+    cx.results.bodies = {cx.ref.name: tree.Body(node.span, value, None, ())}
     return value

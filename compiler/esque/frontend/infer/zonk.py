@@ -14,12 +14,12 @@ from esque_syntax import ast
 
 def solve_deferred(cx: Context) -> None:
     """Run the checks that had to wait until nothing more can be inferred."""
-    while cx.unused:
-        next(reversed(cx.unused.values()))()
-    for block, position, lets in reversed(cx.hoisted):
+    while cx.functions.unused:
+        next(reversed(cx.functions.unused.values()))()
+    for block, position, lets in reversed(cx.functions.hoisted):
         block[position:position] = lets
     cx.solver.settle()
-    for check in cx.later:
+    for check in cx.solver.deferred:
         check()
     for _, _, blame in cx.solver.pending if not cx.has_errors else []:
         blame()
@@ -38,7 +38,7 @@ def zonk(cx: Context, root: tree.Expr | None) -> None:
     def either(value: Type | Size) -> Type | Size:
         return size(value) if isinstance(value, Dim) else final(value)
 
-    size, facts = cx.solver.resolve_size, cx.facts
+    size, results = cx.solver.resolve_size, cx.results
     defaulted: dict[Unknown, list[tree.Typed]] = {}
     for node in ast.walk(root) if root else ():
         if isinstance(node, tree.Typed):
@@ -57,15 +57,15 @@ def zonk(cx: Context, root: tree.Expr | None) -> None:
         elif isinstance(node, tree.Call):
             node.generics = tuple(map(either, node.generics))
             node.batch = tuple(map(size, node.batch))
-    for body in facts.bodies.values():
+    for body in results.bodies.values():
         body.defaulted = tuple(map(tuple, defaulted.values()))
-    for binding in facts.bindings:
+    for binding in results.bindings:
         binding.type = final(binding.type)
-    facts.types = {span: final(type) for span, type in facts.types.items()}
-    facts.stages = [(span, final(type)) for span, type in facts.stages]
-    facts.instantiations = [
+    results.types = {span: final(type) for span, type in results.types.items()}
+    results.stages = [(span, final(type)) for span, type in results.stages]
+    results.instantiations = [
         found._replace(arguments=tuple((g, either(value)) for g, value in found.arguments))
-        for found in facts.instantiations
+        for found in results.instantiations
     ]
 
 

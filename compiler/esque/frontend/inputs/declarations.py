@@ -11,8 +11,9 @@ from esque.frontend.types import Ref
 from esque_syntax import ast
 from esque_syntax.ast import unwrap
 from esque_syntax.caching import cached_property
-from esque_syntax.diagnostics import Diagnostic
+from esque_syntax.diagnostics import Diagnostic, Fix
 from esque_syntax.limits import MAX_FILE_CHARACTERS
+from esque_syntax.rewriting import Part, rewrite
 from esque_syntax.source import Span
 
 Kind: TypeAlias = Literal["function", "struct", "enum", "const", "dim", "import"]
@@ -68,6 +69,11 @@ class Parsed:
     @property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         return self._parse[1]
+
+    def rewrite(self, title: str, span: Span, *parts: Part) -> Fix:
+        """Replace an expression. Parentheses go wherever it, or a span in `parts`, needs them."""
+        assert self.node is not None
+        return Fix(title, rewrite(self.text, self.node, span, parts))
 
     @cached_property
     def head(self) -> Head | None:

@@ -105,14 +105,14 @@ def _boxed(db: Sources, type: Type) -> Type:
 @query
 def _largest(db: Sources, ref: Ref) -> tuple[Leaves, list[tuple[Ref, Given]]]:
     """A bound on the values in a declaration, and the types that it gives to other functions."""
-    facts, largest = checked(db, ref), Counter[TypeParam | None]()
-    types = [*facts.types.values(), *(binding.type for binding in facts.bindings)]
+    results, largest = checked(db, ref), Counter[TypeParam | None]()
+    types = [*results.types.values(), *(binding.type for binding in results.bindings)]
     if isinstance(parsed(db, ref).node, ast.Struct | ast.Enum):
         found = definition(db, ref)
         types += field_types(found) if isinstance(found, Enum) else [Tuple(found.fields)]
     for type in {element_of(t) for t in types if isinstance(element_of(t), Tuple | Named)}:
         largest |= _leaves(db, type)
-    calls = (s.call for s in facts.sites if s.call and not is_prelude(s.call.function.module))
+    calls = (s.call for s in results.sites if s.call and not is_prelude(s.call.function.module))
     given = (
         (c.function, _given(db, signature(db, c.function).generics, c.generics)) for c in calls
     )

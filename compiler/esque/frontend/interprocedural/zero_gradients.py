@@ -190,11 +190,11 @@ def _only_passed_on(db: Sources, ref: Ref) -> Summary:
 
 def _summarise(db: Sources, ref: Ref, assumed: Mapping[Ref, Summary]) -> Summary:
     found, owner = signature(db, ref), names.origin(db, ref)
-    facts, node = checked(db, owner), parsed(db, owner).node
-    is_unsure = found.is_broken or parsed(db, owner).diagnostics or facts.has_errors
+    results, node = checked(db, owner), parsed(db, owner).node
+    is_unsure = found.is_broken or parsed(db, owner).diagnostics or results.has_errors
     if is_unsure or not isinstance(node, ast.Function) or any(p.by_ref for p in found.params):
         return (None,) * len(found.params)
-    value = facts.bodies[ref.name].value
+    value = results.bodies[ref.name].value
     if not (flow := Flow(db, ref, value, assumed)).is_whole:
         return (None,) * len(found.params)
     reached = flow.reaching([value])
@@ -221,15 +221,15 @@ def unreached(
 
 
 def zero_gradients(db: Sources, ref: Ref, node: ast.Function) -> Iterator[Diagnostic]:
-    found, facts = signature(db, ref), checked(db, ref)
+    found, results = signature(db, ref), checked(db, ref)
     if "zero_gradient" in found.allows:
         return
     if found.derivation is not None:
         args = (arg for a in node.attributes if a.name.text in DERIVATIVES for arg in a.args or [])
         yield from unreached(db, ref, node, zip((arg.name for arg in args), found.derivation.wrt))
-    if not any(getattr(target, "name", "") in TRANSFORMS for target in facts.references.values()):
+    if not any(getattr(target, "name", "") in TRANSFORMS for target in results.references.values()):
         return
-    for part in ast.walk(facts.bodies[ref.name].value):
+    for part in ast.walk(results.bodies[ref.name].value):
         match part:
             case tree.Builtin(args=[tree.Lambda(params=[tree.Bind() as x]) as f, *_]):
                 if part.name in TRANSFORMS and (flow := Flow(db, ref, f)).is_whole:

@@ -31,9 +31,9 @@ class Definition(NamedTuple):
 class Dataflow:
     def __init__(self, db: Sources, ref: Ref) -> None:
         self.db, self.ref = db, ref
-        self.source, self.facts = parsed(db, ref), checked(db, ref)
-        self.body = self.facts.bodies[ref.name]
-        self.bindings = {binding.symbol: binding for binding in self.facts.bindings}
+        self.source, self.results = parsed(db, ref), checked(db, ref)
+        self.body = self.results.bodies[ref.name]
+        self.bindings = {binding.symbol: binding for binding in self.results.bindings}
         self.parents: dict[ast.Node, ast.Node] = {}
         self._nodes: dict[type, list[ast.Node]] = {}
         pending: list[ast.Node] = [self.body]

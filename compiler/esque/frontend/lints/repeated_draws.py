@@ -8,13 +8,7 @@ from esque.base.query import query
 from esque.frontend.inputs.sources import Sources
 from esque.frontend.interprocedural.callgraph import may_lead_back
 from esque.frontend.lints import writing
-from esque.frontend.lints.dataflow import (
-    Dataflow,
-    can_enter,
-    dataflow,
-    follow,
-    library_name,
-)
+from esque.frontend.lints.dataflow import Dataflow, can_enter, dataflow, follow, library_name
 from esque.frontend.lints.loops import Loop, influences, is_fixed, loop_at, loops_around
 from esque.frontend.types import Ref, dims_of, tree
 from esque.frontend.types.solver import INTEGER, sorts
@@ -121,7 +115,7 @@ def _splitting(
     if len(seeds) != 1 or loop.step not in flow.around(call) or loop.node not in flow.around(call):
         return ()
     (seed,), edits, indices = seeds, list[Edit](), list[str]()
-    visible = flow.facts.visible_at(seed.span.start)
+    visible = flow.results.visible_at(seed.span.start)
     for pattern in unused:
         if writing.text_of(flow, pattern) == "_":
             indices.append(writing.fresh(flow, "ijk"[len(indices) % 3]))

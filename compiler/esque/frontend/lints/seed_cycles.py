@@ -179,7 +179,7 @@ def _by_index(flow: Dataflow, split: tree.Call) -> tuple[Fix, ...]:
     """Splits by the variable of the one `for` around it too, so that no two steps are alike."""
     match [*loops_around(flow, split)]:
         case [Loop(node=tree.For(variable=tree.Bind(symbol=index)))]:
-            seen = flow.facts.visible_at(split.span.start).get(index.name)
+            seen = flow.results.visible_at(split.span.start).get(index.name)
             is_seed = sorts(split.type) == INTEGER and tree.MutRef not in map(type, split.args)
             if seen and seen.symbol == index and is_seed:
                 call = f"{writing.library(flow, 'split_seed')}("

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from esque.base.graphs import reachable
 from esque.base.query import query
 from esque.base.scalars import F32, F64
+from esque.base.wording import listed
 from esque.frontend.infer.declarations import checked, signature
 from esque.frontend.inputs import sources
 from esque.frontend.inputs.sources import Sources, parsed
 from esque.frontend.lints import writing
 from esque.frontend.lints.dataflow import Dataflow, dataflow, left_of
 from esque.frontend.lints.literals import rounds
-from esque.frontend.messages.wording import listed
 from esque.frontend.resolve import constants, names
 from esque.frontend.resolve.targets import Item
 from esque.frontend.types import (
@@ -230,7 +230,7 @@ def annotating(db: Sources, path: str, refs: frozenset[Ref]) -> tuple[Fix, ...]:
 
 
 def _narrowing(flow: Dataflow, refs: frozenset[Ref]) -> list[Edit] | None:
-    errors = flow.facts.diagnostics
+    errors = flow.results.diagnostics
     edits: list[Edit] = []
     for use in (call for call in flow.all(tree.Call) if _constant(call) in refs):
         mismatched = (e for found in errors for e in _mismatched(flow.db, flow.ref, found))

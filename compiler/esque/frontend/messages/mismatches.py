@@ -3,31 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
 
 from esque.frontend.context import Context
-from esque.frontend.inputs.sources import parsed
-from esque.frontend.resolve.builtins import BUILTINS
-from esque.frontend.types import (
-    ERROR,
-    UNIT,
-    Size,
-    Symbol,
-    Type,
-    dims_of,
-    element_of,
-    parts,
-    tree,
+from esque.frontend.messages.fixes import (
+    calling,
+    can_write,
+    converting,
+    swap_last,
+    transposing,
+    untransposed,
 )
-from esque.frontend.types.sizes import known_value, sizes_in, skeleton
+from esque.frontend.resolve.builtins import BUILTINS
+from esque.frontend.types import ERROR, UNIT, Size, Symbol, Type, dims_of, element_of, parts, tree
+from esque.frontend.types.sizes import differing_sizes, known_value, sizes_in, skeleton
 from esque.frontend.types.solver import NUMERIC, sorts
 from esque.frontend.types.tree import tail
 from esque_syntax import ast
 from esque_syntax.diagnostics import Fix, Note
 from esque_syntax.rewriting import around
 from esque_syntax.source import Span
-
-T = TypeVar("T")
 
 _MOST_STEPS = 200
 _SCALAR_FOR_TENSOR = "a scalar does not become a tensor by itself: write `x .* ones(n)`"
@@ -43,10 +37,9 @@ def mismatch(cx: Context, expr: tree.Expr, wanted: Type, why: Iterable[Note] = (
     is_shape = is_shape or (is_same_element and bool(dims_of(wanted)))
     notes = list(why)
     if is_shape:
-        differing = [a for a, b in zip(sizes_in(found), sizes_in(wanted)) if a != b]
-        others = [b for a, b in zip(sizes_in(found), sizes_in(wanted)) if a != b]
-        notes = [*origin(cx, expr, (differing or sizes_in(found))[:1]), *notes]
-        notes += _unusual_symbols(cx, [*differing[:1], *others[:1]])
+        pair = next(iter(differing_sizes(found, wanted)), ())
+        notes = [*origin(cx, expr, (pair or sizes_in(found))[:1]), *notes]
+        notes += _unusual_symbols(cx, [*pair])
     help, fixes = _shape_advice(cx, expr, found, wanted) if is_shape else _advice(cx, expr, wanted)
     kind, code = ("shape", "E0302") if is_shape else ("type", "E0301")
     shown = cx.show(found), cx.show(wanted)
@@ -58,7 +51,7 @@ def mismatch(cx: Context, expr: tree.Expr, wanted: Type, why: Iterable[Note] = (
 
 def _shape_advice(cx: Context, expr: tree.Expr, found: Type, wanted: Type) -> tuple[str, list[Fix]]:
     have, need = dims_of(found), dims_of(wanted)
-    if len(have) > 1 and have != need and _could_be(cx, _swapped(have), need):
+    if len(have) > 1 and have != need and _could_be(cx, swap_last(have), need):
         remedy = "remove the" if untransposed(expr) else "use"
         return f"its axes are the other way round: {remedy} `transpose`", [transposing(cx, expr)]
     if have and not need:
@@ -71,30 +64,32 @@ def _shape_advice(cx: Context, expr: tree.Expr, found: Type, wanted: Type) -> tu
     clashing = {size for pair in zip(have, need) if pair[0] != pair[1] for size in pair}
     if fix := _transposed_argument(cx, expr, clashing):
         return "another argument has its axes the other way round: remove its `transpose`", [fix]
-    pairs = [(known_value(a), known_value(b)) for a, b in zip(sizes_in(found), sizes_in(wanted))]
+    pairs = [(known_value(a), known_value(b)) for a, b in differing_sizes(found, wanted)]
     if any(a is not None and b is not None and a != b for a, b in pairs):
         return "", []
     if any(not cx.solver.open.isdisjoint(size.symbols()) for size in sizes_in(wanted)):
         return "", []  # those are the callee's sizes, which cannot be written here
     help = f"if the sizes are sure to be equal, `as {cx.show(wanted)}` checks that at run time"
     # Shape parameters are the caller's to choose, so `as` would only put the error off.
-    symbols = (s for a, b in zip(sizes_in(found), sizes_in(wanted)) for s in (a - b).symbols())
-    is_offered = any(s.value is None and not _is_shape_parameter(cx, s) for s in symbols)
-    is_offered &= not untransposed(expr) and all(map(cx.can_write, sizes_in(wanted)))
+    symbols = (s for a, b in differing_sizes(found, wanted) for s in (a - b).symbols())
+    is_offered = any(s.value is None and not cx.scope.is_shape_parameter(s) for s in symbols)
+    is_offered &= not untransposed(expr) and can_write(cx, *sizes_in(wanted))
     return help, [converting(cx, expr, cx.show(wanted))] if is_offered else []
 
 
 def _transposed_argument(cx: Context, expr: tree.Expr, clashing: set[Size]) -> Fix | None:
     """Removes a `transpose` that swaps the two sizes, from an earlier argument of the same call."""
-    root = parsed(cx.db, cx.ref).node
+    root = cx.source.node
     calls = [node for node in around(root, expr.span) if isinstance(node, ast.Call)] if root else []
     for arg in next((call.args for call in calls[::-1] if call.span != expr.span), ()):
         match arg.value:
             case ast.Call(callee=callee, args=[inner]) if arg.span.end <= expr.span.start:
-                is_transpose = cx.facts.references.get(callee.span) == BUILTINS["transpose"]
-                dims = dims_of(cx.solver.resolve(cx.facts.types.get(arg.value.span, ERROR)))
+                is_transpose = cx.results.references.get(callee.span) == BUILTINS["transpose"]
+                dims = dims_of(cx.solver.resolve(cx.results.types.get(arg.value.span, ERROR)))
                 if is_transpose and set(dims[-2:]) == clashing:
-                    return cx.rewrite("Remove the `transpose`", arg.value.span, inner.value.span)
+                    return cx.source.rewrite(
+                        "Remove the `transpose`", arg.value.span, inner.value.span
+                    )
     return None
 
 
@@ -104,15 +99,11 @@ def _could_be(cx: Context, have: Sequence[Size], need: Sequence[Size]) -> bool:
     return len(have) == len(need) and all(a == b or b.as_symbol in cx.solver.open for a, b in pairs)
 
 
-def _is_shape_parameter(cx: Context, symbol: Symbol) -> bool:
-    return symbol in cx.bindings and cx.bindings[symbol].kind == "shape"
-
-
 def _advice(cx: Context, expr: tree.Expr, wanted: Type) -> tuple[str, list[Fix]]:
     found = cx.solver.final(expr.type)
     have, need = sorts(element_of(found)), sorts(element_of(wanted))
-    if found == UNIT and cx.text[: expr.span.end].rstrip("} \t\r\n").endswith(";"):
-        end = len(cx.text[: expr.span.end].rstrip("} \t\r\n"))
+    if found == UNIT and cx.source.text[: expr.span.end].rstrip("} \t\r\n").endswith(";"):
+        end = len(cx.source.text[: expr.span.end].rstrip("} \t\r\n"))
         fix = Fix.replace("Remove the `;`", expr.span._replace(start=end - 1, end=end), "")
         return "a block that ends in `;` has no value", [fix]
     if dims_of(found) != dims_of(wanted):
@@ -127,33 +118,6 @@ def _advice(cx: Context, expr: tree.Expr, wanted: Type) -> tuple[str, list[Fix]]
     return "", []
 
 
-def converting(cx: Context, expr: tree.Expr, type: str) -> Fix:
-    return cx.rewrite(f"Convert with `as {type}`", expr.span, expr.span, f" as {type}")
-
-
-def calling(cx: Context, title: str, function: str, expr: tree.Expr, rest: str = "") -> Fix:
-    """Pass an expression to a function of the library."""
-    return cx.rewrite(title, expr.span, f"{cx.library_name(function)}(", expr.span, f"{rest})")
-
-
-def untransposed(expr: tree.Expr) -> tree.Expr | None:
-    """The `w` of `transpose(w)`."""
-    if not isinstance(expr, tree.Builtin) or expr.name != "transpose":
-        return None
-    order = [axis.value for axis in expr.args[1:] if isinstance(axis, tree.Literal)]
-    return expr.args[0] if order[1:] and _swapped(order) == list(range(len(order))) else None
-
-
-def _swapped(axes: Sequence[T]) -> list[T]:
-    return [*axes[:-2], *axes[:-3:-1]]
-
-
-def transposing(cx: Context, expr: tree.Expr, title: str = "Transpose it") -> Fix:
-    if inner := untransposed(expr):
-        return cx.rewrite("Remove the `transpose`", expr.span, inner.span)
-    return calling(cx, title, "transpose", expr)
-
-
 def origin(cx: Context, expr: tree.Expr, sizes: Iterable[Size]) -> list[Note]:
     """Where each of these sizes of an expression's type came from."""
     notes = []
@@ -165,7 +129,7 @@ def origin(cx: Context, expr: tree.Expr, sizes: Iterable[Size]) -> list[Note]:
             if (found := next(inner, None)) is None:
                 break
             source = found
-        binding = cx.bindings.get(source.symbol) if isinstance(source, tree.Use) else None
+        binding = cx.scope.bindings.get(source.symbol) if isinstance(source, tree.Use) else None
         what, span = (f"`{binding.name}`", binding.span) if binding else ("this", source.span)
         if source is not expr or binding:
             message = f"the size `{size}` comes from {what}, which is `{cx.show(source.type)}`"
@@ -176,9 +140,9 @@ def origin(cx: Context, expr: tree.Expr, sizes: Iterable[Size]) -> list[Note]:
 def inputs(cx: Context, expr: tree.Expr) -> Iterator[tree.Expr]:
     """What an expression is directly computed from, looking through `let`s without a type."""
     if isinstance(expr, tree.Use):
-        binding = cx.bindings.get(expr.symbol)
-        if expr.symbol in cx.values and not (binding and binding.annotated):
-            yield cx.values[expr.symbol]
+        binding = cx.scope.bindings.get(expr.symbol)
+        if expr.symbol in cx.values.definitions and not (binding and binding.annotated):
+            yield cx.values.definitions[expr.symbol]
     elif isinstance(expr, tree.Block):
         yield expr.value
     elif isinstance(expr, tree.Chain):
@@ -194,7 +158,7 @@ def _unusual_symbols(cx: Context, sizes: list[Size]) -> list[Note]:
     """Shape parameters speak for themselves, unless another size has the same name."""
     symbols = list(dict.fromkeys(symbol for size in sizes for symbol in size.symbols()))
     names = [symbol.name for symbol in symbols]
-    plain = {s for s in symbols if _is_shape_parameter(cx, s)}
+    plain = {s for s in symbols if cx.scope.is_shape_parameter(s)}
     return [
         explain_symbol(cx, symbol)
         for symbol in symbols
@@ -216,7 +180,9 @@ def clash(
         notes += origin(cx, expr, [size]) or [Note(f"this is `{cx.show(expr.type)}`", expr.span)]
     left, right = (cx.solver.resolve_size(size) for _, size in sides)
     notes += _unusual_symbols(cx, [left, right])
-    if not help and any(s not in cx.bindings and s in cx.values for s in (left - right).symbols()):
+    if not help and any(
+        s not in cx.scope.bindings and s in cx.values.definitions for s in (left - right).symbols()
+    ):
         help = "each such expression is a new size; to use one twice, bind it with `let`"
     if not help and all(size.as_symbol and known_value(size) is None for size in (left, right)):
         help = "sizes with different names may differ; if these cannot, give them one name"
@@ -227,11 +193,12 @@ def explain_symbol(cx: Context, symbol: Symbol) -> Note:
     """Where a size comes from."""
     if symbol.value is not None:
         return Note(f"`{symbol.name}` is a named size: it matches only itself, not {symbol.value}")
-    if (binding := cx.bindings.get(symbol)) is not None:
+    if (binding := cx.scope.bindings.get(symbol)) is not None:
         what = "a shape parameter" if binding.kind == "shape" else "this variable's value"
         return Note(f"`{symbol.name}` is {what}", binding.span)
-    if symbol in cx.values:
+    if symbol in cx.values.definitions:
         return Note(
-            f"`{symbol.name}` is this value, known only at run time", cx.values[symbol].span
+            f"`{symbol.name}` is this value, known only at run time",
+            cx.values.definitions[symbol].span,
         )
     return Note(f"`{symbol.name}` is still to be inferred")

@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 from esque.base.scalars import SCALARS
 from esque.frontend.context import Context
-from esque.frontend.messages.numpy_names import RENAMED
+from esque.frontend.messages.fixes import can_write, library_name
+from esque.frontend.messages.numpy_names import ALONG_LAST_AXIS, RENAMED
 from esque.frontend.types import Size, Type, dims_of, element_of
 from esque.frontend.types.sizes import combined_size
 from esque.frontend.types.solver import FLOAT, sorts
@@ -52,13 +53,13 @@ class Idiom(NamedTuple):
     def sizes(self, sizes: Iterable[Size], before: str = "", after: str = "") -> Parts:
         sizes = list(sizes)
         text = before + ", ".join(map(self.cx.show, sizes)) + after
-        return [text] if all(map(self.cx.can_write, sizes)) else None
+        return [text] if can_write(self.cx, *sizes) else None
 
     def call(self, name: str, *args: Parts) -> Parts:
         if None in args:
             return None
         listed = [part for arg in args for part in (", ", *(arg or ()))]
-        return [f"{self.cx.library_name(name)}(", *listed[1:], ")"]
+        return [f"{library_name(self.cx, name)}(", *listed[1:], ")"]
 
     def as_call(self, name: str) -> Parts:
         return self.call(name, [self.x], *([arg.span] for arg in self.args))
@@ -78,7 +79,7 @@ def _reduced(idiom: Idiom, name: str) -> Parts:
         return None
     if name == "sum" and not axes:
         return idiom.call(name, [idiom.x])
-    fold = {"sum": "+", "prod": "*"}.get(name) or idiom.cx.library_name(name)
+    fold = {"sum": "+", "prod": "*"}.get(name) or library_name(idiom.cx, name)
     folds = [f"{fold}/[axis={axis}] " for axis in sorted(axes)]
     return ["".join(folds) or " ".join([f"{fold}/"] * len(idiom.dims)), idiom.x]
 
@@ -89,7 +90,7 @@ def _reduction(idiom: Idiom) -> Parts:
         return None
     if name in ("max", "min") and idiom.args:
         (arg,) = idiom.args
-        other = idiom.cx.facts.types.get(arg.span)
+        other = idiom.cx.results.types.get(arg.span)
         is_operand = other is not None and "integer" not in sorts(idiom.cx.solver.resolve(other))
         if (is_operand and not isinstance(unwrap(arg), ast.Tuple)) or not idiom.dims:
             return idiom.as_call(name) if idiom.dims or idiom.is_method else None
@@ -172,7 +173,7 @@ def _flip(idiom: Idiom) -> Parts:
 def _product(idiom: Idiom) -> Parts:
     if len(idiom.args) != 1:
         return None
-    other = idiom.cx.facts.types.get(span := idiom.args[0].span)
+    other = idiom.cx.results.types.get(span := idiom.args[0].span)
     ranks = len(idiom.dims), len(dims_of(idiom.cx.solver.resolve(other))) if other else 0
     if idiom.name in ("dot", "outer") and ranks == (1, 1):
         return idiom.as_call(idiom.name)
@@ -182,7 +183,7 @@ def _product(idiom: Idiom) -> Parts:
 
 
 def _convert(idiom: Idiom) -> Parts:
-    written = idiom.args[0].span.of(idiom.cx.text) if len(idiom.args) == 1 else ""
+    written = idiom.args[0].span.of(idiom.cx.source.text) if len(idiom.args) == 1 else ""
     name = written.strip("\"'").rpartition(".")[2]
     name = RENAMED.get(name, name)
     return [idiom.x, f" as {name}"] if name in SCALARS and name != "bool" else None
@@ -230,7 +231,7 @@ ATTRIBUTES: dict[str, Rule] = {
     **dict.fromkeys(("len", "length"), _length),
 }
 _OF_TENSORS: dict[str, Rule] = {
-    "argmax argmin cumsum norm logsumexp softmax log_softmax sort argsort": _along_last_axis,
+    ALONG_LAST_AXIS: _along_last_axis,
     "transpose permute t": _transpose,
     "swapaxes": lambda idiom: _swap(idiom, idiom.axes()),
     "flatten ravel": lambda idiom: None if idiom.args else _flat(idiom),

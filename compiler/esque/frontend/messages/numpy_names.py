@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+ALONG_LAST_AXIS = "argmax argmin cumsum norm logsumexp softmax log_softmax sort argsort"
 LIBRARIES = ("np", "numpy", "jnp", "jax", "torch", "math", "F", "nn")
 # What other languages call the things that esque has.
 RENAMED = {
@@ -112,3 +113,16 @@ def missing_type(name: str) -> str | None:
     if re.fullmatch(r"c(32|64|128)|complex\d*", name):
         return "there are no complex numbers: keep the two parts in a struct"
     return None
+
+
+def arity_advice(name: str, given: int) -> str:
+    """For a function of the library that is called as its namesake is."""
+    if name in ("max", "min") and given == 1:
+        return f"for the {name}imum along a tensor's last axis, write `{name}/v`"
+    if name in ("sum", "mean") and given == 2:
+        return "to sum along one axis, write `+/[axis=0] x`" + ", and divide" * (name == "mean")
+    if name in ("concat", "reshape"):
+        return "give the arguments one by one, not in a list or a tuple"
+    if name in ALONG_LAST_AXIS.split():
+        return "it works along the last axis; `transpose` brings another one there"
+    return ""

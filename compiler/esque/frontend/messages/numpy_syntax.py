@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from esque.frontend.context import Context, Invocation
-from esque.frontend.infer.calls.invocation import abandon
-from esque.frontend.infer.core.lambdas import names_function
-from esque.frontend.infer.core.lookup import is_path, local_function, peek
+from collections.abc import Callable
+
+from esque.frontend.context import Context
+from esque.frontend.context.paths import is_path, peek
+from esque.frontend.messages.fixes import library_name
 from esque.frontend.messages.numpy_functions import ATTRIBUTES, FUNCTIONS, Idiom, Parts
 from esque.frontend.messages.numpy_names import ADVICE, LIBRARIES, RENAMED
-from esque.frontend.messages.wording import describe
 from esque.frontend.resolve import names
-from esque.frontend.resolve.targets import STD
+from esque.frontend.resolve.targets import STD, describe
 from esque.frontend.types import ERROR, Tensor, Type, dims_of, is_aggregate, tree
 from esque_syntax import ast
-from esque_syntax.ast import unwrap
 from esque_syntax.rewriting import spell
 from esque_syntax.source import Span
+
+# Infers an argument's type, which is None for what is not a value.
+TypeOf = Callable[[ast.Arg], Type | None]
 
 _SIZES_ARE_VALUES = "sizes are in the type, and are values too: "
 _DIFFERENT = "esque's `{}` differs in its arguments or its axes: see the library reference"
@@ -26,9 +28,9 @@ def _instead(
 ) -> tree.Expr:
     if parts is None:
         return cx.report("E0209", message, span, help=otherwise)
-    text = spell(cx.text, parts)
+    text = spell(cx.source.text, parts)
     shown = f"`{text}`" if len(text) < 60 and text.isprintable() else "it as a function"
-    fix = cx.rewrite(f"Change to {shown}", span, *parts)
+    fix = cx.source.rewrite(f"Change to {shown}", span, *parts)
     return cx.report("E0209", message, span, help=f"{why}write {shown}", fixes=[fix])
 
 
@@ -57,11 +59,11 @@ def advise_shape(cx: Context, node: ast.Index) -> tree.Expr | None:
     return None
 
 
-def advise_call(cx: Context, node: ast.Call) -> tree.Expr | None:
+def advise_call(cx: Context, node: ast.Call, type_of: TypeOf) -> tree.Expr | None:
     """`len(x)`, and calls such as `np.sum(x)`."""
     match node:
         case ast.Call(callee=ast.Name(text="len") as name, args=[arg]):
-            if peek(cx, name) or local_function(cx, "len"):
+            if peek(cx, name) or cx.scope.function("len"):
                 return None
             if isinstance(type := cx.type_of(cx.infer(arg.value)), Tensor):
                 why = "a tensor's length is in its type, and is a value too: "
@@ -69,24 +71,24 @@ def advise_call(cx: Context, node: ast.Call) -> tree.Expr | None:
                 return _instead(cx, "esque has no `len`", node.span, parts, why, ADVICE["len"])
             return cx.report("E0209", "esque has no `len`", name.span, help=ADVICE["len"])
         case ast.Call(callee=ast.Field() as callee, args=[_, *_]):
-            return _advise_library_call(cx, node, callee)
+            return _advise_library_call(cx, node, callee, type_of)
     return None
 
 
-def _advise_library_call(cx: Context, node: ast.Call, callee: ast.Field) -> tree.Expr | None:
+def _advise_library_call(
+    cx: Context, node: ast.Call, callee: ast.Field, type_of: TypeOf
+) -> tree.Expr | None:
     """None where dropping the prefix is all that it takes, which `lookup` says."""
-    root = callee.base
-    while isinstance(root, ast.Field):
-        root = root.base
+    root = names.root_of(callee)
     if not isinstance(root, ast.Name) or root.text not in LIBRARIES or peek(cx, root):
         return None
     name = callee.name.text
     ours = RENAMED.get(name, name)
-    is_hidden = cx.library_name(ours) != ours and names.member(cx.db, STD, ours)
+    is_hidden = library_name(cx, ours) != ours and names.member(cx.db, STD, ours)
     if name not in FUNCTIONS and not is_hidden:
         return None
     first, *rest = node.args
-    type, *others = (_argument_type(cx, arg) for arg in node.args)
+    type, *others = (type_of(arg) for arg in node.args)
     if type is ERROR or ERROR in others:
         return tree.Invalid(node.span, ERROR)
     idiom = Idiom(cx, name, first.value.span, type or ERROR, [arg.value for arg in rest], False)
@@ -96,17 +98,17 @@ def _advise_library_call(cx: Context, node: ast.Call, callee: ast.Field) -> tree
     return _instead(cx, message, node.span, parts, otherwise=_advice(cx, ours))
 
 
-def advise_method(cx: Context, node: ast.Call, method: ast.Field) -> tree.Expr:
+def advise_method(cx: Context, node: ast.Call, method: ast.Field, type_of: TypeOf) -> tree.Expr:
     """`x.sum()`"""
     name, type = method.name.text, cx.type_of(cx.infer(method.base))
     is_conversion = name in ("astype", "to")  # whose argument is a type
-    others = [] if is_conversion else [_argument_type(cx, arg) for arg in node.args]
+    others = [] if is_conversion else [type_of(arg) for arg in node.args]
     if type is ERROR or not name or ERROR in others:
         return tree.Invalid(node.span, ERROR)
     idiom = Idiom(cx, name, method.base.span, type, [arg.value for arg in node.args])
     ours, parts = RENAMED.get(name, name), None
     own = names.declared(cx.db, cx.ref.module).get(name)
-    is_own = bool(own and describe(own) == "a function") or bool(local_function(cx, name))
+    is_own = bool(own and describe(own) == "a function") or bool(cx.scope.function(name))
     if name in FUNCTIONS and not (is_own and is_aggregate(type)):
         parts = FUNCTIONS[name](idiom)
     elif is_own:
@@ -118,15 +120,6 @@ def advise_method(cx: Context, node: ast.Call, method: ast.Field) -> tree.Expr:
         help = _advice(cx, ours) or "call a function as `f(x)`, or pipe into it with `x |> f`"
         return cx.report("E0209", message, method.name.span, help=help)
     return _instead(cx, message, node.span, parts)
-
-
-def _argument_type(cx: Context, arg: ast.Arg) -> Type | None:
-    """None for what is not a value, such as a lambda."""
-    inner = unwrap(arg.value)
-    if isinstance(inner, ast.Lambda | ast.MutRef) or names_function(cx, inner):
-        abandon(cx, Invocation("", arg.span, arg.span, [arg.value], None))
-        return None
-    return cx.type_of(cx.infer(arg.value))
 
 
 def _is_positional(args: list[ast.Arg]) -> bool:

@@ -54,3 +54,16 @@ STD = "<std>"
 
 Global: TypeAlias = Item | Member | Module | Builtin
 Target: TypeAlias = Binding | Global
+
+
+def describe(target: Target) -> str:
+    if isinstance(target, Binding):
+        return {"shape": "a shape parameter", "type": "a type"}.get(target.kind, "a variable")
+    if isinstance(target, Module):
+        return "a module"
+    if isinstance(target, Builtin):
+        return "a function" if "(" in target.signature else "a constant"
+    if isinstance(target, Member):
+        return f"a {target.kind}"
+    nouns = {"enum": "an enum", "const": "a constant", "dim": "a named size"}
+    return nouns.get(target.kind, f"a {target.kind}")

@@ -69,3 +69,7 @@ def skeleton(type: Type) -> Type:
 
 def sizes_in(type: Type) -> list[Size]:
     return [part for part in parts(type) if isinstance(part, Dim)]
+
+
+def differing_sizes(a: Type, b: Type) -> list[tuple[Size, Size]]:
+    return [(x, y) for x, y in zip(sizes_in(a), sizes_in(b)) if x != y]

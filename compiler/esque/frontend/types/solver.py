@@ -101,6 +101,7 @@ class Solver:
     def __init__(self) -> None:
         self.open: set[Symbol] = set()  # the sizes being inferred that have no solution yet
         self.pending: list[_Equation] = []  # those that cannot be solved yet
+        self.deferred: list[Callable[[], None]] = []  # checks that wait until inference is over
         self.is_dry = False  # while checking code that will be thrown away
         self._solved: dict[Symbol, Size] = {}
         self._blame: Blame = lambda: None
@@ -141,6 +142,9 @@ class Solver:
         if isinstance(type, Scalar | Unknown):
             return type
         return rebuild(type, self._resolve_leaf, self.resolve_size)
+
+    def resolve_argument(self, value: Type | Size) -> Type | Size:
+        return self.resolve_size(value) if isinstance(value, Dim) else self.resolve(value)
 
     def _resolve_leaf(self, type: Type) -> Type:
         return self.resolve(type) if isinstance(type, Unknown) else type

@@ -22,6 +22,7 @@ from typing import TypeAlias
 
 from esque.frontend.types import Derivation, Ref, Size, Symbol, Type
 from esque_syntax.ast import Node
+from esque_syntax.source import Span
 
 
 class Typed(Node):
@@ -323,3 +324,7 @@ def tail(expr: Expr) -> Expr:
     while isinstance(expr, Block):
         expr = expr.value
     return expr
+
+
+def binary(span: Span, type: Type, left: Expr, op: str, right: Expr) -> Chain:
+    return Chain(span, type, left, [Step(span, type, op, right)])

@@ -41,7 +41,7 @@ from esque.frontend.types import (
 )
 from esque.frontend.types.solver import BOUNDS
 from esque_syntax import ast
-from esque_syntax.diagnostics import Note
+from esque_syntax.diagnostics import Fix, Note
 
 
 def call_function(
@@ -60,9 +60,11 @@ def call_function(
         return miscounted(cx, call, len(signature.params), show_signature(signature))
     found = _Application(cx, call, signature, given).check()
     is_io = "io" in signature.attributes
-    cx.effects += is_io
+    cx.calls.effects += is_io
     inner = found.value if isinstance(found, tree.Block) else found
-    cx.sites.append(Site(ref, call.callee, is_io, call=inner if type(inner) is tree.Call else None))
+    cx.calls.sites.append(
+        Site(ref, call.callee, is_io, call=inner if type(inner) is tree.Call else None)
+    )
     return found
 
 
@@ -117,7 +119,7 @@ class _Application:
         }
         if "elementwise" in self.signature.attributes and (lifted := self._elementwise(args)):
             return lifted
-        reported = len(cx.facts.diagnostics)
+        reported = len(cx.results.diagnostics)
         for position in sorted(
             args, key=lambda position: params[position].symbol not in self.sizes
         ):
@@ -133,7 +135,7 @@ class _Application:
         refuse_aliases(cx, ordered)
         ordered = instance.conformed(ordered, [param.type for param in params])
         result = cx.limit(tensor(instance.of(self.signature.result), self.batch))
-        if not (self.sizes or instance.is_invalid or cx.has_folded_size):
+        if not (self.sizes or instance.is_invalid or cx.values.has_folded_size):
             result = self._nonnegative(result)
         if instance.is_invalid and self.signature.generics:
             result = ERROR
@@ -154,7 +156,7 @@ class _Application:
         if param.by_ref:
             message = f"`{name}` changes `{param.name}`, so it must be lent with `&mut`"
             help = "only a kernel's `let mut` variables can be lent"
-            fix = cx.wrap("Add `&mut`", node.span, "&mut ", "")
+            fix = Fix.wrap("Add `&mut`", node.span, "&mut ", "")
             cx.report("E0504", message, node.span, help=help, fixes=[fix])
         return cx.infer(node, self.instance.of(param.type))
 
@@ -192,12 +194,12 @@ class _Application:
         return tensor(type.element, type.dims[extra:])
 
     def _function(self, position: int, declared: Fn) -> tree.Expr:
-        cx, start = self.cx, len(self.cx.sites)
+        cx, start = self.cx, len(self.cx.calls.sites)
         wanted = self.instance.of(declared)
         assert isinstance(wanted, Fn)
         found = function(cx, self.call.args[position], wanted.params, wanted.result)
         self.instance.is_invalid |= found.type is ERROR
-        cx.mark_sites(start, to=(self.signature.ref, position))
+        cx.calls.mark(start, to=(self.signature.ref, position))
         return found
 
     def _elementwise(self, args: dict[int, tree.Expr]) -> tree.Expr | None:

@@ -1,4 +1,4 @@
-"""The type rules of the builtins that neither loop nor give a derivative."""
+"""The table of the builtins' typing rules, and the rules of those that take no function."""
 
 from __future__ import annotations
 
@@ -15,11 +15,9 @@ from esque.frontend.infer.core.broadcasting import (
     broadcast,
     combined,
     common_dims,
-    holds_floats,
 )
 from esque.frontend.infer.core.differentiable import float_leaves
 from esque.frontend.infer.core.expectations import check, expect, tensor_argument
-from esque.frontend.infer.core.lambdas import function, result_of
 from esque.frontend.infer.core.sizes import after, integer, size_argument, size_of
 from esque.frontend.messages.mismatches import clash
 from esque.frontend.resolve.names import library
@@ -38,7 +36,7 @@ from esque.frontend.types import (
     tree,
 )
 from esque.frontend.types.sizes import combined_size, known_value
-from esque.frontend.types.solver import FLOAT, INTEGER, LOGICAL, NUMERIC, SCALAR, narrow, sorts
+from esque.frontend.types.solver import ANY, FLOAT, INTEGER, LOGICAL, NUMERIC, SCALAR, narrow, sorts
 from esque_syntax.diagnostics import Note
 
 Rule = Callable[[Context, Invocation], tree.Expr]
@@ -76,8 +74,7 @@ def _elementwise(cx: Context, call: Invocation) -> tree.Expr:
     type = combined(cx, Operation(call.name, call.callee, takes), args)
     if call.name not in ("add", "mul"):
         return builtin(call, type, *args)
-    step = tree.Step(call.span, type, "+" if call.name == "add" else "*", args[1])
-    return tree.Chain(call.span, type, args[0], [step])
+    return tree.binary(call.span, type, args[0], PRIMITIVES[call.name].operator, args[1])
 
 
 # Any of these that has a rule of its own below takes that one instead.
@@ -117,7 +114,7 @@ def _sum(cx: Context, call: Invocation) -> tree.Expr:
     if is_sum:
         return found
     count = tree.SizeValue(call.span, total, combined_size("*", dims_of(type)))
-    return tree.Chain(call.span, total, found, [tree.Step(call.span, total, "/", count)])
+    return tree.binary(call.span, total, found, "/", count)
 
 
 def sizes(cx: Context, nodes: list[Operand]) -> tuple[list[tree.Expr], tuple[Size, ...]]:
@@ -152,8 +149,8 @@ def _print_scalar(cx: Context, call: Invocation) -> tree.Expr:
 
 
 def _printing(cx: Context, call: Invocation, x: tree.Expr) -> tree.Expr:
-    cx.effects += 1
-    cx.sites.append(Site(call.name, call.callee, is_io=True))
+    cx.calls.effects += 1
+    cx.calls.sites.append(Site(call.name, call.callee, is_io=True))
     return builtin(call, x.type, x)
 
 
@@ -213,7 +210,7 @@ def _reshape(cx: Context, call: Invocation) -> tree.Expr:
     if type is None:
         return invalid(call)
     result = Tensor(type.element, dims)
-    if not cx.has_folded_size:
+    if not cx.values.has_folded_size:
         have, need = combined_size("*", type.dims), combined_size("*", dims)
         for arg in (arg for arg, size in zip(args, dims) if size.as_int == -1):
             help = f"write `{cx.show(have // -need)}`"
@@ -302,24 +299,6 @@ def _assert(cx: Context, call: Invocation) -> tree.Expr:
     return builtin(call, UNIT, holds, why or text)
 
 
-@rule("check_grad", 2)
-def _check_grad(cx: Context, call: Invocation) -> tree.Expr:
-    x = cx.infer(call.args[1])
-    if isinstance(type := cx.type_of(x), Unknown | Tensor) and not is_aggregate(type):
-        narrow(element_of(type), FLOAT)
-    if not holds_floats(cx, type):
-        help = "to hold a value fixed, capture it: `check_grad(|w| loss(w, labels), w)`"
-        x = cx.report("E0402", f"`{cx.show(type)}` holds no floats to vary", x.span, help=help)
-    start = len(cx.sites)
-    f = function(cx, call.args[0], (x.type,))
-    if not holds_floats(cx, y := result_of(cx, f)):
-        cx.report("E0404", f"this gives `{cx.show(y)}`, which has no derivative to check", f.span)
-    if printing := next((site for site in cx.sites[start:] if site.is_io), None):
-        cx.report("E0407", "this is `@io`, so it has no derivative to check", printing.span)
-    cx.effects += 1  # a check whose answer is dropped still fails its test
-    return builtin(call, BOOL, f, x)
-
-
 @rule("fail", 1)
 def _fail(cx: Context, call: Invocation) -> tree.Expr:
-    return builtin(call, cx.diverging(), check(cx, call.args[0], STRING))
+    return builtin(call, Unknown(ANY), check(cx, call.args[0], STRING))

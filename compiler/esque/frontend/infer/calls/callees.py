@@ -2,35 +2,39 @@
 
 from __future__ import annotations
 
+from functools import partial
+
+from esque.base.wording import counted
 from esque.frontend.context import Context, Invocation, Operand
+from esque.frontend.context.paths import is_path
 from esque.frontend.infer.calls import higher_order  # noqa: F401  (it adds its rules to `RULES`)
 from esque.frontend.infer.calls.applications import call_function
 from esque.frontend.infer.calls.builtins import MANY, RULES
 from esque.frontend.infer.calls.constructors import make_struct, make_variant
-from esque.frontend.infer.calls.invocation import abandon, miscounted
+from esque.frontend.infer.calls.invocation import abandon, argument_type, miscounted
 from esque.frontend.infer.core.expectations import expect
 from esque.frontend.infer.core.lambdas import function, result_of, use_function
-from esque.frontend.infer.core.lookup import is_path, lookup
-from esque.frontend.messages.calls import advise_map
-from esque.frontend.messages.numpy_names import ADVICE
+from esque.frontend.infer.core.lookup import lookup
+from esque.frontend.messages.calls import advise_map, cast_in_pipeline, labelled, not_callable
 from esque.frontend.messages.numpy_syntax import advise_call, advise_method
-from esque.frontend.messages.wording import counted, describe
 from esque.frontend.resolve.builtins import Builtin
 from esque.frontend.resolve.names import member_of
-from esque.frontend.resolve.targets import Binding, Item, Member, Target
+from esque.frontend.resolve.targets import Binding, Item, Member, describe
 from esque.frontend.types import ERROR, Fn, Type, tree
 from esque_syntax import ast
 from esque_syntax.ast import unwrap
-from esque_syntax.diagnostics import Fix, Note
+from esque_syntax.diagnostics import Note
 from esque_syntax.source import Span
 
 
 def call(cx: Context, node: ast.Call, expected: Type | None) -> tree.Expr:
+    type_of = partial(argument_type, cx)
     if isinstance(node.callee, ast.Field) and not is_path(cx, node.callee, is_called=True):
-        return advise_method(cx, node, node.callee)
+        return advise_method(cx, node, node.callee, type_of)
     args: list[Operand] = [arg.value for arg in node.args]
     labels = [arg.label for arg in node.args]
-    return advise_call(cx, node) or invoke(cx, node.callee, node.span, args, labels, expected)
+    advice = advise_call(cx, node, type_of)
+    return advice or invoke(cx, node.callee, node.span, args, labels, expected)
 
 
 def pipe(cx: Context, node: ast.Pipe, expected: Type | None) -> tree.Expr:
@@ -41,8 +45,8 @@ def pipe(cx: Context, node: ast.Pipe, expected: Type | None) -> tree.Expr:
         labels = [None, *(arg.label for arg in args)]
         hint = expected if stage is node.operands[-1] else None
         value = invoke(cx, callee, node.span.to(stage.span), operands, labels, hint)
-        cx.facts.stages.append((stage.span, value.type))
-        cx.facts.types[stage.span] = value.type
+        cx.results.stages.append((stage.span, value.type))
+        cx.results.types[stage.span] = value.type
     return value
 
 
@@ -65,9 +69,9 @@ def invoke(
         return _apply(cx, call, path)
     if not is_path(cx, path, is_called=True):
         if isinstance(path, ast.Cast) and args and isinstance(args[0], tree.Typed):
-            _cast_in_pipeline(cx, span, path)
+            cast_in_pipeline(cx, span, path)
         elif (type := cx.infer(path).type) is not ERROR:
-            _not_callable(cx, path, f"`{cx.show(type)}`")
+            not_callable(cx, path, f"`{cx.show(type)}`")
         return abandon(cx, call)
     target = lookup(cx, path, "function")
     if isinstance(target, Item) and target.kind == "enum":  # as in `enum Id { Id(i32) }`
@@ -75,7 +79,7 @@ def invoke(
     if isinstance(target, Item) and target.kind == "struct":
         return make_struct(cx, call, target.ref, given, labels)
     if target is not None and (label := next(filter(None, labels), None)):
-        _labelled(cx, call, target, label, labels.index(label))
+        labelled(cx, call, target, label, labels.index(label))
     elif isinstance(target, Item) and target.kind == "function":
         return call_function(cx, call, target.ref, given)
     elif isinstance(target, Member):
@@ -90,7 +94,7 @@ def invoke(
     elif isinstance(target, Binding) and isinstance(target.type, Fn):
         return _apply(cx, call, target)
     elif target is not None:
-        _not_callable(cx, path, describe(target))
+        not_callable(cx, path, describe(target))
     return abandon(cx, call)
 
 
@@ -105,7 +109,11 @@ def _builtin(cx: Context, call: Invocation, builtin: Builtin) -> tree.Expr:
 
 
 def _apply(cx: Context, call: Invocation, callee: Binding | ast.Lambda) -> tree.Expr:
-    known = callee.type if isinstance(callee, Binding) and callee.symbol not in cx.unused else None
+    known = (
+        callee.type
+        if isinstance(callee, Binding) and callee.symbol not in cx.functions.unused
+        else None
+    )
     if isinstance(known, Fn) and len(known.params) != len(call.args):
         return miscounted(cx, call, len(known.params), cx.show(known))
     hints = known.params if isinstance(known, Fn) else (None,) * len(call.args)
@@ -117,39 +125,9 @@ def _apply(cx: Context, call: Invocation, callee: Binding | ast.Lambda) -> tree.
         found = use_function(cx, callee, call.callee, types)
         note = Note(f"`{callee.name}` is bound here", callee.span)
         params = found.type.params if isinstance(found.type, Fn) else ()
-        reported = len(cx.facts.diagnostics)
+        reported = len(cx.results.diagnostics)
         for arg, param in zip(args, params):
             expect(cx, arg, param, lambda: [note])
         if advise_map(cx, call, args, [*map(cx.solver.resolve, params)], reported):
             return tree.Invalid(call.span, ERROR)
     return tree.Apply(call.span, result_of(cx, found), found, args)
-
-
-def _labelled(
-    cx: Context, call: Invocation, target: Target, label: ast.Name, position: int
-) -> None:
-    is_function = isinstance(target, Item) and target.kind == "function"
-    params = cx.signature(target.ref).params if isinstance(target, Item) and is_function else ()
-    help, fixes = "pass it by position", []
-    if label.text in ("axis", "dim"):
-        help = "choose an axis with a fold, as in `+/[axis=0] x`, or `transpose` first"
-    elif position < len(params) and params[position].name == label.text:
-        written = Span(label.span.start, call.args[position].span.start)
-        fixes = [Fix.replace("Remove the name", written, "")]
-    cx.report("E0305", "only a struct takes arguments by name", label.span, help=help, fixes=fixes)
-
-
-def _cast_in_pipeline(cx: Context, pipeline: Span, stage: ast.Cast) -> None:
-    fix = cx.wrap(
-        "Convert the pipeline's result", pipeline._replace(end=stage.value.span.end), "(", ")"
-    )
-    message = "`as` binds tighter than `|>`, so this converts the function"
-    cx.report("E0204", message, stage.span, help="write `(x |> f) as i32`", fixes=[fix])
-
-
-def _not_callable(cx: Context, node: ast.Expr, what: str) -> None:
-    message = f"`{cx.quote(node.span)}` is {what}, not a function"
-    help = "index a tensor with `x[i]`, and multiply with `*`" if what != "an enum" else ""
-    if what == "a module":
-        help = ADVICE.get(cx.quote(node.span), "call one of its functions, as in `layers.dense(x)`")
-    cx.report("E0204", message, node.span, help=help or "make one with one of its variants")

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from esque.base.dims import Dim
+from esque.base.wording import listed
 from esque.frontend.context import Context, Invocation, Operand
 from esque.frontend.infer.calls.instantiation import Instance
 from esque.frontend.infer.calls.invocation import abandon, miscounted
 from esque.frontend.infer.core.definitions import definition, positions
 from esque.frontend.infer.core.sizes import after
-from esque.frontend.messages.wording import listed
+from esque.frontend.messages.unknown_names import misspelt
 from esque.frontend.resolve import names
 from esque.frontend.resolve.targets import Member
 from esque.frontend.types import (
@@ -58,13 +59,13 @@ def _in_order(
         name = label.text if label else struct.names[position]
         if label and name not in positions(cx.db, struct.ref):
             message, help = f"`{call.name}` has no field `{name}`", f"it has {listed(struct.names)}"
-            cx.misspelt("E0208", message, label, struct.names, help)
+            misspelt(cx, "E0208", message, label, struct.names, help)
             return None
         if name in placed:
             cx.report("E0305", f"the field `{name}` is given twice", (label or arg).span)
             return None
         if label:
-            cx.facts.references[label.span] = Member("field", struct.ref, name)
+            cx.results.references[label.span] = Member("field", struct.ref, name)
         placed[name] = arg
     if missing := [name for name in struct.names if name not in placed]:
         cx.report("E0305", f"this `{call.name}` lacks {listed(missing)}", call.span)
@@ -80,7 +81,7 @@ def make_variant(
         owners = names.enums_with(cx.db, owner.module, member.name)
         if isinstance(expected := call.expected, Named) and expected.ref in owners:
             owner = expected.ref
-            cx.facts.references[path.span] = member._replace(owner=owner)
+            cx.results.references[path.span] = member._replace(owner=owner)
         elif len(owners) > 1:
             help = f"write {listed((f'{ref.name}.{member.name}' for ref in owners), 'or')}"
             message = f"more than one enum has a variant `{member.name}`"

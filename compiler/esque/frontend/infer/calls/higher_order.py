@@ -6,11 +6,12 @@ from functools import partial
 
 from esque.base.scalars import BOOL, I32
 from esque.frontend.context import Context, Invocation
+from esque.frontend.context.paths import names_function
 from esque.frontend.infer.calls.builtins import MANY, builtin, rule, shaped, sizes
 from esque.frontend.infer.calls.invocation import abandon
 from esque.frontend.infer.core.broadcasting import holds_floats
 from esque.frontend.infer.core.expectations import check, tensor_argument
-from esque.frontend.infer.core.lambdas import function, names_function, result_of
+from esque.frontend.infer.core.lambdas import function, result_of
 from esque.frontend.infer.core.sizes import integer
 from esque.frontend.messages.mismatches import clash
 from esque.frontend.resolve.builtins import BUILTINS
@@ -31,7 +32,7 @@ from esque.frontend.types import (
 )
 from esque.frontend.types.solver import ANY, FLOAT, narrow, sorts
 from esque.frontend.types.tree import tail
-from esque_syntax.diagnostics import Note
+from esque_syntax.diagnostics import Fix, Note
 
 
 def _rows(cx: Context, call: Invocation, values: list[tree.Expr]) -> tuple[Size, tuple[Type, ...]]:
@@ -124,17 +125,22 @@ def _iterate_until(cx: Context, call: Invocation) -> tree.Expr:
     return builtin(call, init.type, init, step, done, integer(cx, call.args[3], "a count"))
 
 
-def _differentiated(cx: Context, call: Invocation) -> tuple[tree.Expr, tree.Expr, Type]:
-    """The function, the point, and the type of the function's result."""
+def _point(cx: Context, call: Invocation, message: str, help: str = "") -> tree.Expr:
+    """The second argument, which must hold floats. Its type goes in the `{}` of `message`."""
     x = cx.infer(call.args[1])
     if isinstance(type := cx.type_of(x), Unknown | Tensor) and not is_aggregate(type):
         narrow(element_of(type), FLOAT)
-    if not holds_floats(cx, type):
-        message = f"`{call.name}` cannot differentiate by `{cx.show(type)}`, which holds no floats"
-        x = cx.report("E0402", message, x.span)
-    start = len(cx.sites)
+    if holds_floats(cx, type):
+        return x
+    return cx.report("E0402", message.format(cx.show(type)), x.span, help=help)
+
+
+def _differentiated(cx: Context, call: Invocation) -> tuple[tree.Expr, tree.Expr, Type]:
+    """The function, the point, and the type of the function's result."""
+    x = _point(cx, call, f"`{call.name}` cannot differentiate by `{{}}`, which holds no floats")
+    start = len(cx.calls.sites)
     f = function(cx, call.args[0], (x.type,))
-    cx.mark_sites(start, call.name)
+    cx.calls.mark(start, call.name)
     return f, x, result_of(cx, f)
 
 
@@ -154,7 +160,7 @@ def require_loss(cx: Context, value: tree.Expr, type: Type, transform: str) -> N
     if dims_of(type):
         help = "add the elements up with `sum`, or take all their derivatives with `jacobian`"
         is_written = not isinstance(value.type, Fn | Tuple) and not isinstance(value, tree.Return)
-        fixes = [cx.wrap("Add up the elements", value.span, "sum(", ")")] if is_written else []
+        fixes = [Fix.wrap("Add up the elements", value.span, "sum(", ")")] if is_written else []
     elif is_pair and transform != "value_and_grad":
         help = "to return something with the loss, use `value_and_grad`"
     elif "integer" in sorts(type):
@@ -199,3 +205,17 @@ def _jacobian(cx: Context, call: Invocation) -> tree.Expr:
         message = f"`jacobian` needs a float or a tensor of them, but this is `{cx.show(y)}`"
         return cx.report("E0404", message, _result(f).span)
     return shaped(cx, call, tensor(element_of(y), dims_of(y) + dims_of(point)), f, x)
+
+
+@rule("check_grad", 2)
+def _check_grad(cx: Context, call: Invocation) -> tree.Expr:
+    help = "to hold a value fixed, capture it: `check_grad(|w| loss(w, labels), w)`"
+    x = _point(cx, call, "`{}` holds no floats to vary", help)
+    start = len(cx.calls.sites)
+    f = function(cx, call.args[0], (x.type,))
+    if not holds_floats(cx, y := result_of(cx, f)):
+        cx.report("E0404", f"this gives `{cx.show(y)}`, which has no derivative to check", f.span)
+    if printing := next((site for site in cx.calls.sites[start:] if site.is_io), None):
+        cx.report("E0407", "this is `@io`, so it has no derivative to check", printing.span)
+    cx.calls.effects += 1  # a check whose answer is dropped still fails its test
+    return builtin(call, BOOL, f, x)

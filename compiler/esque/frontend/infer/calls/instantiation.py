@@ -6,15 +6,15 @@ from collections.abc import Iterable, Sequence
 
 from esque.base.dims import Dim
 from esque.base.scalars import BOOL, F32, I64, STRING
+from esque.base.wording import counted
 from esque.frontend.context import Context, Invocation
 from esque.frontend.context.results import Instantiation
 from esque.frontend.infer.core.annotations import generic_argument, names_type
 from esque.frontend.infer.core.broadcasting import holds_floats
-from esque.frontend.infer.core.expectations import evaluate
+from esque.frontend.infer.core.expectations import evaluate, saved
 from esque.frontend.infer.core.patterns import unknown_for
 from esque.frontend.infer.core.sizes import decide_later, pin, require_integer
 from esque.frontend.messages.mismatches import mismatch, origin
-from esque.frontend.messages.wording import counted
 from esque.frontend.types import (
     ERROR,
     UNIT,
@@ -34,7 +34,7 @@ from esque.frontend.types import (
     symbols_in,
     tree,
 )
-from esque.frontend.types.sizes import sizes_in
+from esque.frontend.types.sizes import differing_sizes
 from esque.frontend.types.solver import NUMERIC, prefer, sorts
 from esque_syntax import ast
 from esque_syntax.diagnostics import Note
@@ -100,12 +100,8 @@ class Instance:
             found = cx.solver.resolve(as_type or arg.type)
             if not self._out_of_bounds(arg, found, declared):
                 shown = arg if as_type is None else tree.Invalid(arg.span, as_type)
-                mismatch(
-                    cx,
-                    shown,
-                    wanted,
-                    [*self._decided_by(self._passed[:count], declared, found), *why],
-                )
+                decided = self._decided_by(self._passed[:count], declared, found)
+                mismatch(cx, shown, wanted, [*decided, *why])
 
         cx.solver.require(as_type or arg.type, wanted, blame)
 
@@ -158,27 +154,21 @@ class Instance:
         """The arguments, checked at run time where a size had to be assumed to divide."""
         if not self._guessed or self.is_invalid:
             return args
+        cx = self.cx
         # They are computed first, since a size may come from any of them.
-        args = [arg if _is_pinned(arg) else self._saved(arg) for arg in args]
+        args = [arg if _is_pinned(arg) else saved(cx, arg, "argument", self.lets) for arg in args]
         for position, (arg, type) in enumerate(zip(args, declared)):
-            found, wanted = self.cx.type_of(arg), self.of(type)
+            found, wanted = cx.type_of(arg), self.of(type)
             if isinstance(found, Tensor) and isinstance(wanted, Tensor):  # it may be batched
                 wanted = Tensor(wanted.element, found.dims[: -len(wanted.dims)] + wanted.dims)
-            if not (
-                differing := [p for p in zip(sizes_in(found), sizes_in(wanted)) if p[0] != p[1]]
-            ):
+            if not (differing := differing_sizes(found, wanted)):
                 continue
             if _is_pinned(arg):
-                mismatch(self.cx, arg, wanted)
+                mismatch(cx, arg, wanted)
                 continue
-            args[position] = self._saved(tree.Resize(arg.span, wanted, arg))
+            args[position] = saved(cx, tree.Resize(arg.span, wanted, arg), "argument", self.lets)
             self.lets += (self._assertion(arg, *pair) for pair in differing)
         return args
-
-    def _saved(self, value: tree.Expr) -> tree.Expr:
-        bind = tree.Bind(value.span, value.type, self.cx.symbol("argument"))
-        self.lets.append(tree.Let(value.span, bind, value, False))
-        return tree.Use(value.span, value.type, bind.symbol)
 
     def _assertion(self, arg: tree.Expr, found: Size, wanted: Size) -> tree.Statement:
         """The callee may use only the size, so the check must outlive an unused argument."""
@@ -196,8 +186,8 @@ class Instance:
             return tuple(self.arguments[generic] for generic in self.generics)
         if any(isinstance(generic, TypeParam) for generic in self.generics):
             self._finish_types({part for type in declared for part in parts(type)})
-        found = {generic: self._resolved(self.arguments[generic]) for generic in self.generics}
-        signed = signed or cx.has_folded_size
+        found = {g: cx.solver.resolve_argument(self.arguments[g]) for g in self.generics}
+        signed = signed or cx.values.has_folded_size
         for generic, value in found.items():
             if isinstance(value, Dim) and not signed and (value.as_int or 0) < 0:
                 message = f"`{self.call.name}` would need `{generic.name} = {value}`"
@@ -205,7 +195,7 @@ class Instance:
             decide_later(cx, value, f"`{generic.name}` in `{self.call.name}`", self.call.span)
         inferred = tuple(item for item in found.items() if item[0] not in self._given)
         if inferred:
-            cx.facts.instantiations.append(Instantiation(self.call.callee, inferred))
+            cx.results.instantiations.append(Instantiation(self.call.callee, inferred))
         return tuple(found.values())
 
     def _finish_types(self, mentioned: set[Type | Size]) -> None:
@@ -220,10 +210,6 @@ class Instance:
                 cx.report(
                     "E0304", f"{needs}, but `{cx.show(value)}` holds no floats", self.call.span
                 )
-
-    def _resolved(self, value: Type | Size) -> Type | Size:
-        solver = self.cx.solver
-        return solver.resolve_size(value) if isinstance(value, Dim) else solver.resolve(value)
 
 
 def _is_pinned(arg: tree.Expr) -> bool:

@@ -1,26 +1,16 @@
-"""A call whose callee is known and whose arguments are still to be checked."""
+"""Recovery from a call that is wrong: its arguments are checked all the same."""
 
 from __future__ import annotations
 
+from esque.base.wording import counted
 from esque.frontend.context import Context, Invocation
-from esque.frontend.infer.core.lambdas import function, names_function
-from esque.frontend.messages.wording import counted
-from esque.frontend.types import ERROR, tree
+from esque.frontend.context.paths import names_function
+from esque.frontend.infer.core.lambdas import function
+from esque.frontend.messages.numpy_names import arity_advice
+from esque.frontend.types import ERROR, Type, tree
 from esque_syntax import ast
 from esque_syntax.ast import unwrap
 from esque_syntax.diagnostics import Note
-
-_ALONG_LAST_AXIS = (
-    "softmax",
-    "log_softmax",
-    "logsumexp",
-    "argmax",
-    "argmin",
-    "cumsum",
-    "sort",
-    "argsort",
-    "norm",
-)
 
 
 def abandon(cx: Context, call: Invocation) -> tree.Expr:
@@ -34,7 +24,7 @@ def abandon(cx: Context, call: Invocation) -> tree.Expr:
             cx.infer(inner.target)
         elif not names_function(cx, inner):
             cx.infer(arg)
-        elif isinstance(inner, ast.Name) and (local := cx.local(inner.text)):
+        elif isinstance(inner, ast.Name) and (local := cx.scope.get(inner.text)):
             cx.use(local, inner.span)
     return tree.Invalid(call.span, ERROR)
 
@@ -42,17 +32,17 @@ def abandon(cx: Context, call: Invocation) -> tree.Expr:
 def miscounted(cx: Context, call: Invocation, wanted: str | int, *signatures: str) -> tree.Expr:
     takes = wanted if isinstance(wanted, str) else counted(wanted, "argument")
     message = f"`{call.name}` takes {takes}, but is given {len(call.args)}"
-    help = ""
-    if call.name in ("max", "min") and len(call.args) == 1:
-        help = f"for the {call.name}imum along a tensor's last axis, write `{call.name}/v`"
-    elif call.name in ("sum", "mean") and len(call.args) == 2:
-        help = "to sum along one axis, write `+/[axis=0] x`" + ", and divide" * (
-            call.name == "mean"
-        )
-    elif call.name in ("concat", "reshape"):
-        help = "give the arguments one by one, not in a list or a tuple"
-    elif call.name in _ALONG_LAST_AXIS:
-        help = "it works along the last axis; `transpose` brings another one there"
     notes = [Note(f"{'or' if k else 'it is'} `{each}`") for k, each in enumerate(signatures)]
-    cx.report("E0305", message, call.span, help=help, notes=notes)
+    cx.report(
+        "E0305", message, call.span, help=arity_advice(call.name, len(call.args)), notes=notes
+    )
     return abandon(cx, call)
+
+
+def argument_type(cx: Context, arg: ast.Arg) -> Type | None:
+    """None for what is not a value, such as a lambda."""
+    inner = unwrap(arg.value)
+    if isinstance(inner, ast.Lambda | ast.MutRef) or names_function(cx, inner):
+        abandon(cx, Invocation("", arg.span, arg.span, [arg.value], None))
+        return None
+    return cx.type_of(cx.infer(arg.value))

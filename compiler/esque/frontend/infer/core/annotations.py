@@ -8,14 +8,16 @@ from typing import cast
 from esque.base.dims import Dim
 from esque.base.query import query
 from esque.base.scalars import I64, SCALARS
+from esque.base.wording import counted, listed
 from esque.frontend.context import Context
-from esque.frontend.infer.core.lookup import is_path, lookup, peek
+from esque.frontend.context.paths import is_path, peek
+from esque.frontend.infer.core.lookup import lookup
 from esque.frontend.infer.core.sizes import size_of_variable
 from esque.frontend.inputs.sources import Sources, parsed
 from esque.frontend.messages.typos import nearest
-from esque.frontend.messages.wording import counted, describe, listed
+from esque.frontend.messages.unknown_names import misspelt, repeated
 from esque.frontend.resolve import constants, names
-from esque.frontend.resolve.targets import Binding, Item
+from esque.frontend.resolve.targets import Binding, Item, describe
 from esque.frontend.types import (
     ERROR,
     UNIT,
@@ -58,7 +60,7 @@ def declare_generic(cx: Context, param: ast.GenericParam, is_type: bool = False)
     refuse_repeat(cx, name)
     if bound is not None and bound.text not in _BOUNDS:
         help = f"the bounds are {listed(_BOUNDS)}"
-        cx.misspelt("E0203", f"unknown bound `{bound.text}`", bound, _BOUNDS, help)
+        misspelt(cx, "E0203", f"unknown bound `{bound.text}`", bound, _BOUNDS, help)
         guess = nearest(bound.text, _BOUNDS) or "nat"
         if guess != "nat":
             cx.bind("type", name, ERROR)
@@ -72,8 +74,8 @@ def declare_generic(cx: Context, param: ast.GenericParam, is_type: bool = False)
 
 def refuse_repeat(cx: Context, name: ast.Name, since: int = 0) -> None:
     """Names bound together, which is after the time `since`, must differ."""
-    if name.text not in ("", "_") and (old := cx.local(name.text)) and old.symbol.order > since:
-        cx.repeated(name, old.span)
+    if name.text not in ("", "_") and (old := cx.scope.get(name.text)) and old.symbol.order > since:
+        repeated(cx, name, old.span)
 
 
 def _used_as_types(db: Sources, path: str, node: ast.Decl | None, deep: bool) -> set[str]:
@@ -156,7 +158,7 @@ def names_type(cx: Context, node: ast.Expr) -> bool:
     """Whether something in a callee's brackets is a type, and not a size."""
     if isinstance(node, ast.Index):
         return names_type(cx, node.base)
-    if isinstance(node, ast.Name) and (local := cx.local(node.text)):
+    if isinstance(node, ast.Name) and (local := cx.scope.get(node.text)):
         return local.kind == "type"
     is_scalar = isinstance(node, ast.Name) and node.text in SCALARS
     return is_scalar or isinstance(node, ast.Tuple) or _is_declared(cx, node)
@@ -169,7 +171,7 @@ def _is_declared(cx: Context, node: ast.Expr) -> bool:
 
 def _indexed(cx: Context, node: ast.Index) -> Type:
     base = node.base
-    local = cx.local(base.text) if isinstance(base, ast.Name) else None
+    local = cx.scope.get(base.text) if isinstance(base, ast.Name) else None
     is_builtin = isinstance(base, ast.Name) and base.text in SCALARS
     if not is_builtin and not (local and local.kind == "type") and _is_declared(cx, base):
         owner = peek(cx, base)
@@ -216,7 +218,7 @@ def generic_argument(cx: Context, generic: Generic, node: ast.Expr) -> Type | Si
 
 def dimension(cx: Context, node: ast.Expr) -> Size | None:
     size = written_size(cx, node)
-    if size is not None and (size.as_int or 0) < 0 and not cx.has_folded_size:
+    if size is not None and (size.as_int or 0) < 0 and not cx.values.has_folded_size:
         cx.report("E0309", f"a size cannot be negative, and this is {size}", node.span)
         return None
     return size
@@ -267,7 +269,7 @@ def _not_a_size(cx: Context, span: Span) -> None:
 
 
 def _size_named(cx: Context, node: ast.Expr) -> Size | None:
-    if isinstance(node, ast.Name) and node.text and not cx.local(node.text):
+    if isinstance(node, ast.Name) and node.text and not cx.scope.get(node.text):
         hidden = peek(cx, node)
         if hidden is None or (describe(hidden) == "a function" and node.text[0].isupper()):
             _undeclared_size(cx, node)
@@ -298,12 +300,14 @@ def _size_named(cx: Context, node: ast.Expr) -> Size | None:
 
 def _undeclared_size(cx: Context, name: ast.Name) -> None:
     """The usual cause is a shape parameter that is not in the brackets."""
-    node = parsed(cx.db, cx.ref).node
+    node = cx.source.node
     message = f"unknown size `{name.text}`"
-    if any(found.message == message for found in cx.facts.diagnostics):
+    if any(found.message == message for found in cx.results.diagnostics):
         return
-    if nearest(name.text, cx.scope) or not isinstance(node, ast.Function | ast.Struct | ast.Enum):
-        cx.misspelt("E0201", message, name, cx.scope)
+    if nearest(name.text, cx.scope.visible) or not isinstance(
+        node, ast.Function | ast.Struct | ast.Enum
+    ):
+        misspelt(cx, "E0201", message, name, cx.scope.visible)
         return
     at = node.generics[-1].span.end if node.generics else node.name.span.end
     text = f", {name.text}" if node.generics else f"[{name.text}]"

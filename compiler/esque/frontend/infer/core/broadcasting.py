@@ -8,14 +8,15 @@ from esque.base.scalars import F32, F64
 from esque.frontend.context import Context
 from esque.frontend.infer.core.differentiable import float_leaves
 from esque.frontend.infer.core.expectations import expect
-from esque.frontend.messages.mismatches import (
+from esque.frontend.messages.fixes import (
     calling,
-    clash,
+    can_write,
+    changing_operator,
     converting,
-    inputs,
     transposing,
     untransposed,
 )
+from esque.frontend.messages.mismatches import clash, inputs
 from esque.frontend.types import (
     ERROR,
     Size,
@@ -188,19 +189,13 @@ def _blame(
     return report
 
 
-def changing_operator(cx: Context, left: tree.Expr, op: Span, right: tree.Expr, new: str) -> Fix:
-    """With the same operands, whatever the precedence of the new one."""
-    gap = cx.text[left.span.end : op.start] + new + cx.text[op.end : right.span.start]
-    return cx.rewrite(f"Change to `{new}`", left.span.to(right.span), left.span, gap, right.span)
-
-
 def _reduced_back(cx: Context, left: tree.Expr, right: tree.Expr) -> tree.Expr | None:
     """A reduction, behind the smaller operand, of an inner axis of the larger one's shape."""
     small, large = sorted((left, right), key=lambda side: len(dims_of(side.type)))
     shape = dims_of(cx.type_of(small))
     pending = [small]
     for expr in pending:
-        if isinstance(expr, tree.Reduce | tree.Fold) and expr in cx.keep_fixes:
+        if isinstance(expr, tree.Reduce | tree.Fold) and expr in cx.values.reductions:
             if expr.axis > 0 and dims_of(cx.type_of(expr.value)) == dims_of(cx.type_of(large)):
                 return expr
         elif isinstance(expr, tree.Call) and expr.batch and len(expr.batch) == len(shape):
@@ -214,12 +209,17 @@ def _reduced_back(cx: Context, left: tree.Expr, right: tree.Expr) -> tree.Expr |
 def _keeping(cx: Context, reduction: tree.Expr) -> tuple[str, list[Fix]]:
     help = "to repeat each result along the axis that it came from"
     if not isinstance(reduction, tree.Call):
-        return f"{help}, reduce with `[keep]`", [cx.keep_fixes[reduction]]
+        op = cx.values.reductions[reduction]
+        at = op.options.span.end - 1 if op.options else op.span.end
+        text = (
+            ", keep" if op.options else "[keep]" + " " * (not cx.source.text[at : at + 1].isspace())
+        )
+        return f"{help}, reduce with `[keep]`", [Fix.replace("Keep the axis", Span(at, at), text)]
     axis = len(reduction.batch)
     sizes = max((dims_of(cx.type_of(arg)) for arg in reduction.args), key=len)[axis:]
     rest = f", {axis}, {', '.join(map(cx.show, sizes))}"
     fix = calling(cx, "Keep the axis", "broadcast", reduction, rest)
-    return f"{help}, use `broadcast`", [fix] if all(map(cx.can_write, sizes)) else []
+    return f"{help}, use `broadcast`", [fix] if can_write(cx, *sizes) else []
 
 
 def _is_pointwise(expr: tree.Expr) -> bool:

@@ -9,6 +9,7 @@ from esque.base.query import query
 from esque.frontend.context import Context
 from esque.frontend.infer.core.annotations import declare_generic, declare_generics, value_type
 from esque.frontend.inputs.sources import Sources, heads, parsed
+from esque.frontend.messages.unknown_names import repeated
 from esque.frontend.resolve.targets import Member
 from esque.frontend.types import Enum, Named, Ref, Struct, Symbol, Type, TypeParam, Variant, parts
 from esque_syntax import ast
@@ -87,9 +88,9 @@ def _elaborate(cx: Context, node: ast.Struct | ast.Enum) -> Struct | Enum:
     seen: dict[str, ast.Name] = {}
     for name in (member.name for member in members if member.name.text):
         if seen.setdefault(name.text, name) is not name:
-            cx.repeated(name, seen[name.text].span)
+            repeated(cx, name, seen[name.text].span)
         member = Member("field" if isinstance(node, ast.Struct) else "variant", cx.ref, name.text)
-        cx.facts.references[name.span] = member
+        cx.results.references[name.span] = member
     if isinstance(node, ast.Enum):
         return Enum(cx.ref, generics, tuple(_variant(cx, variant) for variant in node.variants))
     names = tuple(field.name.text for field in node.fields)
@@ -97,7 +98,7 @@ def _elaborate(cx: Context, node: ast.Struct | ast.Enum) -> Struct | Enum:
 
 
 def _variant(cx: Context, node: ast.Variant) -> Variant:
-    with cx.scoped(node.span):
+    with cx.scope.block(node.span):
         own = [declare_generic(cx, param) for param in node.generics]
         for param, generic in zip(node.generics, own):
             if isinstance(generic, TypeParam):

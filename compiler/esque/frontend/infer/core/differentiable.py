@@ -6,15 +6,7 @@ from esque.base.query import query
 from esque.base.scalars import Scalar
 from esque.frontend.infer.core.definitions import definition, field_types, mentioned
 from esque.frontend.inputs.sources import Sources
-from esque.frontend.types import (
-    ERROR,
-    Named,
-    Ref,
-    Type,
-    TypeParam,
-    Unknown,
-    parts,
-)
+from esque.frontend.types import ERROR, Named, Ref, Type, TypeParam, Unknown, parts
 from esque.frontend.types.solver import FLOAT, default_of, sorts
 
 

@@ -14,9 +14,9 @@ Why = Callable[[], Iterable[Note]]
 
 
 def check(cx: Context, node: Operand, wanted: Type, why: Why = tuple) -> tree.Expr:
-    effects = cx.effects
+    effects = cx.calls.effects
     expr = cx.infer(node, wanted)
-    if wanted == UNIT and cx.effects > effects:
+    if wanted == UNIT and cx.calls.effects > effects:
         return discard(cx, expr)
     return expect(cx, expr, wanted, why)
 
@@ -45,3 +45,10 @@ def tensor_argument(cx: Context, expr: tree.Expr, role: str, help: str = "") -> 
         message = f"{role} needs a tensor, but this is `{cx.show(type)}`"
         cx.report("E0301", message, expr.span, help=help)
     return None
+
+
+def saved(cx: Context, value: tree.Expr, name: str, lets: list[tree.Statement]) -> tree.Use:
+    """A temporary that holds `value`, whose `let` is added to `lets`."""
+    bind = tree.Bind(value.span, value.type, cx.scope.symbol(name))
+    lets.append(tree.Let(value.span, bind, value, False))
+    return tree.Use(value.span, value.type, bind.symbol)

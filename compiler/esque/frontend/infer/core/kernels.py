@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 
 from esque.frontend.context import Context
-from esque.frontend.inputs.sources import parsed
 from esque.frontend.types import ERROR, tree
 from esque_syntax import ast
 from esque_syntax.ast import unwrap
@@ -18,7 +17,7 @@ def require_kernel(cx: Context, what: str, span: Span) -> None:
     if cx.is_kernel:
         return
     cx.is_kernel = True
-    node = parsed(cx.db, cx.ref).node
+    node = cx.source.node
     help, fixes = "use `map`, `fold`, `tabulate` or `iterate`", []
     if isinstance(node, ast.Function):
         keyword = Span(node.signature.start, node.signature.start + len("fn"))
@@ -28,9 +27,9 @@ def require_kernel(cx: Context, what: str, span: Span) -> None:
 
 
 def require_mutable(cx: Context, variable: tree.Use) -> bool:
-    if (binding := cx.bindings.get(variable.symbol)) is None:
+    if (binding := cx.scope.bindings.get(variable.symbol)) is None:
         return False
-    if binding.mutable and binding.symbol.order > cx.lambda_start:
+    if binding.mutable and binding.symbol.order > cx.enclosing.start:
         return True
     name, fixes = binding.name, []
     message = f"`{name}` cannot be changed, because it is not mutable"
@@ -39,7 +38,9 @@ def require_mutable(cx: Context, variable: tree.Use) -> bool:
         help = "use a `for` loop, or return the new value from the lambda"
     elif binding.kind == "let":
         help = "declare it with `let mut`"
-        at = max(found.end() for found in re.finditer(r"\blet\b", cx.text[: binding.span.start]))
+        at = max(
+            found.end() for found in re.finditer(r"\blet\b", cx.source.text[: binding.span.start])
+        )
         fixes = [Fix.replace(f"Make `{name}` mutable", Span(at, at), " mut")]
     else:
         help = f"make a copy to change: `let mut {name} = {name}`"
@@ -58,13 +59,13 @@ def lend(cx: Context, node: ast.MutRef) -> tree.Expr:
         help = "copy the part into a `let mut`, lend that, and assign it back"
         return cx.report("E0504", "only a whole variable can be lent", node.span, help=help)
     require_mutable(cx, target)
-    cx.effects += 1
+    cx.calls.effects += 1
     return tree.MutRef(node.span, target.type, target.symbol)
 
 
 def refuse_aliases(cx: Context, args: list[tree.Expr]) -> None:
     for lent in (arg for arg in args if isinstance(arg, tree.MutRef)):
-        binding = cx.bindings[lent.symbol]
+        binding = cx.scope.bindings[lent.symbol]
         for part in (part for arg in args if arg is not lent for part in ast.walk(arg)):
             if isinstance(part, tree.Use | tree.MutRef) and part.symbol == lent.symbol:
                 message = f"`{binding.name}` is lent to this call, so it cannot appear in it again"

@@ -4,32 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from esque.base.wording import counted
 from esque.frontend.context import Context, Operand
+from esque.frontend.context.paths import is_path, peek
+from esque.frontend.context.state import Enclosing
 from esque.frontend.infer.core.annotations import value_type
-from esque.frontend.infer.core.expectations import discard, expect
-from esque.frontend.infer.core.lookup import is_path, local_function, peek
+from esque.frontend.infer.core.expectations import check, discard, expect
 from esque.frontend.infer.core.patterns import pattern
 from esque.frontend.infer.core.sizes import contained
-from esque.frontend.messages.wording import counted, describe
-from esque.frontend.resolve.targets import Binding
+from esque.frontend.resolve.targets import Binding, describe
 from esque.frontend.types import ERROR, UNIT, Fn, Type, Unknown, tree
 from esque.frontend.types.solver import ANY
 from esque_syntax import ast
 from esque_syntax.ast import unwrap
 from esque_syntax.diagnostics import Note
 from esque_syntax.source import Span
-
-
-def names_function(cx: Context, node: ast.Expr) -> bool:
-    """Whether an expression is a function, where a value could also stand."""
-    node = unwrap(node)
-    if isinstance(node, ast.Index) and isinstance(node.base, ast.Name | ast.Field):
-        node = node.base
-    if isinstance(node, ast.Name) and (local := cx.local(node.text)):
-        return isinstance(local.type, Fn)
-    if is_path(cx, node) and (found := peek(cx, node)):
-        return describe(found) == "a function"
-    return isinstance(node, ast.Lambda)
 
 
 def function(
@@ -40,7 +29,7 @@ def function(
     params = tuple(map(cx.solver.resolve, params))
     if isinstance(inner, ast.Lambda):
         found = _lambda(cx, inner, params, result)
-    elif isinstance(inner, ast.Name) and (local := local_function(cx, inner.text)):
+    elif isinstance(inner, ast.Name) and (local := cx.scope.function(inner.text)):
         found = use_function(cx, local, inner.span, params)
         wanted = Fn(params, result or Unknown(ANY))
         expect(cx, found, wanted, lambda: [Note("it is bound here", local.span)])
@@ -53,7 +42,7 @@ def function(
             names = ", ".join("xyz"[: len(params)] if len(params) < 4 else "...")
             help = f"write a lambda, `|{names}| ...`, or a function's name"
             found = cx.report("E0301", message, node.span, help=help)
-    cx.facts.types.setdefault(node.span, found.type)
+    cx.results.types.setdefault(node.span, found.type)
     return found
 
 
@@ -68,23 +57,22 @@ def _can_be_called(cx: Context, node: ast.Expr) -> bool:
         return False
     found = peek(cx, node)
     if found is None:
-        return not (isinstance(node, ast.Name) and node.text in cx.scope)
+        return not (isinstance(node, ast.Name) and node.text in cx.scope.visible)
     return describe(found) in ("a function", "a struct", "a variant")
 
 
 def use_function(cx: Context, local: Binding, span: Span, params: tuple[Type, ...]) -> tree.Expr:
     cx.use(local, span)
-    return cx.functions[local.symbol](span, params)
+    return cx.functions.on_use[local.symbol](span, params)
 
 
 def built(
-    cx: Context, span: Span, params: tuple[Type, ...], body: Callable[[list[tree.Expr]], tree.Expr]
+    cx: Context, span: Span, params: tuple[Type, ...], body: Callable[..., tree.Expr]
 ) -> tree.Expr:
     """A lambda that the source does not spell out, from its body given its parameters."""
-    start = cx.count
-    with cx.region(span):
-        binds = [tree.Bind(span, type, cx.symbol("x")) for type in params]
-        value = body([tree.Use(span, bind.type, bind.symbol) for bind in binds])
+    with cx.scope.region(span) as start:
+        binds = [tree.Bind(span, type, cx.scope.symbol("x")) for type in params]
+        value = body(*(tree.Use(span, bind.type, bind.symbol) for bind in binds))
     result = contained(cx, value, start, "function's result")
     return tree.Lambda(span, Fn(params, result), [*binds], value)
 
@@ -94,13 +82,9 @@ def _wrapped(
 ) -> tree.Expr:
     """`f` as `|x| f(x)`, so that its generics are inferred like any call's."""
 
-    def body(args: list[tree.Expr]) -> tree.Expr:
+    def body(*args: tree.Expr) -> tree.Expr:
         call = ast.Call(callee.span, callee, [ast.Arg(arg.span, None, arg) for arg in args])  # type: ignore[arg-type]
-        effects = cx.effects
-        value = cx.infer(call, result)
-        if result == UNIT and cx.effects > effects:
-            return discard(cx, value)
-        return value if result is None else expect(cx, value, result)
+        return cx.infer(call) if result is None else check(cx, call, result)
 
     return built(cx, callee.span, params, body)
 
@@ -114,16 +98,16 @@ def _lambda(
         help = f"it is given `{'`, `'.join(map(cx.show, params))}`" if params else ""
         cx.report("E0305", message, node.span, help=help)
         params = (ERROR,) * len(node.params)
-    start, outer = cx.count, (cx.result, cx.lambda_start)
-    with cx.region(node.span):
+    outer = cx.enclosing
+    with cx.scope.region(node.span) as start:
         patterns = [_param(cx, param, type, start) for param, type in zip(node.params, params)]
         declared = node.result and value_type(cx, node.result)
-        cx.result, cx.lambda_start = declared or result or Unknown(ANY), start
-        effects = cx.effects
+        returned = declared or result or Unknown(ANY)
+        cx.enclosing, effects = Enclosing(returned, start), cx.calls.effects
         body = cx.infer(node.body, declared or result)
-        if cx.result == UNIT and cx.effects > effects:
+        if returned == UNIT and cx.calls.effects > effects:
             body = discard(cx, body)
-    returned, (cx.result, cx.lambda_start) = cx.result, outer
+    cx.enclosing = outer
     if contained(cx, body, start, "lambda's result") is ERROR or miscounted:
         return tree.Invalid(node.span, ERROR)
     expect(cx, body, returned)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from esque.base.dims import Dim
 from esque.base.scalars import BOOL, I32, I64, SCALARS, STRING
+from esque.base.wording import counted, listed
 from esque.frontend.context import Context
+from esque.frontend.context.paths import peek
 from esque.frontend.infer.core.annotations import generics_of, refuse_repeat
 from esque.frontend.infer.core.definitions import definition, positions
 from esque.frontend.infer.core.expectations import expect
-from esque.frontend.infer.core.lookup import lookup, peek
+from esque.frontend.infer.core.lookup import lookup
 from esque.frontend.messages.typos import nearest
-from esque.frontend.messages.wording import counted, describe, listed
+from esque.frontend.messages.unknown_names import misspelt
 from esque.frontend.resolve import constants
-from esque.frontend.resolve.targets import BindingKind, Item, Member
+from esque.frontend.resolve.targets import BindingKind, Item, Member, describe
 from esque.frontend.types import (
     ERROR,
     Enum,
@@ -67,9 +69,9 @@ def pattern(
     visible: int | None = None,
 ) -> tree.Pattern:
     """Check a pattern against a type, and bind its names, which must be new after `since`."""
-    first = len(cx.facts.bindings)
+    first = len(cx.results.bindings)
     found = _Patterns(cx, kind, since).check(node, type)
-    for binding in cx.facts.bindings[first:]:
+    for binding in cx.results.bindings[first:]:
         binding.annotated, binding.mutable = annotated, mutable and binding.kind != "shape"
         if visible is not None:
             binding.scope = binding.scope._replace(start=visible)
@@ -84,7 +86,7 @@ class _Patterns:
 
     def check(self, node: ast.Pattern, type: Type) -> tree.Pattern:
         cx = self.cx
-        type = cx.facts.types[node.span] = cx.solver.resolve(type)
+        type = cx.results.types[node.span] = cx.solver.resolve(type)
         match node:
             case ast.Wildcard() | ast.Error() | ast.Name(text="_"):
                 return tree.Wildcard(node.span, type)
@@ -110,8 +112,8 @@ class _Patterns:
             if is_variant or (node.text[:1].isupper() and nearest(node.text, variants)):
                 return self._variant(ast.VariantPattern(node.span, [node], [], None), type)
             is_const = describe(meant) == "a constant" if meant else False
-            if is_const and isinstance(meant, Item) and node.text not in cx.scope:
-                cx.facts.references[node.span] = meant
+            if is_const and isinstance(meant, Item) and node.text not in cx.scope.visible:
+                cx.results.references[node.span] = meant
                 if (number := constants.number(cx.db, meant.ref)) is None:
                     message = f"`{node.text}` is not a plain number, so it cannot be a pattern"
                     cx.report("E0315", message, node.span, help=f"write `x if x == {node.text}`")
@@ -173,10 +175,10 @@ class _Patterns:
         if not rest and isinstance(enum, Enum):
             variants = positions(cx.db, enum.ref)
             if name.text in variants:
-                cx.facts.references[name.span] = Member("variant", enum.ref, name.text)
+                cx.results.references[name.span] = Member("variant", enum.ref, name.text)
                 return enum.ref
             message = f"`{enum.ref.name}` has no variant `{name.text}`"
-            cx.misspelt("E0208", message, name, variants, f"its variants are {listed(variants)}")
+            misspelt(cx, "E0208", message, name, variants, f"its variants are {listed(variants)}")
             return None
         path: ast.Expr = name
         for part in rest:
@@ -200,7 +202,9 @@ class _Patterns:
             binds = counted(len(own), "size")
             message = f"`{node.path[-1].text}` binds {binds}, but this names {len(node.sizes)}"
             cx.report("E0315", message, node.span)
-        symbols = [named.get(position) or cx.symbol(size.name) for position, size in enumerate(own)]
+        symbols = [
+            named.get(position) or cx.scope.symbol(size.name) for position, size in enumerate(own)
+        ]
         return tuple(symbols)
 
     def _bind_sizes(self, node: ast.VariantPattern) -> dict[int, Symbol]:

@@ -23,8 +23,7 @@ def may_round_down(cx: Context, size: Size) -> bool:
     """Whether a quotient in it may be negative, and so differ from the same division of values."""
 
     def is_known(symbol: Symbol) -> bool:
-        binding = cx.bindings.get(symbol)
-        return symbol.value is not None or (binding is not None and binding.kind == "shape")
+        return symbol.value is not None or cx.scope.is_shape_parameter(symbol)
 
     factors = (factor for term, _ in size.terms for factor in term)
     return any(isinstance(f, Quotient) and not Dim.of(f).is_nonnegative(is_known) for f in factors)
@@ -39,7 +38,9 @@ def size_of(
             return Dim.constant(value)
         case tree.SizeValue():
             return cx.solver.resolve_size(expr.size)
-        case tree.Use() if not (expr.symbol in cx.bindings and cx.bindings[expr.symbol].mutable):
+        case tree.Use() if not (
+            expr.symbol in cx.scope.bindings and cx.scope.bindings[expr.symbol].mutable
+        ):
             return size_of_variable(cx, expr.symbol)
         case tree.Unary(op="-"):
             found = size_of(cx, expr.operand, atom, arithmetic)
@@ -77,7 +78,7 @@ def is_whole_arithmetic(cx: Context, expr: tree.Expr) -> bool:
     if isinstance(expr, tree.Unary):
         return is_whole_arithmetic(cx, expr.operand)
     if isinstance(expr, tree.Use):
-        return expr.symbol in cx.whole
+        return expr.symbol in cx.values.whole
     return isinstance(expr, tree.Literal | tree.SizeValue)
 
 
@@ -87,15 +88,15 @@ def _is_wide(type: Type) -> bool:
 
 def size_of_variable(cx: Context, symbol: Symbol) -> Size:
     """`let m = n + 1` is `n + 1`, unless its type is so narrow that wrapping may be meant."""
-    if symbol not in cx.sizes:
-        value = cx.values.get(symbol)
+    if symbol not in cx.values.sizes:
+        value = cx.values.definitions.get(symbol)
         is_plain = isinstance(value, tree.Literal | tree.SizeValue | tree.Use)
         found = None
         if value and (is_plain or _is_wide(value.type)):
             found = size_of(cx, value, arithmetic=combine_values)
-        cx.sizes[symbol] = found or Dim.of(symbol)
-        cx.has_folded_size |= cx.sizes[symbol].as_int is not None
-    return cx.sizes[symbol]
+        cx.values.sizes[symbol] = found or Dim.of(symbol)
+        cx.values.has_folded_size |= cx.values.sizes[symbol].as_int is not None
+    return cx.values.sizes[symbol]
 
 
 def integer(cx: Context, node: Operand, role: str) -> tree.Expr:
@@ -107,15 +108,15 @@ def require_integer(cx: Context, expr: tree.Expr, role: str) -> tree.Expr:
     if narrow(expr.type, INTEGER):
         return expr
     help, fixes = "", []
-    if isinstance(expr, tree.Use) and expr.symbol in cx.whole:
+    if isinstance(expr, tree.Use) and expr.symbol in cx.values.whole:
         name = expr.symbol.name
         help = f"an earlier use made `{name}` a float: write `{name} as {cx.show(expr.type)}` there"
     elif "float" in sorts(follow(expr.type)):
         help = "convert it with `as i32`"
-        fixes = [cx.wrap("Convert to `i32`", expr.span, "(", ") as i32")]
-    elif isinstance(follow(expr.type), Tuple) and expr.span.of(cx.text).startswith("("):
+        fixes = [Fix.wrap("Convert to `i32`", expr.span, "(", ") as i32")]
+    elif isinstance(follow(expr.type), Tuple) and expr.span.of(cx.source.text).startswith("("):
         help = "give the sizes one by one, as in `zeros(2, 3)`"
-        inside = Span(expr.span.start + 1, expr.span.end - 1).of(cx.text)
+        inside = Span(expr.span.start + 1, expr.span.end - 1).of(cx.source.text)
         fixes = [Fix.replace("Remove the parentheses", expr.span, inside)]
     message = f"{role} must be an integer, but this is `{cx.show(expr.type)}`"
     return cx.report("E0301", message, expr.span, help=help, fixes=fixes)
@@ -127,10 +128,10 @@ def pin(
     """The size that an integer expression gives. An opaque one adds its `let` to `lets`."""
     if (found := size_of(cx, expr, arithmetic=arithmetic)) is not None:
         return found
-    symbol = cx.symbol(f"size{cx.count}")
-    cx.values[symbol], cx.sizes[symbol] = expr, Dim.of(symbol)
+    symbol = cx.scope.symbol(f"size{cx.scope.clock}")
+    cx.values.definitions[symbol], cx.values.sizes[symbol] = expr, Dim.of(symbol)
     lets.append(tree.Let(expr.span, tree.Bind(expr.span, expr.type, symbol), expr, False))
-    return cx.sizes[symbol]
+    return cx.values.sizes[symbol]
 
 
 def after(lets: list[tree.Statement], expr: tree.Expr) -> tree.Expr:
@@ -157,8 +158,7 @@ def contained(cx: Context, expr: tree.Expr, start: int, place: str) -> Type:
     type = cx.type_of(expr)
     for symbol in symbols_in(type):
         if symbol.order > start and symbol not in cx.solver.open:
-            while isinstance(expr, tree.Block):
-                expr = expr.value
+            expr = tree.tail(expr)
             message = (
                 f"the type of this {place} depends on `{symbol.name}`, which exists only in it"
             )
@@ -171,7 +171,7 @@ def contained(cx: Context, expr: tree.Expr, start: int, place: str) -> Type:
 
 def decide_later(cx: Context, value: Type | Size, what: str, span: Span) -> None:
     """A later use may decide a type or a size, but only with sizes that have values here."""
-    time, solver = cx.count, cx.solver
+    time, solver = cx.scope.clock, cx.solver
     is_open = any(
         (isinstance(part, Unknown) and "compound" in part.allowed)
         or (isinstance(part, Dim) and not solver.open.isdisjoint(part.symbols()))
@@ -179,16 +179,15 @@ def decide_later(cx: Context, value: Type | Size, what: str, span: Span) -> None
     )
 
     def check() -> None:
-        found = solver.resolve_size(value) if isinstance(value, Dim) else solver.resolve(value)
-        for symbol in symbols_in(found):
+        for symbol in symbols_in(solver.resolve_argument(value)):
             if cx.has_errors:
                 return
             if symbol in solver.open:
                 help = "give it in brackets, as in `f[3](x)`, or give the result a type with `let`"
                 cx.report("E0308", f"cannot infer {what}", span, help=help)
-            elif not symbol.order <= time < cx.ends.get(symbol, time + 1):
+            elif not cx.scope.was_live(symbol, time):
                 message = f"{what} would depend on `{symbol.name}`, which has no value here"
                 cx.report("E0310", message, span, notes=[explain_symbol(cx, symbol)])
 
     if is_open:
-        cx.later.append(check)
+        cx.solver.deferred.append(check)

@@ -35,14 +35,14 @@ class Closure:
         self.cx = cx
         self.node = node
         self.result = declared.result if isinstance(declared, Fn) else None
-        self.surroundings = cx.scope.copy(), cx.result, cx.lambda_start
+        self.surroundings = cx.scope.visible.copy(), cx.enclosing
         self.binding = cx.bind("let", name, Fn((), ERROR), node.span.end)
         self.binding.annotated = declared is not None
         self.copies: list[_Copy] = []
         self.lets: list[tree.Statement] = []
-        cx.hoisted.append((block, len(block), self.lets))
-        cx.functions[self.binding.symbol] = self.use
-        cx.unused[self.binding.symbol] = self.check_unused
+        cx.functions.hoisted.append((block, len(block), self.lets))
+        cx.functions.on_use[self.binding.symbol] = self.use
+        cx.functions.unused[self.binding.symbol] = self.check_unused
         self.is_fixed = False  # whether its parameters' types are written
         value = unwrap(node.value)
         if isinstance(declared, Fn):
@@ -57,44 +57,44 @@ class Closure:
         if (copy := next(fitting, None)) is None:
             copy = self._check(params)
         else:
-            cx.sites += copy.sites
-            cx.effects += any(site.is_io for site in copy.sites)
+            cx.calls.sites += copy.sites
+            cx.calls.effects += any(site.is_io for site in copy.sites)
         return tree.Use(span, copy.type, copy.symbol)
 
     def _may_fit(self, copy: _Copy, params: tuple[Type, ...]) -> bool:
         return self.is_fixed or all(map(self.cx.solver.may_unify, copy.type.params, params))
 
     def _check(self, params: tuple[Type, ...]) -> _Copy:
-        cx, facts, start = self.cx, self.cx.facts, len(self.cx.sites)
-        cx.unused.pop(self.binding.symbol, None)
+        cx, results, start = self.cx, self.cx.results, len(self.cx.calls.sites)
+        cx.functions.unused.pop(self.binding.symbol, None)
         if self.copies:  # the editor is shown the first
-            cx.facts = Checked()
-            cx.facts.diagnostics = facts.diagnostics
-            cx.copies += 1
-        if cx.copies > MAX_CLOSURE_COPIES:
+            cx.results = Checked()
+            cx.results.diagnostics = results.diagnostics
+            cx.functions.copies += 1
+        if cx.functions.copies > MAX_CLOSURE_COPIES:
             raise Excess(f"the lambdas here are used with more than {MAX_CLOSURE_COPIES} types")
-        here = cx.scope, cx.result, cx.lambda_start
-        cx.scope, cx.result, cx.lambda_start = self.surroundings
+        here = cx.scope.visible, cx.enclosing
+        cx.scope.visible, cx.enclosing = self.surroundings
         value = function(cx, self.node.value, params, self.result)
-        (cx.scope, cx.result, cx.lambda_start), cx.facts = here, facts
+        (cx.scope.visible, cx.enclosing), cx.results = here, results
         type = value.type if isinstance(value.type, Fn) else Fn((ERROR,) * len(params), ERROR)
-        symbol = cx.symbol(self.binding.name) if self.copies else self.binding.symbol
+        symbol = cx.scope.symbol(self.binding.name) if self.copies else self.binding.symbol
         if not self.copies:
             self.binding.type = type
         if not cx.solver.is_dry:
             bind = tree.Bind(self.binding.span, type, symbol)
             self.lets.append(tree.Let(self.node.span, bind, value, False))
-        self.copies.append(_Copy(symbol, type, list(dict.fromkeys(cx.sites[start:]))))
+        self.copies.append(_Copy(symbol, type, list(dict.fromkeys(cx.calls.sites[start:]))))
         return self.copies[-1]
 
     def check_unused(self) -> None:
         """Nothing says what its parameters are, so only what does not depend on them is checked."""
         cx, value = self.cx, unwrap(self.node.value)
-        del cx.unused[self.binding.symbol]
+        del cx.functions.unused[self.binding.symbol]
         if not isinstance(value, ast.Lambda):
             return
-        sites, later, pending = len(cx.sites), len(cx.later), len(cx.solver.pending)
+        sites, later, pending = len(cx.calls.sites), len(cx.solver.deferred), len(cx.solver.pending)
         cx.solver.is_dry = True
         self._check((ERROR,) * len(value.params))
         cx.solver.is_dry = False
-        del cx.sites[sites:], cx.later[later:], cx.solver.pending[pending:]
+        del cx.calls.sites[sites:], cx.solver.deferred[later:], cx.solver.pending[pending:]

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from esque.base.scalars import STRING
 from esque.frontend.context import Context
+from esque.frontend.context.paths import names_function
 from esque.frontend.infer.core.annotations import parameter_type, stored_function
 from esque.frontend.infer.core.expectations import check, discard, evaluate, expect
 from esque.frontend.infer.core.kernels import require_kernel
-from esque.frontend.infer.core.lambdas import names_function
 from esque.frontend.infer.core.patterns import pattern
 from esque.frontend.infer.core.sizes import contained, is_whole_arithmetic
 from esque.frontend.infer.expressions.closures import Closure
 from esque.frontend.infer.expressions.exhaustiveness import check_exhaustive
 from esque.frontend.infer.expressions.mutation import assign, loop_header
 from esque.frontend.infer.expressions.operators import condition
-from esque.frontend.types import ERROR, UNIT, Fn, Type, tree
+from esque.frontend.types import ERROR, UNIT, Fn, Type, Unknown, tree
+from esque.frontend.types.solver import ANY
 from esque.frontend.types.tree import tail
 from esque_syntax import ast
-from esque_syntax.diagnostics import Note
+from esque_syntax.diagnostics import Fix, Note
 from esque_syntax.source import Span
 
 
@@ -37,14 +38,14 @@ def diverges(expr: tree.Expr) -> bool:
 
 def block(cx: Context, node: ast.Block, expected: Type | None) -> tree.Expr:
     statements: list[tree.Statement] = []
-    with cx.scoped(node.span):
+    with cx.scope.block(node.span):
         for statement in node.statements:
             _statement(cx, statement, statements)
         if node.value is not None:
             value = cx.infer(node.value, expected)
         elif any(_is_exit(statement) for statement in statements):
             why = tree.Literal(node.span, STRING, "unreachable")
-            value = tree.Builtin(node.span, cx.diverging(), "fail", [why])
+            value = tree.Builtin(node.span, Unknown(ANY), "fail", [why])
         else:
             value = unit(Span(node.span.end - 1, node.span.end))
     return tree.Block(node.span, value.type, statements, value)
@@ -68,23 +69,23 @@ def _statement(cx: Context, node: ast.Statement, block: list[tree.Statement]) ->
 
 def _dropped(cx: Context, node: ast.Expr) -> tree.Expr:
     """Something whose value is not used, and that has no `;` to say that this is meant."""
-    effects = cx.effects
+    effects = cx.calls.effects
     value = cx.infer(node, UNIT)
-    if cx.effects == effects or diverges(value):
+    if cx.calls.effects == effects or diverges(value):
         cx.solver.require(value.type, UNIT, lambda: _report_dropped(cx, tail(value)))
     return discard(cx, value)
 
 
 def _report_dropped(cx: Context, value: tree.Expr) -> None:
-    if cx.has_syntax_errors:
+    if cx.source.diagnostics:
         return
     help = "bind it with `let`, or end it with `;` to drop it"
-    if (following := cx.text[value.span.end :].lstrip()[:1]) in ("-", "(", "["):
+    if (following := cx.source.text[value.span.end :].lstrip()[:1]) in ("-", "(", "["):
         help = f"the next line starts with `{following}`, so it does not continue this one"
-    elif cx.text[value.span.start] == "-":
+    elif cx.source.text[value.span.start] == "-":
         help = "a `-` that touches its operand starts a new expression; to subtract, write `- x`"
     message = f"this `{cx.show(value.type)}` is computed and then dropped"
-    fix = cx.wrap("Drop it with `;`", value.span, "", ";")
+    fix = Fix.wrap("Drop it with `;`", value.span, "", ";")
     cx.report("E0313", message, value.span, help=help, fixes=[fix])
 
 
@@ -104,7 +105,7 @@ def _let(cx: Context, node: ast.Let, block: list[tree.Statement]) -> None:
     else:
         value = cx.infer(node.value)
     bound = pattern(
-        cx, node.pattern, declared or value.type, "let", cx.count,
+        cx, node.pattern, declared or value.type, "let", cx.scope.clock,
         annotated=declared is not None, mutable=node.mutable is not None, visible=node.span.end,
     )  # fmt: skip
     if not node.mutable:
@@ -114,9 +115,9 @@ def _let(cx: Context, node: ast.Let, block: list[tree.Statement]) -> None:
 
 def _remember(cx: Context, bound: tree.Pattern, value: tree.Expr) -> None:
     if isinstance(bound, tree.Bind):
-        cx.values[bound.symbol] = value
+        cx.values.definitions[bound.symbol] = value
         if is_whole_arithmetic(cx, value):
-            cx.whole.add(bound.symbol)
+            cx.values.whole.add(bound.symbol)
     elif isinstance(bound, tree.TuplePattern) and isinstance(value, tree.MakeTuple):
         for item, part in zip(bound.items, value.items):
             _remember(cx, item, part)
@@ -125,28 +126,27 @@ def _remember(cx: Context, bound: tree.Pattern, value: tree.Expr) -> None:
 def _for(cx: Context, node: ast.For) -> tree.For:
     require_kernel(cx, "`for`", node.span._replace(end=node.span.start + len("for")))
     start, stop, is_reversed, is_inclusive = loop_header(cx, node)
-    with cx.region(node.span):
-        bound = pattern(cx, node.pattern, start.type, "for", cx.count, visible=node.body.span.start)
+    with cx.scope.region(node.span) as since:
+        bound = pattern(cx, node.pattern, start.type, "for", since, visible=node.body.span.start)
         if not isinstance(bound, tree.Bind):
-            bound = tree.Bind(bound.span, start.type, cx.symbol("i"))
+            bound = tree.Bind(bound.span, start.type, cx.scope.symbol("i"))
         body = _dropped(cx, node.body)
     return tree.For(node.span, bound, start, stop, is_reversed, body, is_inclusive)
 
 
 def branch(cx: Context, node: ast.If, expected: Type | None) -> tree.Expr:
-    arms, effects = [], cx.effects
+    arms, effects = [], cx.calls.effects
     for arm in node.arms:
-        test, start = condition(cx, arm.condition, "if"), cx.count
-        with cx.region(arm.body.span):
+        test = condition(cx, arm.condition, "if")
+        with cx.scope.region(arm.body.span) as start:
             body = cx.infer(arm.body, expected if node.otherwise else UNIT)
         arms.append(tree.IfArm(arm.span, test, _contained(cx, body, start, "branch")))
     if node.otherwise is None:
-        return _without_else(cx, node, arms, cx.effects > effects)
-    start = cx.count
-    with cx.region(node.otherwise.span):
+        return _without_else(cx, node, arms, cx.calls.effects > effects)
+    with cx.scope.region(node.otherwise.span) as start:
         otherwise = cx.infer(node.otherwise, expected)
     bodies = [*(arm.body for arm in arms), _contained(cx, otherwise, start, "branch")]
-    type = _join(cx, bodies, expected, cx.effects > effects)
+    type = _join(cx, bodies, expected, cx.calls.effects > effects)
     for arm_, body in zip(arms, bodies):
         arm_.body = body
     return tree.If(node.span, type, arms, bodies[-1])
@@ -184,28 +184,26 @@ def _join(cx: Context, bodies: list[tree.Expr], expected: Type | None, has_effec
 
 def match(cx: Context, node: ast.Match, expected: Type | None) -> tree.Expr:
     subject, arms = cx.infer(node.subject), []
-    effects = cx.effects
+    effects = cx.calls.effects
     is_sound = subject.type is not ERROR
     for arm in node.arms:
-        start, errors = cx.count, len(cx.facts.diagnostics)
-        with cx.region(arm.span):
+        errors = len(cx.results.diagnostics)
+        with cx.scope.region(arm.span) as start:
             bound = pattern(cx, arm.pattern, subject.type, "pattern", start)
-            is_sound = is_sound and errors == len(cx.facts.diagnostics)
+            is_sound = is_sound and errors == len(cx.results.diagnostics)
             guard = condition(cx, arm.guard, "if") if arm.guard else None
             body = cx.infer(arm.body, expected)
         arms.append(tree.MatchArm(arm.span, bound, guard, _contained(cx, body, start, "arm")))
     bodies = [arm.body for arm in arms]
-    type = _join(cx, bodies, expected, cx.effects > effects) if arms else cx.diverging()
+    type = _join(cx, bodies, expected, cx.calls.effects > effects) if arms else Unknown(ANY)
     for arm_, body in zip(arms, bodies):
         arm_.body = body
     found = tree.Match(node.span, type, subject, arms)
-    if is_sound and not cx.has_syntax_errors:
-        cx.later.append(lambda: check_exhaustive(cx, found))
+    if is_sound and not cx.source.diagnostics:
+        cx.solver.deferred.append(lambda: check_exhaustive(cx, found))
     return found
 
 
 def leave(cx: Context, node: ast.Return, _: Type | None) -> tree.Expr:
-    value = (
-        check(cx, node.value, cx.result) if node.value else expect(cx, unit(node.span), cx.result)
-    )
-    return tree.Return(node.span, cx.diverging(), value)
+    value = check(cx, node.value or unit(node.span), cx.enclosing.result)
+    return tree.Return(node.span, Unknown(ANY), value)

@@ -8,20 +8,20 @@ from typing import Any
 from esque.base.dims import Dim
 from esque.base.scalars import I32
 from esque.frontend.context import Context, Invocation, Operand
+from esque.frontend.context.paths import is_path, peek
 from esque.frontend.infer.calls import callees
 from esque.frontend.infer.calls.applications import call_function
 from esque.frontend.infer.calls.invocation import abandon
 from esque.frontend.infer.core.annotations import stored_function
 from esque.frontend.infer.core.expectations import expect
-from esque.frontend.infer.core.lookup import is_path, lookup, peek
+from esque.frontend.infer.core.lookup import lookup
 from esque.frontend.infer.core.patterns import constant, literal
 from esque.frontend.infer.core.sizes import decide_later
 from esque.frontend.infer.expressions import control, indexing, operators, reductions
 from esque.frontend.messages.numpy_syntax import advise_shape
-from esque.frontend.messages.wording import describe
 from esque.frontend.resolve import constants
 from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.targets import Binding, Item, Member
+from esque.frontend.resolve.targets import Binding, Item, Member, describe
 from esque.frontend.types import ERROR, Fn, Tensor, Tuple, Type, Unknown, tensor, tree
 from esque.frontend.types.limits import Excess
 from esque.frontend.types.sizes import known_value
@@ -40,7 +40,7 @@ def infer(cx: Context, node: Operand, expected: Type | None) -> tree.Expr:
     except Excess as excess:
         excess.span = excess.span or node.span
         raise
-    cx.facts.types[node.span] = found.type
+    cx.results.types[node.span] = found.type
     return found
 
 
@@ -80,7 +80,7 @@ def _field(cx: Context, node: ast.Field, expected: Type | None) -> tree.Expr:
 
 
 def _index(cx: Context, node: ast.Index, expected: Type | None) -> tree.Expr:
-    is_local = isinstance(node.base, ast.Name) and node.base.text in cx.scope
+    is_local = isinstance(node.base, ast.Name) and node.base.text in cx.scope.visible
     if not is_local and is_path(cx, node.base) and isinstance(peek(cx, node.base), Member):
         return callees.invoke(cx, node, node.span, [], [], expected)
     return advise_shape(cx, node) or indexing.index(cx, node, expected)
@@ -136,9 +136,13 @@ def _misplaced(
 
 def _error(cx: Context, node: ast.Error, _: Type | None) -> tree.Expr:
     """Half-typed code is checked for the editor's sake. Only the syntax error is reported."""
-    reported, later, sites = len(cx.facts.diagnostics), len(cx.later), len(cx.sites)
+    reported, later, sites = (
+        len(cx.results.diagnostics),
+        len(cx.solver.deferred),
+        len(cx.calls.sites),
+    )
     found = abandon(cx, Invocation("", node.span, node.span, [*node.parts], None))
-    del cx.facts.diagnostics[reported:], cx.later[later:], cx.sites[sites:]
+    del cx.results.diagnostics[reported:], cx.solver.deferred[later:], cx.calls.sites[sites:]
     return found
 
 

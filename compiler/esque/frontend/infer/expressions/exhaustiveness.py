@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from esque.base.scalars import BOOL, Scalar
+from esque.base.wording import listed
 from esque.frontend.context import Context
 from esque.frontend.infer.core.definitions import definition
-from esque.frontend.messages.wording import listed
 from esque.frontend.types import Enum, Named, tree
 from esque.frontend.types.solver import NUMERIC, sorts
 from esque_syntax.diagnostics import Fix
@@ -36,8 +36,10 @@ def check_exhaustive(cx: Context, match: tree.Match) -> None:
 
 
 def _adding(cx: Context, match: tree.Match, patterns: list[str]) -> Fix:
-    last = match.arms[-1].span if match.arms else Span(0, cx.text.rfind("}", 0, match.span.end))
-    line = cx.text[: last.start].rpartition("\n")[2]
+    last = (
+        match.arms[-1].span if match.arms else Span(0, cx.source.text.rfind("}", 0, match.span.end))
+    )
+    line = cx.source.text[: last.start].rpartition("\n")[2]
     separator = f",\n{line}" if line.isspace() else ", " if match.arms else " "
     text = "".join(f'{separator}{pattern} => fail("not handled")' for pattern in patterns)
     return Fix.replace("Add the missing arms", Span(last.end, last.end), text)

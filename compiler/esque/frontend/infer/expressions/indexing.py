@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from esque.base.scalars import I64
+from esque.base.wording import counted, listed
 from esque.frontend.context import Context
 from esque.frontend.infer.core.definitions import definition, positions
+from esque.frontend.infer.core.expectations import saved
 from esque.frontend.infer.core.sizes import after, pin, require_integer
 from esque.frontend.infer.expressions.operators import bounds, extent
+from esque.frontend.messages.fixes import can_write
 from esque.frontend.messages.numpy_syntax import advise_attribute
-from esque.frontend.messages.wording import counted, listed
+from esque.frontend.messages.unknown_names import misspelt
 from esque.frontend.resolve.targets import Member
 from esque.frontend.types import (
     ERROR,
     Named,
     Size,
     Struct,
-    Symbol,
     Tensor,
     Tuple,
     Type,
@@ -62,9 +64,7 @@ def indexed(
         return cx.report("E0311", "only one index can be a tensor", gathers[1].span, help=help)
     if own and not isinstance(value, tree.Use | tree.Field | tree.Index):
         # The ends of a slice may need sizes that the value brings, so it is computed first.
-        bind = tree.Bind(value.span, type, cx.symbol("whole"))
-        lets.append(tree.Let(value.span, bind, value, False))
-        value = tree.Use(value.span, type, bind.symbol)
+        value = saved(cx, value, "whole", lets)
     lets += own
     return tree.Index(
         node.span, tensor(type.element, (*dims, *type.dims[len(axes) :])), value, axes
@@ -117,16 +117,11 @@ def _warn_if_outside(cx: Context, index: tree.Expr, size: Size, is_end: bool = F
     else:
         return
     help, fixes = why, []
-    if all(_is_in_scope(cx, symbol) for symbol in meant.symbols()):
+    if can_write(cx, meant):
         help = f"{why}: write `{meant}`"
         fixes = [Fix.replace(f"Change to `{meant}`", index.span, str(meant))]
     message = f"`{cx.quote(index.span)}` is always out of bounds"
     cx.report("W0303", message, index.span, help=help, fixes=fixes)
-
-
-def _is_in_scope(cx: Context, symbol: Symbol) -> bool:
-    local = cx.local(symbol.name)
-    return local.symbol == symbol if local else symbol.value is not None
 
 
 def _not_indexable(cx: Context, node: ast.Index, type: Type) -> tree.Expr:
@@ -154,13 +149,13 @@ def field(cx: Context, node: ast.Field, value: tree.Expr) -> tree.Expr:
     found = definition(cx.db, element.ref) if isinstance(element, Named) else None
     position = positions(cx.db, found.ref).get(name.text) if found else None
     if isinstance(found, Struct) and isinstance(element, Named) and position is not None:
-        cx.facts.references[name.span] = Member("field", found.ref, name.text)
+        cx.results.references[name.span] = Member("field", found.ref, name.text)
         arguments = dict(zip(found.generics, element.args))
         held = cx.limit(tensor(substitute(found.fields[position], arguments), dims_of(type)))
         return tree.Field(node.span, held, value, position)
     message = f"`{cx.show(type)}` has no field `{name.text}`"
     if isinstance(found, Struct):
-        return cx.misspelt("E0208", message, name, found.names, f"it has {listed(found.names)}")
+        return misspelt(cx, "E0208", message, name, found.names, f"it has {listed(found.names)}")
     if found is not None:
         return cx.report("E0208", message, name.span, help="take an enum apart with `match`")
     return advise_attribute(cx, node, type) or cx.report("E0208", message, name.span)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from esque.frontend.context import Context
+from esque.frontend.context.paths import peek
 from esque.frontend.infer.core.broadcasting import Operation, broadcast, common_dims
 from esque.frontend.infer.core.expectations import expect
 from esque.frontend.infer.core.kernels import require_kernel, require_mutable
-from esque.frontend.infer.core.lookup import lookup, peek
+from esque.frontend.infer.core.lookup import lookup
 from esque.frontend.infer.expressions.indexing import field, indexed, project
 from esque.frontend.infer.expressions.operators import bounds, needs_dot
 from esque.frontend.messages.mismatches import mismatch
-from esque.frontend.messages.wording import describe
+from esque.frontend.resolve.targets import describe
 from esque.frontend.types import (
     ERROR,
     Tuple,
@@ -57,8 +58,8 @@ def _target(cx: Context, node: ast.Expr, lets: list[tree.Statement], is_plain: b
     match node := unwrap(node):
         case ast.Name(text="_") if is_plain:
             found = tree.Wildcard(node.span, Unknown(ANY))
-        case ast.Name() if node.text and not cx.local(node.text) and _is_free(cx, node):
-            fix = cx.wrap("Declare it with `let`", node.span, "let ", "")
+        case ast.Name() if node.text and not cx.scope.get(node.text) and _is_free(cx, node):
+            fix = Fix.wrap("Declare it with `let`", node.span, "let ", "")
             help = "a new variable is declared with `let`, or with `let mut` if it changes later"
             found = cx.report(
                 "E0201", f"unknown name `{node.text}`", node.span, "", help, (), [fix]
@@ -83,7 +84,7 @@ def _target(cx: Context, node: ast.Expr, lets: list[tree.Statement], is_plain: b
             elif found.type is not ERROR:
                 message = "only a variable, or a part of one, can be assigned"
                 found = cx.report("E0503", message, node.span)
-    cx.facts.types[node.span] = found.type
+    cx.results.types[node.span] = found.type
     return found
 
 
@@ -114,7 +115,7 @@ def _not_a_range(cx: Context, node: ast.Expr) -> tree.Expr:
     message, help = "`for` runs over a range", "write `for i in 0..N`, and index with `i`"
     match node:
         case ast.Call(callee=ast.Name(text="range"), args=[*args]) if len(args) in (1, 2):
-            ends = ["0", *(arg.value.span.of(cx.text) for arg in args)][-2:]
+            ends = ["0", *(arg.value.span.of(cx.source.text) for arg in args)][-2:]
             fix = Fix.replace(f"Change to `{'..'.join(ends)}`", node.span, "..".join(ends))
             return cx.report(
                 "E0209", message, node.span, "", f"write `{'..'.join(ends)}`", (), [fix]

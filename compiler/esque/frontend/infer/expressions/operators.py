@@ -9,7 +9,7 @@ from esque.base.primitives import COMPARISONS, PRIMITIVES
 from esque.base.scalars import BOOL, I32, I64, U64
 from esque.frontend.context import Context
 from esque.frontend.infer.core.annotations import value_type
-from esque.frontend.infer.core.broadcasting import Operation, admit, broadcast, changing_operator
+from esque.frontend.infer.core.broadcasting import Operation, admit, broadcast
 from esque.frontend.infer.core.expectations import expect
 from esque.frontend.infer.core.sizes import (
     after,
@@ -19,7 +19,8 @@ from esque.frontend.infer.core.sizes import (
     pin,
     size_of,
 )
-from esque.frontend.messages.mismatches import clash, mismatch, transposing, untransposed
+from esque.frontend.messages.fixes import changing_operator, transposing, untransposed
+from esque.frontend.messages.mismatches import clash, mismatch
 from esque.frontend.types import (
     ERROR,
     Size,
@@ -70,7 +71,7 @@ def chain(cx: Context, nodes: list[ast.Expr], ops: list[ast.Op], span: Span) -> 
         is_whole = is_whole and is_whole_arithmetic(cx, right)
         type = binary(cx, op, left, right)
         if is_whole and op.text in ("/", "./"):
-            cx.later.append(partial(_ambiguous_division, cx, left, right))
+            cx.solver.deferred.append(partial(_ambiguous_division, cx, left, right))
         step = tree.Step(first.span.to(right.span), type, op.text.lstrip("."), right)
         whole.steps.append(step)
         left = tree.Chain(step.span, type, first, whole.steps)
@@ -130,13 +131,16 @@ def _ambiguous_division(cx: Context, left: tree.Expr, right: tree.Expr) -> None:
     if sorts(type := cx.solver.final(left.type)) != FLOAT:
         return
     span, name = left.span.to(right.span), cx.show(type)
-    top, bottom = left.span.of(cx.text), right.span.of(cx.text)
+    top, bottom = left.span.of(cx.source.text), right.span.of(cx.source.text)
     if top.isdigit() or bottom.isdigit():
         exact = f"{top}.0 / {bottom}" if top.isdigit() else f"{top} / {bottom}.0"
     else:
         exact = f"{top} / {bottom} as {name}"
-    whole = f"({span.of(cx.text)}) as {name}"
-    fixes = [cx.rewrite("Divide as floats", span, exact), cx.rewrite("Truncate", span, whole)]
+    whole = f"({span.of(cx.source.text)}) as {name}"
+    fixes = [
+        cx.source.rewrite("Divide as floats", span, exact),
+        cx.source.rewrite("Truncate", span, whole),
+    ]
     message = f"this divides integers, but its result is used as `{name}`"
     help = f"write `{exact}` to keep the fraction, or `{whole}` to drop it"
     cx.report("E0307", message, span, help=help, fixes=fixes)
@@ -207,8 +211,8 @@ def extent(
     def atom(expr: tree.Expr) -> Size | None:
         if any(isinstance(part, tree.MutRef | tree.Assign) for part in ast.walk(expr)):
             return None
-        text = "".join(expr.span.of(cx.text).split())
-        return atoms.setdefault(text, Dim.of(cx.symbol("_")))
+        text = "".join(expr.span.of(cx.source.text).split())
+        return atoms.setdefault(text, Dim.of(cx.scope.symbol("_")))
 
     low, high = (size_of(cx, each, atom, combine_values) for each in (start, end))
     if low is not None and high is not None:
@@ -280,7 +284,7 @@ def _resize(cx: Context, node: ast.Cast, value: tree.Expr, target: Type) -> tree
     for have, need in zip(sizes_in(found), sizes_in(target)):
         if have.as_symbol in cx.solver.open:
             cx.solver.require(have, need, lambda: None)
-        elif cx.has_folded_size:
+        elif cx.values.has_folded_size:
             continue
         elif None not in (pair := (known_value(have), known_value(need))) and pair[0] != pair[1]:
             cx.report("E0316", message, node.span, f"{pair[0]} is not {pair[1]}")

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from esque.frontend.context import Context
+from esque.frontend.context.paths import is_path, peek
 from esque.frontend.infer.calls.builtins import axis_number
 from esque.frontend.infer.core.broadcasting import Operation, admit
 from esque.frontend.infer.core.expectations import expect
 from esque.frontend.infer.core.lambdas import built, function
-from esque.frontend.infer.core.lookup import is_path, local_function, lookup, peek
+from esque.frontend.infer.core.lookup import lookup
 from esque.frontend.infer.core.sizes import integer, size_of
 from esque.frontend.infer.expressions.operators import chain
-from esque.frontend.messages.wording import describe
 from esque.frontend.resolve.builtins import BUILTINS
-from esque.frontend.resolve.targets import Item
+from esque.frontend.resolve.targets import Item, describe
 from esque.frontend.types import (
     ERROR,
     Fn,
@@ -28,7 +28,6 @@ from esque.frontend.types import (
 from esque.frontend.types.solver import NUMERIC, sorts
 from esque_syntax import ast
 from esque_syntax.ast import unwrap
-from esque_syntax.diagnostics import Fix
 from esque_syntax.folds import group_folds
 from esque_syntax.source import Span
 
@@ -49,12 +48,12 @@ def _arity(cx: Context, head: ast.Expr, first: ast.Expr, second: ast.Expr | None
         return isinstance(cx.type_of(cx.checked_early[node]), Tensor)
 
     head = unwrap(head)
-    local = cx.local(head.text) if isinstance(head, ast.Name) else None
+    local = cx.scope.get(head.text) if isinstance(head, ast.Name) else None
     hidden = peek(cx, head) if is_path(cx, head) else None
     names_function = hidden is not None and describe(hidden) == "a function"
     if local and not isinstance(local.type, Fn):
         # A scalar cannot be divided by a tensor, so then the function that it hides is meant.
-        names_function = names_function or local_function(cx, local.name) is not None
+        names_function = names_function or cx.scope.function(local.name) is not None
         if not names_function or dims_of(cx.solver.resolve(local.type)):
             return 0
         return 1 if is_tensor(first) else 2 if second and is_tensor(second) else 0
@@ -79,12 +78,12 @@ def _reduction(cx: Context, span: Span, op: ast.Op, name: str, value: tree.Expr)
     if name not in ("-", "/") and not is_aggregate(type):
         return _remember(cx, op, tree.Reduce(span, result, name, value, axis, keep))
 
-    def step(args: list[tree.Expr]) -> tree.Expr:
-        return tree.Chain(
-            span, args[0].type, args[0], [tree.Step(span, args[0].type, name, args[1])]
-        )
-
-    by = built(cx, op.span, (type.element, type.element), step)
+    by = built(
+        cx,
+        op.span,
+        (type.element, type.element),
+        lambda a, b: tree.binary(span, a.type, a, name, b),
+    )
     return _remember(cx, op, tree.Fold(span, result, by, None, value, axis, keep))
 
 
@@ -99,9 +98,7 @@ def fold(cx: Context, node: ast.Fold, _: Type | None) -> tree.Expr:
         expect(cx, init, element_of(type))
         if name in ("max", "min"):
             return tree.Builtin(node.span, found.type, name, [init, found])
-        return tree.Chain(
-            node.span, found.type, init, [tree.Step(node.span, found.type, name, found)]
-        )
+        return tree.binary(node.span, found.type, init, name, found)
     axis = _axis(cx, node.op, type) if type is not ERROR else None
     element = element_of(type)
     is_plain = init is not None and len(dims_of(type)) == 1 and node.op.options is None
@@ -123,7 +120,7 @@ def _primitive(cx: Context, head: ast.Expr, element: Type) -> str | None:
     name = head.name if isinstance(head, ast.Field) else head
     if not isinstance(name, ast.Name) or name.text not in _NAMED:
         return None
-    if name is head and local_function(cx, name.text):
+    if name is head and cx.scope.function(name.text):
         return None
     if isinstance(found := peek(cx, head), Item) and found.kind == "function":
         params = [param.type for param in cx.signature(found.ref).params]
@@ -135,7 +132,7 @@ def _primitive(cx: Context, head: ast.Expr, element: Type) -> str | None:
         if name is not head or (found.ref != cx.ref and len(params) == 2 and all(fits)):
             return None
     if name is head:
-        cx.facts.references[name.span] = BUILTINS[name.text]
+        cx.results.references[name.span] = BUILTINS[name.text]
     else:
         lookup(cx, head, "function")
     return _NAMED[name.text]
@@ -169,10 +166,7 @@ def _kept(op: ast.Op, type: Tensor, axis: int) -> tuple[bool, Type]:
 
 
 def _remember(cx: Context, op: ast.Op, found: tree.Reduce | tree.Fold) -> tree.Expr:
-    """Note how to add `[keep]`, in case the result is broadcast back."""
+    """Note where `[keep]` would go, in case the result is broadcast back."""
     if not found.keep:
-        at = op.options.span.end - 1 if op.options else op.span.end
-        space = "" if cx.text[at : at + 1].isspace() else " "
-        text = ", keep" if op.options else f"[keep]{space}"
-        cx.keep_fixes[found] = Fix.replace("Keep the axis", Span(at, at), text)
+        cx.values.reductions[found] = op
     return found

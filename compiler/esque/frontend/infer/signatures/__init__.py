@@ -1,1 +1,1 @@
-"""A function's signature, from its `headers`, its `attributes` and the `derivations` they ask for."""
+"""A function's signature, from its `headers`, `attributes` and `derivations`."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from esque.base.wording import listed
 from esque.frontend.context import Context
 from esque.frontend.inputs.declarations import RULES
 from esque.frontend.inputs.sources import is_prelude
-from esque.frontend.messages.wording import listed
+from esque.frontend.messages.unknown_names import misspelt
 from esque_syntax import ast
 
 ATTRIBUTES = {
@@ -55,7 +56,7 @@ def check_attributes(cx: Context, node: ast.Decl) -> tuple[frozenset[str], froze
             elif args and name.text not in (*DERIVATIVES, *RULES, "overload"):
                 cx.report("E0207", f"`@{name.text}` takes no arguments", attribute.span)
         else:
-            cx.misspelt("E0207", f"unknown attribute `@{name.text}`", name, ATTRIBUTES)
+            misspelt(cx, "E0207", f"unknown attribute `@{name.text}`", name, ATTRIBUTES)
     return frozenset(names), frozenset(allows)
 
 
@@ -66,5 +67,5 @@ def _allowed(cx: Context, attribute: ast.Attribute) -> set[str]:
     found = [arg.name for arg in attribute.args or []]
     for name in found:
         if name.text not in ALLOWS:
-            cx.misspelt("E0207", f"`@allow` does not know `{name.text}`", name, ALLOWS, help)
+            misspelt(cx, "E0207", f"`@allow` does not know `{name.text}`", name, ALLOWS, help)
     return {name.text for name in found}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from esque.base.dims import Dim
 from esque.base.numbering import Numbering
 from esque.base.scalars import F32, Scalar
+from esque.base.wording import listed
 from esque.frontend.context import Context
 from esque.frontend.infer.core.differentiable import is_differentiable
 from esque.frontend.infer.signatures.attributes import DERIVATIVES
 from esque.frontend.inputs.declarations import stacked_gradients
-from esque.frontend.inputs.sources import heads, parsed
+from esque.frontend.inputs.sources import heads
 from esque.frontend.messages.typos import likeliest_first
-from esque.frontend.messages.wording import listed
 from esque.frontend.types import (
     ERROR,
     Derivation,
@@ -38,9 +38,9 @@ def derive(cx: Context, node: ast.Function, written: Signature) -> dict[str, Sig
     if not attributes:
         return {cx.ref.name: written}
     kind, stacked = attributes[0].name.text, stacked_gradients(node)
-    before = len(cx.facts.diagnostics)
+    before = len(cx.results.diagnostics)
     found = None if written.is_broken else _derivation(cx, node, written, attributes)
-    if found is None or len(cx.facts.diagnostics) > before:
+    if found is None or len(cx.results.diagnostics) > before:
         broken = written._replace(derivation=Derivation(kind, ()))
         separate = {n: broken._replace(ref=Ref(cx.ref.module, n), result=ERROR) for n in stacked}
         return {cx.ref.name: broken, **separate}
@@ -51,7 +51,7 @@ def derive(cx: Context, node: ast.Function, written: Signature) -> dict[str, Sig
         signatures[name] = written._replace(
             ref=Ref(cx.ref.module, name), result=_gradient_type(written, own), derivation=own
         )
-    head = parsed(cx.db, cx.ref).head
+    head = cx.source.head
     is_shared = bool(stacked) and head is not None and not head.is_callable
     if is_shared and all(signatures[name].result == written.result for name in stacked):
         return signatures
@@ -107,7 +107,7 @@ def _no_parameter(cx: Context, attribute: ast.Attribute, written: Signature) -> 
 
 
 def _parameter(cx: Context, name: ast.Name, written: Signature, named: set[str]) -> int | None:
-    if (binding := cx.local(name.text)) is None:
+    if (binding := cx.scope.get(name.text)) is None:
         _unknown_parameter(cx, name, written, named)
         return None
     cx.use(binding, name.span)
@@ -148,7 +148,7 @@ def _tangent(
 ) -> int:
     name, type = arg.value.text if arg.value else f"d{arg.name.text}", written.params[position].type
     found = next((i for i, param in enumerate(written.params) if param.name == name), None)
-    spelt = node.params[position].type.span.of(cx.text)
+    spelt = node.params[position].type.span.of(cx.source.text)
     if found is None:
         end, text = node.params[-1].span.end, f"{name}: {spelt}"
         fix = Fix.replace(f"Add `{text}`", Span(end, end), f", {text}")
@@ -156,7 +156,7 @@ def _tangent(
         message = f"`@jvp` needs a tangent parameter `{name}` for `{arg.name.text}`"
         cx.report("E0406", message, (arg.value or arg.name).span, help=help, fixes=[fix])
         return position
-    binding = cx.bindings[written.params[found].symbol]
+    binding = cx.scope.bindings[written.params[found].symbol]
     binding.used = True
     if arg.value:
         cx.use(binding, arg.value.span)
@@ -217,11 +217,13 @@ def _check_declared(
 def _spelt_result(cx: Context, node: ast.Function, written: Signature, wanted: Type) -> str:
     """With the header's own spellings, since `show` leaves out a type's module."""
     assert written.derivation is not None
-    types = [node.params[position].type.span.of(cx.text) for position in written.derivation.wrt]
+    types = [
+        node.params[position].type.span.of(cx.source.text) for position in written.derivation.wrt
+    ]
     if written.derivation.kind == "value_and_grad" and isinstance(wanted, Tuple):
         is_kept = isinstance(node.result, ast.Tuple) and body_type(written) is not None
         items = node.result.items if isinstance(node.result, ast.Tuple) else []
-        types.insert(0, items[0].span.of(cx.text) if is_kept else show(wanted.items[0]))
+        types.insert(0, items[0].span.of(cx.source.text) if is_kept else show(wanted.items[0]))
     return types[0] if len(types) == 1 else f"({', '.join(types)})"
 
 
@@ -247,15 +249,15 @@ def _split(
     suffix = "_".join(f"d{wanted.params[position].name}" for position in wanted.derivation.wrt)
     taken = {ref.name for ref, _ in heads(cx.db, cx.ref.module)}
     name = Numbering().distinct(f"d{loss}_{suffix}", taken)
-    params = cx.text[node.name.span.end : node.result.span.start]
+    params = cx.source.text[node.name.span.end : node.result.span.start]
     head = f"fn {name}{params}{result}"
     call = forwarding_call(wanted, loss)
-    written = " ".join(attribute.span.of(cx.text) for attribute in attributes)
+    written = " ".join(attribute.span.of(cx.source.text) for attribute in attributes)
     edits = []
     for attribute in attributes:
-        rest = cx.text[attribute.span.end :]
-        end = len(cx.text) - len(rest.lstrip())
+        rest = cx.source.text[attribute.span.end :]
+        end = len(cx.source.text) - len(rest.lstrip())
         edits.append(Edit(Span(attribute.span.start, end), ""))
-    end = len(cx.text.rstrip())
+    end = len(cx.source.text.rstrip())
     edits.append(Edit(Span(end, end), f"\n\n{written}\n{head} = {call}"))
     return Fix(f"Split into `{loss}` and its gradient `{name}`", tuple(edits))
