@@ -25,7 +25,7 @@ _EAGER = {
     "_CHUNK_WORK": 64,
     "_PART_WORK": 64,
     "_LEAST_WORK": 1,
-    "BATCH": 8,
+    "STRIP": 8,
     "_BATCH": 4,
     "_SHORT_BATCH": 6,
     "_LEAST_GAIN": 0,

@@ -20,7 +20,7 @@ BITS: tuple[Kind, ...] = (*INTEGER, "bool")
 ANY: tuple[Kind, ...] = (*NUMBER, "bool", "string")
 
 # Rough costs, in additions.
-SLOW, DEAR, DEAREST = 4, 16, 48
+SLOW, EXPENSIVE, VERY_EXPENSIVE = 4, 16, 48
 
 
 class Primitive:
@@ -45,28 +45,28 @@ class Primitive:
         self.cost = cost
         self.is_flat = slope == "flat"  # its slope is 0 wherever it has one
         self.is_singular = slope == "singular"  # its slope can be infinite at a finite point
-        self.is_transcendental = takes == FLOAT and cost >= DEAR
+        self.is_transcendental = takes == FLOAT and cost >= EXPENSIVE
 
 
 # In a signature, `T[..]` is a scalar or a tensor of any rank, and `D` is any Differentiable.
 # fmt: off
 _TABLE = (
-    Primitive("exp(x: D) -> D", FLOAT, "The exponential, `e` to the power `x`.", cost=DEAR),
-    Primitive("expm1(x: D) -> D", FLOAT, "`exp(x) - 1`, accurate near 0.", cost=DEAR),
-    Primitive("log(x: D) -> D", FLOAT, "The natural logarithm.", cost=DEAR, slope="singular"),
-    Primitive("log1p(x: D) -> D", FLOAT, "`log(1 + x)`, accurate near 0.", cost=DEAR, slope="singular"),
+    Primitive("exp(x: D) -> D", FLOAT, "The exponential, `e` to the power `x`.", cost=EXPENSIVE),
+    Primitive("expm1(x: D) -> D", FLOAT, "`exp(x) - 1`, accurate near 0.", cost=EXPENSIVE),
+    Primitive("log(x: D) -> D", FLOAT, "The natural logarithm.", cost=EXPENSIVE, slope="singular"),
+    Primitive("log1p(x: D) -> D", FLOAT, "`log(1 + x)`, accurate near 0.", cost=EXPENSIVE, slope="singular"),
     Primitive("sqrt(x: D) -> D", FLOAT, "The square root.", cost=SLOW, slope="singular"),
-    Primitive("pow(x: D, y: D) -> D", FLOAT, "`x` to the power `y`, for floats. The arguments broadcast.", cost=DEAREST, slope="singular"),
-    Primitive("sin(x: D) -> D", FLOAT, "The sine of an angle in radians.", cost=DEAR),
-    Primitive("cos(x: D) -> D", FLOAT, "The cosine of an angle in radians.", cost=DEAR),
-    Primitive("tan(x: D) -> D", FLOAT, "The tangent of an angle in radians.", cost=DEAREST),
-    Primitive("tanh(x: D) -> D", FLOAT, "The hyperbolic tangent.", cost=DEAR),
-    Primitive("atan2(y: D, x: D) -> D", FLOAT, "The angle of the point `(x, y)`, from `-PI` to `PI`.", cost=DEAREST, slope="singular"),
-    Primitive("hypot(a: D, b: D) -> D", FLOAT, "`sqrt(a*a + b*b)`, without overflow or underflow. Its slopes at the origin are 0.", cost=DEAREST, slope="singular"),
-    Primitive("erf(x: D) -> D", FLOAT, "The error function.", cost=DEAR),
-    Primitive("ndtr(x: D) -> D", FLOAT, "The standard normal distribution function, `(1 + erf(x / sqrt(2))) / 2`, accurate in its tail.", cost=DEAR),
-    Primitive("lgamma(x: D) -> D", FLOAT, "The logarithm of the absolute value of the gamma function.", cost=DEAREST),
-    Primitive("polygamma(n: i32, x: D) -> D", FLOAT, "Derivative `n + 1` of `lgamma`, so `n = 0` is the digamma function.", cost=DEAREST, first=I32),
+    Primitive("pow(x: D, y: D) -> D", FLOAT, "`x` to the power `y`, for floats. The arguments broadcast.", cost=VERY_EXPENSIVE, slope="singular"),
+    Primitive("sin(x: D) -> D", FLOAT, "The sine of an angle in radians.", cost=EXPENSIVE),
+    Primitive("cos(x: D) -> D", FLOAT, "The cosine of an angle in radians.", cost=EXPENSIVE),
+    Primitive("tan(x: D) -> D", FLOAT, "The tangent of an angle in radians.", cost=VERY_EXPENSIVE),
+    Primitive("tanh(x: D) -> D", FLOAT, "The hyperbolic tangent.", cost=EXPENSIVE),
+    Primitive("atan2(y: D, x: D) -> D", FLOAT, "The angle of the point `(x, y)`, from `-PI` to `PI`.", cost=VERY_EXPENSIVE, slope="singular"),
+    Primitive("hypot(a: D, b: D) -> D", FLOAT, "`sqrt(a*a + b*b)`, without overflow or underflow. Its slopes at the origin are 0.", cost=VERY_EXPENSIVE, slope="singular"),
+    Primitive("erf(x: D) -> D", FLOAT, "The error function.", cost=EXPENSIVE),
+    Primitive("ndtr(x: D) -> D", FLOAT, "The standard normal distribution function, `(1 + erf(x / sqrt(2))) / 2`, accurate in its tail.", cost=EXPENSIVE),
+    Primitive("lgamma(x: D) -> D", FLOAT, "The logarithm of the absolute value of the gamma function.", cost=VERY_EXPENSIVE),
+    Primitive("polygamma(n: i32, x: D) -> D", FLOAT, "Derivative `n + 1` of `lgamma`, so `n = 0` is the digamma function.", cost=VERY_EXPENSIVE, first=I32),
     Primitive("abs(x: T[..]) -> T[..]", NUMBER, "The absolute value, of any number or Differentiable. Its slope at 0 is 0."),
     Primitive("sign(x: T[..]) -> T[..]", NUMBER, "-1, 0 or 1, for any number or Differentiable.", slope="flat"),
     Primitive("floor(x: D) -> D", FLOAT, "Rounds down.", slope="flat"),
@@ -87,7 +87,7 @@ _TABLE = (
     # Integers wrap. Their `div` and `rem` truncate, and fail on zero.
     Primitive("sub(a, b)", NUMBER, operator="-"),
     Primitive("div(a, b)", NUMBER, operator="/", cost=SLOW, slope="singular"),
-    Primitive("rem(a, b)", NUMBER, operator="%", cost=DEAREST),
+    Primitive("rem(a, b)", NUMBER, operator="%", cost=VERY_EXPENSIVE),
     Primitive("neg(x)", NUMBER, operator="-"),
     Primitive("not(x)", ("bool",), operator="!"),
     Primitive("lt(a, b)", NUMBER, operator="<"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
 from esque.ir.layout import Layout
-from esque.ir.values import Atom, Type, Var, substitute_type
+from esque.ir.values import Atom, Shape, Type, Var, dim_of, substitute_type
 
 T = TypeVar("T")
 
@@ -118,6 +118,11 @@ class Instr:
     start = _Operand[Atom]()
     stop = _Operand[Atom]()
     limit = _Operand[Atom]()
+
+    @property
+    def subscripts(self) -> Shape:
+        """The `indices` of a load or a store, as polynomials."""
+        return tuple(map(dim_of, self.indices))
 
     @property
     def result(self) -> Var:

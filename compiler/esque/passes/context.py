@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from esque.ir.nodes import Function
 from esque.ir.walk import Effects
+from esque.passes.analysis.summaries import Summaries
 from esque.passes.options import Options
 from esque.targets.target import Target
 
@@ -20,6 +21,7 @@ class Context:
     target: Target
     is_recursive: bool
     effects: Effects = field(default_factory=Effects)
+    summaries: Summaries = field(default_factory=Summaries)
 
 
 class Pass(NamedTuple):

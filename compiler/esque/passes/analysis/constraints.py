@@ -13,52 +13,10 @@ from contextlib import contextmanager
 from esque.base.dims import Dim, Quotient
 from esque.base.scalars import Scalar
 from esque.ir.values import Extent, Var
+from esque.passes.analysis.affine import slope, stride, with_value
 
 _STEPS = 80  # for one proof
 _FACTS_TRIED = 8  # for one variable
-_ZERO, _ONE = Dim.constant(0), Dim.constant(1)
-
-
-def slope(dim: Extent, var: Var) -> Extent | None:
-    """How much `dim` grows when `var` grows by one. None if `var` is inside a quotient."""
-    if dim.as_symbol is not None:
-        return _ONE if dim.as_symbol is var else _ZERO
-    terms = []
-    for factors, coefficient in dim.terms:
-        for factor in factors:
-            if isinstance(factor, Quotient) and var in Dim.of(factor).symbols():
-                return None
-        if var in factors:
-            terms.append((tuple([f for f in factors if f is not var]), coefficient))
-            if factors.count(var) > 1:
-                return with_value(dim, var, Dim.of(var) + 1) - dim if _plain(dim, var) else None
-    step = Dim(tuple(terms), dim.divisor)
-    return step if dim.divisor == 1 else step + 0
-
-
-def stride(dim: Extent, var: Var) -> int | None:
-    """The slope, if it is a constant."""
-    step = slope(dim, var)
-    return None if step is None or step.divisor != 1 else step.as_int
-
-
-def with_value(dim: Extent, var: Var, value: Extent) -> Extent:
-    return dim.map(lambda other: value if other is var else Dim.of(other))
-
-
-def quotients(dim: Extent) -> Iterator[Quotient[Var]]:
-    for factors, _ in dim.terms:
-        for factor in factors:
-            if isinstance(factor, Quotient):
-                yield factor
-                yield from quotients(factor.numerator)
-                yield from quotients(factor.denominator)
-
-
-def _plain(dim: Extent, var: Var) -> bool:
-    """Whether `dim` is at most quadratic in `var`."""
-    hidden = any(var in Dim.of(quotient).symbols() for quotient in quotients(dim))
-    return not hidden and all(factors.count(var) <= 2 for factors, _ in dim.terms)
 
 
 def _newest(dim: Extent) -> Var:

@@ -12,18 +12,13 @@ from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Extent, Tensor, Var, dim_of, scalar_of, size, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.constraints import slope
-from esque.passes.analysis.properties import (
-    REDUCTIONS,
-    Summaries,
-    count_of,
-    is_number,
-    place_of,
-)
+from esque.passes.analysis.affine import slope
+from esque.passes.analysis.properties import REDUCTIONS, is_number, trip_count
+from esque.passes.analysis.summaries import Summaries
 
 
 @dataclass(eq=False)
-class Thread:
+class Chain:
     """The versions that one state goes through in a step, each made from the one before."""
 
     latest: Var
@@ -37,9 +32,9 @@ class Thread:
         return all(_combines_by(access) == "add" for access in self.accesses)
 
 
-def threads_of(loop: Instr, summaries: Summaries) -> list[Thread]:
+def chains_of(loop: Instr, summaries: Summaries) -> list[Chain]:
     (body,) = loop.blocks
-    threads = [Thread(state) for state in body.params[1:]]
+    threads = [Chain(state) for state in body.params[1:]]
     if threads:
         _Follower(threads, summaries).steps(body, dict(enumerate(threads)))
     return threads
@@ -48,10 +43,10 @@ def threads_of(loop: Instr, summaries: Summaries) -> list[Thread]:
 def roles_of(loop: Instr, summaries: Summaries, reassociate: bool | None = None) -> list[Role]:
     assert isinstance(loop.op, Loop)
     free = loop.op.reassociate if reassociate is None else reassociate
-    return [_role(loop, thread, free, summaries) for thread in threads_of(loop, summaries)]
+    return [_role(loop, thread, free, summaries) for thread in chains_of(loop, summaries)]
 
 
-def _role(loop: Instr, thread: Thread, reassociate: bool, summaries: Summaries) -> Role:
+def _role(loop: Instr, thread: Chain, reassociate: bool, summaries: Summaries) -> Role:
     if thread.escapes:
         return "carried"
     type = thread.latest.type
@@ -78,11 +73,11 @@ def _combines_by(access: Instr) -> Role:
     return "carried"
 
 
-def own_axis(loop: Instr, thread: Thread, summaries: Summaries) -> int | None:
+def own_axis(loop: Instr, thread: Chain, summaries: Summaries) -> int | None:
     """An axis on which all accesses of a step have one index, which no other step has."""
     if any(isinstance(access.op, Gemm) for access in thread.accesses):
         return None
-    for axis, indices in enumerate(zip(*map(place_of, thread.accesses))):
+    for axis, indices in enumerate(zip(*[a.subscripts for a in thread.accesses])):
         if all(index == indices[0] for index in indices):
             step = slope(indices[0], loop.index)
             if step and step.as_int and is_invariant(indices[0], loop, summaries, loop.index):
@@ -100,7 +95,7 @@ def _takes_own_run(loop: Instr, indices: Sequence[Extent], summaries: Summaries)
     nested = list(instrs_in(loop.blocks[0].instrs))
     limited = [i.results[0] for i in nested if i.op == Elementwise("min") and size(step) in i.args]
     counts = [step, *map(dim_of, limited)]
-    runs = {i.index for i in nested if isinstance(i.op, Loop) and count_of(i) in counts}
+    runs = {i.index for i in nested if isinstance(i.op, Loop) and trip_count(i) in counts}
     return all((index - step * Dim.of(loop.index)).as_symbol in runs for index in indices)
 
 
@@ -110,13 +105,13 @@ def is_invariant(dim: Extent, loop: Instr, summaries: Summaries, but: Var | None
 
 
 class _Follower:
-    def __init__(self, threads: Iterable[Thread], summaries: Summaries) -> None:
+    def __init__(self, threads: Iterable[Chain], summaries: Summaries) -> None:
         self.summaries = summaries
-        self.thread_of: dict[Atom, Thread] = {thread.latest: thread for thread in threads}
+        self.thread_of: dict[Atom, Chain] = {thread.latest: thread for thread in threads}
         # Each advance, with the version that it replaced.
-        self.history: list[tuple[Thread, Var]] = []
+        self.history: list[tuple[Chain, Var]] = []
 
-    def use(self, atom: Atom) -> Thread | None:
+    def use(self, atom: Atom) -> Chain | None:
         thread = self.thread_of.get(atom)
         if thread and thread.latest is not atom:
             thread.escapes = True
@@ -128,11 +123,11 @@ class _Follower:
                 if thread := self.thread_of.get(var):
                     thread.escapes = True
 
-    def advance(self, thread: Thread, version: Var) -> None:
+    def advance(self, thread: Chain, version: Var) -> None:
         self.history.append((thread, thread.latest))
         self.thread_of[version], thread.latest = thread, version
 
-    def block(self, block: Block) -> dict[int, Thread]:
+    def block(self, block: Block) -> dict[int, Chain]:
         """Follows a block, and returns the threads that it yields, by position."""
         mark = len(self.history)
         for instr in block.instrs:
@@ -147,11 +142,11 @@ class _Follower:
             thread.escapes |= thread not in places
         return yielded
 
-    def steps(self, body: Block, passed: dict[int, Thread]) -> None:
+    def steps(self, body: Block, passed: dict[int, Chain]) -> None:
         """A loop's body must hand each state on in its own place."""
         self.agree(passed, self.block(body))
 
-    def agree(self, first: dict[int, Thread], second: dict[int, Thread]) -> None:
+    def agree(self, first: dict[int, Chain], second: dict[int, Chain]) -> None:
         for _, thread in first.items() ^ second.items():
             thread.escapes = True
 

@@ -15,17 +15,15 @@ from esque.ir.low import Load, Store
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Extent, Var, shape_of, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.constraints import stride
+from esque.passes.analysis.affine import offset_of, stride
 from esque.passes.analysis.properties import (
     cost,
-    count_of,
     element_is_number,
     inner_loops,
-    is_calculation,
     is_number,
+    is_scalar_arithmetic,
     is_scalar_load,
-    offset_of,
-    place_of,
+    trip_count,
 )
 
 # A model of a machine, in which an addition costs 1.
@@ -36,14 +34,14 @@ USUAL_STEPS = 32
 
 
 def steps_of(loop: Instr) -> int:
-    count = count_of(loop).as_int
+    count = trip_count(loop).as_int
     return USUAL_STEPS if count is None else max(count, 0)
 
 
 def strided_loads(instrs: Sequence[Instr], index: Var) -> int:
     """How many loads jump through memory as an index advances."""
     loads = (instr for instr in instrs_in(instrs) if isinstance(instr.op, Load))
-    offsets = (offset_of(shape_of(load.args[0].type), place_of(load)) for load in loads)
+    offsets = (offset_of(shape_of(load.args[0].type), load.subscripts) for load in loads)
     return sum(stride(offset, index) not in (-1, 0, 1) for offset in offsets)
 
 
@@ -51,7 +49,7 @@ def slides(outer: Instr, inner: Instr) -> bool:
     """Whether an inner loop adds to a run of cells that each outer step shifts by one."""
     stores = (instr for instr in inner.blocks[0].instrs if instr.op == Store(add=True))
     return any(
-        all(stride(place_of(store)[-1], loop.index) in (1, -1) for loop in (outer, inner))
+        all(stride(store.subscripts[-1], loop.index) in (1, -1) for loop in (outer, inner))
         for store in stores
     )
 
@@ -106,7 +104,7 @@ class _Lanes:
             self.varying.update(instr.results)
         if is_scalar_load(instr) and is_number(instr.results[0].type):
             return self.load(instr)
-        return cost(instr) if is_calculation(instr) else math.inf
+        return cost(instr) if is_scalar_arithmetic(instr) else math.inf
 
     def varies(self, atom: Atom) -> bool:
         return atom in self.private or not self.varying.isdisjoint(vars_in(atom))
@@ -117,7 +115,7 @@ class _Lanes:
         return None if irregular else stride(dim, self.index)
 
     def step_of(self, access: Instr) -> int | None:
-        return self.moves_by(offset_of(shape_of(access.args[0].type), place_of(access)))
+        return self.moves_by(offset_of(shape_of(access.args[0].type), access.subscripts))
 
     def load(self, instr: Instr) -> float:
         assert isinstance(instr.op, Load)
@@ -129,7 +127,7 @@ class _Lanes:
         return 2 * abs(step) if abs(step) > 1 else 1
 
     def store(self, instr: Instr) -> float:
-        moves = [self.moves_by(dim) for dim in place_of(instr)]
+        moves = [self.moves_by(dim) for dim in instr.subscripts]
         if not is_number(instr.args[1].type):
             return math.inf
         if any(moves):

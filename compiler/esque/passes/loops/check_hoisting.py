@@ -17,17 +17,12 @@ from esque.ir.control import Assert, If, Loop
 from esque.ir.low import Load
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Elementwise
-from esque.ir.values import Atom, Extent, Var, dim_of, scalar_of, size
+from esque.ir.values import Atom, Extent, Var, scalar_of, size
 from esque.ir.walk import Effects, instrs_in
+from esque.passes.analysis.affine import may_divide_by_zero
 from esque.passes.analysis.lanes import USUAL_STEPS
-from esque.passes.analysis.properties import (
-    Summaries,
-    cost,
-    fails_itself,
-    holds,
-    is_arithmetic,
-    may_divide_by_zero,
-)
+from esque.passes.analysis.properties import contains, cost, fails_itself, is_arithmetic
+from esque.passes.analysis.summaries import Summaries
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import TRUE, ZERO, Rewriter
 from esque.simplify import prune
@@ -62,7 +57,7 @@ class HoistChecks(Rewriter):
 
     @staticmethod
     def concerns(instr: Instr) -> bool:
-        return isinstance(instr.op, Loop) and holds(instr, Assert)
+        return isinstance(instr.op, Loop) and contains(instr, Assert)
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if isinstance(instr.op, Assert) and (self._hoist(args[0]) or self._take()):
@@ -74,9 +69,9 @@ class HoistChecks(Rewriter):
         self.branches -= is_branch
         return results
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+    def rewrite_loop(self, instr: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         checks = self._only_checks(instr)
-        level = _Level(dim_of(args[1]), bool(checks), self.branches)
+        level = _Level(count, bool(checks), self.branches)
         level.takes_all = bool(checks and 4 * _work(checks.instrs) <= _work([instr]))
 
         def index(step: Extent) -> Atom:
@@ -84,7 +79,7 @@ class HoistChecks(Rewriter):
             return level.index
 
         self.levels.append(level)
-        results = self.copy_loop(instr, op, level.count, args[2:], index)
+        results = self.copy_loop(instr, count, initial, index)
         self.levels.pop()
         if checks and (level.margins or level.took_any):
             loop = self.instrs.pop()
@@ -153,7 +148,7 @@ class HoistChecks(Rewriter):
         slow = _FirstSteps(self.summaries)
         slow.copies = self.copies
         slow.splice(checks, ())
-        if margins and any(holds(instr, Loop) for instr in slow.instrs):
+        if margins and any(contains(instr, Loop) for instr in slow.instrs):
             tests = (self.compute("le", ZERO, size(margin)) for margin in margins)
             passes = self.all_hold(tests)
             if passes != TRUE:

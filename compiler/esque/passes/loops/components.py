@@ -13,7 +13,7 @@ from esque.ir.nodes import Function, Instr
 from esque.ir.ops import row_of
 from esque.ir.values import Atom, Const, Extent, Shape, dim_of, size
 from esque.ir.walk import count_uses, instrs_in
-from esque.passes.analysis.properties import is_scalar_load, place_of
+from esque.passes.analysis.properties import is_scalar_load
 from esque.passes.context import Context
 from esque.passes.loops.scalar_replacement import is_tiny, places_in
 from esque.passes.rewriting.rewriter import Rewriter
@@ -34,23 +34,23 @@ class Components(Rewriter):
         return any(is_tiny(row_of(output.type)) for output in outputs)
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        stack = is_scalar_load(instr) and self.stacks.get((instr.args[0], place_of(instr)[1:]))
+        stack = is_scalar_load(instr) and self.stacks.get((instr.args[0], instr.subscripts[1:]))
         return [self.load(stack, [dim_of(args[1])])] if stack else super().rewrite(instr, args)
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         cells = [
             (k, at)
-            for k, output in enumerate(instr.results)
-            if k >= len(args) - 2 and output in self.separable and is_tiny(row_of(output.type))
+            for k, output in enumerate(loop.results)
+            if k >= len(initial) and output in self.separable and is_tiny(row_of(output.type))
             for at in places_in(row_of(output.type))
         ]
         if not cells:
-            return super().rewrite_loop(instr, op, args)
+            return super().rewrite_loop(loop, count, initial)
 
         def step(i: Extent, *states: Atom) -> list[Atom]:
-            results = self.splice(instr.blocks[0], [size(i), *states])
+            results = self.splice(loop.blocks[0], [size(i), *states])
             return results + [self.load(results[k], at) for k, at in cells]
 
-        results, count = self.sweep(dim_of(args[1]), args[2:], step, op), len(instr.results)
-        self.stacks.update(zip(((instr.results[k], at) for k, at in cells), results[count:]))
+        results, count = self.for_loop(count, initial, step, loop.op), len(loop.results)
+        self.stacks.update(zip(((loop.results[k], at) for k, at in cells), results[count:]))
         return results[:count]

@@ -16,8 +16,9 @@ from esque.ir.low import Store
 from esque.ir.nodes import Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Var, const, scalar_of, vars_in
-from esque.passes.analysis.dependence import roles_of, threads_of
-from esque.passes.analysis.properties import Summaries, count_of, inner_loops, is_number
+from esque.passes.analysis.dependence import chains_of, roles_of
+from esque.passes.analysis.properties import inner_loops, is_number, trip_count
+from esque.passes.analysis.summaries import Summaries
 
 _SHORTEST_SIDE, _LEAST_WORK = 4, 4096
 
@@ -122,14 +123,14 @@ def contraction_at(path: tuple[Instr, ...], sink: Instr, known: Dependences) -> 
 
 def _is_large(*sides: Sequence[Instr]) -> bool:
     """Whether each side has a loop, and the product is not known to be small."""
-    lengths = [math.prod(count_of(loop).as_int or math.inf for loop in side) for side in sides]
+    lengths = [math.prod(trip_count(loop).as_int or math.inf for loop in side) for side in sides]
     return min(lengths) >= _SHORTEST_SIDE and math.prod(lengths) >= _LEAST_WORK
 
 
 def _stores_through(path: Sequence[Instr], store: Instr, summaries: Summaries) -> int:
     """How many of the innermost loops only add to the store's tensor, and may in any order."""
     for depth, loop in enumerate(reversed(path)):
-        threads = zip(threads_of(loop, summaries), roles_of(loop, summaries))
+        threads = zip(chains_of(loop, summaries), roles_of(loop, summaries))
         if not any(
             store in thread.accesses and thread.only_adds and role != "carried"
             for thread, role in threads

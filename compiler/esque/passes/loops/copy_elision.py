@@ -5,41 +5,42 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from esque.base.dims import Dim
-from esque.ir.control import Call, Loop
+from esque.ir.control import Call
 from esque.ir.low import Load
 from esque.ir.nodes import Function, Instr
-from esque.ir.values import Atom, Shape, shape_of, substitute_dim
+from esque.ir.values import Atom, Extent, Shape, shape_of, substitute_dim
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.properties import count_of, index_of, is_map, place_of, taken_by
+from esque.passes.analysis.properties import is_map, trip_count
+from esque.passes.analysis.summaries import consumed_by
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 
-class Views(Rewriter):
+class ElideCopies(Rewriter):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         # A row keeps its whole tensor alive, so that an update meanwhile would have to copy it.
         self.taken: set[Atom] = set()
         self.kept: set[Atom] = set(function.body.results)
         for instr in instrs_in(function.body.instrs):
-            self.taken.update(taken_by(instr))
-            self.kept.update(() if isinstance(instr.op, Call) else taken_by(instr))
+            self.taken.update(consumed_by(instr))
+            self.kept.update(() if isinstance(instr.op, Call) else consumed_by(instr))
 
     @staticmethod
     def concerns(instr: Instr) -> bool:
         return _copied(instr) is not None
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        if found := _copied(instr):
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        if found := _copied(loop):
             source, row = found
-            if not row or (source not in self.taken and instr.results[0] not in self.kept):
+            if not row or (source not in self.taken and loop.results[0] not in self.kept):
                 (whole,), place = (
                     self.atoms([source]),
                     [substitute_dim(i, self.copies) for i in row],
                 )
                 if self.facts.in_bounds(place, shape_of(whole.type)):
                     return [self.load(whole, place)]
-        return super().rewrite_loop(instr, op, args)
+        return super().rewrite_loop(loop, count, initial)
 
 
 def _copied(instr: Instr) -> tuple[Atom, Shape] | None:
@@ -52,9 +53,9 @@ def _copied(instr: Instr) -> tuple[Atom, Shape] | None:
             return None
     if not loops or not isinstance(instr.op, Load) or shape_of(instr.results[0].type):
         return None
-    source, place, indices = instr.args[0], place_of(instr), [*map(index_of, loops)]
+    source, place, indices = instr.args[0], instr.subscripts, [loop.index for loop in loops]
     row = place[: -len(loops)]
-    whole = shape_of(source.type)[-len(loops) :] == tuple(map(count_of, loops))
+    whole = shape_of(source.type)[-len(loops) :] == tuple(map(trip_count, loops))
     in_order = place[-len(loops) :] == tuple(map(Dim.of, indices))
     fixed = not any(var in indices for index in row for var in index.symbols())
     return (source, row) if whole and in_order and fixed else None

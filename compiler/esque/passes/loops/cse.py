@@ -33,10 +33,10 @@ class _Number:
 
 def share(function: Function, context: Context) -> None:
     if sum(isinstance(instr.op, Loop | Gemm) for instr in instrs_in(function.body.instrs)) > 1:
-        function.body = prune(Sharer().body(function.body), context.effects)
+        function.body = prune(ValueNumbering().body(function.body), context.effects)
 
 
-class Sharer(Copier):
+class ValueNumbering(Copier):
     def __init__(self) -> None:
         super().__init__()
         self.by_key: dict[Hashable, _Number] = {}

@@ -11,18 +11,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from esque.base.primitives import DEAR
+from esque.base.primitives import EXPENSIVE
 from esque.ir.control import Loop
 from esque.ir.low import Allocate
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Broadcast, Stack
 from esque.ir.values import Atom, Extent, Var, vars_in
-from esque.passes.analysis.properties import (
-    Summaries,
-    count_of,
-    is_calculation,
-    is_scalar_load,
-)
+from esque.passes.analysis.properties import is_scalar_arithmetic, is_scalar_load, trip_count
+from esque.passes.analysis.summaries import Summaries
 from esque.passes.loops.merge import Member, merged
 from esque.passes.rewriting.rewriter import Rewriter
 
@@ -82,22 +78,22 @@ class Plan:
             if found is None:
                 self.groups.append(Group([]))
             if member and found is None:
-                self.by_count[count_of(instr)].append(at)
+                self.by_count[trip_count(instr)].append(at)
             self.groups[at].instrs.append(instr)
             self.groups[at].members += [member] if member else []
         for var in summary.reads:
             self.readers[var].append((at, member))
-        for atom in summary.takes:
+        for atom in summary.consumes:
             self.taken_in[atom] = max(at, self.taken_in.get(atom, 0))
 
     def _group_for(self, new: Member, nearest: int) -> int | None:
         candidates = [
-            at for at in self.by_count[count_of(new.loop)][-_GROUPS_TRIED:] if at > nearest
+            at for at in self.by_count[trip_count(new.loop)][-_GROUPS_TRIED:] if at > nearest
         ]
         members = self.groups[nearest].members
         if (
             members
-            and count_of(members[0].loop) == count_of(new.loop)
+            and trip_count(members[0].loop) == trip_count(new.loop)
             and self._may_share(new, nearest)
         ):
             candidates.insert(0, nearest)
@@ -113,7 +109,7 @@ class Plan:
     def sinks(self, instr: Instr) -> bool:
         """Whether an instruction moves down to where it is needed, out of the loops' way."""
         fills = isinstance(instr.op, Allocate | Broadcast | Stack)
-        return fills or is_calculation(instr) or is_scalar_load(instr)
+        return fills or is_scalar_arithmetic(instr) or is_scalar_load(instr)
 
     def pays(self, members: list[Member], new: Member, feeds: bool) -> bool:
         everyone = [*members, new]
@@ -124,7 +120,7 @@ class Plan:
         related = feeds or any(new.tensors & member.tensors for member in members)
         if not any(member.is_scalar for member in everyone):
             return related or size <= _LARGEST_UNRELATED
-        if sum(member.vector_work for member in everyone) >= DEAR:
+        if sum(member.vector_work for member in everyone) >= EXPENSIVE:
             return False
         # Loops that merely read the same data gain little, so they must also be alike.
         kinds = {(m.in_any_order, m.summary.has_loops) for m in everyone if m.is_scalar}

@@ -15,13 +15,13 @@ from esque.ir.values import Atom, Const, Extent, Var, dim_of, size, substitute_d
 from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.lanes import strided_loads
 from esque.passes.analysis.properties import (
-    count_of,
     inner_loops,
     is_number,
+    trip_count,
 )
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.passes.rewriting.slicing import formula_of, is_formula
+from esque.passes.rewriting.slicing import backward_slice, is_formula
 
 _LONGEST_PROLOGUE = 6
 
@@ -43,13 +43,13 @@ class Interchange(Rewriter):
         index, vectors = self.done.pop(instr)
         return [self.load(vector, [dim_of(self.copies[index])]) for vector in vectors]
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        summary, count = self.summaries[instr], dim_of(args[1])
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        summary, count = self.summaries[loop], count
         if summary.has_loops and not summary.fails and self.facts.proves(count):
-            for inner in inner_loops(instr):
-                if (prologue := self._prologue(instr, inner)) is not None:
-                    self.done[inner] = instr.index, self._swap(instr, inner, prologue, count)
-        return super().rewrite_loop(instr, op, args)
+            for inner in inner_loops(loop):
+                if (prologue := self._prologue(loop, inner)) is not None:
+                    self.done[inner] = loop.index, self._swap(loop, inner, prologue, count)
+        return super().rewrite_loop(loop, count, initial)
 
     def _prologue(self, outer: Instr, inner: Instr) -> Block | None:
         """If `inner` is a fold that should go outside: the code for what it reads from `outer`."""
@@ -57,10 +57,10 @@ class Interchange(Rewriter):
             return None
         instrs, outside = inner.blocks[0].instrs, self.summaries[outer].reads
         if not all(map(is_formula, instrs)) or any(
-            v not in outside for v in count_of(inner).symbols()
+            v not in outside for v in trip_count(inner).symbols()
         ):
             return None
-        formula = formula_of(
+        formula = backward_slice(
             self.summaries[inner].reads,
             {result: instr for instr in outer.blocks[0].instrs for result in instr.results},
             lambda var: var in outside or var is outer.index,
@@ -86,13 +86,17 @@ class Interchange(Rewriter):
             ]
 
         def row(k: Extent, *vectors: Atom) -> Sequence[Atom]:
-            return self.sweep(width, vectors, lambda j, *v: cell(k, j, *v), Loop(reassociate=True))
+            return self.for_loop(
+                width, vectors, lambda j, *v: cell(k, j, *v), Loop(reassociate=True)
+            )
 
         if all(isinstance(start, Const) for start in prologue.results):
             starts = [self.broadcast(start, [width]) for start in prologue.results]
         else:
-            starts = list(self.sweep(width, (), lambda j: self.splice(prologue, [size(j)]), Loop()))
-        return self.sweep(substitute_dim(count_of(inner), self.copies), starts, row, inner.op)
+            starts = list(
+                self.for_loop(width, (), lambda j: self.splice(prologue, [size(j)]), Loop())
+            )
+        return self.for_loop(substitute_dim(trip_count(inner), self.copies), starts, row, inner.op)
 
     def _term(self, before: Atom, after: Atom) -> Atom | None:
         """What is added to a sum in one step."""

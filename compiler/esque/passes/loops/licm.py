@@ -7,25 +7,34 @@ from dataclasses import replace
 
 from esque.base.dims import product
 from esque.ir.builder import Copier
-from esque.ir.control import If, Loop
+from esque.ir.control import If
 from esque.ir.low import Allocate
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Broadcast, Reshape, Stack
-from esque.ir.values import Atom, Var, const, scalar_of, shape_of, sizes, vars_in, vars_in_type
+from esque.ir.values import (
+    Atom,
+    Extent,
+    Var,
+    const,
+    scalar_of,
+    shape_of,
+    sizes,
+    vars_in,
+    vars_in_type,
+)
 from esque.passes.analysis.properties import (
-    count_of,
     element_is_number,
     is_plain,
     is_safe,
     is_scalar_load,
-    place_of,
+    trip_count,
 )
 from esque.passes.rewriting.rewriter import ZERO, Rewriter
 
 
 class Hoist(Rewriter):
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        results = super().rewrite_loop(instr, op, args)
+    def rewrite_loop(self, instr: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        results = super().rewrite_loop(instr, count, initial)
         loop = self.instrs.pop()
         (body,) = loop.blocks
         free, guarded = self._invariants(loop)
@@ -61,7 +70,7 @@ class Hoist(Rewriter):
 
     def _is_harmless(self, instr: Instr) -> bool:
         if is_scalar_load(instr):
-            return self.facts.in_bounds(place_of(instr), shape_of(instr.args[0].type))
+            return self.facts.in_bounds(instr.subscripts, shape_of(instr.args[0].type))
         if isinstance(instr.op, Reshape):
             old, new = shape_of(instr.args[0].type), shape_of(instr.results[0].type)
             return product(old) == product(new) and self.facts.proves(*new)
@@ -88,7 +97,7 @@ class Hoist(Rewriter):
         return kept[::-1]
 
     def _if_it_runs(self, loop: Instr, instrs: list[Instr], rest: Block) -> None:
-        if self.facts.proves(count_of(loop) - 1):
+        if self.facts.proves(trip_count(loop) - 1):
             for instr in instrs:
                 self.add(instr)
             return

@@ -11,15 +11,11 @@ from esque.ir.low import Load, Role
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Tensor, Var, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.constraints import with_value
-from esque.passes.analysis.dependence import own_axis, roles_of, threads_of
-from esque.passes.analysis.properties import (
-    Summaries,
-    cost,
-    is_arithmetic,
-    place_of,
-)
-from esque.passes.loops.cse import Sharer
+from esque.passes.analysis.affine import with_value
+from esque.passes.analysis.dependence import chains_of, own_axis, roles_of
+from esque.passes.analysis.properties import cost, is_arithmetic
+from esque.passes.analysis.summaries import Summaries
+from esque.passes.loops.cse import ValueNumbering
 from esque_syntax.caching import cached_property
 
 _STEP = Dim.of(Var("", I64))  # stands for the index of any loop
@@ -58,10 +54,10 @@ class Member:
     def manners(self) -> list[set[object]]:
         """For each state, the ways of using it that let two loops interleave."""
         found: list[set[object]] = []
-        for thread, role in zip(threads_of(self.loop, self.summaries), self.roles):
+        for thread, role in zip(chains_of(self.loop, self.summaries), self.roles):
             found.append(set())
             if role == "own" and (axis := own_axis(self.loop, thread, self.summaries)) is not None:
-                index = place_of(thread.accesses[0])[axis]
+                index = thread.accesses[0].subscripts[axis]
                 found[-1].add((axis, with_value(index, self.loop.index, _STEP)))
             if role != "carried" and self.op.reassociate and thread.only_adds:
                 found[-1].add("adds")
@@ -86,7 +82,7 @@ class Member:
         return not captured and bool(self.manners[slot])
 
 
-class _Forwarder(Sharer):
+class _Forwarder(ValueNumbering):
     """Reads a step's row of a stacked output straight from the code that made it."""
 
     def __init__(self) -> None:

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 
 from esque.base.dims import Dim, product
 from esque.ir.builder import Copier
-from esque.ir.control import Loop
 from esque.ir.low import Allocate, Gemm, Load
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import (
@@ -30,19 +29,11 @@ from esque.ir.values import (
     vars_in,
 )
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.constraints import slope, stride, with_value
-from esque.passes.analysis.dependence import threads_of
+from esque.passes.analysis.affine import offset_of, slope, stride, strides_of, with_value
+from esque.passes.analysis.dependence import chains_of
 from esque.passes.analysis.lanes import strided_loads
-from esque.passes.analysis.properties import (
-    Summaries,
-    count_of,
-    element_is_number,
-    index_of,
-    inner_loops,
-    offset_of,
-    place_of,
-    strides_of,
-)
+from esque.passes.analysis.properties import element_is_number, inner_loops, trip_count
+from esque.passes.analysis.summaries import Summaries
 from esque.passes.context import Context
 from esque.passes.loops.contractions import (
     Contraction,
@@ -52,8 +43,8 @@ from esque.passes.loops.contractions import (
 )
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import TRUE, ZERO, Rewriter
-from esque.passes.rewriting.slicing import formula_of
-from esque.passes.rewriting.strip_mining import BATCH, in_batches
+from esque.passes.rewriting.slicing import backward_slice
+from esque.passes.rewriting.strip_mining import STRIP, strip_mine
 from esque.simplify import prune
 
 Loops = tuple[Instr, ...]
@@ -82,22 +73,22 @@ class Products(Rewriter):
     def concerns(instr: Instr) -> bool:
         return any(inner_loops(inner) for inner in inner_loops(instr))
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        if self.budget and self.summaries[instr].has_loops:
-            known = Dependences(instr, self.summaries)
-            for found in contractions_in(instr, known):
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        if self.budget and self.summaries[loop].has_loops:
+            known = Dependences(loop, self.summaries)
+            for found in contractions_in(loop, known):
                 if replacement := self._replacement(found, known):
                     self.budget -= 1
-                    block = prune(Block((), tuple(replacement), instr.results), self.effects)
+                    block = prune(Block((), tuple(replacement), loop.results), self.effects)
                     return self.splice(block, ())
-        return super().rewrite_loop(instr, op, args)
+        return super().rewrite_loop(loop, count, initial)
 
     def _replacement(self, found: Contraction, known: Dependences) -> list[Instr] | None:
         """Code, in terms of the original variables, that is one step nearer to a `Gemm`."""
         top = found.path[0]
         if top in found.batch or any(self.summaries[loop].fails for loop in found.path[1:]):
             return None
-        counts = {loop: substitute_dim(count_of(loop), self.copies) for loop in found.path}
+        counts = {loop: substitute_dim(trip_count(loop), self.copies) for loop in found.path}
         unsure = [loop for loop, count in counts.items() if not self.facts.proves(count)]
         factors = [_Factor(atom, found, known) for atom in found.factors]
         sources = [var for factor in factors for var in factor.sources]
@@ -112,14 +103,14 @@ class Products(Rewriter):
             return None
         # A batch's length is never negative, as a count may be that is the size of nothing.
         if self._needs_batches(found, sources) or top in unsized:
-            return None if count_of(top).as_symbol in self.batch_lengths else self._batched(found)
+            return None if trip_count(top).as_symbol in self.batch_lengths else self._batched(found)
         return parts or _Emitter(self.function, self.context).product(found, a, b, unsure)
 
     def _needs_batches(self, found: Contraction, sources: list[Var]) -> bool:
         """Whether the tables for all steps of the outermost loop could dwarf what it makes."""
         top, rank = found.path[0], len(found.path) - len(found.summed)
-        count, outputs = count_of(top), top.results[len(top.args) - 2 :]
-        if count.as_symbol in self.batch_lengths or (count.as_int or BATCH + 1) <= BATCH:
+        count, outputs = trip_count(top), top.results[len(top.args) - 2 :]
+        if count.as_symbol in self.batch_lengths or (count.as_int or STRIP + 1) <= STRIP:
             return False
         if not all(element_is_number(output.type) for output in outputs):
             return False
@@ -131,7 +122,7 @@ class Products(Rewriter):
     def _batched(self, found: Contraction) -> list[Instr]:
         loop, emitter = found.path[0], _Emitter(self.function, self.context)
         emitter.inherit(loop)
-        self.batch_lengths.add(in_batches(emitter, loop, _SHORT_BATCH if found.batch else BATCH))
+        self.batch_lengths.add(strip_mine(emitter, loop, _SHORT_BATCH if found.batch else STRIP))
         return [*emitter.instrs[:-1], replace(emitter.instrs[-1], results=loop.results)]
 
     def _needs_checks(self, found: Contraction) -> bool:
@@ -160,7 +151,7 @@ class _Factor:
                 self.sources.append(var)
             return not inside or is_source(var)
 
-        return formula_of(
+        return backward_slice(
             [self.value], known.definitions, is_given, known.summaries, _LONGEST_FACTOR
         )
 
@@ -173,14 +164,14 @@ class _Factor:
 def _view(access: Instr, rows: Loops, columns: Loops) -> _Matrix | None:
     """The matrix that a load or store goes through, if each side has one stride."""
     whole = access.args[0]
-    offset = offset_of(shape_of(whole.type), place_of(access))
+    offset = offset_of(shape_of(whole.type), access.subscripts)
     indices, strides = {loop.index for loop in rows + columns}, []
     for side in (rows, columns):
         steps = [slope(offset, loop.index) for loop in side]
         last = steps[-1]
         if last is None or indices & {*last.symbols()} or not last.is_nonnegative(lambda _: True):
             return None
-        if steps != [last * step for step in strides_of(tuple(map(count_of, side)))]:
+        if steps != [last * step for step in strides_of(tuple(map(trip_count, side)))]:
             return None
         strides.append(last)
     for index in indices:
@@ -237,7 +228,7 @@ class _Emitter(Rewriter):
     ) -> list[Instr]:
         """The `unsure` loops may have negative counts."""
         self.inherit(found.sinks[0])
-        self.steps = {loop: count_of(loop) for loop in found.path}
+        self.steps = {loop: trip_count(loop) for loop in found.path}
         self.steps |= {loop: dim_of(self.apply("max", loop.args[1], ZERO)) for loop in unsure}
         whole = found.is_store and found.absorbed == len(found.path)
         if whole and (in_place := self._in_place(found, a, b)):
@@ -261,11 +252,11 @@ class _Emitter(Rewriter):
         inner = sorted(inner, key=lambda loop: loop is _last_of(found, inner))
 
         def step(total: Atom, at: Shape) -> Atom:
-            steps = dict(zip(map(index_of, inner), sizes(at)))
+            steps = dict(zip((loop.index for loop in inner), sizes(at)))
             cell = [Dim.of(loop.index) for loop in found.batch + found.rows + found.columns]
             entry = self.load(table, [substitute_dim(index, steps) for index in cell])
             if found.is_store:
-                place = [substitute_dim(index, steps) for index in place_of(found.sinks[0])]
+                place = [substitute_dim(index, steps) for index in found.sinks[0].subscripts]
                 return self.store(total, entry, place, add=True)
             return (
                 entry
@@ -274,7 +265,7 @@ class _Emitter(Rewriter):
             )
 
         def run() -> list[Atom]:
-            return [self.visit(tuple(map(count_of, inner)), start, step)]
+            return [self.for_each(tuple(map(trip_count, inner)), start, step)]
 
         safe = not found.is_store or _covers(found.sinks[0], found.path)
         return self.choose(TRUE if safe else self._runs(found.summed), run, lambda: [start])[0]
@@ -298,7 +289,7 @@ class _Emitter(Rewriter):
         lengths = [product(self._shape(side)) for side in sides]
 
         def step(total: Atom, at: Shape) -> Atom:
-            self.bind(map(index_of, found.batch), sizes(at))
+            self.bind((loop.index for loop in found.batch), sizes(at))
             left = a.view(rows, summed) or self._table(a, rows, summed)
             right = b.view(summed, columns) or self._table(b, summed, columns)
             layout = [c.offset, c.row]
@@ -307,7 +298,7 @@ class _Emitter(Rewriter):
             return self.one(Gemm(add), total, left.tensor, right.tensor, *sizes(lengths + layout))
 
         def run() -> list[Atom]:
-            return [self.visit(tuple(map(count_of, found.batch)), c.tensor, step)]
+            return [self.for_each(tuple(map(trip_count, found.batch)), c.tensor, step)]
 
         # In general an access is in bounds only if the nest gets to it.
         # `Gemm` touches nothing that it does not need, but a table is made in any case.
@@ -321,12 +312,12 @@ class _Emitter(Rewriter):
 
     def _table(self, factor: _Factor, rows: Loops, columns: Loops) -> _Matrix:
         """Tabulates a factor, with the side that it reads along memory last."""
-        jumps = [strided_loads(factor.formula, index_of(side[-1])) for side in (rows, columns)]
-        counts = [count_of(side[-1]).as_int or 1 << 30 for side in (rows, columns)]
+        jumps = [strided_loads(factor.formula, side[-1].index) for side in (rows, columns)]
+        counts = [trip_count(side[-1]).as_int or 1 << 30 for side in (rows, columns)]
         flip = (jumps[0], -counts[0], len(rows)) < (jumps[1], -counts[1], len(columns))
         first, second = (columns, rows) if flip else (rows, columns)
         element = Block(
-            tuple(map(index_of, first + second)), tuple(factor.formula), (factor.value,)
+            tuple(loop.index for loop in first + second), tuple(factor.formula), (factor.value,)
         )
         shape = self._shape(first + second)
         table = self._table_view(
@@ -346,12 +337,12 @@ def _last_of(found: Contraction, loops: Sequence[Instr]) -> Instr:
     """The loop to run along memory: the innermost, unless it only spans a sliding window."""
     last = max(loops, key=found.path.index)
     if found.is_store and last not in found.batch:
-        along, width = place_of(found.sinks[0])[-1], count_of(last)
+        along, width = found.sinks[0].subscripts[-1], trip_count(last)
         for loop in (loop for loop in loops if loop in found.path[-found.absorbed :]):
             slides = stride(along, loop.index) == stride(along, last.index) == 1
-            shrinks = width.as_symbol and stride(count_of(loop), width.as_symbol) == -1
+            shrinks = width.as_symbol and stride(trip_count(loop), width.as_symbol) == -1
             if slides and (
-                shrinks or (count_of(loop).as_int or math.inf) > (width.as_int or math.inf)
+                shrinks or (trip_count(loop).as_int or math.inf) > (width.as_int or math.inf)
             ):
                 return loop
     return last
@@ -364,23 +355,23 @@ def _transposed(found: Contraction) -> Contraction:
 def _rows_are_apart(store: Instr, found: Contraction) -> bool:
     """Whether the rows lie along axes of their own, so that no two cells can coincide."""
     columns = {loop.index for loop in found.columns}
-    axes = [dim for dim in place_of(store) if columns.isdisjoint(dim.symbols())]
-    mixed = {var for dim in place_of(store) if dim not in axes for var in dim.symbols()}
+    axes = [dim for dim in store.subscripts if columns.isdisjoint(dim.symbols())]
+    mixed = {var for dim in store.subscripts if dim not in axes for var in dim.symbols()}
     rows = [loop.index for loop in found.rows]
     return all(row not in mixed and any(stride(dim, row) for dim in axes) for row in rows)
 
 
 def _covers(access: Instr, loops: Loops) -> bool:
     """Whether an access is in bounds even if a loop that it does not depend on has no steps."""
-    counts = {loop.index: count_of(loop) for loop in loops}
-    pairs = zip(place_of(access), shape_of(access.args[0].type))
+    counts = {loop.index: trip_count(loop) for loop in loops}
+    pairs = zip(access.subscripts, shape_of(access.args[0].type))
     return all(index.as_symbol and counts.get(index.as_symbol) == n for index, n in pairs)
 
 
 def _accumulator(found: Contraction) -> tuple[Instr, int]:
     """The outermost loop that carries the accumulator, and its place among the operands."""
     loop = found.path[-found.absorbed]
-    threads = threads_of(loop, Summaries())
+    threads = chains_of(loop, Summaries())
     return loop, 2 + next(k for k, t in enumerate(threads) if found.sinks[-1] in t.accesses)
 
 

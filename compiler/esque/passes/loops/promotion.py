@@ -18,19 +18,14 @@ from esque.ir.values import (
     Extent,
     Shape,
     const,
-    dim_of,
     scalar_of,
     shape_of,
     size,
     substitute_dim,
 )
-from esque.passes.analysis.dependence import Thread, is_invariant, threads_of
-from esque.passes.analysis.properties import (
-    element_is_number,
-    holds,
-    may_divide_by_zero,
-    place_of,
-)
+from esque.passes.analysis.affine import may_divide_by_zero
+from esque.passes.analysis.dependence import Chain, chains_of, is_invariant
+from esque.passes.analysis.properties import contains, element_is_number
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
@@ -56,41 +51,41 @@ class Localize(Rewriter):
             return [self.store(args[0], args[1], place, instr.op.add)]
         return [self.compute("add", *args[:2]) if instr.op.add else args[1]]
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        count, initial = dim_of(args[1]), args[2:]
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        count, initial = count, initial
         rows: list[int] = []
-        cells: dict[int, Thread] = {}
-        for k, thread in self._candidates(instr, initial):
-            places = [place_of(a)[self.dropped.get(a, 0) :] for a in thread.accesses]
-            if self._builds_rows(instr, places, initial[k], count):
+        cells: dict[int, Chain] = {}
+        for k, thread in self._candidates(loop, initial):
+            places = [a.subscripts[self.dropped.get(a, 0) :] for a in thread.accesses]
+            if self._builds_rows(loop, places, initial[k], count):
                 rows.append(k)
                 self._drop(thread, 1)
-            elif self._keeps_to_a_cell(instr, places):
+            elif self._keeps_to_a_cell(loop, places):
                 cells[k] = thread
         if not rows and not cells:
-            return super().rewrite_loop(instr, op, args)
+            return super().rewrite_loop(loop, count, initial)
         homes = {k: self._place(thread.accesses[0]) for k, thread in cells.items()}
         # With `reassociate` a cell that is only added to need not be read first. One that is out
         # of bounds is one that the loop never gets to.
-        sums = {k for k in cells if op.reassociate and cells[k].only_adds}
+        sums = {k for k in cells if loop.op.reassociate and cells[k].only_adds}
         starts = list(initial)
         for k, place in homes.items():
             self._drop(cells[k], len(place))
             zero = const(0, scalar_of(initial[k].type))
             starts[k] = zero if k in sums else self.load_if_inside(initial[k], place)
-        results = self._narrow_loop(instr, op, count, starts, rows)
+        results = self._narrow_loop(loop, count, starts, rows)
         for k, place in homes.items():
             results[k] = self.store_if_inside(initial[k], results[k], place, k in sums)
         return results
 
-    def _candidates(self, loop: Instr, initial: Sequence[Atom]) -> list[tuple[int, Thread]]:
+    def _candidates(self, loop: Instr, initial: Sequence[Atom]) -> list[tuple[int, Chain]]:
         if not any(shape_of(state.type) for state in initial):
             return []
-        if holds(loop, Match):
+        if contains(loop, Match):
             return []
         return [
             (k, thread)
-            for k, thread in enumerate(threads_of(loop, self.summaries))
+            for k, thread in enumerate(chains_of(loop, self.summaries))
             if shape_of(initial[k].type) and element_is_number(initial[k].type)
             if thread.accesses and not thread.escapes
             if not any(isinstance(access.op, Gemm) for access in thread.accesses)
@@ -110,16 +105,16 @@ class Localize(Rewriter):
         fixed = all(is_invariant(dim, loop, self.summaries) for dim in places[0])
         return fixed and len(set(places)) == 1 and not any(map(may_divide_by_zero, places[0]))
 
-    def _drop(self, thread: Thread, count: int) -> None:
+    def _drop(self, thread: Chain, count: int) -> None:
         for access in thread.accesses:
             self.dropped[access] = self.dropped.get(access, 0) + count
 
     def _place(self, access: Instr) -> Shape:
-        kept = place_of(access)[self.dropped.get(access, 0) :]
+        kept = access.subscripts[self.dropped.get(access, 0) :]
         return tuple(substitute_dim(dim, self.copies) for dim in kept)
 
     def _narrow_loop(
-        self, instr: Instr, op: Loop, count: Extent, starts: list[Atom], rows: list[int]
+        self, instr: Instr, count: Extent, starts: list[Atom], rows: list[int]
     ) -> list[Atom]:
         (body,) = instr.blocks
         states = [k for k in range(len(starts)) if k not in rows]
@@ -130,7 +125,9 @@ class Localize(Rewriter):
             results = self.splice(body, [size(i), *(values[k] for k in sorted(values))])
             return [results[k] for k in order]
 
-        results = dict(zip(order, self.sweep(count, [starts[k] for k in states], step, op)))
+        results = dict(
+            zip(order, self.for_loop(count, [starts[k] for k in states], step, instr.op))
+        )
         return [results[k] for k in sorted(results)]
 
     def _initial_row(self, whole: Atom, i: Extent) -> Atom:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from esque.base.dims import Dim
-from esque.base.primitives import COMPARISONS, DEAR
+from esque.base.primitives import COMPARISONS, EXPENSIVE
 from esque.base.scalars import I64
 from esque.ir.control import If, Loop, Match
 from esque.ir.low import Load
@@ -19,17 +19,12 @@ from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast, Convert, Elementwise
 from esque.ir.values import Atom, Extent, Shape, Tensor, Var, element_of, scalar_of, shape_of
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.constraints import stride
-from esque.passes.analysis.properties import (
-    cost,
-    count_of,
-    is_arithmetic,
-    place_of,
-    taken_by,
-)
+from esque.passes.analysis.affine import stride
+from esque.passes.analysis.properties import cost, is_arithmetic, trip_count
+from esque.passes.analysis.summaries import consumed_by
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.passes.rewriting.slicing import formula_of
+from esque.passes.rewriting.slicing import backward_slice
 
 _CHEAP, _LONGEST, _MOST_REPEATED = 3, 40, 16
 _COMPARING = [Elementwise(name) for name in ("min", "max", *COMPARISONS)]
@@ -69,7 +64,7 @@ class Recompute(Rewriter):
 
     def add(self, instr: Instr) -> None:
         super().add(instr)
-        self._take(list(taken_by(instr)))
+        self._take(list(consumed_by(instr)))
 
     def _take(self, atoms: Sequence[Atom]) -> None:
         self.clock += 1
@@ -91,19 +86,19 @@ class Recompute(Rewriter):
             self._take(args)
         return super().rewrite(instr, args)
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+    def rewrite_loop(self, instr: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         began = self.clock
-        results = super().rewrite_loop(instr, op, args)
+        results = super().rewrite_loop(instr, count, initial)
         loop = self.instrs[-1]
         formulas = [
             (output, element, reads)
-            for original, output in list(zip(instr.results, loop.results))[len(args) - 2 :]
+            for original, output in list(zip(instr.results, loop.results))[len(initial) :]
             if any(reads := self.reads.get(original, []))
             and (element := self._element(loop, output, reads))
         ]
         # Work that two outputs share would be done for each.
         instrs = (i for _, element, _ in formulas for i in element.instrs)
-        users = Counter(i for i in instrs if cost(i) >= DEAR or self._may_differ(i))
+        users = Counter(i for i in instrs if cost(i) >= EXPENSIVE or self._may_differ(i))
         for output, element, reads in formulas:
             if all(users[i] < 2 for i in element.instrs) and self._pays(element, reads):
                 loads = (i for i in instrs_in(element.instrs) if isinstance(i.op, Load))
@@ -147,7 +142,7 @@ class Recompute(Rewriter):
         # A sum of sums is one nest, which may turn out to be a product.
         read = reads[0] if len(reads) == 1 == len(loop.results) and not self.only_views else None
         nests = bool(read and read.in_step and read.summed)
-        instrs = last or formula_of(
+        instrs = last or backward_slice(
             [value], self.definitions, is_given, self.summaries, _LONGEST if nests else limit, nests
         )
         return None if instrs is None else Block(tuple(indices), tuple(instrs), (value,))
@@ -157,10 +152,10 @@ class Recompute(Rewriter):
         work = sum(cost(instr) for instr in instrs if is_arithmetic(instr))
         loads = [instr for instr in instrs if isinstance(instr.op, Load)]
         # The sources that are as large as the tensor itself would be.
-        streams = len({i.args[0] for i in loads if _mentions_all(place_of(i), element.params)})
+        streams = len({i.args[0] for i in loads if _mentions_all(i.subscripts, element.params)})
         if any(isinstance(instr.op, Loop) for instr in instrs):
             # If some factor stayed the same along the sum, these would be the cells of a product.
-            return all(_mentions_all(place_of(load), element.params[-1:]) for load in loads)
+            return all(_mentions_all(load.subscripts, element.params[-1:]) for load in loads)
         if not work:
             return all(reads) or not streams
         if self.only_views or not all(read and read.once for read in reads):
@@ -216,7 +211,7 @@ def _reads(body: Block) -> dict[Atom, list[_Read | None]]:
             repeats = bool(instr.blocks) and not isinstance(instr.op, If | Match)
             if repeats:
                 counted = isinstance(instr.op, Loop)
-                around.append((instr.index, count_of(instr)) if counted else (Var("", I64), None))
+                around.append((instr.index, trip_count(instr)) if counted else (Var("", I64), None))
             for inner in instr.blocks:
                 scan(inner)
             if repeats:
@@ -231,7 +226,7 @@ def _reads(body: Block) -> dict[Atom, list[_Read | None]]:
 
 
 def _read(load: Instr, block: Block, indices: dict[Var, Extent | None]) -> _Read:
-    place, shape = place_of(load), shape_of(load.args[0].type)
+    place, shape = load.subscripts, shape_of(load.args[0].type)
     alone = [dim for dim in place if len(set(dim.symbols()) & set(indices)) == 1]
     once = all(any(stride(dim, index) for dim in alone) for index in indices)
     in_step = place == tuple(map(Dim.of, indices)) and shape == tuple(indices.values())

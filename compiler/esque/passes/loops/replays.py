@@ -11,7 +11,8 @@ from esque.ir.control import Assert, Loop
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.properties import Summaries, fails_itself, inner_loops
+from esque.passes.analysis.properties import fails_itself, inner_loops
+from esque.passes.analysis.summaries import Summaries
 from esque.passes.loops.fusion import Plan
 from esque.passes.loops.merge import Member
 from esque.passes.rewriting.rewriter import Rewriter

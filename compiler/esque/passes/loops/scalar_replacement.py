@@ -13,15 +13,15 @@ from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import Broadcast, Stack
 from esque.ir.values import Atom, Const, Extent, Shape, Type, dim_of, shape_of, size
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.dependence import Thread, threads_of
-from esque.passes.analysis.properties import element_is_number, holds
+from esque.passes.analysis.dependence import Chain, chains_of
+from esque.passes.analysis.properties import contains, element_is_number
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 _LONGEST_AXIS, _MOST_CELLS = 4, 16
 
 
-class Registers(Rewriter):
+class ReplaceScalars(Rewriter):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         self.indexed: set[Atom] = set()  # by something other than constants
@@ -42,12 +42,12 @@ class Registers(Rewriter):
                 return self._gather(type, iter(cells.values()))
         return super().fold(op, args, type)
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        (body,), initial = instr.blocks, args[2:]
-        threads = threads_of(instr, self.summaries) if self.concerns(instr) else []
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        (body,), initial = loop.blocks, initial
+        threads = chains_of(loop, self.summaries) if self.concerns(loop) else []
         split = [self._splits(*state) for state in zip(threads, initial, body.results)]
-        if not any(split) or holds(instr, Match):
-            return super().rewrite_loop(instr, op, args)
+        if not any(split) or contains(loop, Match):
+            return super().rewrite_loop(loop, count, initial)
 
         def scatter(states: Sequence[Atom]) -> list[Atom]:
             return self._scatter(states, split)
@@ -59,10 +59,10 @@ class Registers(Rewriter):
             results = self.splice(body, [size(i), *gather(iter(cells))])
             return scatter(results[: len(initial)]) + results[len(initial) :]
 
-        results = iter(self.sweep(dim_of(args[1]), scatter(initial), step, op))
+        results = iter(self.for_loop(count, scatter(initial), step, loop.op))
         return [*gather(results), *results]
 
-    def _splits(self, thread: Thread, initial: Atom, after: Atom) -> bool:
+    def _splits(self, thread: Chain, initial: Atom, after: Atom) -> bool:
         if not is_tiny(initial.type):
             return False
         if thread.escapes:

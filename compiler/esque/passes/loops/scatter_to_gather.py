@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from functools import reduce
 
 from esque.base.dims import Dim
-from esque.ir.control import Loop
 from esque.ir.low import Store
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Broadcast
@@ -18,14 +17,13 @@ from esque.ir.values import (
     Atom,
     Extent,
     Shape,
-    dim_of,
     shape_of,
     size,
     substitute_dim,
 )
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import is_invariant
-from esque.passes.analysis.properties import count_of, is_map, place_of
+from esque.passes.analysis.properties import is_map, trip_count
 from esque.passes.context import Context
 from esque.passes.rewriting.additions import Terms, is_flat_sum
 from esque.passes.rewriting.rewriter import TRUE, ZERO
@@ -36,7 +34,7 @@ _WIDEST = 16
 _Target = tuple[int, Shape, int]
 
 
-class Gather(Terms[_Target]):
+class ScatterToGather(Terms[_Target]):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         self.collected: set[Atom] = set()  # new tensors that terms have been gathered into
@@ -46,41 +44,41 @@ class Gather(Terms[_Target]):
         return is_flat_sum(instr) and any(
             store.op == Store(add=True)
             and (shift := _shift(store, instr)) is not None
-            and (shift or shape_of(store.args[0].type)[-1] != count_of(instr))
+            and (shift or shape_of(store.args[0].type)[-1] != trip_count(instr))
             for store in instrs_in([instr])
         )
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        count = dim_of(args[1])
-        if self.concerns(instr) and not self.summaries[instr].fails:
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        count = count
+        if self.concerns(loop) and not self.summaries[loop].fails:
             with self.facts.scope():
                 self.facts.assume(count)
-                for slot, stores in self.additions(instr).items():
-                    self.targets |= self._stencil(instr, slot, stores, args[2 + slot], count)
+                for slot, stores in self.additions(loop).items():
+                    self.targets |= self._stencil(loop, slot, stores, initial[slot], count)
         if not self.targets:
-            return super().rewrite_loop(instr, op, args)
+            return super().rewrite_loop(loop, count, initial)
         # A negative count takes no steps, and cannot be the size of a stack.
-        valid = TRUE if instr.results[len(args) - 2 :] else self.compute("le", ZERO, args[1])
-        results = self.choose(valid, lambda: self._gather(instr, op, args), lambda: args[2:])
+        valid = TRUE if loop.results[len(initial) :] else self.compute("le", ZERO, size(count))
+        results = self.choose(valid, lambda: self._gather(loop, count, initial), lambda: initial)
         self.targets = {}
         return results
 
-    def _gather(self, instr: Instr, op: Loop, args: list[Atom]) -> list[Atom]:
-        zeros = self.zeros(instr)
+    def _gather(self, loop: Instr, count: Extent, initial: list[Atom]) -> list[Atom]:
+        zeros = self.zeros(loop)
 
         def step(i: Extent, *states: Atom) -> list[Atom]:
-            results, terms = self.splice_terms(instr.blocks[0], [size(i), *states], zeros)
+            results, terms = self.splice_terms(loop.blocks[0], [size(i), *states], zeros)
             return results + terms
 
-        results: list[Atom] = [*self.sweep(dim_of(args[1]), args[2:], step, op)]
-        stacks = dict(zip(zeros, results[len(instr.results) :]))
+        results: list[Atom] = [*self.for_loop(count, initial, step, loop.op)]
+        stacks = dict(zip(zeros, results[len(loop.results) :]))
         for slot in dict.fromkeys(slot for slot, _, _ in stacks):
-            results[slot] = args[2 + slot]
+            results[slot] = initial[slot]
         for slot, row in dict.fromkeys(target[:2] for target in stacks):
             shifted = {by: stack for (*where, by), stack in stacks.items() if where == [slot, row]}
             results[slot] = self._collect(results[slot], row, shifted)
-            self.collected.update([results[slot]] * self._is_new(args[2 + slot]))
-        return results[: len(instr.results)]
+            self.collected.update([results[slot]] * self._is_new(initial[slot]))
+        return results[: len(loop.results)]
 
     def _is_new(self, whole: Atom) -> bool:
         """Whether the code that makes a tensor can fuse with what is added to it."""
@@ -97,7 +95,7 @@ class Gather(Terms[_Target]):
         *shape, length = shape_of(whole.type)
         spare, targets = (length - count).as_int, {}
         for store in stores:
-            row, shift = place_of(store)[:-1], _shift(store, loop)
+            row, shift = store.subscripts[:-1], _shift(store, loop)
             if shift is None or not all(is_invariant(i, loop, self.summaries) for i in row):
                 return {}
             row = tuple(substitute_dim(index, self.copies) for index in row)
@@ -117,9 +115,11 @@ class Gather(Terms[_Target]):
 
         # A row that does not exist was behind a branch, and has only zeros to add.
         exists, columns = self.is_inside(whole, row), shape_of(whole.type)[-1:]
-        return self.choose(exists, lambda: [self.visit(columns, whole, step)], lambda: [whole])[0]
+        return self.choose(exists, lambda: [self.for_each(columns, whole, step)], lambda: [whole])[
+            0
+        ]
 
 
 def _shift(store: Instr, loop: Instr) -> int | None:
-    shift = (place_of(store)[-1] - Dim.of(loop.index)).as_int
+    shift = (store.subscripts[-1] - Dim.of(loop.index)).as_int
     return shift if shift is not None and abs(shift) <= _WIDEST else None

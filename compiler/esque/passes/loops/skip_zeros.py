@@ -9,16 +9,16 @@ from esque.ir.control import Loop
 from esque.ir.low import Store
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
-from esque.ir.values import Atom, Const, Var, shape_of
+from esque.ir.values import Atom, Const, Extent, Var, shape_of
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.dependence import threads_of
+from esque.passes.analysis.dependence import chains_of
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
 _LONGEST_CHAIN = 12
 
 
-class Sparse(Rewriter):
+class SkipZeros(Rewriter):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         instrs = instrs_in(function.body.instrs)
@@ -30,15 +30,15 @@ class Sparse(Rewriter):
     def concerns(instr: Instr) -> bool:
         return instr.op == Elementwise("select") and _is_zero(instr.args[2])
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        mask = self._mask(instr, op)
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        mask = self._mask(loop, loop.op)
         if mask is None:
-            return super().rewrite_loop(instr, op, args)
+            return super().rewrite_loop(loop, count, initial)
         self.tested.add(mask)
         results = self.choose(
             self.atoms([mask])[0],
-            lambda: Rewriter.rewrite_loop(self, instr, op, args),
-            lambda: args[2:],
+            lambda: Rewriter.rewrite_loop(self, loop, count, initial),
+            lambda: initial,
         )
         self.tested.remove(mask)
         return results
@@ -50,7 +50,7 @@ class Sparse(Rewriter):
         )
         if not op.reassociate or not sums or self.summaries[loop].fails:
             return None
-        threads = threads_of(loop, self.summaries)
+        threads = chains_of(loop, self.summaries)
         stores = [access for thread in threads for access in thread.accesses]
         if any(t.escapes for t in threads) or any(s.op != Store(add=True) for s in stores):
             return None

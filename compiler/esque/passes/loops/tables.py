@@ -8,20 +8,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from esque.base.primitives import DEAR
+from esque.base.primitives import EXPENSIVE
 from esque.ir.control import Loop
 from esque.ir.nodes import Instr
 from esque.ir.ops import Broadcast
-from esque.ir.values import Atom, Var, substitute_dim
+from esque.ir.values import Atom, Extent, Var, substitute_dim
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.lanes import strided_loads
-from esque.passes.analysis.properties import (
-    Summaries,
-    cost,
-    count_of,
-    inner_loops,
-    is_scalar_load,
-)
+from esque.passes.analysis.properties import cost, inner_loops, is_scalar_load, trip_count
+from esque.passes.analysis.summaries import Summaries
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import Rewriter
 
@@ -32,15 +27,17 @@ class Tables(Rewriter):
         summaries = Summaries()
         return any(cls._invariant(instr, inner, summaries) for inner in inner_loops(instr))
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        (body,) = instr.blocks
-        instrs = [part for inner in body.instrs for part in self._split(instr, inner)]
-        changed = replace(instr, blocks=(replace(body, instrs=tuple(instrs)),))
-        return super().rewrite_loop(changed if len(instrs) > len(body.instrs) else instr, op, args)
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        (body,) = loop.blocks
+        instrs = [part for inner in body.instrs for part in self._split(loop, inner)]
+        changed = replace(loop, blocks=(replace(body, instrs=tuple(instrs)),))
+        return super().rewrite_loop(
+            changed if len(instrs) > len(body.instrs) else loop, count, initial
+        )
 
     def _split(self, outer: Instr, inner: Instr) -> Sequence[Instr]:
         wanted = self._invariant(outer, inner, self.summaries) if isinstance(inner.op, Loop) else []
-        if wanted and self.facts.proves(substitute_dim(count_of(inner), self.copies)):
+        if wanted and self.facts.proves(substitute_dim(trip_count(inner), self.copies)):
             fission = Fission(inner, wanted, self.summaries, stacked=wanted)
             if fission.is_possible():
                 return fission.split()
@@ -50,7 +47,7 @@ class Tables(Rewriter):
     def _invariant(cls, outer: Instr, inner: Instr, summaries: Summaries) -> list[Var]:
         """The results of dear instructions in `inner` that are the same at each step of `outer`."""
         same = {inner.index, *summaries[outer].reads}
-        if summaries[outer].fails or not same.issuperset(count_of(inner).symbols()):
+        if summaries[outer].fails or not same.issuperset(trip_count(inner).symbols()):
             return []
         found: list[Var] = []
         for instr in inner.blocks[0].instrs:
@@ -63,7 +60,7 @@ class Tables(Rewriter):
 
     @staticmethod
     def is_dear(instr: Instr, outer: Instr, inner: Instr) -> bool:
-        return any(isinstance(i.op, Loop) or cost(i) >= DEAR for i in instrs_in([instr]))
+        return any(isinstance(i.op, Loop) or cost(i) >= EXPENSIVE for i in instrs_in([instr]))
 
 
 class ColumnTables(Tables):

@@ -9,8 +9,8 @@ from esque.base.scalars import I64
 from esque.ir.control import Loop
 from esque.ir.nodes import Instr
 from esque.ir.ops import Stack
-from esque.ir.values import Atom, Const
-from esque.passes.analysis.properties import count_of, is_arithmetic, is_scalar_load
+from esque.ir.values import Atom, Const, Extent
+from esque.passes.analysis.properties import is_arithmetic, is_scalar_load, trip_count
 from esque.passes.rewriting.rewriter import Rewriter
 
 _MOST_STEPS, _MOST_INSTRS = 4, 400
@@ -22,7 +22,7 @@ def is_unrollable(instr: Instr) -> bool:
 
 
 def _unrolled_size(instr: Instr, is_inner: bool = False) -> float:
-    steps = count_of(instr).as_int if isinstance(instr.op, Loop) else 1
+    steps = trip_count(instr).as_int if isinstance(instr.op, Loop) else 1
     if not steps or not 0 < steps <= _MOST_STEPS:
         # The sums of a few columns can then fuse with the loop that makes the rows.
         return _PLAIN_FOLD if _is_plain_fold(instr) and is_inner else math.inf
@@ -41,11 +41,11 @@ def _is_plain_fold(loop: Instr) -> bool:
 class Unroll(Rewriter):
     concerns = staticmethod(is_unrollable)
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        if not is_unrollable(instr):
-            return super().rewrite_loop(instr, op, args)
-        steps, states, rows = range(count_of(instr).as_int or 0), args[2:], {}
-        for step in reversed(steps) if op.reverse else steps:
-            results = self.splice(instr.blocks[0], [Const(step, I64), *states])
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        if not is_unrollable(loop):
+            return super().rewrite_loop(loop, count, initial)
+        steps, states, rows = range(trip_count(loop).as_int or 0), initial, {}
+        for step in reversed(steps) if loop.op.reverse else steps:
+            results = self.splice(loop.blocks[0], [Const(step, I64), *states])
             states, rows[step] = results[: len(states)], results[len(states) :]
         return states + [self.make(Stack(), *items) for items in zip(*map(rows.__getitem__, steps))]

@@ -10,7 +10,7 @@ from esque.ir.low import Store
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Const, const, scalar_of
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.dependence import threads_of
+from esque.passes.analysis.dependence import chains_of
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
@@ -36,7 +36,7 @@ class Terms(Rewriter, Generic[Target]):
         """The stores of each state that a loop only adds to."""
         return {
             slot: thread.accesses
-            for slot, thread in enumerate(threads_of(loop, self.summaries))
+            for slot, thread in enumerate(chains_of(loop, self.summaries))
             if not thread.escapes and all(a.op == Store(add=True) for a in thread.accesses)
         }
 

@@ -12,12 +12,12 @@ from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Var, shape_of, tensor, vars_in, vars_in_type
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.properties import (
-    Summaries,
-    count_of,
     element_is_number,
     fails_itself,
     is_scalar_load,
+    trip_count,
 )
+from esque.passes.analysis.summaries import Summaries
 from esque.simplify import prune
 
 
@@ -125,13 +125,13 @@ class Fission:
             return self._is_fresh(self.body.results[self.slots[atom]], {atom, *seen})
         made = self.definitions.get(atom)
         if made is None or not isinstance(made.op, Loop):
-            return made is not None and not self.summaries[made].takes
+            return made is not None and not self.summaries[made].consumes
         slot = made.results.index(atom)
         return slot >= len(made.args) - 2 or self._is_fresh(made.args[2 + slot], seen)
 
     def split(self) -> tuple[Instr, Instr]:
         instrs, slots, crossing = self._second()
-        stacks = {var: Var(var.name, tensor(var.type, [count_of(self.loop)])) for var in crossing}
+        stacks = {var: Var(var.name, tensor(var.type, [trip_count(self.loop)])) for var in crossing}
         early = [k for k in range(len(self.body.results)) if k not in slots]
         first = self._part([i for i in self.body.instrs if i in self.first], early, stacks)
         reader = _RowReader(stacks)

@@ -29,17 +29,12 @@ from esque.ir.values import (
     shape_of,
     size,
     sizes,
+    substitute_dim,
     substitute_type,
 )
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.constraints import Facts
-from esque.passes.analysis.properties import (
-    REDUCTIONS,
-    Summaries,
-    is_plain,
-    is_signed,
-    is_speculable,
-)
+from esque.passes.analysis.properties import REDUCTIONS, is_plain, is_signed, is_speculable
 from esque.passes.context import Context
 from esque.simplify import Simplifier, prune
 
@@ -59,7 +54,7 @@ class Rewriter(Simplifier):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(context.effects)
         self.function, self.context = function, context
-        self.summaries = Summaries()
+        self.summaries = context.summaries
         self.facts = Facts()
         # The numbers that loops may be accumulating. A select between them would hide that.
         self.running: set[Atom] = set()
@@ -121,7 +116,7 @@ class Rewriter(Simplifier):
     def store(self, whole: Atom, value: Atom, indices: Sequence[Extent], add: bool = False) -> Atom:
         return self.one(Store(add), whole, value, *sizes(indices))
 
-    def unfilled(self, type: Type) -> Var:
+    def allocate(self, type: Type) -> Var:
         return self.one(Allocate(), const(0, scalar_of(type)), *sizes(shape_of(type)))
 
     def is_inside(self, whole: Atom, place: Shape) -> Atom:
@@ -153,8 +148,8 @@ class Rewriter(Simplifier):
     def transposed(self, matrix: Atom) -> Atom:
         return self.tabulate(shape_of(matrix.type)[::-1], lambda at: self.load(matrix, at[::-1]))
 
-    def sweep(
-        self, count: Extent, initial: Sequence[Atom], step: Callable[..., Iterable[Atom]], op: Loop
+    def for_loop(
+        self, count: Extent, initial: Sequence[Atom], step: Callable[..., Iterable[Atom]], op: Op
     ) -> list[Var]:
         """A loop whose block is `step(index, *states)`, given the index as a dimension."""
 
@@ -175,9 +170,9 @@ class Rewriter(Simplifier):
         def row(index: Extent) -> list[Atom]:
             return [self.tabulate(shape[1:], element, (*at, index))]
 
-        return self.sweep(shape[0], (), row, Loop())[0]
+        return self.for_loop(shape[0], (), row, Loop())[0]
 
-    def visit(
+    def for_each(
         self, shape: Shape, state: Atom, step: Callable[[Atom, Shape], Atom], ordered: bool = False
     ) -> Atom:
         """Applies `step(state, indices)` at each place of a shape.
@@ -189,7 +184,7 @@ class Rewriter(Simplifier):
             if len(at) == len(shape):
                 return step(current, at)
             op = Loop(reassociate=not ordered)
-            return self.sweep(shape[len(at)], [current], lambda i, s: [nest(s, (*at, i))], op)[0]
+            return self.for_loop(shape[len(at)], [current], lambda i, s: [nest(s, (*at, i))], op)[0]
 
         return nest(state, ())
 
@@ -252,7 +247,8 @@ class Rewriter(Simplifier):
         if isinstance(instr.op, Assert) and (_PASSED, (args[0],)) in self.available:
             return ()
         if isinstance(instr.op, Loop):
-            return self.rewrite_loop(instr, instr.op, args)
+            start, stop, *initial = args
+            return self.rewrite_loop(instr, dim_of(stop) - dim_of(start), initial)
         if isinstance(instr.op, If):
             then, other = instr.blocks
             return self.choose(
@@ -260,28 +256,37 @@ class Rewriter(Simplifier):
             )
         return super().rewrite(instr, args)
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        return self.copy_loop(instr, op, dim_of(args[1]), args[2:], size)
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        return self.copy_loop(loop, count, initial)
 
     def copy_loop(
         self,
-        instr: Instr,
-        op: Loop,
+        loop: Instr,
         count: Extent,
         initial: Sequence[Atom],
-        index: Callable[[Extent], Atom],
+        index: Callable[[Extent], Atom] = size,
     ) -> Sequence[Atom]:
         """A state that no step changes is its initial value."""
-        (body,) = instr.blocks
+        body = loop.body
         fixed = {k: initial[k] for k, var in enumerate(body.params[1:]) if var is body.results[k]}
 
         def step(i: Extent, *states: Atom) -> list[Atom]:
             return self.splice(body, [index(i), *(fixed.get(k, s) for k, s in enumerate(states))])
 
-        results = self.sweep(count, initial, step, op)
+        results = self.for_loop(count, initial, step, loop.op)
         (copy,) = self.instrs[-1].blocks
         fixed |= {k: initial[k] for k, var in enumerate(copy.params[1:]) if var is copy.results[k]}
         return [fixed.get(k, result) for k, result in enumerate(results)]
+
+    def step(
+        self, loop: Instr, index: Extent, states: Iterable[Atom]
+    ) -> tuple[list[Atom], list[Atom]]:
+        """Copies one step of a loop, and returns the next states and the rows of the outputs."""
+        results = self.splice(loop.body, [size(index), *states])
+        return results[: len(loop.initial)], results[len(loop.initial) :]
+
+    def dim(self, original: Extent) -> Extent:
+        return substitute_dim(original, self.copies)
 
     def type_of(self, original: Var) -> Type:
         return substitute_type(original.type, self.copies)

@@ -8,21 +8,22 @@ from esque.ir.control import If, Loop
 from esque.ir.nodes import Instr
 from esque.ir.values import Atom, Var, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.properties import Summaries, is_calculation, is_number, is_scalar_load
+from esque.passes.analysis.properties import is_number, is_scalar_arithmetic, is_scalar_load
+from esque.passes.analysis.summaries import Summaries
 
 
 def is_formula(instr: Instr, with_loops: bool = False) -> bool:
     """Whether this only loads and computes scalars, and cannot fail."""
     nests = (If, Loop) if with_loops else If
     return all(
-        is_calculation(inner)
+        is_scalar_arithmetic(inner)
         or is_scalar_load(inner)
         or (isinstance(inner.op, nests) and all(is_number(r.type) for r in inner.results))
         for inner in instrs_in([instr])
     )
 
 
-def formula_of(
+def backward_slice(
     atoms: Iterable[Atom],
     definitions: Mapping[Var, Instr],
     is_given: Callable[[Var], bool],

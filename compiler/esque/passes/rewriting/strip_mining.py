@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from esque.base.scalars import I64
 from esque.ir.control import Loop
-from esque.ir.nodes import Instr
+from esque.ir.nodes import Instr, Op
 from esque.ir.values import (
     Atom,
     Const,
@@ -17,19 +17,19 @@ from esque.ir.values import (
     shape_of,
     size,
 )
-from esque.passes.analysis.properties import count_of
+from esque.passes.analysis.properties import trip_count
 from esque.passes.rewriting.rewriter import Rewriter
 
-BATCH = 128
+STRIP = 128
 
 
-def sweep_batches(
+def for_strips(
     b: Rewriter,
     count: Extent,
     most: int,
     initial: Sequence[Atom],
     batch: Callable[..., Iterable[Atom]],
-    op: Loop,
+    op: Op,
 ) -> list[Var]:
     """A loop whose block is `batch(first, length, *states)`, for up to `most` of `count` steps."""
 
@@ -37,10 +37,10 @@ def sweep_batches(
         first = number * most
         return batch(first, b.apply("min", Const(most, I64), size(count - first)), *states)
 
-    return b.sweep((count + (most - 1)) // most, initial, step, op)
+    return b.for_loop((count + (most - 1)) // most, initial, step, op)
 
 
-def in_batches(b: Rewriter, loop: Instr, most: int) -> Var:
+def strip_mine(b: Rewriter, loop: Instr, most: int) -> Var:
     """Emits the loop as two, the outer one last. Returns the variable for the length of a batch."""
     assert isinstance(loop.op, Loop)
     op, states = loop.op, len(loop.args) - 2
@@ -52,12 +52,12 @@ def in_batches(b: Rewriter, loop: Instr, most: int) -> Var:
         def step(i: Extent, *inputs: Atom) -> list[Atom]:
             return b.splice(loop.blocks[0], [size(first + i), *inputs])
 
-        results = b.sweep(dim_of(length), current[:states], step, op)
+        results = b.for_loop(dim_of(length), current[:states], step, op)
         parts = zip(current[states:], results[states:])
         return [*results[:states], *(_insert(b, whole, part, first) for whole, part in parts)]
 
-    outputs = [b.unfilled(output.type) for output in loop.results[states:]]
-    sweep_batches(b, count_of(loop), most, [*loop.args[2:], *outputs], batch, op)
+    outputs = [b.allocate(output.type) for output in loop.results[states:]]
+    for_strips(b, trip_count(loop), most, [*loop.args[2:], *outputs], batch, op)
     return lengths[0]
 
 
@@ -65,4 +65,4 @@ def _insert(b: Rewriter, whole: Atom, part: Atom, first: Extent) -> Atom:
     def cell(current: Atom, at: Shape) -> Atom:
         return b.store(current, b.load(part, at), (first + at[0], *at[1:]))
 
-    return b.visit(shape_of(part.type), whole, cell)
+    return b.for_each(shape_of(part.type), whole, cell)

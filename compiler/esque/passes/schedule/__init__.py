@@ -1,7 +1,7 @@
 """The third phase: shapes loops for vectors and threads, and marks them for the back end."""
 
 from esque.passes.context import Pass
-from esque.passes.loops.scatter_to_gather import Gather
+from esque.passes.loops.scatter_to_gather import ScatterToGather
 from esque.passes.schedule.arithmetic import spell_out_sizes
 from esque.passes.schedule.collapse import Collapse
 from esque.passes.schedule.columns import Columns
@@ -18,7 +18,7 @@ PASSES = (
     Pass("transposes", Transposes.run),
     Pass("collapse", Collapse.run),
     Pass("peel", Peel.run),
-    Pass("gather", Gather.run),
+    Pass("scatter-to-gather", ScatterToGather.run),
     Pass("peel", Peel.run),
     Pass("arithmetic", spell_out_sizes, required=True),
     Pass("mark-loops", mark_loops, required=True),

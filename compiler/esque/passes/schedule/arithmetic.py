@@ -12,7 +12,7 @@ from esque.ir.low import Store
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast, Convert, Elementwise, Stack
 from esque.ir.values import Atom, Extent, Size, Var, const, size
-from esque.passes.analysis.properties import may_divide_by_zero
+from esque.passes.analysis.affine import may_divide_by_zero
 from esque.passes.context import Context
 from esque.simplify import Simplifier, prune
 

@@ -22,12 +22,11 @@ from esque.ir.values import (
 )
 from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.properties import (
-    count_of,
     inner_loops,
-    is_calculation,
     is_number,
+    is_scalar_arithmetic,
     is_scalar_load,
-    place_of,
+    trip_count,
 )
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
@@ -46,32 +45,32 @@ class Collapse(Rewriter):
     def concerns(instr: Instr) -> bool:
         return len(_nest(instr)) > 1
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        nest = _nest(instr)
-        updates = any(shape_of(state.type) for state in args[2:])
-        hides = not all(self.around) or (self.around and updates) or self.rows & {*instr.results}
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        nest = _nest(loop)
+        updates = any(shape_of(state.type) for state in initial)
+        hides = not all(self.around) or (self.around and updates) or self.rows & {*loop.results}
         if len(nest) > 1 and not hides and self._is_straight(nest):
-            return self._collapse(nest, args[2:])
-        self.rows.update(instr.blocks[0].results[len(args) - 2 :])
-        self.around.append("carried" in roles_of(instr, self.summaries))
-        results = super().rewrite_loop(instr, op, args)
+            return self._collapse(nest, initial)
+        self.rows.update(loop.blocks[0].results[len(initial) :])
+        self.around.append("carried" in roles_of(loop, self.summaries))
+        results = super().rewrite_loop(loop, count, initial)
         self.around.pop()
         return results
 
     def _is_straight(self, nest: list[Instr]) -> bool:
         """Whether the indices serve only to go through the last axes of tensors, whole."""
         indices, (body,) = [loop.index for loop in nest], nest[-1].blocks
-        counts, states = tuple(map(count_of, nest)), len(nest[0].args) - 2
+        counts, states = tuple(map(trip_count, nest)), len(nest[0].args) - 2
         numbers: list[Atom] = [*body.results, *sizes(counts)]
         for instr in body.instrs:
             if isinstance(instr.op, Store) and instr.args[0] in self.summaries[nest[0]].reads:
                 return False
             if is_scalar_load(instr) or isinstance(instr.op, Store):
-                last = place_of(instr)[-len(nest) :], shape_of(instr.args[0].type)[-len(nest) :]
+                last = instr.subscripts[-len(nest) :], shape_of(instr.args[0].type)[-len(nest) :]
                 if last != (tuple(map(Dim.of, indices)), counts):
                     return False
                 numbers += instr.args[1 : -len(nest)]
-            elif is_calculation(instr):
+            elif is_scalar_arithmetic(instr):
                 numbers += instr.args
             else:
                 return False
@@ -83,7 +82,7 @@ class Collapse(Rewriter):
 
     def _collapse(self, nest: list[Instr], initial: list[Atom]) -> list[Atom]:
         (body,), depth = nest[-1].blocks, len(nest)
-        length = product(substitute_dim(count_of(loop), self.copies) for loop in nest)
+        length = product(substitute_dim(trip_count(loop), self.copies) for loop in nest)
 
         def flat(whole: Atom) -> Atom:
             shape = shape_of(whole.type)
@@ -106,7 +105,7 @@ class Collapse(Rewriter):
             return self.atoms(body.results)
 
         op = Loop(reassociate=any(isinstance(n.op, Loop) and n.op.reassociate for n in nest))
-        results = self.sweep(length, [*map(flat, initial)], step, op)
+        results = self.for_loop(length, [*map(flat, initial)], step, op)
         shapes = (shape_of(self.type_of(var)) for var in nest[0].results)
         return [self._reshaped(r, shape) if shape else r for r, shape in zip(results, shapes)]
 

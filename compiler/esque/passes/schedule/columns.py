@@ -11,15 +11,15 @@ from collections.abc import Iterator, Sequence
 from esque.ir.control import Loop, Match
 from esque.ir.low import Gemm, Load, Store
 from esque.ir.nodes import Function, Instr
-from esque.ir.values import Atom, Const, shape_of
+from esque.ir.values import Atom, Const, Extent, shape_of
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.dependence import threads_of
+from esque.passes.analysis.dependence import chains_of
 from esque.passes.analysis.lanes import LANES
 from esque.passes.analysis.properties import (
-    count_of,
-    holds,
+    contains,
     inner_loops,
     is_scalar_load,
+    trip_count,
 )
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
@@ -45,11 +45,11 @@ class Columns(Rewriter):
         whole, *value, row, column = args
         return [self.one(instr.op, self.swapped[instr] or whole, *value, column, row)]
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+    def rewrite_loop(self, instr: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         tall = [access for access in _down_columns(instr) if access not in self.swapped]
         across = [a for loop, a in _sweeps_across(instr) if self._is_strided(instr, loop, a)]
-        if not (tall or across) or holds(instr, Match) or holds(instr, Gemm):
-            return super().rewrite_loop(instr, op, args)
+        if not (tall or across) or contains(instr, Match) or contains(instr, Gemm):
+            return super().rewrite_loop(instr, count, initial)
         for matrix in dict.fromkeys(access.args[0] for access in tall + across):
             if matrix in self.summaries[instr].reads:
                 candidates = (
@@ -58,13 +58,13 @@ class Columns(Rewriter):
                 loads = (i for i in candidates if is_scalar_load(i) and i.args[0] is matrix)
                 self.swapped.update(dict.fromkeys(loads, self.transposed(*self.atoms([matrix]))))
         turned = []
-        for k, thread in enumerate(threads_of(instr, self.summaries)):
+        for k, thread in enumerate(chains_of(instr, self.summaries)):
             uses = set(thread.accesses)
             if uses and not thread.escapes and (uses.intersection(tall) or uses.issubset(across)):
                 self.swapped.update(dict.fromkeys(thread.accesses))
-                args[2 + k] = self.transposed(args[2 + k])
+                initial[k] = self.transposed(initial[k])
                 turned.append(k)
-        results = super().rewrite_loop(instr, op, args)
+        results = super().rewrite_loop(instr, count, initial)
         return [self.transposed(r) if k in turned else r for k, r in enumerate(results)]
 
     def _is_strided(self, outer: Instr, over_columns: Instr, access: Instr) -> bool:
@@ -80,7 +80,7 @@ def _sweeps_across(outer: Instr) -> Iterator[tuple[Instr, Instr]]:
                 if (
                     isinstance(access.op, Load | Store)
                     and access.args[-2:] == (inner.index, loop.index)
-                    and shape_of(access.args[0].type) == (count_of(inner), count_of(loop))
+                    and shape_of(access.args[0].type) == (trip_count(inner), trip_count(loop))
                 ):
                     yield loop, access
 
@@ -90,12 +90,12 @@ def _down_columns(outer: Instr) -> list[Instr]:
     return [
         access
         for loop in inner_loops(outer)
-        if not inner_loops(loop) and count_of(loop) == count_of(outer)
+        if not inner_loops(loop) and trip_count(loop) == trip_count(outer)
         for access in instrs_in([loop])
         if isinstance(access.op, Load | Store)
         and len(shape := shape_of(access.args[0].type)) == 2
         and 0 < (shape[1].as_int or 0) <= _MOST_COLUMNS
-        and shape[0] == count_of(loop)
+        and shape[0] == trip_count(loop)
         and (shape[0].as_int or LANES) >= LANES
         and access.args[-2] is loop.index
         and isinstance(access.args[-1], Const)

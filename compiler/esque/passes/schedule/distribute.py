@@ -9,17 +9,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from esque.base.primitives import DEAR
+from esque.base.primitives import EXPENSIVE
 from esque.ir.control import Loop
 from esque.ir.nodes import Block, Function, Instr
-from esque.ir.values import Atom, Var, vars_in
+from esque.ir.values import Atom, Extent, Var, vars_in
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.lanes import strided_loads
-from esque.passes.analysis.properties import Summaries, cost, is_number
+from esque.passes.analysis.properties import cost, is_number
+from esque.passes.analysis.summaries import Summaries
 from esque.passes.context import Context
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.passes.rewriting.strip_mining import BATCH, in_batches
+from esque.passes.rewriting.strip_mining import STRIP, strip_mine
 from esque.passes.schedule.schedule import Scheduler
 
 
@@ -34,12 +35,12 @@ class Distribute(Rewriter):
         has_states = isinstance(instr.op, Loop) and len(instr.args) > 2
         return has_states and bool(_ahead(instr, Summaries()))
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        if instr in self.model.roles and not self.in_vector and self._gains(instr):
-            return self.splice(Block((), tuple(self._parts(instr)), instr.results), ())
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        if loop in self.model.roles and not self.in_vector and self._gains(loop):
+            return self.splice(Block((), tuple(self._parts(loop)), loop.results), ())
         outer = self.in_vector
-        self.in_vector |= instr in self.model.vectors and not strided_loads([instr], instr.index)
-        results = super().rewrite_loop(instr, op, args)
+        self.in_vector |= loop in self.model.vectors and not strided_loads([loop], loop.index)
+        results = super().rewrite_loop(loop, count, initial)
         self.in_vector = outer
         return results
 
@@ -61,7 +62,7 @@ class Distribute(Rewriter):
             return Fission(loop, _ahead(loop, summaries), summaries).split()
         emitter = Rewriter(self.function, self.context)
         emitter.inherit(loop)
-        in_batches(emitter, loop, BATCH)
+        strip_mine(emitter, loop, STRIP)
         (batches,), outer = emitter.instrs[-1].blocks, emitter.instrs[-1]
         *before, batch = batches.instrs
         parts = Fission(batch, _ahead(batch, summaries), summaries).split()
@@ -80,7 +81,7 @@ def _ahead(loop: Instr, summaries: Summaries) -> list[Var]:
             late.update(instr.results)
             needed.update(reads)
         elif not dear.isdisjoint(reads) or any(
-            isinstance(i.op, Loop) or cost(i) >= DEAR for i in instrs_in([instr])
+            isinstance(i.op, Loop) or cost(i) >= EXPENSIVE for i in instrs_in([instr])
         ):
             dear.update(instr.results)
     return [var for var in needed if var in dear]

@@ -11,7 +11,7 @@ from functools import reduce
 from esque.ir.control import Loop
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Extent, Shape, shape_of, size
-from esque.passes.analysis.properties import count_of, element_is_number, inner_loops, is_number
+from esque.passes.analysis.properties import element_is_number, inner_loops, is_number, trip_count
 from esque.passes.loops.scalar_replacement import is_tiny, places_in
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.schedule.schedule import Scheduler
@@ -32,18 +32,18 @@ class Outputs(Rewriter):
             is_tiny(row.type) or (row in sequences and element_is_number(row.type)) for row in rows
         )
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+    def rewrite_loop(self, instr: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         if self.concerns(instr) and not self.summaries[instr].fails:
-            storing = _Storing(self.function, self.context).version_of(instr, op)
+            storing = _Storing(self.function, self.context).version_of(instr)
             before, after = Scheduler(Block((), (instr,), ())), Scheduler(storing)
             loop = storing.instrs[-1] if storing.instrs else None
             if loop in after.vectors and after.costs[loop] * _LEAST_GAIN < before.costs[instr]:
                 return self.splice(storing, ())
-        return super().rewrite_loop(instr, op, args)
+        return super().rewrite_loop(instr, count, initial)
 
 
 class _Storing(Rewriter):
-    def version_of(self, instr: Instr, op: Loop) -> Block:
+    def version_of(self, instr: Instr) -> Block:
         """The loop with a state for each output, in terms of the original variables."""
         self.inherit(instr)
         states = len(instr.args) - 2
@@ -53,8 +53,8 @@ class _Storing(Rewriter):
             rows = zip(current[states:], results[states:])
             return results[:states] + [self._store_row(whole, i, row) for whole, row in rows]
 
-        outputs = [self.unfilled(output.type) for output in instr.results[states:]]
-        results = self.sweep(count_of(instr), [*instr.args[2:], *outputs], step, op)
+        outputs = [self.allocate(output.type) for output in instr.results[states:]]
+        results = self.for_loop(trip_count(instr), [*instr.args[2:], *outputs], step, instr.op)
         return prune(Block((), tuple(self.instrs), tuple(results)), self.effects)
 
     def _store_row(self, whole: Atom, i: Extent, row: Atom) -> Atom:
@@ -63,4 +63,4 @@ class _Storing(Rewriter):
 
         if is_tiny(row.type):
             return reduce(cell, places_in(row.type), whole)
-        return self.visit(shape_of(row.type), whole, cell)
+        return self.for_each(shape_of(row.type), whole, cell)

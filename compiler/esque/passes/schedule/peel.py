@@ -16,14 +16,14 @@ from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Size, const, dim_of, scalar_of, size
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.constraints import stride
+from esque.passes.analysis.affine import stride
 from esque.passes.analysis.lanes import steps_of
 from esque.passes.analysis.properties import (
-    count_of,
-    holds,
+    contains,
     inner_loops,
     is_number,
     is_signed,
+    trip_count,
 )
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import ZERO, Rewriter
@@ -43,46 +43,48 @@ class Peel(Rewriter):
     def concerns(instr: Instr) -> bool:
         if not isinstance(instr.op, Loop) or inner_loops(instr) or steps_of(instr) <= _WIDEST_EDGE:
             return False
-        return (holds(instr, If) or _chooses_indices(instr)) and any(_edges(instr))
+        return (contains(instr, If) or _chooses_indices(instr)) and any(_edges(instr))
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         # A loop that chooses its indices can seldom run in vectors until it is peeled.
-        outputs = instr.blocks[0].results[len(args) - 2 :]
-        may_gain = instr in self.model.vectors or (
-            self.concerns(instr)
-            and _chooses_indices(instr)
-            and self.model.is_parallel(instr)
+        outputs = loop.blocks[0].results[len(initial) :]
+        may_gain = loop in self.model.vectors or (
+            self.concerns(loop)
+            and _chooses_indices(loop)
+            and self.model.is_parallel(loop)
             and all(is_number(output.type) for output in outputs)
         )
         if self.in_vector or not may_gain:
-            return super().rewrite_loop(instr, op, args)
+            return super().rewrite_loop(loop, count, initial)
         self.in_vector = True
-        peels = self.concerns(instr)
-        results = (self._peel if peels else super().rewrite_loop)(instr, op, args)
+        peels = self.concerns(loop)
+        results = (self._peel if peels else super().rewrite_loop)(loop, count, initial)
         self.in_vector = False
         return results
 
-    def _peel(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        (head, tail), count, states = _edges(instr), dim_of(args[1]), len(args) - 2
+    def _peel(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        (head, tail), states = _edges(loop), len(initial)
         interior = count - head - tail
 
         def step(i: Extent, *current: Atom) -> list[Atom]:
-            results = self.splice(instr.blocks[0], [size(i), *current[:states]])
+            results = self.splice(loop.blocks[0], [size(i), *current[:states]])
             stored = zip(current[states:], results[states:])
             return results[:states] + [self.store(whole, value, [i]) for whole, value in stored]
 
         def edge_step(k: Extent, *current: Atom) -> list[Atom]:
             is_head = self.compute("lt", size(k), Const(head, I64))
             i = k + dim_of(self.compute("select", is_head, ZERO, skipped))
-            exists = self.compute("lt", size(k), args[1])
+            exists = self.compute("lt", size(k), size(count))
             return [*self.choose(exists, lambda: step(i, *current), lambda: current)]
 
-        zeros = (const(0, scalar_of(output.type)) for output in instr.results[states:])
-        outputs = [self.one(Allocate(), zero, args[1]) for zero in zeros]
+        zeros = (const(0, scalar_of(output.type)) for output in loop.results[states:])
+        outputs = [self.one(Allocate(), zero, size(count)) for zero in zeros]
         skipped = self.compute("max", size(interior), ZERO)
-        partly = self.sweep(Dim.constant(head + tail), args[2:] + outputs, edge_step, op)
+        partly = self.for_loop(Dim.constant(head + tail), initial + outputs, edge_step, loop.op)
         self.decides = True
-        results = self.sweep(interior, partly, lambda i, *current: step(i + head, *current), op)
+        results = self.for_loop(
+            interior, partly, lambda i, *current: step(i + head, *current), loop.op
+        )
         self.decides = False
         return results
 
@@ -108,6 +110,6 @@ def _edges(loop: Instr) -> tuple[int, int]:
             with_above = name in ("min", "max", *(("le", "gt"), ("lt", "ge"))[direction == 1])
             if (at := point.as_int) is not None and at < _WIDEST_EDGE:
                 head = max(head, at + (not with_above))
-            elif (at := (count_of(loop) - point).as_int) is not None and at <= _WIDEST_EDGE:
+            elif (at := (trip_count(loop) - point).as_int) is not None and at <= _WIDEST_EDGE:
                 tail = max(tail, at - with_below)
     return head, tail

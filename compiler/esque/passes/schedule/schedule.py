@@ -17,7 +17,8 @@ from esque.ir.values import shape_of, vars_in
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.lanes import steps_of, vector_cost
-from esque.passes.analysis.properties import Summaries, cost, count_of, element_is_number
+from esque.passes.analysis.properties import cost, element_is_number, trip_count
+from esque.passes.analysis.summaries import Summaries
 from esque.passes.context import Context
 
 _LATENCY = 4  # of a step that has to wait for the one before
@@ -86,16 +87,16 @@ class Scheduler:
 
     def _suits_threads(self, loop: Instr) -> bool:
         """Threads must not share what is counted: enums, and tensors that a step would copy."""
-        if not self.is_parallel(loop) or (count_of(loop).as_int or 2) < 2:
+        if not self.is_parallel(loop) or (trip_count(loop).as_int or 2) < 2:
             return False
         nested = list(instrs_in([loop]))
-        counts = [count_of(instr).as_int for instr in nested if isinstance(instr.op, Loop)]
+        counts = [trip_count(instr).as_int for instr in nested if isinstance(instr.op, Loop)]
         if None not in counts and self.costs[loop] < _WORTH_THREADS:
             return False
         numbers = all(element_is_number(r.type) for instr in nested for r in instr.results)
         outside = self.summaries[loop].reads.keys()
         inner = loop.blocks[0].instrs
-        return numbers and all(outside.isdisjoint(self.summaries[i].takes) for i in inner)
+        return numbers and all(outside.isdisjoint(self.summaries[i].consumes) for i in inner)
 
     def block(self, block: Block, around: _Around) -> Block:
         return replace(block, instrs=tuple([self.instr(instr, around) for instr in block.instrs]))

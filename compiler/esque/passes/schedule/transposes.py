@@ -11,13 +11,22 @@ from dataclasses import dataclass, field
 
 from esque.base.dims import Dim
 from esque.base.scalars import I64
-from esque.ir.control import Loop
 from esque.ir.low import Allocate, Load
 from esque.ir.nodes import Function, Instr
-from esque.ir.values import Atom, Const, Shape, const, dim_of, scalar_of, shape_of, size, sizes
+from esque.ir.values import (
+    Atom,
+    Const,
+    Extent,
+    Shape,
+    const,
+    scalar_of,
+    shape_of,
+    size,
+    sizes,
+)
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.lanes import LANES, vector_cost
-from esque.passes.analysis.properties import count_of, inner_loops, is_scalar_load, place_of
+from esque.passes.analysis.properties import inner_loops, is_scalar_load, trip_count
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.schedule.schedule import Scheduler
@@ -51,17 +60,17 @@ class Transposes(Rewriter):
             return [self.one(Load(), transposed, args[2], args[1])]
         return super().rewrite(instr, args)
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        if plan := self.plans.pop(instr, None):
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        if plan := self.plans.pop(loop, None):
             return self.choose(
                 plan.pays,
-                lambda: self._redirect(instr, op, args, plan),
-                lambda: Rewriter.rewrite_loop(self, instr, op, args),
+                lambda: self._redirect(loop, count, initial, plan),
+                lambda: Rewriter.rewrite_loop(self, loop, count, initial),
             )
-        if instr not in self.model.vectors:
-            for inner in inner_loops(instr):
-                self._prepare(instr, inner, args[1])
-        return super().rewrite_loop(instr, op, args)
+        if loop not in self.model.vectors:
+            for inner in inner_loops(loop):
+                self._prepare(loop, inner, size(count))
+        return super().rewrite_loop(loop, count, initial)
 
     def _prepare(self, outer: Instr, loop: Instr, repeats: Atom) -> None:
         summaries = self.model.summaries
@@ -88,9 +97,11 @@ class Transposes(Rewriter):
             lambda: [self.one(Allocate(), const(0, scalar_of(matrix.type)), *sizes(shape))],
         )[0]
 
-    def _redirect(self, loop: Instr, op: Loop, args: list[Atom], plan: _Plan) -> Sequence[Atom]:
+    def _redirect(
+        self, loop: Instr, count: Extent, initial: list[Atom], plan: _Plan
+    ) -> Sequence[Atom]:
         self.redirected = {load: plan.transposes[load.args[0]] for load in plan.loads}
-        results = self.copy_loop(loop, op, dim_of(args[1]), args[2:], size)
+        results = self.copy_loop(loop, count, initial)
         self.redirected = {}
         return results
 
@@ -102,6 +113,6 @@ def _row_loads(loop: Instr) -> list[Instr]:
         for inner in inner_loops(loop)
         for load in instrs_in([inner])
         if is_scalar_load(load)
-        and place_of(load) == (Dim.of(loop.index), Dim.of(inner.index))
-        and shape_of(load.args[0].type) == (count_of(loop), count_of(inner))
+        and load.subscripts == (Dim.of(loop.index), Dim.of(inner.index))
+        and shape_of(load.args[0].type) == (trip_count(loop), trip_count(inner))
     ]

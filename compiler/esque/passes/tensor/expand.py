@@ -95,22 +95,24 @@ class Expand(Checks):
         is_power = op == Elementwise("pow") and not shape_of(type)
         return super().fold(op, args, type) or (small_power(self, *args) if is_power else None)
 
-    def rewrite_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        start, stop, type = dim_of(args[0]), dim_of(args[1]), scalar_of(args[0].type)
-        for output in instr.results[len(args) - 2 :]:
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        start, type = self.dim(dim_of(loop.start)), scalar_of(loop.start.type)
+        for output in loop.outputs:
             self.check_sizes(shape_of(self.type_of(output)))
 
         def index(step: Extent) -> Atom:
             self.loop_indices += step.symbols()
             return size(start + step, type)
 
-        results = self.copy_loop(instr, op, stop - start, args[2:], index)
+        results = self.copy_loop(loop, count, initial, index)
         self.loop_indices.pop()
         return results
 
     def _run(self, run: Block, shape: Shape, at: Shape = ()) -> Sequence[Atom]:
         if shape:
-            return self.sweep(shape[0], (), lambda i: self._run(run, shape[1:], (*at, i)), Loop())
+            return self.for_loop(
+                shape[0], (), lambda i: self._run(run, shape[1:], (*at, i)), Loop()
+            )
         elements: dict[Atom, Atom] = {}
         for instr in run.instrs:
             self.inherit(instr)
@@ -157,7 +159,7 @@ class Expand(Checks):
             return [self.compute(name, total, term(k))]
 
         start = identity(name, scalar_of(over.type))
-        return self.sweep(shape_of(over.type)[axis], [start], step, Loop(reassociate=True))[0]
+        return self.for_loop(shape_of(over.type)[axis], [start], step, Loop(reassociate=True))[0]
 
     def _product_element(self, a: Atom, b: Atom, at: Shape) -> Atom:
         left, right = len(shape_of(a.type)), len(shape_of(b.type))
@@ -207,7 +209,7 @@ class Expand(Checks):
         def step(current: Atom, at: Shape) -> Atom:
             return self.store(current, self._trailing(x, at), at, add=True)
 
-        return self.visit(shape_of(total.type), total, step, ordered=not self.derivative)
+        return self.for_each(shape_of(total.type), total, step, ordered=not self.derivative)
 
     def _locate(self, whole: Atom, picks: Sequence[Pick], where: Sequence[Atom]) -> Locator:
         """Checks a part's bounds. Returns what takes its indices to those of the whole."""
@@ -246,6 +248,6 @@ class Expand(Checks):
                 return self.store(latest, self.load(value, at + inner), place(inner), op.add)
 
             ordered = not self.derivative
-            return self.visit(shape_of(value.type)[len(at) :], current, cell, ordered)
+            return self.for_each(shape_of(value.type)[len(at) :], current, cell, ordered)
 
-        return self.visit(outer, whole, part)
+        return self.for_each(outer, whole, part)

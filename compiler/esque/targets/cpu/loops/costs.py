@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from esque.base.dims import Dim, Quotient
-from esque.base.primitives import DEAR, PRIMITIVES, SLOW
+from esque.base.primitives import EXPENSIVE, PRIMITIVES, SLOW
 from esque.ir.control import Call
 from esque.ir.low import For, Gemm
 from esque.ir.nodes import Block, Instr
@@ -24,7 +24,7 @@ def instructions(instr: Instr) -> int:
     """About how many machine instructions it is, without its blocks."""
     if isinstance(instr.op, Elementwise):
         cost = PRIMITIVES[instr.op.name].cost
-        return 30 if cost >= DEAR else 6 if cost >= SLOW else 1
+        return 30 if cost >= EXPENSIVE else 6 if cost >= SLOW else 1
     return 100 if isinstance(instr.op, Call | Gemm) else 8 if isinstance(instr.op, For) else 1
 
 
