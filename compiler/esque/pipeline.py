@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from esque.base.query import query
 from esque.frontend.database import Database
+from esque.ir.labels import Status, Variable
 from esque.ir.nodes import Function
 from esque.ir.walk import reachable
 from esque.lower import Entry, fixed_at_f32, lower
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Entry",
+    "activity",
     "differentiated",
     "gradient_source",
     "lowered",
@@ -61,13 +63,21 @@ def optimized_function(function: Function, options: Options) -> Function:
 
 
 @query
+def activity(db: Database, entry: Entry) -> dict[Variable, Status]:
+    """Which variables carry a derivative. It only lowers, and differentiates nothing."""
+    from esque.autodiff import variable_activity
+
+    return variable_activity(lowered(db, entry))
+
+
+@query
 def gradient_source(db: Database, entry: Entry) -> Unparsed:
     """A self-contained esque file that defines the entry without differentiation."""
     from esque.unparse import unparse
 
     names = ", ".join(fixed_at_f32(db, entry))
     note = names and f"Shown with f32 for {names}. Each other type gets code of its own."
-    return unparse(differentiated(db, entry)[0], note)
+    return unparse(differentiated(db, entry)[0], note, activity=activity(db, entry))
 
 
 def _loop_form(program: list[Function], options: Options) -> list[Function]:

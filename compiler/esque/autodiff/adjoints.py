@@ -15,7 +15,17 @@ from esque.ir.builder import Builder
 from esque.ir.layout import Variant
 from esque.ir.nodes import Instr, Op
 from esque.ir.ops import Pick
-from esque.ir.values import Atom, Enum, Var, const, scalar_of, shape_of, size, sizes
+from esque.ir.values import (
+    Atom,
+    Enum,
+    Var,
+    const,
+    label_derivative,
+    scalar_of,
+    shape_of,
+    size,
+    sizes,
+)
 
 
 class Adjoints:
@@ -36,10 +46,13 @@ class Adjoints:
         if self.active(value):
             so_far = self._of.get(value)
             self._of[value] = self.spaces.add(self.b, so_far, part) if so_far else part
+            label_derivative(value, self._of[value], "adjoint")
 
     def result(self, value: Atom) -> Atom:
         """Removes the adjoint."""
-        return self._of.pop(value, None) or self.spaces.zeros(self.b, value)
+        adjoint = self._of.pop(value, None) or self.spaces.zeros(self.b, value)
+        label_derivative(value, adjoint, "adjoint")
+        return adjoint
 
     def take(self, value: Atom) -> Atom:
         """Removes the adjoint, and names it after its value for the code that will use it."""

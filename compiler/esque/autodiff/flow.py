@@ -9,10 +9,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import get_args
 
 from esque.base.primitives import COMPARISONS, PRIMITIVES
 from esque.base.scalars import Scalar
-from esque.ir.control import Call, If, Loop, Match, Until
+from esque.ir.control import Call, If, Invoke, Jvp, Loop, Match, Until, Vjp
+from esque.ir.labels import Status, Variable
 from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import (
     Conform,
@@ -38,7 +40,15 @@ from esque.ir.values import (
     is_differentiable,
     scalar_of,
 )
-from esque.ir.walk import call_groups, free_vars, instrs_in, is_recursive, reachable, reads
+from esque.ir.walk import (
+    call_groups,
+    defined_in,
+    free_vars,
+    instrs_in,
+    is_recursive,
+    reachable,
+    reads,
+)
 
 # Sets of parameters or results are bit masks. The lowest bit stands for the marked values.
 MARK = 1
@@ -173,6 +183,9 @@ class Slopes(_Analysis):
         super().__init__()
         self._rule = rule  # the field of a Function whose rule stands in for its body
 
+    def has_rule(self, op: Invoke) -> bool:
+        return isinstance(op, Call) and bool(getattr(op.function, self._rule))
+
     def build(self, function: Function) -> Graph:
         graph = Graph(function)
         sizes = set(function.params[: function.size_count])
@@ -214,7 +227,7 @@ class Slopes(_Analysis):
             if isinstance(op, If) and entering and instr.args[0] not in graph.integer_tests:
                 used = [set(free_vars(arm)) for arm in instr.blocks]
                 graph.mark_sinks(set.union(*used) - set.intersection(*used))
-        elif isinstance(op, Call) and not getattr(op.function, self._rule):
+        elif isinstance(op, Call) and not self.has_rule(op):
             yield from self.through_call(instr, op.function, graph)
         elif not (isinstance(op, Elementwise) and PRIMITIVES[op.name].is_flat):
             if _masks(op):
@@ -380,3 +393,38 @@ class Activity:
         return isinstance(atom, Var) and bool(
             graph.sources[atom] & self.wrt and graph.sinks[atom] & self.of
         )
+
+    def status(self, var: Var) -> Status:
+        if not is_differentiable(var.type):
+            return "not differentiable"
+        if not self.graph.sources[var] & self.wrt:
+            return "constant"
+        return "active" if self(var) else "unused"
+
+
+def variable_activity(entries: Sequence[Function]) -> dict[Variable, Status]:
+    """The source variables of all the code that a lowered program differentiates."""
+    slopes = {Vjp: Slopes("vjp_rule"), Jvp: Slopes("jvp_rule")}
+    ops = (i.op for f in reachable(*entries) for i in instrs_in(f.body.instrs))
+    asked = (op for op in ops if isinstance(op, Vjp | Jvp))
+    pending = [(type(op), op.function, mask(op.wrt), mask(op.of)) for op in asked]
+    seen, found = set(pending), dict[Variable, Status]()
+    while pending:
+        mode, function, wrt, of = pending.pop()
+        active = Activity(slopes[mode][function], wrt, of)
+        for instr in instrs_in(function.body.instrs):
+            if isinstance(instr.op, Invoke) and not slopes[mode].has_rule(instr.op):
+                varied = mask(k for k, a in enumerate(instr.args) if active.graph.sources[a] & wrt)
+                useful = mask(k for k, result in enumerate(instr.results) if active(result))
+                # A derivative's own results are computed from all of its function's.
+                visit = mode, instr.op.function, varied, useful
+                if isinstance(instr.op, Vjp | Jvp):
+                    visit = *visit[:3], mask(instr.op.of) | useful
+                if varied and useful and visit not in seen:
+                    seen.add(visit)
+                    pending.append(visit)
+        for var in defined_in(function.body):
+            for variable, *_ in var.labels:
+                both = found.get(variable, "not differentiable"), active.status(var)
+                found[variable] = max(both, key=get_args(Status).index)
+    return found

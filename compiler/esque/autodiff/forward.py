@@ -15,7 +15,7 @@ from esque.ir.builder import Copier
 from esque.ir.control import Call, If, Loop, Match, Until
 from esque.ir.layout import Variant
 from esque.ir.nodes import Block, Function, Instr
-from esque.ir.values import Atom, Enum, Var, is_differentiable, shape_of
+from esque.ir.values import Atom, Enum, Var, is_differentiable, label_derivative, shape_of
 
 # These are linear in their operands that hold floats, so a tangent takes the same path.
 LINEAR = (
@@ -85,6 +85,7 @@ class _Tangents(Copier):
     def _file(self, values: Iterable[Var], tangents: Iterable[Atom]) -> None:
         for value, tangent in zip(values, tangents, strict=True):
             self.tangents[value] = tangent
+            label_derivative(value, tangent, "tangent")
             if isinstance(tangent, Var) and not tangent.name:
                 tangent.name = _tangent_name(value)
 

@@ -14,17 +14,14 @@ from esque.simplify import Simplifier
 
 
 class Inliner(Copier):
-    """Inlines the calls that are `wanted`. Library code takes the origin of the user's call."""
+    """Inlines the calls that are `wanted`."""
 
     def __init__(self, wanted: Callable[[Instr, Function, Sequence[Atom]], bool]) -> None:
         super().__init__()
         self.wanted = wanted
         self.views: set[Atom] = set()  # the copies that are parts of other tensors
-        self._site = self.origin
 
     def add(self, instr: Instr) -> None:
-        if instr.origin.in_library and self._site.file:
-            instr.origin = self._site
         if isinstance(instr.op, Index):
             self.views.update(instr.results)
         super().add(instr)
@@ -35,14 +32,12 @@ class Inliner(Copier):
             return [self.conform(args[0], op.infer(args, ())[0])]
         if not isinstance(op, Call) or not self.wanted(instr, op.function, args):
             return self.copy(instr, op, args)
-        body, outer = op.function.body, self._site
-        self._site = outer if instr.origin.in_library and outer.file else instr.origin
+        body = op.function.body
         if op.function.in_library:  # its parameters' names would mean nothing to the user
             self.copies.update(zip(body.params, args))
-            results = self.splice(replace(body, params=()), ())
+            results = self.inline_call(replace(body, params=()), ())
         else:
-            results = self.splice(body, args)
-        self._site = outer
+            results = self.inline_call(body, args)
         for result, named in zip(results, instr.results):
             renamed = named.name or op.function.in_library
             if renamed and isinstance(result, Var) and result not in args:

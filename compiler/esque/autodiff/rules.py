@@ -7,7 +7,7 @@ from itertools import islice
 
 from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, Derivative
-from esque.ir.nodes import PLAIN, Attributes, Block, Function, Instr, Origin
+from esque.ir.nodes import Attributes, Block, Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, is_differentiable
 from esque.ir.walk import instrs_in, reads
@@ -33,24 +33,23 @@ def apply_rule(
         results = b.call(rule, [*args, *seeds])
         return [results[k] for k in wanted]
     seeded = rule.params[len(args) :] if guarded else ()
-    return _inline(b, b.origin, b.attributes, rule, [*args, *seeds], wanted, seeded)
+    return _inline(b, rule, [*args, *seeds], wanted, seeded, b.attributes)
 
 
 def _inline(
     b: Builder,
-    site: Origin,
-    attributes: Attributes,
     function: Function,
     args: Sequence[Atom],
     wanted: Iterable[int],
     seeded: Sequence[Atom],
+    attributes: Attributes,
 ) -> list[Atom]:
     body = Block((), function.body.instrs, tuple(function.body.results[k] for k in wanted))
-    copier = _RuleCopier(
-        site, attributes if function.in_library else PLAIN.of(attributes.derivative), seeded
-    )
+    # A user's rule may fail where the call that it is for did not.
+    stamp = attributes if function.in_library else Attributes(attributes.derivative)
+    copier = _RuleCopier(stamp, seeded).inherit(b)
     copier.copies.update(zip(function.params, args))
-    values = copier.splice(prune(body), ())
+    values = copier.inline_call(prune(body), ())
     for instr in copier.instrs:
         b.add(instr)
     return values
@@ -79,13 +78,12 @@ def _inlined(function: Function) -> Iterator[Instr]:
 
 
 class _RuleCopier(Copier):
-    def __init__(self, site: Origin, stamp: Attributes, seeds: Sequence[Atom]) -> None:
+    def __init__(self, stamp: Attributes, seeds: Sequence[Atom]) -> None:
         super().__init__()
-        self.site, self.stamp = site, stamp
+        self.stamp = stamp
         self.seeded = set(seeds)
 
     def add(self, instr: Instr) -> None:
-        instr.origin = self.site if instr.origin.in_library else instr.origin
         instr.attributes = self.stamp
         super().add(instr)
 
@@ -96,9 +94,8 @@ class _RuleCopier(Copier):
         self.seeded.update(var for var in instr.results if is_differentiable(var.type))
         if isinstance(op, Call) and _hides_products(op.function):
             seeded = [p for p, arg in zip(op.function.params, instr.args) if arg in self.seeded]
-            site = self.site if instr.origin.in_library else instr.origin
             wanted = range(len(instr.results))
-            return _inline(self, site, self.stamp, op.function, args, wanted, seeded)
+            return _inline(self, op.function, args, wanted, seeded, self.stamp)
         if op == _TIMES and instr.results[0] in self.seeded:
             op = Elementwise("mul_zero")
         elif op == _OVER and instr.results[0] in self.seeded:

@@ -118,7 +118,10 @@ class _Rows(Copier):
         return copies
 
     def bind(self, originals: Iterable[Var], values: Iterable[Atom]) -> None:
-        self.copies.update(zip(originals, values))  # a row does not inherit the whole's name
+        for var, value in zip(originals, values):  # a row does not inherit the whole's name
+            self.copies[var] = value
+            if isinstance(value, Var):
+                value.labels |= var.labels
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if not isinstance(instr.op, Update) or instr.args[0] not in self.chain:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Self
 
 from esque.base.scalars import I32, Scalar
 from esque.ir.control import Call, If, Loop, Match
+from esque.ir.labels import DerivativeKind
 from esque.ir.layout import Variant
-from esque.ir.nodes import NOWHERE, PLAIN, Block, DerivativeKind, Function, Instr, Op, Origin
+from esque.ir.nodes import NOWHERE, PLAIN, Block, Function, Instr, Op, Origin
 from esque.ir.ops import Broadcast, Conform, Construct, Elementwise, Index, Pick, Reduce
 from esque.ir.values import (
     Atom,
@@ -140,12 +142,31 @@ class Builder:
         return self.emit(op or Loop(), [*bounds, *initial], [self.block(params, step)])
 
 
+class CallSite:
+    """Gives inlined code its origins: the user's gains a `caller`, and the rest is the call's."""
+
+    def __init__(self, call: Origin) -> None:
+        self.call = call
+        self._placed: dict[int, Origin] = {}  # by identity, as many instructions share one
+
+    def place(self, origin: Origin) -> Origin:
+        if not self.call.is_users:
+            return origin
+        if not origin.is_users:
+            return self.call
+        if id(origin) not in self._placed:
+            caller = self.place(origin.caller) if origin.caller else self.call
+            self._placed[id(origin)] = replace(origin, caller=caller)
+        return self._placed[id(origin)]
+
+
 class Copier(Builder):
     """Copies code with new variables. A pass subclasses it and overrides `rewrite`."""
 
     def __init__(self, origin: Origin = NOWHERE) -> None:
         super().__init__(origin)
         self.copies: dict[Var, Atom] = {}
+        self._site: CallSite | None = None
 
     def atoms(self, atoms: Iterable[Atom]) -> list[Atom]:
         by = self.copies
@@ -156,6 +177,7 @@ class Copier(Builder):
         copies = []
         for var in originals:
             self.copies[var] = copy = Var(var.name, var.type)
+            copy.labels = var.labels
             copies.append(copy)
         for copy in copies:
             if type(copy.type) is not Scalar:
@@ -163,19 +185,31 @@ class Copier(Builder):
         return tuple(copies)
 
     def bind(self, originals: Iterable[Var], values: Iterable[Atom]) -> None:
-        """Replaces each variable by a value, which inherits its name if it has none."""
+        """Replaces each variable by a value, which gains its labels and, if unnamed, its name."""
         for var, value in zip(originals, values, strict=True):
             self.copies[var] = value
-            if var.name and isinstance(value, Var) and not value.name:
-                value.name = var.name
+            if (var.name or var.labels) and type(value) is Var:
+                value.name = value.name or var.name
+                if value.labels is not var.labels:
+                    value.labels |= var.labels
 
     def splice(self, block: Block, args: Iterable[Atom]) -> list[Atom]:
         """Copies a block's instructions into the open block, and returns its results."""
         self.bind(block.params, list(args))
+        site = self._site
         for instr in block.instrs:
-            self.origin, self.attributes = instr.origin, instr.attributes
+            self.origin = site.place(instr.origin) if site else instr.origin
+            self.attributes = instr.attributes
             self.bind(instr.results, self.rewrite(instr, self.atoms(instr.args)))
         return self.atoms(block.results)
+
+    def inline_call(self, body: Block, args: Iterable[Atom]) -> list[Atom]:
+        """Like `splice`, for the body of a function that is called at `origin`."""
+        outer = self._site, self.origin, self.attributes
+        self._site = CallSite(self.origin)
+        results = self.splice(body, args)
+        self._site, self.origin, self.attributes = outer
+        return results
 
     def copy_block(self, block: Block) -> Block:
         return self.block(self.fresh(block.params), lambda *params: self.splice(block, params))

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
+from esque.ir.labels import DerivativeKind
 from esque.ir.layout import Layout
 from esque.ir.values import Atom, Shape, Type, Var, dim_of, substitute_type
 
@@ -29,11 +30,15 @@ class Origin:
     end_line: int = 0
     end_column: int = 0
     in_library: bool = False
+    # The call that this copy of the expression was inlined at, like LLVM's `inlinedAt`.
+    caller: Origin | None = field(default=None, compare=False)
+
+    @property
+    def is_users(self) -> bool:
+        return bool(self.line) and not self.in_library
 
 
 NOWHERE = Origin()
-
-DerivativeKind = Literal["adjoint", "tangent"]
 
 
 class Primal:

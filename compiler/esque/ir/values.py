@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from esque.base.dims import Dim
 from esque.base.scalars import I64, Scalar
+from esque.ir.labels import DerivativeKind, Label
 
 if TYPE_CHECKING:
     from esque.ir.layout import EnumDef
@@ -23,6 +24,7 @@ class Var:
     name: str  # empty for an intermediate value that the source does not name
     type: Type
     order: int = field(default_factory=itertools.count().__next__)
+    labels: frozenset[Label] = frozenset()
 
     def __repr__(self) -> str:
         return f"{self.name}%{self.order}"
@@ -81,6 +83,16 @@ class Tensor:
 
 Type: TypeAlias = Scalar | Tensor | Enum
 Substitution: TypeAlias = Mapping[Var, Atom]
+
+
+def label_derivative(value: Atom, derivative: Atom, kind: DerivativeKind) -> None:
+    """Notes that `derivative` is, so far, the adjoint or tangent of what `value` holds."""
+    if isinstance(value, Var) and value.labels and isinstance(derivative, Var):
+        variables = {label.variable for label in value.labels if not label.derivative}
+        earlier = [label for label in derivative.labels if label.derivative == kind]
+        variables -= {label.variable for label in earlier}
+        owners = frozenset(label.variable for label in earlier if not label.passed_from)
+        derivative.labels |= {Label(variable, kind, owners) for variable in variables}
 
 
 def const(value: float | str, type: Scalar) -> Const:

@@ -25,6 +25,15 @@ def instrs_in(instrs: Sequence[Instr]) -> Iterator[Instr]:
             pending += block.instrs[::-1]
 
 
+def defined_in(block: Block) -> Iterator[Var]:
+    """The parameters and results of a block, its instructions and the blocks nested in them."""
+    yield from block.params
+    for instr in instrs_in(block.instrs):
+        yield from instr.results
+        for inner in instr.blocks:
+            yield from inner.params
+
+
 def free_vars(block: Block) -> tuple[Var, ...]:
     """The variables from outside that a block reads, as operands or in types, in order."""
     if block.free is None:

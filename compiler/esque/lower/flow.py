@@ -18,6 +18,7 @@ from esque.base.scalars import BOOL, I64, Scalar
 from esque.frontend.types import Symbol
 from esque.ir.builder import Builder
 from esque.ir.control import Fail, If, Loop, Until
+from esque.ir.labels import Variable
 from esque.ir.layout import EnumDef
 from esque.ir.nodes import Block, Instr, Op, Origin
 from esque.ir.ops import Unpack
@@ -29,11 +30,11 @@ from esque.lower.values import (
     fit,
     fit_all,
     flatten,
+    label,
     part_at,
     routes,
     shaped_like,
     single,
-    suggest_name,
     with_part,
 )
 
@@ -67,7 +68,7 @@ class Flow(Builder):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self.variables: dict[Symbol, Value] = {}
-        self._names: dict[Slot, str] = {}
+        self._names: dict[Slot, Variable] = {}
         self._assigned: list[Symbol] = []  # a log, from which a fork learns what its arms assign
         self._path = _Path(())
         self._ends: list[_Path] = []  # the finished leaves of the tree being traced
@@ -76,13 +77,13 @@ class Flow(Builder):
 
     # Mutable variables
 
-    def declare(self, symbol: Symbol, value: Value, names: Iterable[str]) -> None:
+    def declare(self, symbol: Symbol, value: Value, names: Iterable[Variable]) -> None:
         self.variables[symbol] = value
         self._names.update(((symbol, route), name) for route, name in zip(routes(value), names))
 
     def assign(self, symbol: Symbol, route: Route, part: Value) -> None:
         for inner, atom in zip(routes(part, route), flatten(part)):
-            suggest_name(atom, self._names[symbol, inner])
+            label(atom, self._names[symbol, inner])
         self.variables[symbol] = with_part(self.variables[symbol], route, part)
         self._assigned.append(symbol)
 

@@ -9,6 +9,7 @@ from esque.base.scalars import Scalar
 from esque.frontend import types
 from esque.frontend.inputs.sources import PRELUDE
 from esque.frontend.types import Ref, Symbol, TypeParam, tree
+from esque.ir.labels import Variable
 from esque.ir.layout import Layout, leaves
 from esque.ir.nodes import NOWHERE, Origin
 from esque.ir.values import Atom, Extent, Var
@@ -19,9 +20,9 @@ from esque.lower.values import (
     Value,
     fit_all,
     flatten,
+    label,
     leaf_names,
     single,
-    suggest_name,
     unflatten,
 )
 from esque_syntax.ast import Declaration, Node
@@ -103,9 +104,11 @@ class Frame(Flow):
         """Binds a variable, whose name goes to those of its leaves that have none."""
         name = symbol.name if symbol.name.isidentifier() else "n"
         names = leaf_names(self.layout(type), name) if isinstance(value, tuple) else [name]
-        for atom, leaf_name in zip(flatten(value), names):
-            suggest_name(atom, leaf_name)
+        binding = None if self.origin.in_library else (self.ref, symbol)
+        variables = [Variable(leaf_name, binding) for leaf_name in names]
+        for atom, variable in zip(flatten(value), variables):
+            label(atom, variable)
         if mutable:
-            self.declare(symbol, value, names)
+            self.declare(symbol, value, variables)
         else:
             self.values[symbol] = value

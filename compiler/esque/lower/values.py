@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from esque.base.scalars import Scalar
 from esque.ir.builder import Builder, Copier
+from esque.ir.labels import Label, Variable
 from esque.ir.layout import Layout, Records, Struct, Tuple
 from esque.ir.nodes import Block, Function
 from esque.ir.values import Atom, Type, Var, const, shape_of, substitute_type
@@ -72,9 +73,12 @@ def leaf_names(layout: Layout, name: str) -> list[str]:
     return [leaf for field, part in parts for leaf in leaf_names(part, f"{name}_{field}")]
 
 
-def suggest_name(atom: Atom, name: str) -> None:
-    if isinstance(atom, Var) and not atom.name:
-        atom.name = name
+def label(atom: Atom, variable: Variable) -> None:
+    """Notes that `atom` is a value of `variable`, whose name it takes if it has none."""
+    if isinstance(atom, Var):
+        atom.name = atom.name or variable.name
+        if variable.binding:
+            atom.labels |= {Label(variable)}
 
 
 def routes(value: Value, start: Route = ()) -> Iterator[Route]:

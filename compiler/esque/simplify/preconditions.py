@@ -65,9 +65,9 @@ class _Preconditions(Copier):
 
     def _opened(self, call: Instr, callee: Function) -> list[Instr]:
         """The callee's instructions, placed at the call."""
-        copier = Copier()
+        copier = Copier(call.origin)
         copier.copies.update(zip(callee.params, call.args))
-        copier.splice(replace(callee.body, params=()), ())
+        copier.inline_call(replace(callee.body, params=()), ())
         for instr in instrs_in(copier.instrs):
-            instr.origin, instr.attributes = call.origin, call.attributes
+            instr.attributes = call.attributes
         return copier.instrs

@@ -8,17 +8,30 @@ what is folded, what is named and what is mutable, from the facts in `flow`. The
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from esque.base.stack import with_big_stack
+from esque.ir.labels import DerivativeKind, Label, Status, Variable
 from esque.ir.nodes import Function
+from esque.ir.walk import defined_in
 from esque.unparse import comments, functions, types
 from esque.unparse.document import Source, lay_out
 from esque.unparse.names import name_locals
 from esque.unparse.program import Program
 
-__all__ = ["Unparsed", "unparse"]
+__all__ = ["Derivation", "Unparsed", "unparse"]
+
+
+@dataclass
+class Derivation:
+    """What became of one source variable in a derivative."""
+
+    status: Status
+    # Those that compute or add to its adjoint, and to its tangent.
+    lines: dict[DerivativeKind, list[int]] = field(default_factory=dict)
+    # The variables whose derivative is handed to it unchanged, which takes no line.
+    passed_from: set[Variable] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -32,6 +45,8 @@ class Unparsed:
     functions: dict[str, range]
     # By printed name, those that `is_declared` chose.
     declared: dict[str, Function]
+    # For each variable of the `activity` that was given.
+    derivations: dict[Variable, Derivation]
 
 
 def unparse(
@@ -39,19 +54,20 @@ def unparse(
     note: str = "",
     is_declared: Callable[[Function], bool] = lambda _: False,
     avoided: Collection[str] = (),
+    activity: Mapping[Variable, Status] = {},
 ) -> Unparsed:
     """A self-contained file that defines `entry`, which holds no `Vjp` or `Jvp`.
 
     A `note` becomes a comment at its top. The rest is for text that is to join another file: a
     function that `is_declared` there keeps its signature, and no variable takes an `avoided` name.
     """
-    return with_big_stack(lambda: _unparse(Program(entry, is_declared, avoided), note))
+    return with_big_stack(lambda: _unparse(Program(entry, is_declared, avoided), note, activity))
 
 
-def _unparse(program: Program, note: str) -> Unparsed:
+def _unparse(program: Program, note: str, activity: Mapping[Variable, Status]) -> Unparsed:
     text = [f"# {comments.printable(note)}", ""] if note else []
     origins: list[tuple[Source, ...]] = []
-    ranges = {}
+    ranges, labels = {}, list[tuple[int, Label]]()
     for definition in program.definitions:
         doc = types.declaration(program, definition)
         name_locals(doc, program.taken)
@@ -60,7 +76,26 @@ def _unparse(program: Program, note: str) -> Unparsed:
     for function in program.bodies:
         lines = lay_out(functions.declaration(program, function))
         ranges[program.names[function]] = range(len(text), len(text) + len(lines))
+        for number, line in enumerate(lines, len(text)):
+            labels += [(number, label) for mark in line.marks for label in mark.origin.labels]
         text += [*comments.annotate(lines, program.entry.origin.file), ""]
         origins += [*map(comments.origins, lines), ()]
     declared = {program.names[function]: function for function in program.declared}
-    return Unparsed("\n".join(text), tuple(origins), ranges, declared)
+    return Unparsed(
+        "\n".join(text), tuple(origins), ranges, declared, _derivations(program, activity, labels)
+    )
+
+
+def _derivations(
+    program: Program, activity: Mapping[Variable, Status], labels: Sequence[tuple[int, Label]]
+) -> dict[Variable, Derivation]:
+    found = {variable: Derivation(status) for variable, status in activity.items()}
+    for number, (variable, kind, passed_from) in labels:
+        if kind and not passed_from and variable in found:
+            lines = found[variable].lines.setdefault(kind, [])
+            lines += [number] * (number not in lines[-1:])
+    for var in (var for body in program.bodies.values() for var in defined_in(body)):
+        for variable, _, passed_from in var.labels:
+            if variable in found:
+                found[variable].passed_from |= passed_from & found.keys()
+    return found

@@ -86,7 +86,9 @@ def write_body(
     for local, result in moves:
         v.aim(block, result, local)
     for frame.position, instr in enumerate(block.instrs):
-        v.origin = Source.of(instr)
+        # What a branch or a `for` yields is computed by the lines inside it.
+        is_expression = not instr.blocks or (isinstance(instr.op, Loop) and not instr.initial)
+        v.origin = Source.of(instr, instr.results if is_expression else ())
         if isinstance(instr.op, Fail) and (typed or not values):
             v.effect()
             if values:

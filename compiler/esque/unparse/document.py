@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeAlias
 
-from esque.ir.nodes import DerivativeKind, Function, Instr, Origin
+from esque.ir.labels import DerivativeKind, Label
+from esque.ir.nodes import Function, Instr, Origin
+from esque.ir.values import Var
 
 # A group breaks past this column, which leaves room for closing brackets and a comment.
 WIDTH = 88
@@ -37,10 +39,15 @@ class Source(Origin):
     """An expression that printed text computes, or computes the derivative of."""
 
     derivative: DerivativeKind | None = None
+    labels: frozenset[Label] = field(default=frozenset(), compare=False)  # of its value
 
     @staticmethod
-    def of(code: Instr | Function) -> Source:
-        return Source(*astuple(code.origin), code.derivative)  # type: ignore[call-arg]
+    def of(code: Instr | Function, values: Iterable[Var] = ()) -> Source:
+        # A derivative may simplify to a forward value, whose line is no step of it.
+        found = (label for var in values for label in var.labels)
+        at, labels = code.origin, frozenset(x for x in found if x.derivative == code.derivative)
+        place = at.file, at.line, at.column, at.end_line, at.end_column
+        return Source(*place, at.in_library, at.caller, code.derivative, labels)
 
 
 NOWHERE = Source()

@@ -56,8 +56,7 @@ class Machine:
 
     def place(self, origin: Origin) -> Origin:
         """Where to tell the user that something happened."""
-        is_theirs = origin.line and not origin.in_library
-        return origin if is_theirs or not self.call_sites else self.call_sites[-1]
+        return origin if origin.is_users or not self.call_sites else self.call_sites[-1]
 
     def call(self, instr: Instr, function: Function, args: list[Value]) -> list[Value]:
         for size in args[: function.size_count]:

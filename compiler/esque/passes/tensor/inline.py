@@ -10,7 +10,7 @@ from esque import errors
 from esque.base.scalars import I64
 from esque.ir.builder import Copier
 from esque.ir.control import Assert, Call
-from esque.ir.nodes import Block, Function, Instr, Origin
+from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Tensor, Var, dim_of, substitute_type
 from esque.ir.walk import (
@@ -100,14 +100,11 @@ class _Inliner(Factoring):
         super().__init__(effects)
         self.inlined, self.functions = inlined, functions
         self.sizes: set[Var] = set()
-        self.call_site: Origin | None = None  # the nearest in the user's code
 
     def copy_body(self, body: Block, params: Sequence[Var], args: Sequence[Atom]) -> Block:
         return self.block(params, lambda *_: self.splice(body, args))
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if self.call_site and (self.origin.in_library or not self.origin.line):
-            self.origin = self.call_site
         if not isinstance(instr.op, Call):
             return super().rewrite(instr, args)
         callee = instr.op.function
@@ -115,11 +112,7 @@ class _Inliner(Factoring):
             return super().rewrite(replace(instr, op=Call(self.functions[callee])), args)
         for size in args[: callee.size_count]:
             self._check_size(size)
-        outer, origin, attributes = self.call_site, self.origin, self.attributes
-        self.call_site = origin if origin.line and not origin.in_library else outer
-        results = self.splice(callee.body, args)
-        self.call_site, self.origin, self.attributes = outer, origin, attributes
-        return results
+        return self.inline_call(callee.body, args)
 
     def _check_size(self, size: Atom) -> None:
         if not dim_of(size).is_nonnegative(self.sizes.__contains__):
