@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from esque.api.program import CompileError
     from esque.api.records import Struct, Variant
     from esque.errors import RunError
-    from esque.testing.given import check_grad
+    from esque.testing.check_grad import check_grad
 
 _HOMES = {
     "CompileError": "api.program",
@@ -33,7 +33,7 @@ _HOMES = {
     "RunError": "errors",
     "Struct": "api.records",
     "Variant": "api.records",
-    "check_grad": "testing.given",
+    "check_grad": "testing.check_grad",
     "compile": "api.module",
     "grad": "api.derive",
     "load": "api.module",

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from esque import pipeline
-from esque.api import pack, sweeps
+from esque.api import jacobian_products, pack
 from esque.api.definitions import Definitions
 from esque.api.function import Function
 from esque.api.instance import Instance
@@ -69,7 +69,7 @@ class _Operation:
         self.program, self.function = program, function
         results = function.result_types
         self.outputs = tuple(k for k, type in enumerate(results) if _holds_plain_floats(type))
-        if self.outputs != sweeps.differentiable(results):
+        if self.outputs != jacobian_products.differentiable(results):
             raise TypeError(
                 f"`{function.name}` returns floats in an enum, which autograd cannot follow"
             )
@@ -81,7 +81,9 @@ class _Operation:
             return self.program.native(self.function)
 
     def _backward(self, wrt: tuple[int, ...]) -> _Operation:
-        return _Operation(self.program, sweeps.sweep(Vjp(self.function, wrt, self.outputs)))
+        return _Operation(
+            self.program, jacobian_products.as_function(Vjp(self.function, wrt, self.outputs))
+        )
 
 
 def _holds_plain_floats(type: Any) -> bool:

@@ -1,6 +1,7 @@
 """esque's language server.
 
-`features` answers questions about a database, in paths and offsets. `shell` speaks LSP.
+`shell` speaks LSP. `features` works out what to show, in paths and offsets. Both learn all that
+they know of a program from `esque.semantics`.
 """
 
 from __future__ import annotations

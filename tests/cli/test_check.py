@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from esque import __version__
-from esque.api.problems import Place
 from esque.cli import formats, terminal
+from esque.semantics.diagnostics import Place
 from support.command import ESQUE, EXAMPLE, ROOT, esque, spawn, succeeds, write
 
 BAD = EXAMPLE.replace("@grad(w)", "@grad(q)")

@@ -4,8 +4,8 @@ import json
 import re
 
 from esque import explain
-from esque.api.problems import Problem
 from esque.cli import formats
+from esque.semantics.diagnostics import Problem
 from support.command import ESQUE, spawn, write
 
 

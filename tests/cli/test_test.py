@@ -134,7 +134,7 @@ def test_no_valid_input_is_said():
 
 
 def test_an_input_on_which_the_function_never_ends_is_dropped(monkeypatch):
-    monkeypatch.setattr("esque.testing.drawn._CALL_SECONDS", 0.1)
+    monkeypatch.setattr("esque.testing.random_checks._CALL_SECONDS", 0.1)
     source = """@grad(x) fn d(x: f64) -> f64 =
         iterate_until(1.0, |r| (r + x / r) / 2.0, |r| abs(r * r - x) < 1e-9, 1_000_000_000_000_i64)
     """

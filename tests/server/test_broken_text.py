@@ -14,13 +14,14 @@ import pytest
 from lsprotocol import types as lsp
 
 from esque.base.stack import with_big_stack
-from esque_lsp.features import adjoints, problems, views
-from esque_lsp.features.cursor import cursor_at
-from esque_lsp.features.derivatives import derivative_at
-from esque_lsp.features.rename import Refused
+from esque.semantics import adjoints
+from esque.semantics.cursor import cursor_at
+from esque.semantics.functions import derivative_at
+from esque.semantics.refactor import Refused
+from esque_lsp.features import views
 from esque_lsp.shell import editing, reading
 from esque_lsp.shell.client import Client
-from esque_lsp.shell.following import to_lsp
+from esque_lsp.shell.publishing import to_lsp
 from esque_lsp.shell.session import Session
 from support.editor import EXAMPLE, vscode
 
@@ -75,7 +76,7 @@ def answers(session, offset):
         (reading.on_workspace_symbols, lsp.WorkspaceSymbolParams("")),
         (reading.on_folds, lsp.FoldingRangeParams(DOCUMENT)),
         (reading.on_selections, lsp.SelectionRangeParams(DOCUMENT, [at])),
-        (reading.on_colours, lsp.SemanticTokensParams(DOCUMENT)),
+        (reading.on_tokens, lsp.SemanticTokensParams(DOCUMENT)),
         (editing.on_completion, lsp.CompletionParams(DOCUMENT, at)),
         (editing.on_prepare_rename, lsp.PrepareRenameParams(DOCUMENT, at)),
         (editing.on_rename, lsp.RenameParams(DOCUMENT, at, "renamed")),
@@ -91,7 +92,7 @@ def answers(session, offset):
     ):
         asked.append((reading.on_callers, lsp.CallHierarchyIncomingCallsParams(item)))
         asked.append((reading.on_callees, lsp.CallHierarchyOutgoingCallsParams(item)))
-    found = {"diagnostics": [to_lsp(session, each) for each in problems.diagnostics(db, URI)]}
+    found = {"diagnostics": [to_lsp(session, each) for each in session.diagnostics(URI)]}
     for handler, params in asked:
         with suppress(Refused):
             found[handler.__name__] = handler(session, params)
@@ -99,7 +100,7 @@ def answers(session, offset):
         found["gradient"] = views.render(db, views.View(ref)).text
     if cursor := cursor_at(db, URI, offset):
         found["adjoint"] = adjoints.reveal(db, (URI,), cursor)
-    assert min(found["on_colours"].data, default=0) >= 0
+    assert min(found["on_tokens"].data, default=0) >= 0
     return found
 
 

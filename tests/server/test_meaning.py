@@ -8,15 +8,15 @@ import numpy as np
 
 from esque import pipeline
 from esque.base.stack import with_big_stack
-from esque.frontend.database import Database
 from esque.frontend.resolve.targets import Binding, Item, Member
 from esque.frontend.types import Ref
 from esque.ir.data import dtype_of
 from esque.ir.values import shape_of
-from esque_lsp.features.expand import expand
-from esque_lsp.features.references import Mention, Subject
-from esque_lsp.features.rename import rename
-from esque_lsp.features.trial import Refused
+from esque.semantics import Semantics
+from esque.semantics.refactor import Refused
+from esque.semantics.refactor.expand import expand
+from esque.semantics.refactor.rename import rename
+from esque.semantics.references import Mention, Subject
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit, apply_edits
 from fuzz.samples import files, sample
@@ -24,7 +24,7 @@ from support.round_trip import outcome
 
 # Set this to try more programs.
 COUNT = int(os.environ.get("EDITED_PROGRAMS", "6"))
-DB = Database()
+DB = Semantics()
 MAIN = DB.normal("/project/main.esq")
 
 

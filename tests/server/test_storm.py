@@ -15,10 +15,9 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
 from esque.base.stack import with_big_stack
-from esque_lsp.features import problems
 from esque_lsp.shell import reading
 from esque_lsp.shell.client import Client
-from esque_lsp.shell.following import to_lsp
+from esque_lsp.shell.publishing import to_lsp
 from esque_lsp.shell.session import Session
 from support.editor import started, vscode
 
@@ -97,9 +96,9 @@ def fresh_answers(documents):
     session.catch_up()
     return [
         (
-            [to_lsp(session, d) for d in problems.diagnostics(session.db, session.path(each.uri))],
+            [to_lsp(session, d) for d in session.diagnostics(session.path(each.uri))],
             reading.on_hints(session, lsp.InlayHintParams(each.id, each.whole)),
-            reading.on_colours(session, lsp.SemanticTokensParams(each.id)),
+            reading.on_tokens(session, lsp.SemanticTokensParams(each.id)),
         )
         for each in documents
     ]

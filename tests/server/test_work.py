@@ -9,8 +9,10 @@ from lsprotocol import types as lsp
 
 from esque.base.query import Engine, query
 from esque.base.stack import with_big_stack
-from esque.frontend.database import Database
-from esque_lsp.features import actions, colours, completion, hints, hover, problems
+from esque.semantics import Semantics
+from esque.semantics.refactor import scaffolds
+from esque.semantics.unused import unused_names
+from esque_lsp.features import completion, hints, hover, tokens
 from esque_lsp.shell.worker import Priority, Worker
 from esque_syntax.source import Span
 from support.editor import EXAMPLE, until
@@ -26,10 +28,10 @@ def keystroke(db, text):
     db.set_text(PATH, text)
     with db.recording() as log:
         whole, cursor = Span(0, len(text)), text.index("dloss_dw")
-        problems.diagnostics(db, PATH)
+        [*db.diagnostics(PATH), *unused_names(db, PATH)]
         hints.hints(db, PATH, whole)
-        list(colours.colours(db, PATH, whole, (PATH,), True))
-        actions.refactorings(db, PATH, cursor)
+        list(tokens.semantic_tokens(db, PATH, whole, (PATH,), True))
+        scaffolds.offers(db, PATH, cursor)
         completion.complete(db, PATH, cursor)
     return [(name, getattr(arguments[0], "name", "")) for name, *arguments in log if arguments]
 
@@ -39,7 +41,7 @@ def keystroke(db, text):
     [("a comment", "another", []), ("x + 1", "x + 2", ["other"]), ("- y", "+ y", ["loss"])],
 )
 def test_a_keystroke_rechecks_one_function_at_most_and_derives_nothing(old, new, rechecked):
-    db = Database()
+    db = Semantics()
     with_big_stack(keystroke, db, TEXT)
     ran = with_big_stack(keystroke, db, TEXT.replace(old, new))
     assert [argument for name, argument in ran if name == "checked"] == rechecked
@@ -51,13 +53,13 @@ def test_old_answers_are_forgotten():
         sizes = []
         for n in numbers:
             db.set_text(PATH, text := TEXT.replace("other", f"other{n}").replace("dw", f"dw{n}"))
-            problems.diagnostics(db, PATH)
+            [*db.diagnostics(PATH), *unused_names(db, PATH)]
             if n % 50 == 0:
                 hover.hover(db, PATH, text.index("err ="), (PATH,))
             sizes.append(len(db))
         return max(sizes)
 
-    db = Database()
+    db = Semantics()
     early = with_big_stack(most_remembered, db, range(320))
     assert with_big_stack(most_remembered, db, range(320, 520)) <= early * 1.05
 

@@ -5,11 +5,11 @@ import io
 import numpy as np
 
 from esque import pipeline
-from esque.api.allowances import with_allowances
 from esque.base.stack import with_big_stack
 from esque.errors import RunError
 from esque.ir import interpret
 from esque.ir.data import flatten
+from esque.semantics.stages import with_lints_allowed
 from esque.unparse import unparse
 from support.programs import Program
 
@@ -23,7 +23,7 @@ def differentiated(program, name, given=()):
 
 def reprinted(function, given=()):
     """The function that the printed text defines. The text must check without a warning."""
-    text = with_big_stack(with_allowances, unparse(function).text)
+    text = with_big_stack(with_lints_allowed, unparse(function).text)
     try:
         program = Program(text=text)
         found = with_big_stack(program.db.program_diagnostics, program.path)

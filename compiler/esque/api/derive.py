@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from esque.api.function import Function
 from esque.api.interface import derivative_warnings
-from esque.api.program import takes_function
-from esque.base.scalars import Scalar
-from esque.frontend.types import Derivation, Tuple, Type, TypeParam, show
+from esque.frontend.types import Derivation, Tuple, show
+from esque.semantics.functions import is_float, takes_function
 
 
 def grad(function: Function, *parameters: str) -> Function:
@@ -36,7 +35,7 @@ def _derive(kind: str, function: Function, parameters: tuple[str, ...]) -> Funct
     loss = signature.result
     if kind == "value_and_grad" and isinstance(loss, Tuple) and len(loss.items) == 2:
         loss = loss.items[0]
-    if not _is_float(loss):
+    if not is_float(loss):
         raise TypeError(f"a gradient needs a float scalar, but `{name}` returns {show(loss)}")
     if not parameters:
         raise TypeError(f"name the parameters to differentiate `{name}` in: {', '.join(names)}")
@@ -55,9 +54,3 @@ def _derive(kind: str, function: Function, parameters: tuple[str, ...]) -> Funct
         known["__warnings__"] = derivative_warnings(session.program, function._ref, derivation)
     session.warn(known["__warnings__"])
     return derived
-
-
-def _is_float(type: Type) -> bool:
-    if isinstance(type, TypeParam):
-        return type.bound == "Float"
-    return isinstance(type, Scalar) and type.is_float

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 from esque import pipeline
 from esque.api import generics
 from esque.api.instance import Instance, at_any_depth
-from esque.api.program import takes_function
 from esque.api.records import class_of, python_name
 from esque.base.forking import delaying_forks
 from esque.frontend import types
 from esque.frontend.types import Derivation, Ref, Signature, Symbol, Tensor, Tuple, Type, TypeParam
+from esque.semantics.functions import takes_function
 
 if TYPE_CHECKING:
     from esque.api.module import Session

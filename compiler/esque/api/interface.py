@@ -7,16 +7,13 @@ import pickle
 from typing import NamedTuple
 
 from esque.api.definitions import Definitions
-from esque.api.problems import Problem, locate
 from esque.api.program import Program
 from esque.base.forking import delaying_forks
 from esque.base.stack import with_big_stack
-from esque.frontend.database import Database
-from esque.frontend.diagnose import of_derivative
-from esque.frontend.resolve import constants
-from esque.frontend.resolve.targets import Global, Item
 from esque.frontend.types import Derivation, Ref, Signature
 from esque.runtime import cache
+from esque.semantics import Global, Item, Semantics
+from esque.semantics.diagnostics import Problem, of_derivative
 
 
 class Interface(NamedTuple):
@@ -48,7 +45,7 @@ def derivative_warnings(program: Program, ref: Ref, derivation: Derivation) -> l
     if stored := cache.read(key):
         known: list[Problem] = pickle.loads(stored)
         return known
-    found = program.ask(lambda db: locate(db, of_derivative(db, ref, derivation)))
+    found = program.ask(of_derivative, ref, derivation)
     cache.write(key, pickle.dumps(found))
     return found
 
@@ -61,7 +58,7 @@ def _folder() -> str:
         return ""
 
 
-def _gather(db: Database, program: Program) -> Interface:
+def _gather(db: Semantics, program: Program) -> Interface:
     warnings, texts = program.check(), program.texts()
     found = Interface(
         texts, warnings, {path: db.names(path) for path in texts}, Definitions(), {}, {}
@@ -72,8 +69,8 @@ def _gather(db: Database, program: Program) -> Interface:
     for kind, ref in items:
         if kind in ("struct", "enum"):
             found.definitions[ref] = db.definition(ref)
-        elif kind != "function" and (number := constants.number(db, ref)):
-            found.numbers[ref] = number.value
+        elif kind != "function" and (number := db.number(ref)) is not None:
+            found.numbers[ref] = number
         else:
             found.functions[ref] = db.signature(ref), db.declaration(ref).doc
     return found

@@ -6,13 +6,14 @@ import os
 from functools import lru_cache
 from typing import Any
 
+from esque import semantics
 from esque.api.function import Function
 from esque.api.interface import interface_of
-from esque.api.problems import Problem, warn
+from esque.api.problems import warn
 from esque.api.program import Program, checkpoint_budget
 from esque.api.records import python_name
-from esque.frontend.resolve import targets
 from esque.frontend.types import Derivation, Ref
+from esque.semantics.diagnostics import Problem
 from esque_syntax.source import decode
 
 
@@ -102,18 +103,18 @@ class Module:
             raise AttributeError(f"{self.__file__} declares no {name!r}", name=name, obj=self)
         return self.__dict__.setdefault(name, self.__member(found))
 
-    def __member(self, found: targets.Global) -> Any:
+    def __member(self, found: semantics.Global) -> Any:
         session = self.__session
         match found:
-            case targets.Module(path):
+            case semantics.Module(path):
                 return Module(session, path)
-            case targets.Member(_, owner, name):
+            case semantics.Member(_, owner, name):
                 return getattr(session.definitions.enum_class(owner), name)
-            case targets.Item("struct" | "enum", ref):
+            case semantics.Item("struct" | "enum", ref):
                 return session.definitions.class_of(ref)
-            case targets.Item("function", ref):
+            case semantics.Item("function", ref):
                 return session.function(ref)
-        assert isinstance(found, targets.Item)
+        assert isinstance(found, semantics.Item)
         number = session.interface.numbers.get(found.ref)
         return session.function(found.ref)() if number is None else number
 

@@ -1,60 +1,14 @@
-"""Diagnostics as users and their tools see them: at lines and columns, which count from 1."""
+"""Problems with esque source, as Python's warnings."""
 
 from __future__ import annotations
 
-import os
 import warnings
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
-from esque.errors import RunError
-from esque_syntax.diagnostics import Diagnostic
-from esque_syntax.source import Source, Span
+from esque.semantics.diagnostics import Place, Problem, Remark
 
-if TYPE_CHECKING:
-    from esque.frontend.database import Database
-
-
-class Place(NamedTuple):
-    file: str
-    line: int
-    column: int
-    end_line: int
-    end_column: int
-
-
-class Remark(NamedTuple):
-    message: str
-    place: Place | None
-
-
-class Problem(NamedTuple):
-    """An error or a warning. Columns are in characters, and an end is just past the last one."""
-
-    file: str
-    severity: str
-    code: str
-    message: str
-    line: int
-    column: int
-    end_line: int
-    end_column: int
-    help: str
-    notes: tuple[Remark, ...]
-    rendered: str  # as the terminal shows it
-
-    @property
-    def place(self) -> Place:
-        return Place(self.file, self.line, self.column, self.end_line, self.end_column)
-
-    def as_json(self) -> dict[str, Any]:
-        notes = [{"message": text, **(at._asdict() if at else {})} for text, at in self.notes]
-        fields = self._asdict() | {"notes": notes}
-        del fields["rendered"]
-        return fields
-
-    def __str__(self) -> str:
-        return self.rendered
+__all__ = ["CompileWarning", "Place", "Problem", "Remark", "warn"]  # pickles look for them here
 
 
 class CompileWarning(UserWarning):
@@ -77,49 +31,3 @@ def warn(problems: Iterable[Problem], registry: dict[Any, Any]) -> None:
 
 def _placed(note: Remark) -> str:
     return f"{note.message} ({note.place.file}:{note.place.line})" if note.place else note.message
-
-
-def shown_path(path: str) -> str:
-    """A path relative to the working folder if it is inside it, as CI annotations need."""
-    try:
-        return path.removeprefix(os.path.join(os.getcwd(), ""))
-    except FileNotFoundError:
-        return path
-
-
-def describe_run_error(error: RunError) -> str:
-    return str(RunError(error.message, shown_path(error.file), error.line, error.column))
-
-
-def locate(db: Database, diagnostics: Iterable[Diagnostic], colour: bool = False) -> list[Problem]:
-    """Hints are for the editor, and are left out."""
-    reported = [found for found in diagnostics if found.severity != "hint"]
-    if not reported:
-        return []
-    from esque_syntax.render import render
-
-    sources: dict[str, Source] = {}
-
-    def source(path: str) -> Source:
-        if path not in sources:
-            found = db.source(path)
-            sources[path] = Source(shown_path(path), found.text if found else "")
-        return sources[path]
-
-    def place(path: str, span: Span) -> Place:
-        text = source(path)
-        return Place(text.name, *(n + 1 for offset in span for n in text.position(offset)))
-
-    def problem(found: Diagnostic) -> Problem:
-        file, line, column, end_line, end_column = place(found.file, found.span)
-        notes = tuple(
-            Remark(note.message, note.span and place(note.file or found.file, note.span))
-            for note in found.notes
-        )
-        return Problem(
-            *(file, found.severity, found.code, found.message),
-            *(line, column, end_line, end_column),
-            *(found.help, notes, render(found, source, colour)),
-        )
-
-    return [problem(found) for found in reported]

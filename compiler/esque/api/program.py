@@ -10,17 +10,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
 
 from esque import pipeline
-from esque.api.allowances import with_allowances
-from esque.api.problems import Problem, locate
 from esque.base.forking import delaying_forks
-from esque.base.scalars import I32, Scalar
 from esque.base.stack import with_big_stack
-from esque.frontend.database import Database
-from esque.frontend.resolve.targets import Item
-from esque.frontend.types import Fn, Signature, TypeParam
+from esque.frontend.types import Signature
 from esque.ir import nodes
 from esque.passes import Options, switches_in_environment
 from esque.pipeline import Entry
+from esque.semantics import Semantics, diagnostics, stages
+from esque.semantics.diagnostics import Problem
 
 if TYPE_CHECKING:
     from esque.runtime.jit import Native
@@ -66,7 +63,7 @@ class Program:
     def __init__(
         self, path: str, texts: Mapping[str, str] | None = None, budget: int | None = None
     ) -> None:
-        self._db = Database()
+        self._db = Semantics()
         self._lock = threading.RLock()
         self.path = self._db.normal(path)
         self.budget = budget
@@ -78,7 +75,7 @@ class Program:
             self._db.set_text(name, text)
 
     def ask(
-        self, question: Callable[Concatenate[Database, P], R], *args: P.args, **kwargs: P.kwargs
+        self, question: Callable[Concatenate[Semantics, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
         # The lock is the worker's, which runs on if the caller is interrupted.
         def locked() -> R:
@@ -89,7 +86,7 @@ class Program:
 
     def check(self, colour: bool = False) -> list[Problem]:
         """The warnings, or CompileError."""
-        problems = self.ask(lambda db: locate(db, db.program_diagnostics(self.path), colour))
+        problems = self.ask(diagnostics.of_program, [self.path], colour)
         if any(problem.severity == "error" for problem in problems):
             raise CompileError(problems)
         return problems
@@ -100,7 +97,7 @@ class Program:
     def texts(self) -> dict[str, str]:
         """Of the file and all that it imports."""
 
-        def read(db: Database) -> dict[str, str]:
+        def read(db: Semantics) -> dict[str, str]:
             # By the paths that imports spell too, since a link may later lead elsewhere.
             paths = (*db.modules(self.path), *db.routes(self.path))
             return {path: found.text for path in paths if (found := db.source(path))}
@@ -120,17 +117,12 @@ class Program:
 
     def functions(self) -> dict[str, Signature]:
         """Those that the file itself declares, in order."""
-
-        def read(db: Database) -> dict[str, Signature]:
-            items = (item for item in db.names(self.path).values() if isinstance(item, Item))
-            return {i.ref.name: db.signature(i.ref) for i in items if i.kind == "function"}
-
-        return self.ask(read)
+        return self.ask(Semantics.functions, self.path)
 
     # The later stages are imported when they are needed, so that checking starts quickly.
 
     def gradient_text(self, entry: Entry) -> str:
-        return self.ask(lambda db: with_allowances(pipeline.gradient_source(db, entry).text))
+        return self.ask(stages.gradient_file, entry)
 
     @delaying_forks()
     def compile(self, entry: Entry) -> Native:
@@ -149,14 +141,3 @@ class Program:
         from esque.runtime import jit
 
         return self.ask(lambda db: jit.load(pipeline.optimized_function(function, self.options)))
-
-
-def entry_at(signature: Signature, floats: Scalar) -> Entry:
-    """A function with `floats` for each type parameter that allows it, and i32 for the others."""
-    generics = (generic for generic in signature.generics if isinstance(generic, TypeParam))
-    return Entry(signature.ref, tuple(I32 if g.bound == "Integer" else floats for g in generics))
-
-
-def takes_function(signature: Signature) -> bool:
-    """Whether only esque code can call it, as functions are resolved at compile time."""
-    return any(isinstance(param.type, Fn) for param in signature.params)

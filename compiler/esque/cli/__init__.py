@@ -78,7 +78,7 @@ def _guarded(work: Callable[..., int], *args: object) -> int:
             terminal.error(failure.message)
         return failure.status
     except RunError as error:
-        from esque.api.problems import describe_run_error
+        from esque.semantics.diagnostics import describe_run_error
 
         terminal.error(describe_run_error(error))
         return Status.RUN_ERROR

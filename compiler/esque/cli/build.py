@@ -13,16 +13,17 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias, get_args
 
 from esque import pipeline
-from esque.api.program import Program, entry_at, takes_function
+from esque.api.program import Program
 from esque.base.scalars import F32, F64, I32, I64, Scalar
 from esque.cli import files, terminal
 from esque.cli.opening import checked_program
 from esque.cli.terminal import Failure, Status, UsageError
 from esque.frontend import types
-from esque.frontend.database import Database
 from esque.frontend.types import Signature, TypeParam
-from esque.ir.text import format_program
 from esque.passes import Options
+from esque.semantics import Semantics
+from esque.semantics.functions import takes_function
+from esque.semantics.stages import stage_text
 from esque_syntax.dump import dump
 
 if TYPE_CHECKING:
@@ -132,7 +133,7 @@ def _instances(signature: Signature) -> Iterator[tuple[Scalar, ...]]:
 
 
 def _text(
-    db: Database,
+    db: Semantics,
     program: Program,
     kind: Kind,
     exports: dict[str, pipeline.Entry],
@@ -141,20 +142,15 @@ def _text(
     if options.emit == "ast":
         nodes = (declaration.parsed.node for declaration in db.declarations(program.path))
         return "".join(dump(node).rstrip("\n") + "\n" for node in nodes if node)
-    callable_ = [s for s in program.functions().values() if not takes_function(s)]
-    if options.emit == "ceir":
-        return format_program(
-            *pipeline.differentiated(db, *(pipeline.Entry(s.ref) for s in callable_))
-        )
-    if options.emit == "ceir-opt":
-        entries = (entry_at(signature, F32) for signature in callable_)
-        return format_program(*pipeline.optimized(db, _tuning(program, options), *entries))
+    if options.emit in ("ceir", "ceir-opt"):
+        refs = [s.ref for s in program.functions().values() if not takes_function(s)]
+        return stage_text(db, options.emit, refs, program.options)
     with _native(db, program, kind, exports, options) as build:
         return build.llvm() if options.emit == "llvm" else build.assembly()
 
 
 def _binaries(
-    db: Database,
+    db: Semantics,
     program: Program,
     kind: Kind,
     exports: dict[str, pipeline.Entry],
@@ -182,7 +178,7 @@ def _tuning(program: Program, options: Namespace) -> Options:
 
 @contextmanager
 def _native(
-    db: Database,
+    db: Semantics,
     program: Program,
     kind: Kind,
     exports: dict[str, pipeline.Entry],

@@ -6,45 +6,37 @@ import os
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterable
 
-from esque.api.problems import locate
 from esque.base.stack import with_big_stack
 from esque.cli import formats, terminal
 from esque.cli.files import find_sources
 from esque.cli.terminal import Status, UsageError
-from esque.frontend.database import Database
+from esque.semantics import Semantics, diagnostics
+from esque.semantics.database import spelt_import
 
 _POLL_SECONDS = 0.2
 
 
 def main(options: Namespace) -> Status:
-    db, files = Database(), find_sources(options.paths)
+    db, files = Semantics(), find_sources(options.paths)
     if options.watch:
         _watch(db, files, options)
     return Status.OK if _check(db, files, options) else Status.ERRORS
 
 
-def _modules(db: Database, files: Iterable[str]) -> list[str]:
-    """A file that several import is reported once."""
-    return list(dict.fromkeys(module for file in files for module in db.modules(file)))
-
-
-def _check(db: Database, files: list[str], options: Namespace) -> bool:
+def _check(db: Semantics, files: list[str], options: Namespace) -> bool:
     colour = formats.wants_colour(options.format)
     with terminal.progress(f"checking {terminal.counted(len(files), 'file')}"):
-        problems = with_big_stack(
-            lambda: locate(db, (d for m in _modules(db, files) for d in db.diagnostics(m)), colour)
-        )
+        problems = with_big_stack(diagnostics.of_program, db, files, colour)
     return formats.report(problems, options.format, options.deny_warnings)
 
 
-def _watch(db: Database, files: list[str], options: Namespace) -> None:
+def _watch(db: Semantics, files: list[str], options: Namespace) -> None:
     """Polls, so that it works the same on every system and with editors that save by renaming."""
     seen: dict[str, object] = {}
     missing = reported = ""
     while True:
-        now = {path: _stamp(path) for path in _watched(db, files)}
+        now = {path: _stamp(path) for path in with_big_stack(_watched, db, files)}
         if (now, missing) != (seen, reported):
             for path in seen.keys() | now.keys():
                 db.reload(path)
@@ -61,17 +53,10 @@ def _watch(db: Database, files: list[str], options: Namespace) -> None:
             files, missing = [file for file in files if os.path.exists(file)], str(error)
 
 
-def _watched(db: Database, files: list[str]) -> list[str]:
+def _watched(db: Semantics, files: list[str]) -> list[str]:
     """The files, what they import, and where an import that is missing would appear."""
-    from esque_syntax import ast
-
-    def imports(module: str) -> list[str]:
-        nodes = (declaration.parsed.node for declaration in db.declarations(module))
-        paths = (node.path for node in nodes if isinstance(node, ast.Import))
-        folder = os.path.dirname(module)
-        return [os.path.join(folder, *(name.text for name in path)) + ".esq" for path in paths]
-
-    return with_big_stack(lambda: [p for m in _modules(db, files) for p in (m, *imports(m))])
+    modules = db.all_modules(files)
+    return modules + [spelt_import(m, parts) for m in modules for parts in db.imports(m).values()]
 
 
 def _stamp(path: str) -> object:

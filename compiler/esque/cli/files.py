@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 from esque.cli.terminal import UsageError
-from esque.frontend.inputs.links import resolved
+from esque.semantics import Semantics
 
 
 def require_file(path: str) -> None:
@@ -30,7 +30,7 @@ def find_sources(paths: Iterable[str]) -> list[str]:
             raise UsageError(f"there are no .esq files in {path}")
         for file in files:
             require_file(file)
-            found.setdefault(resolved(file), file)
+            found.setdefault(Semantics.normal(os.path.abspath(file)), file)
     return list(found.values())
 
 

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from esque import __version__
-from esque.api.problems import Place, Problem
 from esque.cli import terminal
 from esque.cli.github import annotation as annotation
+from esque.semantics.diagnostics import Place, Problem
 
 
 def wants_colour(format: str) -> bool:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from esque.api.problems import Place
+from esque.semantics.diagnostics import Place
 
 _COMMAND_START = re.compile(r"(?:^|(?<=\r))(?=[\s\ufeff]*::)")
 

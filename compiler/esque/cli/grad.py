@@ -5,11 +5,11 @@ from __future__ import annotations
 from argparse import Namespace
 
 from esque import pipeline
-from esque.api.program import takes_function
 from esque.cli import files, terminal
 from esque.cli.opening import checked_program, find_function
 from esque.cli.terminal import Status, UsageError
-from esque.ir.text import format_program
+from esque.semantics.functions import takes_function
+from esque.semantics.stages import stage_text
 
 
 def main(options: Namespace) -> Status:
@@ -18,12 +18,11 @@ def main(options: Namespace) -> Status:
     if takes_function(signature):
         raise UsageError(f"`{options.name}` takes a function: name one that calls it")
     files.protect(program.texts(), [options.output] if options.output else [])
-    entry = pipeline.Entry(signature.ref)
     with terminal.progress(f"differentiating {options.name}"):
         if options.emit == "ceir":
-            text = program.ask(lambda db: format_program(*pipeline.differentiated(db, entry)))
+            text = program.ask(stage_text, "ceir", [signature.ref])
         else:
-            text = program.gradient_text(entry)
+            text = program.gradient_text(pipeline.Entry(signature.ref))
     files.write_text(options.output, text)
     derivatives = [name for name, s in program.functions().items() if s.derivation]
     if not signature.derivation:

@@ -7,8 +7,8 @@ from argparse import Namespace
 from esque.api.program import CompileError, Program, checkpoint_budget
 from esque.cli import files, formats, terminal
 from esque.cli.terminal import Failure, UsageError
-from esque.frontend.resolve.targets import Item
 from esque.frontend.types import Signature
+from esque.semantics import Item
 
 
 def new_program(path: str, options: Namespace) -> Program:

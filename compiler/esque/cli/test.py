@@ -13,10 +13,10 @@ from contextlib import contextmanager, nullcontext
 from xml.etree import ElementTree
 
 from esque import testing
-from esque.api.problems import Place
 from esque.cli import files, formats, terminal
 from esque.cli.opening import new_program
 from esque.cli.terminal import Status, UsageError
+from esque.semantics.diagnostics import Place
 from esque.testing import Case, Outcome
 
 _MARKS = {

@@ -1,4 +1,4 @@
-"""The one facade under the command line, the Python API and the language server.
+"""The front end as later stages see it: the text, names, types and typed tree of a program.
 
 Paths are strings. A file is known by `normal(path)`, its real path, which is what a `Ref` and a
 `Diagnostic` hold. A name such as `<string>` or `untitled:1` is a source that lives only in memory.
@@ -9,8 +9,6 @@ their own queries to it with `esque.base.query.query`, and may call any method h
 
 from __future__ import annotations
 
-import os
-
 from esque.frontend import diagnose
 from esque.frontend.context.results import Checked
 from esque.frontend.infer import declarations
@@ -20,7 +18,7 @@ from esque.frontend.inputs import sources
 from esque.frontend.inputs.sources import Declaration, Sources
 from esque.frontend.interprocedural import rules
 from esque.frontend.resolve import names
-from esque.frontend.resolve.targets import Global, Module
+from esque.frontend.resolve.targets import Global
 from esque.frontend.types import Enum, Ref, Rules, Signature, Struct, Type
 from esque.frontend.types.tree import Body
 from esque_syntax.diagnostics import Diagnostic
@@ -29,18 +27,6 @@ from esque_syntax.source import Source, Span
 
 class Database(Sources):
     """Inherits `set_text(path, text)`, `reload(path)` and `normal(path)`."""
-
-    def relink(self, path: str) -> None:
-        """Notice that symbolic links may now lead a file's imports elsewhere."""
-        for ref, head in sources.heads(self, path := self.normal(path)):
-            known = self.names(path).get(ref.name)
-            if head and isinstance(known, Module):
-                if known.path == names.import_path(path, head.members):
-                    continue
-                with self.changing():
-                    self.invalidate(names.declared, path)
-                    self.invalidate(declarations.checked, ref)
-                    self.invalidate(diagnose.problems, ref)
 
     # These change whenever text moves, so a query that is expensive should not ask them.
 
@@ -77,21 +63,6 @@ class Database(Sources):
     def modules(self, path: str) -> tuple[str, ...]:
         """A file, then every file that it imports, directly or not."""
         return names.modules(self, self.normal(path))
-
-    def routes(self, path: str) -> dict[str, str]:
-        """The same files, by each path that imports spell out from this one, links and all."""
-        path = self.normal(path)
-        found, pending = {path: path}, [(path, frozenset([path]))]
-        for route, importers in pending:
-            folder = os.path.dirname(route) if os.path.isabs(route) else os.getcwd()
-            for _, head in sources.heads(self, found[route]):
-                if head and head.kind == "import":
-                    module = names.import_path(found[route], head.members)
-                    spelt = os.path.join(folder, *head.members) + ".esq"
-                    if not (spelt in found or module in importers) and sources.exists(self, module):
-                        found[spelt] = module
-                        pending.append((spelt, importers | {module}))
-        return found
 
     def names(self, path: str) -> dict[str, Global]:
         """What a file declares, in order: its items, variants, imports and generated names."""

@@ -4,30 +4,29 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from esque import pipeline
-from esque.api.problems import describe_run_error, shown_path
 from esque.api.program import CompileError, Program
 from esque.errors import RunError
-from esque.frontend.database import Database
 from esque.frontend.types import Ref
+from esque.semantics import Semantics
+from esque.semantics.diagnostics import describe_run_error, shown_path
+from esque.semantics.runnables import Kind, test_cases
 from esque.testing import subjects
 from esque.testing.checking import has_checks, run_with_checks
-from esque.testing.drawn import check_drawn
+from esque.testing.random_checks import check_at_random
 from esque.testing.reports import Status, Verdict
-from esque.testing.rules import INEXACT, position_of
-
-Kind: TypeAlias = Literal["test", "derivative", "rule", "check"]
+from esque.testing.rules import INEXACT
 
 _WORST_FIRST = ("failed", "inconclusive", "skipped", "passed")
 
 
 class Case(NamedTuple):
     program: Program
-    kind: Kind  # "check" stands for a file that does not compile
+    kind: Kind | Literal["check"]  # "check" stands for a file that does not compile
     name: str
     declared_as: str  # `d` for the `d_w` of stacked attributes
     file: str
@@ -53,23 +52,13 @@ def find(program: Program) -> list[Case]:
         )
         line, column = (first.line, first.column) if first else (1, 1)
         return [Case(program, "check", "compiles", "", file, line, column)]
-    signatures = list(program.functions().values())
 
-    def case(db: Database, kind: Kind, ref: Ref, subject: Ref) -> Case:
-        declared_as = db.declaration(ref).ref.name
-        return Case(program, kind, ref.name, declared_as, file, *position_of(db, ref), subject)
+    def cases(db: Semantics) -> Iterator[Case]:
+        for each, ref, subject in test_cases(db, program.path):
+            line, column = db.position(program.path, each.span.start)
+            yield Case(program, each.kind, ref.name, each.name, file, line, column, subject)
 
-    def cases(db: Database) -> Iterator[Case]:
-        rules = {rule for signature in signatures for rule in db.rules(signature.ref)}
-        for signature in signatures:
-            ref = signature.ref
-            if "test" in signature.attributes:
-                yield case(db, "test", ref, ref)
-            elif signature.derivation or (ref not in rules and subjects.has_transform(db, ref)):
-                yield case(db, "derivative", ref, ref)
-            yield from (case(db, "rule", rule, ref) for rule in db.rules(ref) if rule)
-
-    return program.ask(lambda db: sorted(cases(db), key=lambda c: (c.line, c.column)))
+    return program.ask(lambda db: list(cases(db)))
 
 
 def run(case: Case, seed: int = 0) -> Outcome:
@@ -102,7 +91,7 @@ def _run_test(program: Program, entry: pipeline.Entry) -> Verdict:
 
 def _check_derivative(case: Case, ref: Ref, seed: int) -> Verdict:
     program, own = case.program, Ref(ref.module, case.name)
-    allows = {name for r in (ref, own) for name in program.ask(Database.signature, r).allows}
+    allows = {name for r in (ref, own) for name in program.ask(Semantics.signature, r).allows}
     if INEXACT in allows:
         return Verdict("skipped", f"@allow({INEXACT}) says that it differs from finite differences")
     if case.kind == "rule":
@@ -114,7 +103,7 @@ def _check_derivative(case: Case, ref: Ref, seed: int) -> Verdict:
     for subject, line in found:
         # The name is in the seed, so adding or choosing cases does not change another's inputs.
         rng = np.random.default_rng([seed % 2**64, *case.name.encode()])
-        status, message = check_drawn(subject, rng, may_be_flat="zero_gradient" in allows)
+        status, message = check_at_random(subject, rng, may_be_flat="zero_gradient" in allows)
         is_ambiguous = len(found) > 1 and status != "passed"
         verdicts.append(
             Verdict(status, f"the derivative on line {line}: " * is_ambiguous + message)

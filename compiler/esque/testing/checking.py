@@ -13,8 +13,7 @@ from functools import cache
 
 import numpy as np
 
-from esque.api import sweeps
-from esque.api.problems import describe_run_error, shown_path
+from esque.api import jacobian_products
 from esque.api.program import Program
 from esque.base.stack import with_big_stack
 from esque.base.wording import counted
@@ -29,8 +28,9 @@ from esque.ir.values import Var
 from esque.ir.walk import count_uses, instrs_in, reachable, reads
 from esque.lower.checks import GradientCheck
 from esque.lower.values import enclose
+from esque.semantics.diagnostics import describe_run_error, shown_path
 from esque.testing import paths, subjects
-from esque.testing.given import check_at
+from esque.testing.check_grad import check_at
 from esque.testing.reports import Verdict
 from esque.testing.subjects import Subject
 
@@ -93,7 +93,7 @@ class _Tester(Machine):
         if check.point is None:
             return subjects.of_declared(self.program, function)
         first = len(function.params) - len(leaves(check.point[1]))
-        floats = sweeps.differentiable([param.type for param in function.params])
+        floats = jacobian_products.differentiable([param.type for param in function.params])
         return replace(
             subjects.of_function(self.program, function),
             wrt=tuple(k for k in floats if k >= first),

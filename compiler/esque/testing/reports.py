@@ -9,9 +9,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from esque.api.problems import describe_run_error
 from esque.errors import RunError
 from esque.ir.control import Vjp
+from esque.semantics.diagnostics import describe_run_error
 from esque.testing import paths
 from esque.testing.differences import distance
 from esque.testing.points import Mismatch, Point

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from esque.api.problems import shown_path
 from esque.base.scalars import Scalar
-from esque.frontend.database import Database
-from esque.frontend.types import Ref
 from esque.ir.control import Derivative, Jvp, Vjp
 from esque.ir.nodes import Function, Origin
 from esque.ir.values import Tensor
 from esque.ir.walk import reachable
+from esque.semantics import Semantics
+from esque.semantics.cursor import name_span
+from esque.semantics.diagnostics import shown_path
+from esque.semantics.stages import declaration_of
 from esque.testing.solvers import iterates
 
 INEXACT = "inexact_gradient"
@@ -34,34 +35,20 @@ class Rule(NamedTuple):
         return f"`{self.name}`, the {attribute} of `{self.of}` at {self.place}"
 
 
-def declaration_at(db: Database, origin: Origin) -> Ref | None:
-    source = db.source(origin.file)
-    found = source and db.declaration_at(origin.file, source.offset(origin.line - 1, origin.column))
-    return found.ref if found else None
-
-
-def position_of(db: Database, ref: Ref) -> tuple[int, int]:
-    """The line and column of a declaration's name, counting from 1."""
-    declaration, source = db.declaration(ref), db.source(ref.module)
-    node = declaration.parsed.node
-    assert source and node
-    line, column = source.position(declaration.place(node.name.span).start)
-    return line + 1, column + 1
-
-
-def rules_under(db: Database, entry: Function) -> dict[Function, Rule]:
+def rules_under(db: Semantics, entry: Function) -> dict[Function, Rule]:
     """The program's own rules, by each of their instances."""
     found = {}
     for function in reachable(entry, rules=True):
         instances = function.vjp_rule, function.jvp_rule
         if function.in_library or not any(instances):
             continue
-        owner = declaration_at(db, function.origin)
+        owner = declaration_of(db, function.origin)
         assert owner
         kinds = iterates(function), _takes_indices(function)
         for mode, instance, ref in zip((Vjp, Jvp), instances, db.rules(owner)):
             if instance and ref:
-                place = f"{shown_path(ref.module)}:{position_of(db, ref)[0]}"
+                line, _ = db.position(ref.module, name_span(db.declaration(ref)).start)
+                place = f"{shown_path(ref.module)}:{line}"
                 is_inexact = any(INEXACT in db.signature(r).allows for r in (owner, ref))
                 found[instance] = Rule(
                     ref.name, mode, owner.name, function.origin, place, is_inexact, *kinds

@@ -10,16 +10,11 @@ from typing import TypeAlias
 from numpy.linalg import norm
 
 from esque import pipeline
-from esque.api import sweeps
-from esque.api.problems import shown_path
-from esque.api.program import Program, entry_at, takes_function
-from esque.base import graphs
+from esque.api import jacobian_products
+from esque.api.program import Program
 from esque.base.scalars import F64
 from esque.base.stack import with_big_stack
 from esque.errors import RunError
-from esque.frontend.database import Database
-from esque.frontend.interprocedural.callgraph import callees
-from esque.frontend.resolve.builtins import TRANSFORMS, Builtin
 from esque.frontend.types import Ref
 from esque.ir.control import Derivative, Invoke, Jvp, Vjp
 from esque.ir.data import Value
@@ -27,9 +22,13 @@ from esque.ir.nodes import Function, Instr, Origin
 from esque.ir.ops import Elementwise
 from esque.ir.values import Const
 from esque.ir.walk import instrs_in, reachable
+from esque.semantics import Semantics
+from esque.semantics.diagnostics import shown_path
+from esque.semantics.functions import with_helpers
+from esque.semantics.stages import declaration_of, entry_at
 from esque.testing import paths
 from esque.testing.paths import Leaf
-from esque.testing.rules import INEXACT, Rule, declaration_at, rules_under
+from esque.testing.rules import INEXACT, Rule, rules_under
 from esque.testing.solvers import run_longer
 from esque.testing.vectors import ravel
 from esque.testing.widen import widen
@@ -104,7 +103,7 @@ class Subject:
     def _instrs(self) -> Iterator[Instr]:
         return (i for f in reachable(self.function) for i in instrs_in(f.body.instrs))
 
-    # Machine code, in f64 unless it is as written. A derivative is called as `sweeps.sweep` says.
+    # Machine code, in f64 unless it is as written. A derivative takes the arguments, then seeds.
 
     def value(self) -> Call:
         return _widened(self.program, self.function, self._dropped(()), self.solvers)
@@ -149,7 +148,7 @@ def _widened(
     keeps_stops: bool = False,
 ) -> Call:
     def make() -> Function:
-        written = sweeps.sweep(what) if isinstance(what, Derivative) else what
+        written = jacobian_products.as_function(what) if isinstance(what, Derivative) else what
         function = widen(written, dropped, keeps_stops)
         return run_longer(function, solvers) if solvers else function
 
@@ -158,13 +157,13 @@ def _widened(
 
 @lru_cache(8)
 def _as_written(program: Program, op: Derivative) -> Call:
-    return program.native(sweeps.sweep(op)).call
+    return program.native(jacobian_products.as_function(op)).call
 
 
 def of_function(program: Program, function: Function) -> Subject:
     """In all of its floats."""
-    wrt = sweeps.differentiable([param.type for param in function.params])
-    of = sweeps.differentiable(function.result_types)
+    wrt = jacobian_products.differentiable([param.type for param in function.params])
+    of = jacobian_products.differentiable(function.result_types)
     return Subject(program, function, wrt, of, paths.parameters(function), paths.results(function))
 
 
@@ -176,20 +175,20 @@ def of_declared(program: Program, derivative: Function) -> Subject:
 
 def of_rule(program: Program, ref: Ref, rule: Ref) -> Subject:
     """A function in the mode of one of its rules."""
-    mode = Vjp if program.ask(Database.rules, ref).vjp == rule else Jvp
+    mode = Vjp if program.ask(Semantics.rules, ref).vjp == rule else Jvp
     return replace(of_function(program, program.ask(_lowered, ref)), asked=mode)
 
 
 def derivatives_in(program: Program, ref: Ref) -> list[tuple[Subject, int]]:
     """The one that a function declares and those in its expressions, each with its line."""
 
-    def find(db: Database) -> list[tuple[Subject, int]]:
-        owners, entry = _with_helpers(db, ref), _lowered(db, ref)
+    def find(db: Semantics) -> list[tuple[Subject, int]]:
+        owners, entry = with_helpers(db, ref), _lowered(db, ref)
         found = {
             i.op: (_of_operation(program, i.op), i.origin.line)
             for function in reachable(entry)
             for i in instrs_in(function.body.instrs)
-            if isinstance(i.op, Derivative) and declaration_at(db, i.origin) in owners
+            if isinstance(i.op, Derivative) and declaration_of(db, i.origin) in owners
         }
         for op, (_, line) in found.items():
             if db.signature(ref).derivation and any(i.op == op for i in entry.body.instrs):
@@ -199,26 +198,10 @@ def derivatives_in(program: Program, ref: Ref) -> list[tuple[Subject, int]]:
     return program.ask(find)
 
 
-def has_transform(db: Database, ref: Ref) -> bool:
-    """Whether it uses `grad(...)` or the like."""
-    used = (t for owner in _with_helpers(db, ref) for t in db.checked(owner).references.values())
-    names = {target.name for target in used if isinstance(target, Builtin)}
-    return bool(names & TRANSFORMS) and not takes_function(db.signature(ref))
-
-
 def _of_operation(program: Program, op: Derivative) -> Subject:
     return replace(of_function(program, op.function), wrt=op.wrt, of=op.of, asked=type(op))
 
 
-def _with_helpers(db: Database, ref: Ref) -> set[Ref]:
-    """A function, and those that it hands functions to, which cannot be run on their own."""
-
-    def helpers(caller: Ref) -> list[Ref]:
-        return [callee for callee in callees(db, caller) if takes_function(db.signature(callee))]
-
-    return {db.declaration(found).ref for found in graphs.reachable([ref], helpers)}
-
-
-def _lowered(db: Database, ref: Ref) -> Function:
+def _lowered(db: Semantics, ref: Ref) -> Function:
     (function,) = pipeline.lowered(db, entry_at(db.signature(ref), F64))
     return function

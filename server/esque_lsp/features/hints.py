@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from esque.frontend.context.results import Checked
-from esque.frontend.database import Database
 from esque.frontend.types import ERROR, Size, Symbol, Type, parts, show
-from esque_lsp.features.cursor import declarations_in
-from esque_lsp.features.describe import shortened
+from esque.semantics import Checked, Semantics
+from esque.semantics.cursor import declarations_in
+from esque.semantics.describe import shortened
 from esque_syntax.source import Span
 
 _LONGEST = 120
@@ -21,7 +20,7 @@ class Hint(NamedTuple):
     kind: Literal["bindings", "lambdaParameters", "pipelineStages", "shapeArguments"]
 
 
-def hints(db: Database, path: str, span: Span) -> list[Hint]:
+def hints(db: Semantics, path: str, span: Span) -> list[Hint]:
     found = []
     for declaration in declarations_in(db, path, span):
         for hint in _hints(db.checked(declaration.ref)):

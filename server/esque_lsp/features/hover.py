@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from esque.frontend.database import Database
-from esque.frontend.infer.signatures.attributes import ATTRIBUTES
-from esque.frontend.resolve.targets import Binding, Item, Target
-from esque.frontend.types import ERROR, Ref, show
-from esque_lsp.features import adjoints, views
-from esque_lsp.features.cursor import Cursor, contains, cursor_at, width
-from esque_lsp.features.derivatives import derivative_at, derivative_attributes, is_derivative
-from esque_lsp.features.describe import documentation, heading, shortened
-from esque_lsp.features.prose import Code, Link, Part
+from esque.frontend.types import Fn, Ref, show
+from esque.semantics import Binding, Item, Semantics, Target, adjoints
+from esque.semantics.activity import activity, visits
+from esque.semantics.cursor import Cursor, cursor_at
+from esque.semantics.describe import documentation, heading, shortened
+from esque.semantics.functions import (
+    derivative_at,
+    derivative_attributes,
+    is_derivative,
+    is_slow,
+    obstacle,
+)
+from esque.semantics.scopes import attributes
+from esque_lsp.features import views
+from esque_lsp.features.markup import Code, Link, Part
 from esque_syntax.source import Span
 
 _LONGEST_LINE = 200
+_MOST_DERIVATIVES = 2
+_MOST_LINES = 8
+_PADDING = re.compile(r" {3,}(?=#)")
 
 
 class Hover(NamedTuple):
@@ -24,7 +35,7 @@ class Hover(NamedTuple):
 
 
 def hover(
-    db: Database, path: str, offset: int, users: tuple[str, ...] = (), most_lines: int = 20
+    db: Semantics, path: str, offset: int, users: tuple[str, ...] = (), most_lines: int = 20
 ) -> Hover | None:
     """`users` are the files whose derivatives count in explaining a variable's adjoint."""
     if (cursor := cursor_at(db, path, offset)) is None:
@@ -34,65 +45,55 @@ def hover(
     is_on_text = cursor.declaration.parsed.text[cursor.offset : cursor.offset + 1].strip()
     if not found and named and (cursor.offset < named[0].end or not is_on_text):
         found = Hover(named[0], _name(db, cursor, *named, users, most_lines))
-    if not found and is_on_text:
-        found = _expression(cursor)
+    if not found and is_on_text and (typed := cursor.expression()):
+        found = Hover(typed[0], [Code(shortened(show(typed[1])))])
     return found and Hover(cursor.declaration.place(found.span), found.parts)
 
 
-def _attribute(db: Database, cursor: Cursor, offset: int, most_lines: int) -> Hover | None:
-    attributes = cursor.node.attributes if cursor.node else []
-    attribute = next((a for a in attributes if a.span.start <= cursor.offset < a.span.end), None)
+def _attribute(db: Semantics, cursor: Cursor, offset: int, most_lines: int) -> Hover | None:
+    written = cursor.node.attributes if cursor.node else []
+    attribute = next((a for a in written if a.span.start <= cursor.offset < a.span.end), None)
     if attribute is None:
         return None
     ref = derivative_at(db, cursor.ref.module, offset)
     if ref and attribute in derivative_attributes(cursor.node):
         return Hover(attribute.span, _derivative(db, ref, most_lines))
     name = attribute.name.text
-    if name in ATTRIBUTES and not cursor.name():
-        return Hover(attribute.span, [Code(f"@{name}"), ATTRIBUTES[name]])
+    if (offer := attributes().get(name)) and not cursor.name():
+        return Hover(attribute.span, [Code(f"@{name}"), offer.documentation])
     return None
 
 
 def _name(
-    db: Database, cursor: Cursor, span: Span, target: Target, users: tuple[str, ...], most: int
+    db: Semantics, cursor: Cursor, span: Span, target: Target, users: tuple[str, ...], most: int
 ) -> list[Part]:
     if isinstance(target, Item) and target.kind == "function" and is_derivative(db, target.ref):
         is_own = cursor.node and span == cursor.node.name.span
         own = is_own and derivative_at(db, cursor.ref.module, cursor.declaration.place(span).start)
         return _derivative(db, own or target.ref, most)
     parts: list[Part] = [Code(heading(db, target))]
-    for call in cursor.facts.instantiations:
-        if contains(call.callee, span) and call.callee.end == span.end and call.arguments:
+    for call in cursor.instantiations(span):
+        if call.arguments:
             given = (f"`{generic.name} = {show(value)}`" for generic, value in call.arguments)
             parts.append(f"Here {', '.join(given)}.")
-    if not isinstance(target, Binding) and (type := _own_type(cursor, span)):
-        parts.append(f"This is `{type}`.")
+    if not isinstance(target, Binding) and (typed := cursor.expression_of(span)):
+        parts.append(f"This is `{shortened(show(typed[1]))}`.")
     parts.append(documentation(db, target))
     if isinstance(target, Binding) and users:
-        parts += adjoints.explain(db, users, cursor, target)
+        parts += _adjoint(db, users, cursor, target)
     return parts
 
 
-def _own_type(cursor: Cursor, name: Span) -> str:
-    """The type of the call or the field access that a name makes, with this place's shapes."""
-    text, types = cursor.declaration.parsed.text, cursor.facts.types
-    if text[name.end : name.end + 1] == "(":
-        made = [s for s in types if s.start <= name.start and s.end > name.end]
-    else:
-        is_field = text[name.start - 1 : name.start] == "."
-        made = [s for s in types if s.end == name.end and s.start < name.start and is_field]
-    found = types[min(made, key=width)] if made else ERROR
-    return "" if found is ERROR else shortened(show(found))
-
-
-def _derivative(db: Database, ref: Ref, most_lines: int) -> list[Part]:
+def _derivative(db: Semantics, ref: Ref, most_lines: int) -> list[Part]:
     item = Item("function", ref)
     parts: list[Part] = [Code(heading(db, item)), documentation(db, item)]
-    if why := views.obstacle(db, ref):
+    if why := obstacle(db, ref):
         return [*parts, f"The gradient cannot be shown, because {why}."]
-    if views.is_slow(db, ref):
+    if is_slow(db, ref):
         return [*parts, "This gradient is too large to make on hover. Use Show gradient."]
-    printed = views.gradient(db, ref)
+    from esque.semantics import stages
+
+    printed = stages.gradient(db, ref)
     lines = printed.text.rstrip("\n").split("\n")
     own = next(iter(printed.functions.values()))
     body = _body(lines[own.start : own.stop])
@@ -123,10 +124,31 @@ def _excerpt(lines: list[str], most: int) -> list[str]:
     return lines if len(lines) <= most + 1 else [*lines[:most], "# …"]
 
 
-def _expression(cursor: Cursor) -> Hover | None:
-    types = cursor.facts.types
-    around = (span for span in types if span.start <= cursor.offset < span.end)
-    span = min(around, key=width, default=None)
-    if span is None or types[span] is ERROR:
-        return None
-    return Hover(span, [Code(shortened(show(types[span])))])
+def _adjoint(db: Semantics, paths: tuple[str, ...], cursor: Cursor, binding: Binding) -> list[Part]:
+    """How a variable's adjoint is computed, or why it has none."""
+    found = visits(db, paths).get(cursor.ref, [])
+    if not found or binding.kind in ("shape", "type") or isinstance(binding.type, Fn):
+        return []
+    carrying = (root for visit, root in found if binding.symbol in activity(db, visit).carries)
+    if not (shown := list(dict.fromkeys(carrying))[:_MOST_DERIVATIVES]):
+        return [
+            f"No gradient flows through `{binding.name}`: {adjoints.why_not(db, found, binding)}."
+        ]
+    return [part for root in shown for part in _computation(db, root, cursor, binding)]
+
+
+def _computation(db: Semantics, root: Ref, cursor: Cursor, binding: Binding) -> Iterator[Part]:
+    if obstacle(db, root) or is_slow(db, root):
+        yield f"`{binding.name}` carries a gradient in `{root.name}`."
+        return
+    gradient = adjoints.Gradient(db, root, cursor)
+    owner, lines = gradient.of_variable(binding)
+    subject = f"In `{root.name}`, the {gradient.kind} of `{binding.name}`"
+    if not lines:
+        yield f"{subject} needs no step of its own."
+    else:
+        yield f"{subject}:" if owner is binding else f"{subject} comes from that of `{owner.name}`:"
+        # A function that is differentiated in two ways has some lines twice.
+        shown = list(dict.fromkeys(_PADDING.sub("  ", gradient.lines[n].strip()) for n in lines))
+        yield Code("\n".join(shown[:_MOST_LINES] + ["# …"] * (len(shown) > _MOST_LINES)))
+    yield Link(f"Open `{root.name}`", views.View(root))

@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from esque.frontend.database import Database
-from esque.frontend.inputs.sources import Declaration
-from esque_lsp.features.cursor import contains, enclosing, members_of, name_span, text_of
-from esque_lsp.features.derivatives import functions_of
-from esque_lsp.features.describe import Kind, shortened
+from esque.semantics import Declaration, Semantics
+from esque.semantics.cursor import contains, enclosing, members_of, name_span
+from esque.semantics.describe import Kind, shortened
+from esque.semantics.functions import functions_of
 from esque_syntax import ast
 from esque_syntax.lexer import tokenize
 from esque_syntax.source import Span
@@ -58,11 +57,11 @@ def symbol_of(declaration: Declaration) -> Symbol | None:
     return own._replace(children=tuple(child for child in children if child.name))
 
 
-def document_symbols(db: Database, path: str) -> list[Symbol]:
+def document_symbols(db: Semantics, path: str) -> list[Symbol]:
     return list(filter(None, map(symbol_of, db.declarations(path))))
 
 
-def workspace_symbols(db: Database, files: Iterable[str], wanted: str) -> list[Symbol]:
+def workspace_symbols(db: Semantics, files: Iterable[str], wanted: str) -> list[Symbol]:
     tops = (top for path in files for top in document_symbols(db, path) if top.kind != "module")
     found = [each for top in tops for each in (top, *top.children) if matches(wanted, each.name)]
     return sorted(found, key=lambda each: len(each.name))[:_MOST_SYMBOLS]
@@ -74,9 +73,9 @@ def matches(typed: str, name: str) -> bool:
     return all(letter in letters for letter in typed.lower())
 
 
-def folds(db: Database, path: str) -> list[Fold]:
+def folds(db: Semantics, path: str) -> list[Fold]:
     """Some are on one line, and so fold nothing."""
-    text, found, done = text_of(db, path), list[Fold](), 0
+    text, found, done = db.text(path), list[Fold](), 0
     for declaration in db.declarations(path):
         found += _comments(text, Span(done, declaration.span.start))
         node, done = declaration.parsed.node, declaration.span.end
@@ -109,9 +108,9 @@ def _comments(text: str, gap: Span) -> list[Fold]:
     return [Fold(span, "comment") for span in runs]
 
 
-def selections(db: Database, path: str, offset: int) -> list[Span]:
+def selections(db: Semantics, path: str, offset: int) -> list[Span]:
     """Ever smaller spans around an offset, starting with the whole file."""
-    found = [Span(0, len(text_of(db, path)))]
+    found = [Span(0, len(db.text(path)))]
     declaration = db.declaration_at(path, offset)
     if declaration and declaration.span.touches(offset) and (node := declaration.parsed.node):
         for each in enclosing(node, declaration.relative(offset)):

@@ -5,11 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from esque.frontend.database import Database
-from esque.frontend.resolve.targets import Binding, Item, Member, Target
-from esque.frontend.types import Fn, Struct, show, show_generics
-from esque_lsp.features.cursor import cursor_after
-from esque_lsp.features.describe import documentation, heading, kind_of
+from esque.frontend.types import Fn
+from esque.semantics import Semantics, Target
+from esque.semantics.cursor import cursor_after
+from esque.semantics.describe import call_signature, documentation, kind_of
 from esque_lsp.features.typed_so_far import Bracket, Typed, typed_so_far
 from esque_syntax.source import Span
 
@@ -21,7 +20,7 @@ class Help(NamedTuple):
     documentation: str
 
 
-def signature_help(db: Database, path: str, offset: int) -> Help | None:
+def signature_help(db: Semantics, path: str, offset: int) -> Help | None:
     typed = typed_so_far(db, path, offset)
     for bracket in reversed(typed.brackets) if typed else ():
         if typed and (found := _help(db, path, offset, typed, bracket)):
@@ -30,7 +29,7 @@ def signature_help(db: Database, path: str, offset: int) -> Help | None:
 
 
 def callee_of(
-    db: Database, path: str, offset: int, typed: Typed, bracket: Bracket
+    db: Semantics, path: str, offset: int, typed: Typed, bracket: Bracket
 ) -> tuple[int, Target | None]:
     """The token at which a call starts, and what it calls."""
     tokens, end = typed.tokens, bracket.position
@@ -52,11 +51,11 @@ def callee_of(
     return first, local if local and isinstance(local.type, Fn) else db.resolve(path, name)
 
 
-def _help(db: Database, path: str, offset: int, typed: Typed, bracket: Bracket) -> Help | None:
+def _help(db: Semantics, path: str, offset: int, typed: Typed, bracket: Bracket) -> Help | None:
     first, target = callee_of(db, path, offset, typed, bracket)
     if target is None or kind_of(target) not in ("function", "struct", "variant"):
         return None
-    label = _label(db, target)
+    label = call_signature(db, target)
     params = _params(label)
     active = len(bracket.commas) + (first > 0 and typed.tokens[first - 1].text == "|>")
     names = [span.of(label).partition(":")[0] for span in params]
@@ -66,19 +65,6 @@ def _help(db: Database, path: str, offset: int, typed: Typed, bracket: Bracket) 
     if "..." in names:
         active = min(active, names.index("..."))
     return Help(label, params, active, documentation(db, target))
-
-
-def _label(db: Database, target: Target) -> str:
-    if isinstance(target, Binding):
-        return target.name + show(target.type).removeprefix("fn")
-    if isinstance(target, Item) and target.kind == "struct":
-        struct = db.definition(target.ref)
-        assert isinstance(struct, Struct)
-        fields = ", ".join(f"{n}: {show(type)}" for n, type in zip(struct.names, struct.fields))
-        return f"{target.ref.name}{show_generics(struct.generics)}({fields})"
-    return (
-        " ".join(heading(db, target).split()) if isinstance(target, Member) else heading(db, target)
-    )
 
 
 def _params(label: str) -> list[Span]:

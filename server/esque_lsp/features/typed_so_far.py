@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from esque.frontend.database import Database
-from esque_lsp.features.cursor import text_of
+from esque.semantics import Semantics
 from esque_syntax.lexer import tokenize
 from esque_syntax.tokens import CLOSER_OF, CLOSERS, ENDS_OPERAND, Token
 
@@ -30,12 +29,12 @@ class Typed(NamedTuple):
         return first, "".join(token.text for token in self.tokens[first:position])
 
 
-def typed_so_far(db: Database, path: str, offset: int) -> Typed | None:
+def typed_so_far(db: Semantics, path: str, offset: int) -> Typed | None:
     """From the start of the declaration. None inside a comment or a string."""
     declaration = db.declaration_at(path, offset)
     start = declaration.span.start if declaration else 0
     # A comment or a string that is still open swallows the extra character.
-    tokens = tokenize(f"{text_of(db, path)[start:offset]} ;").tokens
+    tokens = tokenize(f"{db.text(path)[start:offset]} ;").tokens
     if not tokens or tokens.pop().kind != ";":
         return None
     return Typed(start, tokens, _open_brackets(tokens))

@@ -2,7 +2,7 @@
 
 The event loop only passes messages. All analysis is done by one `worker` thread, which owns the
 `session`: the database and the open documents. `reading` and `editing` answer requests there,
-`commands` carries out commands, and `following` keeps the editor up to date after a change.
+`commands` carries out commands, and `publishing` keeps the editor up to date after a change.
 """
 
 from __future__ import annotations

@@ -11,15 +11,16 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcInvalidParams
 
 from esque.frontend.types import Ref
-from esque_lsp.features import adjoints
-from esque_lsp.features.cursor import cursor_at
-from esque_lsp.features.derivatives import function_at, is_derivative
-from esque_lsp.features.expand import expand
-from esque_lsp.features.runnables import Runnable, Snapshot, runnable, snapshot
-from esque_lsp.features.trial import Refused
-from esque_lsp.features.views import STAGES, View
+from esque.semantics import adjoints
+from esque.semantics.cursor import cursor_at
+from esque.semantics.functions import function_at, is_derivative
+from esque.semantics.refactor import Refused
+from esque.semantics.refactor.expand import expand
+from esque.semantics.runnables import Runnable, runnable
+from esque_lsp.features.snapshots import Snapshot, snapshot
+from esque_lsp.features.views import STAGES, View, render
 from esque_lsp.shell import running
-from esque_lsp.shell.following import Failure
+from esque_lsp.shell.publishing import Failure
 from esque_lsp.shell.server import Routes, Server
 from esque_lsp.shell.session import Session
 from esque_syntax.diagnostics import Diagnostic
@@ -54,7 +55,7 @@ def _function(session: Session, uri: str, where: object) -> Ref:
 async def _show(server: Server, view: View, lines: range | None = None) -> str:
     client = server.session.client
     uri = await server.ask(
-        lambda session: session.shelf.address(view, client.has_virtual_documents)
+        lambda session: session.views.address(view, client.has_virtual_documents)
     )
     if not client.can("window.show_document.support"):
         server.say(f"The {STAGES[view.stage].title} is at {uri}")
@@ -84,12 +85,15 @@ async def show_view(server: Server, uri: str, where: object, stage: str = "gradi
 
 
 async def reveal_adjoint(server: Server, uri: str, position: object) -> str:
-    def find(session: Session) -> adjoints.Reveal:
+    def find(session: Session) -> tuple[View, range]:
         path, offset = session.locate(uri, _position(position))
         cursor = cursor_at(session.db, path, offset)
         if not (found := cursor and adjoints.reveal(session.db, session.users(path), cursor)):
             raise Refused("no gradient has a line for this")
-        return found
+        view, lines = View(found[0]), found[1]
+        first = lines[0] + render(session.db, view).first_line
+        run = next((n for n, line in enumerate(lines) if line != lines[0] + n), len(lines))
+        return view, range(first, first + run)
 
     return await _show(server, *await server.ask(find))
 
@@ -147,7 +151,7 @@ async def test(
 def _record(
     server: Server, case: Runnable, program: Snapshot, results: list[dict[str, Any]]
 ) -> None:
-    key, failures = (case.declaration.ref.module, case.name), server.follower.failures
+    key, failures = (case.declaration.ref.module, case.name), server.publisher.failures
     # A file that does not compile has its errors in their own places.
     failed = [r for r in results if r["status"] == "failed" and r.get("kind") != "check"]
     what = "test" if case.kind == "test" else "gradient check"

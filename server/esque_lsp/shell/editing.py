@@ -6,16 +6,16 @@ from collections.abc import Iterator
 
 from lsprotocol import types as lsp
 
-from esque.frontend.resolve.targets import Binding
-from esque_lsp.features import actions, completion, problems, references, rename
-from esque_lsp.features.cursor import overlap
-from esque_lsp.features.derivatives import derivative_at, function_at, functions_of
-from esque_lsp.features.expand import can_expand
-from esque_lsp.features.runnables import Runnable, runnable, runnables
-from esque_lsp.features.trial import Refused
+from esque.semantics import Binding, references
+from esque.semantics.cursor import overlap
+from esque.semantics.functions import derivative_at, function_at, functions_of
+from esque.semantics.refactor import Refused, rename, scaffolds
+from esque.semantics.refactor.expand import can_expand
+from esque.semantics.runnables import Runnable, runnable, runnables
+from esque_lsp.features import completion
 from esque_lsp.features.views import STAGES
 from esque_lsp.shell.commands import command, expansion
-from esque_lsp.shell.following import to_lsp
+from esque_lsp.shell.publishing import to_lsp
 from esque_lsp.shell.server import Routes
 from esque_lsp.shell.session import Session
 from esque_syntax.diagnostics import Edit
@@ -50,7 +50,7 @@ def on_completion(session: Session, params: lsp.CompletionParams) -> lsp.Complet
     formats = "text_document.completion.completion_item.documentation_format"
     items = [
         lsp.CompletionItem(
-            each.label,
+            label,
             kind=_COMPLETION_KINDS[each.kind],
             detail=each.detail or None,
             documentation=session.markup([each.documentation], formats)
@@ -58,14 +58,14 @@ def on_completion(session: Session, params: lsp.CompletionParams) -> lsp.Complet
             else None,
             sort_text=f"{rank:03}",
         )
-        for rank, each in enumerate(found.items)
+        for rank, (label, each) in enumerate(found.items.items())
     ]
     return lsp.CompletionList(found.is_partial, items)
 
 
 def _renamable(session: Session, uri: str, position: lsp.Position) -> references.Subject | None:
     path, offset = session.locate(uri, position)
-    if session.shelf.view_at(path):
+    if session.views.view_at(path):
         raise Refused("a view is read-only: rename this in its source")
     if subject := references.subject_at(session.db, path, offset):
         rename.require_renamable(session.db, subject)
@@ -95,14 +95,14 @@ def on_rename(session: Session, params: lsp.RenameParams) -> lsp.WorkspaceEdit |
 def on_format(session: Session, params: lsp.DocumentFormattingParams) -> list[lsp.TextEdit]:
     positions = session.positions(path := session.path(params.text_document.uri))
     old = positions.source.text
-    new = old if session.shelf.view_at(path) else format_source(old)
+    new = old if session.views.view_at(path) else format_source(old)
     return positions.edits([Edit(Span(0, len(old)), new)] * (new != old))
 
 
 @routes.question(lsp.TEXT_DOCUMENT_CODE_LENS)
 def on_lenses(session: Session, params: lsp.CodeLensParams) -> list[lsp.CodeLens]:
     positions = session.positions(path := session.path(params.text_document.uri))
-    if session.shelf.view_at(path) or not session.client.setting("codeLens.enabled", True):
+    if session.views.view_at(path) or not session.client.setting("codeLens.enabled", True):
         return []
     return [
         lsp.CodeLens(positions.range(Span(each.declaration.span.start, each.span.end)), offered)
@@ -135,7 +135,7 @@ def on_actions(
     found: list[lsp.CodeAction] = []
     for kind, offer in ((_FIX, _fixes), (_REWRITE, _rewrites), (_SOURCE, _views)):
         is_wanted = not only or any(f"{kind}.".startswith(f"{each}.") for each in map(_text, only))
-        if is_wanted and not session.shelf.view_at(path):
+        if is_wanted and not session.views.view_at(path):
             found += offer(session, path, span)
     if session.client.can("text_document.code_action.code_action_literal_support"):
         return [*found]
@@ -147,8 +147,7 @@ def _text(kind: lsp.CodeActionKind | str) -> str:
 
 
 def _fixes(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:
-    with_unused = session.client.setting("diagnostics.unusedNames", True)
-    for problem in problems.diagnostics(session.db, path, with_unused):
+    for problem in session.diagnostics(path):
         for fix in problem.fixes if overlap(problem.span, span) else ():
             yield lsp.CodeAction(
                 fix.title,
@@ -160,7 +159,7 @@ def _fixes(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:
 
 
 def _rewrites(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:
-    for fix in actions.refactorings(session.db, path, span.start):
+    for fix in scaffolds.offers(session.db, path, span.start):
         yield lsp.CodeAction(fix.title, _REWRITE, edit=session.edit({path: fix.edits}))
     if (ref := derivative_at(session.db, path, span.start)) and can_expand(session.db, ref):
         # This is asked at every move of the cursor, so the edit is made only once it is chosen.

@@ -10,7 +10,8 @@ from functools import partial
 
 from lsprotocol import types as lsp
 
-from esque_lsp.features.describe import heading
+from esque.semantics import adjoints
+from esque.semantics.describe import heading
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.server import Routes, Server
 from esque_lsp.shell.session import Session
@@ -29,7 +30,7 @@ def initialize(server: Server, params: lsp.InitializeParams) -> None:
     uris = [folder.uri for folder in params.workspace_folders or ()] or [params.root_uri or ""]
     server.session.folders = _folders(uris)
     server.client_pid = server.client_pid or params.process_id
-    server.spawn(server.follower.run())
+    server.spawn(server.publisher.run())
     server.spawn(_heartbeat(server))
 
 
@@ -61,7 +62,7 @@ def shutdown(server: Server, params: None) -> None:
 
 @routes.on(lsp.TEXT_DOCUMENT_DID_OPEN)
 def did_open(server: Server, params: lsp.DidOpenTextDocumentParams) -> None:
-    server.follower.expect(params.text_document.uri)
+    server.publisher.expect(params.text_document.uri)
     server.tell(lambda session: session.open(params.text_document))
 
 
@@ -114,7 +115,7 @@ async def _fetch_settings(server: Server) -> None:
 
 def _use_settings(server: Server, settings: object) -> None:
     server.tell(lambda session: setattr(session.client, "settings", settings))
-    server.follower.refresh_decorations(with_lenses=True)
+    server.publisher.refresh_decorations(with_lenses=True)
 
 
 def _folders(uris: Sequence[str]) -> list[str]:
@@ -127,7 +128,7 @@ async def _warm_up(server: Server) -> None:
     def load(module: str, session: Session) -> None:
         importlib.import_module(module)
 
-    for module in ("esque.ir.nodes", "esque.pipeline", "esque.autodiff", "esque.unparse"):
+    for module in adjoints.STAGES:
         await server.ask(partial(load, module), Priority.IDLE)
     await server.ask(lambda s: [heading(s.db, t) for t in s.db.library().values()], Priority.IDLE)
 
@@ -149,7 +150,7 @@ async def _heartbeat(server: Server) -> None:
 
 async def _wake_if(server: Server, has_changed: asyncio.Future[bool]) -> None:
     if await has_changed:
-        server.follower.wake()
+        server.publisher.wake()
 
 
 def _is_alive(pid: int | None) -> bool:

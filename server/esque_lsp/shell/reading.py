@@ -9,13 +9,13 @@ from typing import Any
 from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcInvalidParams
 
-from esque.frontend.resolve.targets import Item
 from esque.frontend.types import Ref
-from esque_lsp.features import colours, hints, hover, outline, references, signatures, views
-from esque_lsp.features.cursor import Place, declared_at
-from esque_lsp.features.derivatives import derivative_at
-from esque_lsp.features.describe import Kind
-from esque_lsp.features.runnables import runnables
+from esque.semantics import FileSpan, Item, references
+from esque.semantics.describe import Kind
+from esque.semantics.functions import derivative_at
+from esque.semantics.references import declared_at
+from esque.semantics.runnables import runnables
+from esque_lsp.features import hints, hover, outline, signatures, tokens, views
 from esque_lsp.shell.server import Routes
 from esque_lsp.shell.session import Session
 from esque_lsp.shell.uris import path_of, uri_of, view_path
@@ -24,7 +24,7 @@ from esque_syntax.source import Span
 
 routes = Routes()
 
-_LEGEND = lsp.SemanticTokensLegend(colours.TYPES, colours.MODIFIERS)
+_LEGEND = lsp.SemanticTokensLegend(tokens.TYPES, tokens.MODIFIERS)
 _SYMBOL_KINDS: dict[Kind, lsp.SymbolKind] = {
     "function": lsp.SymbolKind.Function,
     "struct": lsp.SymbolKind.Struct,
@@ -39,7 +39,7 @@ _SYMBOL_KINDS: dict[Kind, lsp.SymbolKind] = {
 
 def _is_code(session: Session, path: str) -> bool:
     """Whether a document is esque, as the views of later stages are not."""
-    view = session.shelf.view_at(path)
+    view = session.views.view_at(path)
     return view is None or view.stage == "gradient"
 
 
@@ -91,7 +91,7 @@ def on_signature(session: Session, params: lsp.SignatureHelpParams) -> lsp.Signa
 @routes.question(lsp.TEXT_DOCUMENT_DEFINITION)
 def on_definition(session: Session, params: lsp.DefinitionParams) -> lsp.Location | None:
     path, offset = session.locate(params.text_document.uri, params.position)
-    db, view = session.db, session.shelf.view_at(path)
+    db, view = session.db, session.views.view_at(path)
     place = view and views.source_of_line(db, view, params.position.line)
     place = place or (references.definition(db, path, offset) if _is_code(session, path) else None)
     if view and not place and (item := db.names(view.ref.module).get(view.ref.name)):
@@ -157,7 +157,7 @@ def on_workspace_symbols(
 def _flat(session: Session, symbols: Iterable[outline.Symbol]) -> list[lsp.SymbolInformation]:
     return [
         lsp.SymbolInformation(
-            location=session.location(Place(symbol.path, symbol.name_span)),
+            location=session.location(FileSpan(symbol.path, symbol.name_span)),
             name=symbol.name,
             kind=_SYMBOL_KINDS[symbol.kind],
         )
@@ -245,7 +245,7 @@ def on_selections(session: Session, params: lsp.SelectionRangeParams) -> list[ls
 
 @routes.question(lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_FULL, _LEGEND, Priority.IDLE)
 @routes.question(lsp.TEXT_DOCUMENT_SEMANTIC_TOKENS_RANGE, _LEGEND, Priority.IDLE)
-def on_colours(
+def on_tokens(
     session: Session, params: lsp.SemanticTokensParams | lsp.SemanticTokensRangeParams
 ) -> SimpleNamespace:
     positions = session.positions(path := session.path(params.text_document.uri))
@@ -253,11 +253,11 @@ def on_colours(
     if isinstance(params, lsp.SemanticTokensRangeParams):
         span = positions.span(params.range)
     is_lexical = not session.client.setting("hasGrammar", False)
-    tokens = colours.colours(session.db, path, span, session.users(path), is_lexical)
-    numbers = {type: number for number, type in enumerate(colours.TYPES)}
+    found = tokens.semantic_tokens(session.db, path, span, session.users(path), is_lexical)
+    numbers = {type: number for number, type in enumerate(tokens.TYPES)}
     data: list[int] = []
     last_line = last_column = 0
-    for token in tokens if _is_code(session, path) else ():
+    for token in found if _is_code(session, path) else ():
         for line, column, length in positions.pieces(token.span):
             step = column - last_column if line == last_line else column
             data += (line - last_line, step, length, numbers[token.type], token.modifiers)
@@ -269,9 +269,9 @@ def on_colours(
 def on_content(
     session: Session, params: lsp.TextDocumentContentParams
 ) -> lsp.TextDocumentContentResult:
-    if (view := session.shelf.view_at(path_of(params.uri))) is None:
+    if (view := session.views.view_at(path_of(params.uri))) is None:
         raise JsonRpcInvalidParams(f"{params.uri} is not a view")
-    return lsp.TextDocumentContentResult(session.shelf.text(view))
+    return lsp.TextDocumentContentResult(session.views.text(view))
 
 
 @routes.question("esque/gradientDocument")
@@ -284,7 +284,7 @@ def on_gradient(session: Session, params: Any) -> dict[str, str] | None:
     if (ref := derivative_at(session.db, *session.locate(uri, position))) is None:
         return None
     view = views.View(ref)
-    return {"uri": uri_of(view_path(view)), "text": session.shelf.text(view)}
+    return {"uri": uri_of(view_path(view)), "text": session.views.text(view)}
 
 
 @routes.question("esque/tests")

@@ -14,8 +14,8 @@ from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol
 
 from esque import __version__
-from esque_lsp.features.trial import Refused
-from esque_lsp.shell.following import Follower
+from esque.semantics.refactor import Refused
+from esque_lsp.shell.publishing import Publisher
 from esque_lsp.shell.session import Session
 from esque_lsp.shell.worker import Priority, Worker
 
@@ -46,16 +46,16 @@ class Server(LanguageServer):
         self.client_pid = client_pid
         self.session = Session()
         self.worker = Worker(self.session.db)
-        self.follower = Follower(self)
+        self.publisher = Publisher(self)
         self.versions: dict[str, int] = {}  # by URI; the session's may lag behind
         self.is_shut_down = False
-        self.on_exit: set[Callable[[], object]] = {self.session.shelf.remove_files}
+        self.on_exit: set[Callable[[], object]] = {self.session.views.remove_files}
         self._tasks: set[asyncio.Future[Any]] = set()
 
     def tell(self, change: Callable[[Session], object]) -> None:
         """Changes the session, after the requests that have come so far."""
         self.worker.tell(lambda: change(self.session))
-        self.follower.wake()
+        self.publisher.wake()
 
     def ask(
         self, question: Callable[[Session], R], priority: Priority = Priority.REQUEST

@@ -8,16 +8,14 @@ from dataclasses import dataclass
 
 from lsprotocol import types as lsp
 
-from esque.frontend.database import Database
-from esque.frontend.inputs.sources import is_prelude
-from esque.frontend.resolve.targets import Module
-from esque_lsp.features import prose
-from esque_lsp.features.cursor import Place
+from esque.semantics import FileSpan, Module, Semantics
+from esque.semantics.unused import unused_names
+from esque_lsp.features import markup
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.positions import BOM, Positions, edited
-from esque_lsp.shell.shelf import Shelf
 from esque_lsp.shell.uris import path_of, spelt_path, uri_of
-from esque_syntax.diagnostics import Edit
+from esque_lsp.shell.views import ViewStore
+from esque_syntax.diagnostics import Diagnostic, Edit
 from esque_syntax.source import Source
 
 _NOT_SOURCES = ("node_modules", "__pycache__")
@@ -32,9 +30,9 @@ class Document:
 
 class Session:
     def __init__(self) -> None:
-        self.db = Database()
+        self.db = Semantics()
         self.client = Client()
-        self.shelf = Shelf(self.db)
+        self.views = ViewStore(self.db)
         self.folders: list[str] = []
         self.documents: dict[str, Document] = {}  # by path, the last to change last
         self.warnings: list[str] = []  # for the user, sent with the next answer
@@ -71,7 +69,7 @@ class Session:
         closed = self._copies.pop(spelt_path(uri), None)
         path = closed.source.name if closed else path_of(uri)
         self.documents.pop(path, None)
-        self.shelf.forget(path)
+        self.views.forget(path)
         self._changed.add(path)
         for other in (each for each in self._copies.values() if each.source.name == path):
             self._prefer(other)
@@ -96,27 +94,26 @@ class Session:
 
     def sources(self) -> list[str]:
         """The open files, the last to change first."""
-        return [path for path in reversed(self.documents) if not self.shelf.view_at(path)]
+        return [path for path in reversed(self.documents) if not self.views.view_at(path)]
 
     def modules(self) -> list[str]:
         """The open files and all that they import."""
-        found = (module for path in self.sources() for module in self.db.modules(path))
-        return list(dict.fromkeys([*self.sources(), *found]))
+        return list(dict.fromkeys([*self.sources(), *self.db.all_modules(self.sources())]))
 
     def users(self, path: str) -> tuple[str, ...]:
         """A file and the open ones that import it. Their derivatives may go through it."""
-        if is_prelude(path) or self.shelf.view_at(path):
+        if self.db.is_library(path) or self.views.view_at(path):
             return ()
         others = (other for other in self.sources() if path in self.db.modules(other)[1:])
         return (path, *sorted(others))
 
     def workspace(self, *paths: str) -> list[str]:
         """Every file that could mention a name from `paths`. Those on disk are read afresh."""
-        if any(map(self.shelf.view_at, paths)):
+        if any(map(self.views.view_at, paths)):
             return list(paths[:1])
         found = [file for folder in self.folders for file in _sources_in(folder)]
         for path in paths:
-            if os.path.isabs(path) and path not in found and not is_prelude(path):
+            if os.path.isabs(path) and path not in found and not self.db.is_library(path):
                 found += _sources_in(os.path.dirname(path), deep=False)
         for file in found:
             self.db.reload(file)
@@ -128,6 +125,13 @@ class Session:
         inside = (path.startswith(os.path.join(os.path.realpath(f), "")) for f in self.folders)
         return bool(self.folders) and os.path.isabs(path) and not any(inside)
 
+    def diagnostics(self, path: str) -> list[Diagnostic]:
+        """With hints about unused names, if the file is open and the user wants them."""
+        with_unused = path in self.documents and self.client.setting(
+            "diagnostics.unusedNames", True
+        )
+        return [*self.db.diagnostics(path), *(unused_names(self.db, path) if with_unused else ())]
+
     # Conversions
 
     def path(self, uri: str) -> str:
@@ -138,8 +142,8 @@ class Session:
             self._prefer(copy)
             self.catch_up()
         if path not in self.documents:
-            if view := self.shelf.view_at(path):
-                self.db.set_text(path, self.shelf.text(view))
+            if view := self.views.view_at(path):
+                self.db.set_text(path, self.views.text(view))
             self.db.reload(path)
         return path
 
@@ -163,7 +167,7 @@ class Session:
                 return uri_of(os.path.join(folder, path.removeprefix(real)))
         return uri_of(path)
 
-    def location(self, place: Place) -> lsp.Location:
+    def location(self, place: FileSpan) -> lsp.Location:
         return lsp.Location(self.uri(place.path), self.positions(place.path).range(place.span))
 
     def edit(self, edits: Mapping[str, Sequence[Edit]]) -> lsp.WorkspaceEdit:
@@ -183,12 +187,12 @@ class Session:
         document = self.documents.get(path)
         return document.version if document else None
 
-    def markup(self, parts: Sequence[prose.Part], formats: str) -> lsp.MarkupContent:
+    def markup(self, parts: Sequence[markup.Part], formats: str) -> lsp.MarkupContent:
         """`formats` names the capability that lists what the editor reads."""
         is_rich = self.client.reads_markdown(formats)
-        write = prose.markdown if is_rich else prose.plain
+        write = markup.markdown if is_rich else markup.plain
         text = write(
-            parts, lambda view: self.shelf.address(view, self.client.has_virtual_documents)
+            parts, lambda view: self.views.address(view, self.client.has_virtual_documents)
         )
         return lsp.MarkupContent(
             lsp.MarkupKind.Markdown if is_rich else lsp.MarkupKind.PlainText, text
@@ -208,4 +212,4 @@ def _sources_in(top: str, deep: bool = True) -> Iterator[str]:
         else:
             seen.add(real)
         paths = (os.path.join(folder, name) for name in sources)
-        yield from map(Database.normal, filter(os.path.isfile, paths))
+        yield from map(Semantics.normal, filter(os.path.isfile, paths))

@@ -5,21 +5,21 @@ from __future__ import annotations
 import os
 from urllib.parse import quote, unquote, urlsplit
 
-from esque.frontend.database import Database
+from esque.semantics import Semantics
 from esque_lsp.features.views import View
 
 VIEW_SCHEME = "esque-grad"
 
 
 def path_of(uri: str) -> str:
-    return Database.normal(spelt_path(uri))
+    return Semantics.normal(spelt_path(uri))
 
 
 def spelt_path(uri: str) -> str:
     """All spellings of a URI give one path, with its links. What is not a file keeps its scheme."""
     scheme, _, rest = uri.partition(":")
     if scheme.lower() != "file":
-        return Database.normal(f"{scheme}:{unquote(rest)}")
+        return Semantics.normal(f"{scheme}:{unquote(rest)}")
     _, host, path, _, _ = urlsplit(uri, allow_fragments=False)
     path = unquote(path, errors="surrogateescape")
     if host and host != "localhost":
@@ -50,9 +50,9 @@ def view_of(path: str) -> View | None:
         return None
     source, _, file_name = path.removeprefix(f"{VIEW_SCHEME}:/").rpartition("/")
     source = f"/{source[1:]}" if source.startswith("\\") else source
-    is_whole = source[:1] != "/" and Database.normal(source) == source
+    is_whole = source[:1] != "/" and Semantics.normal(source) == source
     is_whole |= os.name == "nt" and source[1:2] == ":"
-    return View.named(Database.normal(source if is_whole else f"/{source}"), file_name)
+    return View.named(Semantics.normal(source if is_whole else f"/{source}"), file_name)
 
 
 def _quoted(path: str) -> str:

@@ -12,14 +12,14 @@ from typing import NamedTuple
 
 from esque.base.graphs import reachable
 from esque.base.query import query
-from esque.frontend.database import Database
 from esque.frontend.infer.declarations import checked
 from esque.frontend.inputs.sources import heads, is_prelude, parsed
 from esque.frontend.interprocedural.zero_gradients import Flow, may_hold_floats
 from esque.frontend.resolve import names
 from esque.frontend.resolve.builtins import TRANSFORMS, Builtin
 from esque.frontend.types import Fn, Ref, Symbol, tree
-from esque_lsp.features.derivatives import derivative_attributes
+from esque.semantics.database import Semantics
+from esque.semantics.functions import derivative_attributes
 from esque_syntax import ast
 
 # The loops whose function gets its own result back as its first argument.
@@ -40,7 +40,7 @@ class Activity(NamedTuple):
 
 
 @query
-def visits(db: Database, paths: tuple[str, ...]) -> dict[Ref, list[tuple[Visit, Ref]]]:
+def visits(db: Semantics, paths: tuple[str, ...]) -> dict[Ref, list[tuple[Visit, Ref]]]:
     """For each declaration that these files differentiate: how, and first by which derivative."""
     found: dict[Ref, list[tuple[Visit, Ref]]] = {}
     seen: set[Visit] = set()
@@ -57,7 +57,7 @@ def visits(db: Database, paths: tuple[str, ...]) -> dict[Ref, list[tuple[Visit, 
 
 
 @query
-def _roots(db: Database, ref: Ref) -> tuple[Visit, ...]:
+def _roots(db: Semantics, ref: Ref) -> tuple[Visit, ...]:
     """The derivatives that a declaration makes, or itself if it uses `grad` and the like."""
     source = parsed(db, ref)
     if not isinstance(source.node, ast.Function) or not source.head or source.head.name != ref.name:
@@ -75,7 +75,7 @@ def _roots(db: Database, ref: Ref) -> tuple[Visit, ...]:
 
 
 @query
-def activity(db: Database, visit: Visit) -> Activity:
+def activity(db: Semantics, visit: Visit) -> Activity:
     if (body := db.checked(visit.ref).bodies.get(visit.ref.name)) is None:
         return Activity(frozenset(), frozenset(), ())
     graph, params = _Graph(db, visit.ref, body.value), db.signature(visit.ref).params
@@ -97,7 +97,7 @@ def activity(db: Database, visit: Visit) -> Activity:
     )
 
 
-def carriers(db: Database, paths: tuple[str, ...], ref: Ref) -> set[Symbol]:
+def carriers(db: Semantics, paths: tuple[str, ...], ref: Ref) -> set[Symbol]:
     """The variables of a declaration that carry a gradient in some derivative."""
     found = visits(db, paths).get(ref, [])
     return {symbol for visit, _ in found for symbol in activity(db, visit).carries}
@@ -106,7 +106,7 @@ def carriers(db: Database, paths: tuple[str, ...], ref: Ref) -> set[Symbol]:
 class _Graph:
     """The checker's flow, as edges between expressions and variables, and into lambdas."""
 
-    def __init__(self, db: Database, ref: Ref, root: tree.Expr) -> None:
+    def __init__(self, db: Semantics, ref: Ref, root: tree.Expr) -> None:
         self.db = db
         self.flow = Flow(db, ref, root)
         self.operands: dict[Hashable, list[Hashable]] = defaultdict(list)

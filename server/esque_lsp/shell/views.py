@@ -13,17 +13,17 @@ import tempfile
 from contextlib import suppress
 
 from esque.base.query import Cancelled
-from esque.frontend.database import Database
+from esque.semantics import Semantics
 from esque_lsp.features.views import STAGES, Rendered, View, render
 from esque_lsp.shell.uris import path_of, uri_of, view_of, view_path
 
 log = logging.getLogger(__name__)
 
 
-class Shelf:
-    def __init__(self, db: Database) -> None:
+class ViewStore:
+    def __init__(self, db: Semantics) -> None:
         self._db = db
-        self.given: dict[View, Rendered] = {}  # what the editor is known to have, or to be getting
+        self.sent: dict[View, Rendered] = {}  # what the editor is known to have, or to be getting
         self._folder = ""
         self._files: dict[View, str] = {}
         self._views: dict[str, View] = {}
@@ -32,7 +32,7 @@ class Shelf:
         return self._views.get(path) or view_of(path)
 
     def text(self, view: View) -> str:
-        last = self.given.get(view)
+        last = self.sent.get(view)
         try:
             rendered = render(self._db, view, last.body if last else "")
         except Cancelled:
@@ -43,7 +43,7 @@ class Shelf:
             rendered = Rendered(
                 f"{mark} This view met an error in the compiler: see the log.\n", ""
             )
-        self.given[view] = rendered
+        self.sent[view] = rendered
         return rendered.text
 
     def address(self, view: View, is_virtual: bool) -> str:
@@ -78,7 +78,7 @@ class Shelf:
 
     def forget(self, path: str) -> None:
         if view := self.view_at(path):
-            self.given.pop(view, None)
+            self.sent.pop(view, None)
 
     def remove_files(self) -> None:
         for path in list(self._views):

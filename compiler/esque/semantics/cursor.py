@@ -1,23 +1,17 @@
-"""What is at a place in a file, and where a name is declared."""
+"""What is at a place in a file: a declaration, a name, an expression and its type."""
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from esque.frontend.context.results import Checked
-from esque.frontend.database import Database
+from esque.frontend.context.results import Checked, Instantiation
 from esque.frontend.inputs.sources import Declaration
-from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.targets import STD, Binding, Item, Member, Module, Target
-from esque.frontend.types import Ref
+from esque.frontend.resolve.targets import Member, Target
+from esque.frontend.types import ERROR, Ref, Type
+from esque.semantics.database import Semantics
 from esque_syntax import ast
 from esque_syntax.source import Span
-
-
-class Place(NamedTuple):
-    path: str
-    span: Span
 
 
 class Cursor(NamedTuple):
@@ -41,8 +35,33 @@ class Cursor(NamedTuple):
         named = (found for found in touched if found[0].start < found[0].end)
         return max(named, key=lambda found: found[0].start, default=None)
 
+    def expression(self) -> tuple[Span, Type] | None:
+        """The innermost one around the cursor, if its type is known."""
+        return self._innermost(s for s in self.facts.types if s.start <= self.offset < s.end)
 
-def cursor_at(db: Database, path: str, offset: int) -> Cursor | None:
+    def expression_of(self, name: Span) -> tuple[Span, Type] | None:
+        """The call or the field access that a name makes."""
+        text, spans = self.declaration.parsed.text, self.facts.types
+        if text[name.end : name.end + 1] == "(":
+            return self._innermost(s for s in spans if s.start <= name.start and s.end > name.end)
+        if text[name.start - 1 : name.start] == ".":
+            return self._innermost(s for s in spans if s.end == name.end and s.start < name.start)
+        return None
+
+    def expression_before(self, end: int) -> tuple[Span, Type] | None:
+        return self._innermost(span for span in self.facts.types if span.end == end)
+
+    def instantiations(self, name: Span) -> list[Instantiation]:
+        """What was inferred for the generics of the function that a name calls."""
+        calls = self.facts.instantiations
+        return [c for c in calls if c.callee.start <= name.start and c.callee.end == name.end]
+
+    def _innermost(self, spans: Iterable[Span]) -> tuple[Span, Type] | None:
+        span, types = min(spans, key=width, default=None), self.facts.types
+        return None if span is None or types[span] is ERROR else (span, types[span])
+
+
+def cursor_at(db: Semantics, path: str, offset: int) -> Cursor | None:
     """None between declarations and in comments."""
     cursor = cursor_after(db, path, offset)
     if cursor and cursor.declaration.place(Span(cursor.offset, cursor.offset)).start == offset:
@@ -50,7 +69,7 @@ def cursor_at(db: Database, path: str, offset: int) -> Cursor | None:
     return None
 
 
-def cursor_after(db: Database, path: str, offset: int) -> Cursor | None:
+def cursor_after(db: Semantics, path: str, offset: int) -> Cursor | None:
     """In the last declaration to start, since one that is half typed ends before the cursor."""
     if (declaration := db.declaration_at(path, offset)) is None:
         return None
@@ -58,16 +77,11 @@ def cursor_after(db: Database, path: str, offset: int) -> Cursor | None:
     return Cursor(declaration, db.checked(declaration.ref), relative)
 
 
-def declarations_in(db: Database, path: str, span: Span) -> list[Declaration]:
+def declarations_in(db: Semantics, path: str, span: Span) -> list[Declaration]:
     return [found for found in db.declarations(path) if overlap(found.span, span)]
 
 
-def text_of(db: Database, path: str) -> str:
-    source = db.source(path)
-    return source.text if source else ""
-
-
-def taken_names(db: Database, path: str) -> set[str]:
+def taken_names(db: Semantics, path: str) -> set[str]:
     """Those that a new declaration in a file would clash with or hide."""
     return {*db.names(path), *db.library(), "std", *(d.ref.name for d in db.declarations(path))}
 
@@ -92,7 +106,7 @@ def enclosing(root: ast.Node, offset: int) -> list[ast.Node]:
     return found
 
 
-def member_node(db: Database, member: Member) -> ast.FieldDecl | ast.Variant | None:
+def member_node(db: Semantics, member: Member) -> ast.FieldDecl | ast.Variant | None:
     members = members_of(db.declaration(member.owner).parsed.node)
     return next((found for found in members if found.name.text == member.name), None)
 
@@ -106,20 +120,3 @@ def members_of(node: ast.Decl | None) -> list[ast.FieldDecl | ast.Variant]:
 def name_span(declaration: Declaration) -> Span:
     node = declaration.parsed.node
     return declaration.place(node.name.span) if node else declaration.span
-
-
-def declared_at(db: Database, home: Ref, target: Target) -> Place | None:
-    """`home` is the declaration that mentions `target`."""
-    if isinstance(target, Binding):
-        return Place(home.module, db.place(home, target.span))
-    if isinstance(target, Item):
-        return Place(target.ref.module, name_span(db.declaration(target.ref)))
-    if isinstance(target, Member) and (node := member_node(db, target)):
-        return Place(target.owner.module, db.place(target.owner, node.name.span))
-    if isinstance(target, Module) and target.path != STD and db.source(target.path):
-        return Place(target.path, Span(0, 0))
-    if isinstance(target, Builtin):  # it has no source, but a row in one of the compiler's tables
-        table = db.source(path := db.normal(target.file))
-        if table and (row := re.search(rf'["\n]{re.escape(target.signature)}', table.text)):
-            return Place(path, Span(row.start() + 1, row.start() + 1 + len(target.name)))
-    return None

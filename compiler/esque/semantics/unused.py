@@ -1,4 +1,4 @@
-"""The checker's diagnostics, and hints about names that nothing uses."""
+"""Hints about the variables and imports that nothing uses."""
 
 from __future__ import annotations
 
@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 
 from esque.base.query import query
-from esque.frontend.database import Database
 from esque.frontend.diagnose import problems
 from esque.frontend.infer.declarations import checked
 from esque.frontend.inputs.declarations import RULES
-from esque.frontend.inputs.sources import heads, parsed, shards
+from esque.frontend.inputs.sources import parsed, shards
 from esque.frontend.resolve.targets import Binding, Module
 from esque.frontend.types import Ref
+from esque.semantics.database import Semantics
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Fix
 from esque_syntax.source import Span
@@ -21,9 +21,8 @@ UNUSED = "unused"
 _MOST_HINTS = 500
 
 
-def diagnostics(db: Database, path: str, with_unused: bool = True) -> list[Diagnostic]:
-    found = list(db.diagnostics(path))
-    for ref, span, name in _unused_names(db, path)[:_MOST_HINTS] if with_unused else ():
+def unused_names(db: Semantics, path: str) -> Iterator[Diagnostic]:
+    for ref, span, name in _file_usage(db, path)[:_MOST_HINTS]:
         placed = db.place(ref, span)
         fixes = []
         if isinstance(db.declaration(ref).parsed.node, ast.Import):
@@ -31,17 +30,14 @@ def diagnostics(db: Database, path: str, with_unused: bool = True) -> list[Diagn
         elif not re.search(rf"\b_{name}\b", parsed(db, ref).text):  # which it could hide
             fixes.append(Fix.replace(f"Change to `_{name}`", Span(placed.start, placed.start), "_"))
         message = f"`{name}` is never used"
-        found.append(
-            Diagnostic(UNUSED, message, placed, fixes=(*fixes,), severity="hint", file=path)
-        )
-    return found
+        yield Diagnostic(UNUSED, message, placed, fixes=(*fixes,), severity="hint", file=path)
 
 
 @query
-def _unused_names(db: Database, path: str) -> list[tuple[Ref, Span, str]]:
+def _file_usage(db: Semantics, path: str) -> list[tuple[Ref, Span, str]]:
     usages = [_batch_usage(db, batch) for batch in shards(db, path)]
     found = [each for unused, _ in usages for each in unused]
-    for ref in imports_of(db, path):
+    for ref in db.imports(path):
         node = parsed(db, ref).node
         if node and not problems(db, ref) and all(ref.name not in used for _, used in usages):
             found.append((ref, node.name.span, ref.name))
@@ -49,13 +45,8 @@ def _unused_names(db: Database, path: str) -> list[tuple[Ref, Span, str]]:
 
 
 @query
-def imports_of(db: Database, path: str) -> list[Ref]:
-    return [ref for ref, head in heads(db, path) if head and head.kind == "import"]
-
-
-@query
 def _batch_usage(
-    db: Database, refs: tuple[Ref, ...]
+    db: Semantics, refs: tuple[Ref, ...]
 ) -> tuple[list[tuple[Ref, Span, str]], frozenset[str]]:
     usages = {ref: _usage(db, ref) for ref in refs}
     unused = [(ref, span, name) for ref in refs for span, name in usages[ref][0]]
@@ -63,7 +54,7 @@ def _batch_usage(
 
 
 @query
-def _usage(db: Database, ref: Ref) -> tuple[tuple[tuple[Span, str], ...], frozenset[str]]:
+def _usage(db: Semantics, ref: Ref) -> tuple[tuple[tuple[Span, str], ...], frozenset[str]]:
     """A declaration's unused variables, and the names of the modules that it uses."""
     source, facts = parsed(db, ref), checked(db, ref)
     if source.node is None or isinstance(source.node, ast.Import):

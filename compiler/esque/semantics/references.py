@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from esque.frontend.database import Database
 from esque.frontend.inputs.sources import Declaration
 from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.targets import Binding, Item, Member, Target
+from esque.frontend.resolve.targets import STD, Binding, Item, Member, Module, Target
 from esque.frontend.types import Ref
-from esque_lsp.features.cursor import Place, cursor_at, declared_at
-from esque_lsp.features.derivatives import functions_of
+from esque.semantics.cursor import cursor_at, member_node, name_span
+from esque.semantics.database import FileSpan, Semantics
+from esque.semantics.functions import functions_of
 from esque_syntax import ast
 from esque_syntax.source import Span
 
@@ -21,8 +22,8 @@ class Mention(NamedTuple):
     span: Span  # relative to the declaration
 
     @property
-    def place(self) -> Place:
-        return Place(self.declaration.ref.module, self.declaration.place(self.span))
+    def place(self) -> FileSpan:
+        return FileSpan(self.declaration.ref.module, self.declaration.place(self.span))
 
 
 class Subject(NamedTuple):
@@ -36,21 +37,38 @@ class Subject(NamedTuple):
         return self.mention.declaration.ref
 
 
-def subject_at(db: Database, path: str, offset: int) -> Subject | None:
+def subject_at(db: Semantics, path: str, offset: int) -> Subject | None:
     cursor = cursor_at(db, path, offset)
     if cursor is None or (named := cursor.name()) is None:
         return None
     return Subject(Mention(cursor.declaration, named[0]), named[1])
 
 
-def definition(db: Database, path: str, offset: int) -> Place | None:
+def declared_at(db: Semantics, home: Ref, target: Target) -> FileSpan | None:
+    """`home` is the declaration that mentions `target`."""
+    if isinstance(target, Binding):
+        return FileSpan(home.module, db.place(home, target.span))
+    if isinstance(target, Item):
+        return FileSpan(target.ref.module, name_span(db.declaration(target.ref)))
+    if isinstance(target, Member) and (node := member_node(db, target)):
+        return FileSpan(target.owner.module, db.place(target.owner, node.name.span))
+    if isinstance(target, Module) and target.path != STD and db.source(target.path):
+        return FileSpan(target.path, Span(0, 0))
+    if isinstance(target, Builtin):  # it has no source, but a row in one of the compiler's tables
+        table = db.source(path := db.normal(target.file))
+        if table and (row := re.search(rf'["\n]{re.escape(target.signature)}', table.text)):
+            return FileSpan(path, Span(row.start() + 1, row.start() + 1 + len(target.name)))
+    return None
+
+
+def definition(db: Semantics, path: str, offset: int) -> FileSpan | None:
     subject = subject_at(db, path, offset)
     return subject and declared_at(db, subject.home, subject.target)
 
 
 def references(
-    db: Database, subject: Subject, files: Iterable[str], with_declaration: bool = True
-) -> list[Place]:
+    db: Semantics, subject: Subject, files: Iterable[str], with_declaration: bool = True
+) -> list[FileSpan]:
     """In `files`. Those to a stacked gradient include those to the functions that it makes."""
     target, found = subject.target, list(mentions(db, subject, files))
     if isinstance(target, Item) and db.declaration(target.ref).ref == target.ref:
@@ -61,13 +79,13 @@ def references(
     return [place for place in places if with_declaration or place != declared]
 
 
-def mentions(db: Database, subject: Subject, files: Iterable[str]) -> Iterator[Mention]:
+def mentions(db: Semantics, subject: Subject, files: Iterable[str]) -> Iterator[Mention]:
     if isinstance(subject.target, Binding):
         return _inside(db, subject.mention.declaration, subject.target)
     return mentions_of(db, subject.target, files)
 
 
-def mentions_of(db: Database, target: Target, files: Iterable[str]) -> Iterator[Mention]:
+def mentions_of(db: Semantics, target: Target, files: Iterable[str]) -> Iterator[Mention]:
     """Only the declarations that spell the name are checked."""
     name = target.name if isinstance(target, Member | Builtin) else ""
     name = target.ref.name if isinstance(target, Item) else name
@@ -77,13 +95,13 @@ def mentions_of(db: Database, target: Target, files: Iterable[str]) -> Iterator[
                 yield from _inside(db, declaration, target)
 
 
-def _inside(db: Database, declaration: Declaration, target: Target) -> Iterator[Mention]:
+def _inside(db: Semantics, declaration: Declaration, target: Target) -> Iterator[Mention]:
     for span, found in db.checked(declaration.ref).references.items():
         if type(found) is type(target) and found == target:
             yield Mention(declaration, span)
 
 
-def incoming_calls(db: Database, ref: Ref, files: Iterable[str]) -> dict[Ref, list[Span]]:
+def incoming_calls(db: Semantics, ref: Ref, files: Iterable[str]) -> dict[Ref, list[Span]]:
     """For each caller, where it calls the function or passes it on."""
     found: dict[Ref, list[Span]] = {}
     for mention in filter(_is_use, mentions_of(db, Item("function", ref), files)):
@@ -91,7 +109,7 @@ def incoming_calls(db: Database, ref: Ref, files: Iterable[str]) -> dict[Ref, li
     return found
 
 
-def outgoing_calls(db: Database, ref: Ref) -> dict[Ref, list[Span]]:
+def outgoing_calls(db: Semantics, ref: Ref) -> dict[Ref, list[Span]]:
     found: dict[Ref, list[Span]] = {}
     for span, target in db.checked(ref).references.items():
         mention = Mention(db.declaration(ref), span)

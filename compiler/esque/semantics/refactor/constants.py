@@ -12,14 +12,11 @@ from typing import NamedTuple
 
 from esque.base.numbering import Numbering
 from esque.base.scalars import F32, Scalar
-from esque.frontend.database import Database
-from esque.frontend.diagnose import problems
 from esque.frontend.resolve.constants import number
 from esque.frontend.resolve.targets import Item
 from esque.frontend.types import Ref, Type, TypeParam, element_of, show, symbols_in
-from esque_lsp.features import views
-from esque_lsp.features.cursor import text_of
-from esque_lsp.features.trial import edited
+from esque.semantics.database import Semantics
+from esque.semantics.functions import needed
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit, apply_edits
 from esque_syntax.source import Span
@@ -43,17 +40,17 @@ class _Use(NamedTuple):
 
 
 def with_opaque_constants(
-    db: Database, root: Ref, spell: Callable[[Ref], str]
-) -> Iterator[tuple[Database, dict[Ref, Opaque]]]:
+    db: Semantics, root: Ref, spell: Callable[[Ref], str]
+) -> Iterator[tuple[Semantics, dict[Ref, Opaque]]]:
     """Copies of a program with ever fewer constants hidden: all that can be, floats, and none."""
-    needed = views.needed(db, root)
-    uses = [use for ref in needed for use in _uses(db, ref) if spell(use.constant)]
+    refs = needed(db, root)
+    uses = [use for ref in refs for use in _uses(db, ref) if spell(use.constant)]
     floats = [use for use in uses if getattr(element_of(use.type), "is_float", True)]
-    trial = edited(db, [root.module], {})
+    copy = db.edited([root.module], {})
 
     def checks(chosen: list[_Use]) -> bool:
-        _hide(db, trial, root, chosen, spell)
-        return not any(found.is_error for ref in needed for found in problems(trial, ref))
+        _hide(db, copy, root, chosen, spell)
+        return not any(map(copy.errors, refs))
 
     if uses and checks(floats):
         chosen = floats
@@ -61,11 +58,11 @@ def with_opaque_constants(
             more = chosen + [u for u in uses if u.constant == constant and u not in floats]
             chosen = more if checks(more) else chosen
         for each in filter(None, [chosen, floats * (chosen != floats)]):
-            yield trial, _hide(db, trial, root, each, spell)
+            yield copy, _hide(db, copy, root, each, spell)
     yield db, {}
 
 
-def _uses(db: Database, ref: Ref) -> Iterator[_Use]:
+def _uses(db: Semantics, ref: Ref) -> Iterator[_Use]:
     node, facts = db.declaration(ref).parsed.node, db.checked(ref)
     for part in ast.walk(node.body) if isinstance(node, ast.Function) else ():
         name = part.name if isinstance(part, ast.Field) else part
@@ -84,14 +81,14 @@ def _is_plain(type: Type) -> bool:
 
 
 def _hide(
-    db: Database, trial: Database, root: Ref, uses: list[_Use], spell: Callable[[Ref], str]
+    db: Semantics, copy: Semantics, root: Ref, uses: list[_Use], spell: Callable[[Ref], str]
 ) -> dict[Ref, Opaque]:
-    """Sets the text of each file in `trial`."""
+    """Sets the text of each file in `copy`."""
     from esque.unparse.names import UNUSABLE  # here, so that the server starts without it
 
     found: dict[Ref, Opaque] = {}
     for path in db.modules(root.module):
-        text, edits, functions = text_of(db, path), [], dict[str, str]()
+        text, edits, functions = db.text(path), [], dict[str, str]()
         taken = {*re.findall(r"\w+", text), *db.library(), *UNUSABLE}
         for constant, type, home, span in (use for use in uses if use.home.module == path):
             generics = "[T: Float]" if isinstance(type, TypeParam) else ""
@@ -104,11 +101,11 @@ def _hide(
             edits.append(Edit(db.place(home, span), f"{functions[rest]}{given}()"))
             found[Ref(path, functions[rest])] = Opaque(spell(constant), _own_type(db, constant))
         declared = "".join(f"\n@noinline fn {name}{rest}" for rest, name in functions.items())
-        trial.set_text(path, apply_edits(text, edits) + declared)
+        copy.set_text(path, apply_edits(text, edits) + declared)
     return found
 
 
-def _own_type(db: Database, constant: Ref) -> str:
+def _own_type(db: Semantics, constant: Ref) -> str:
     """The type that it has where nothing asks for another, if that is sure."""
     found = number(db, constant)
     if found is None:

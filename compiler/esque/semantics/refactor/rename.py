@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from esque.base.scalars import SCALARS
-from esque.frontend.database import Database
-from esque.frontend.diagnose import problems
 from esque.frontend.inputs.declarations import stacked_gradients
 from esque.frontend.inputs.sources import Declaration, is_prelude
 from esque.frontend.resolve.builtins import Builtin
 from esque.frontend.resolve.targets import Binding, Item, Member, Module, Target
 from esque.frontend.types import Ref
-from esque_lsp.features.cursor import members_of
-from esque_lsp.features.derivatives import derivative_attributes
-from esque_lsp.features.references import Mention, Subject, mentions, mentions_of
-from esque_lsp.features.trial import Refused, edited
+from esque.semantics.cursor import members_of
+from esque.semantics.database import Semantics
+from esque.semantics.describe import is_from_library
+from esque.semantics.functions import derivative_attributes
+from esque.semantics.refactor import Refused
+from esque.semantics.references import Mention, Subject, mentions, mentions_of
 from esque_syntax import ast
-from esque_syntax.diagnostics import Diagnostic, Edit
+from esque_syntax.diagnostics import Edit
 from esque_syntax.lexer import tokenize
 from esque_syntax.source import Span
 
@@ -34,7 +33,7 @@ def owner_of(subject: Subject) -> Ref:
     return target.ref if isinstance(target, Item) else subject.home
 
 
-def require_renamable(db: Database, subject: Subject) -> None:
+def require_renamable(db: Semantics, subject: Subject) -> None:
     target, name, owner = subject.target, _spelling(subject.mention), owner_of(subject)
     if isinstance(target, Module):
         raise Refused(f"`{name}` is a module, which takes its name from its file")
@@ -46,7 +45,7 @@ def require_renamable(db: Database, subject: Subject) -> None:
         )
 
 
-def rename(db: Database, subject: Subject, new: str, files: Sequence[str]) -> Edits:
+def rename(db: Semantics, subject: Subject, new: str, files: Sequence[str]) -> Edits:
     require_renamable(db, subject)
     tokens, _, mistakes = tokenize(new)
     if mistakes or [(token.kind, token.text) for token in tokens] != [("NAME", new)] or new == "_":
@@ -75,7 +74,7 @@ def _spelling(mention: Mention) -> str:
     return mention.span.of(mention.declaration.parsed.text)
 
 
-def _require_free(db: Database, owner: Ref, target: Target, new: str) -> None:
+def _require_free(db: Semantics, owner: Ref, target: Target, new: str) -> None:
     """Of the names beside it. Those in other scopes are for `_Comparison` to find."""
     if isinstance(target, Member):
         if any(each.name.text == new for each in members_of(db.declaration(owner).parsed.node)):
@@ -91,7 +90,7 @@ def _require_free(db: Database, owner: Ref, target: Target, new: str) -> None:
         raise Refused(f"`{new}` is already declared in this file")
 
 
-def _require_all_found(db: Database, owner: Ref, target: Target, files: Sequence[str]) -> None:
+def _require_all_found(db: Semantics, owner: Ref, target: Target, files: Sequence[str]) -> None:
     """Where there are errors, a word may be a use that the checker could not follow."""
     assert isinstance(target, Binding | Item | Member)
     name = target.ref.name if isinstance(target, Item) else target.name
@@ -101,41 +100,31 @@ def _require_all_found(db: Database, owner: Ref, target: Target, files: Sequence
         if name not in each.parsed.text or isinstance(each.parsed.node, ast.Import):
             continue
         tokens, known = tokenize(each.parsed.text).tokens, db.checked(each.ref).references
-        is_broken = bool(_errors(db, each.ref))
+        is_broken = bool(db.errors(each.ref))
         for before, token in zip(["", *(token.kind for token in tokens)], tokens):
             if token.text != name or token.span in known or before == "@":
                 continue
             # A value's type may be unknown because of an error in another declaration.
             is_member = is_field or (is_broken and not isinstance(target, Binding))
             if is_member if before == "." else is_broken:
-                where = _where(db, Mention(each, token.span))
+                where = db.cite(*Mention(each, token.span).place)
                 why = f"errors hide whether `{name}` at {where} is one; correct those first"
                 raise Refused(f"not every use can be renamed: {why}")
-
-
-def _errors(db: Database, ref: Ref) -> list[Diagnostic]:
-    return [found for found in problems(db, ref) if found.is_error]
-
-
-def _where(db: Database, mention: Mention) -> str:
-    path, span = mention.place
-    line = source.position(span.start)[0] if (source := db.source(path)) else 0
-    return f"{os.path.basename(path)}:{line + 1}"
 
 
 class _Comparison:
     """Resolves the names again after the edits, and compares what each means."""
 
     def __init__(
-        self, db: Database, files: Sequence[str], edits: Edits, subject: Subject, new: str
+        self, db: Semantics, files: Sequence[str], edits: Edits, subject: Subject, new: str
     ) -> None:
         self.db, self.files, self.edits, self.subject, self.new = db, files, edits, subject, new
-        self.trial = edited(db, files, edits)
+        self.copy = db.edited(files, edits)
 
     def require_same(self, words: set[str]) -> None:
         """Only a declaration that then holds one of the new words can have changed."""
         for path in self.files:
-            before, after = self.db.declarations(path), self.trial.declarations(path)
+            before, after = self.db.declarations(path), self.copy.declarations(path)
             if len(before) != len(after):
                 raise Refused(f"`{self.new}` would be read as a keyword")
             for old, new in zip(before, after):
@@ -143,12 +132,12 @@ class _Comparison:
                     self._compare(old, new)
 
     def _compare(self, old: Declaration, new: Declaration) -> None:
-        had = Counter(found.code for found in _errors(self.db, old.ref))
-        errors = _errors(self.trial, new.ref)
+        had = Counter(found.code for found in self.db.errors(old.ref))
+        errors = self.copy.errors(new.ref)
         fresh = Counter(found.code for found in errors) - had
         if "E0202" in fresh:
             raise Refused(f"`{self.new}` is already declared in `{old.ref.name}`")
-        references = self.trial.checked(new.ref).references
+        references = self.copy.checked(new.ref).references
         now = {new.place(span).start: target for span, target in references.items()}
         for span, target in self.db.checked(old.ref).references.items():
             mention = Mention(old, span)
@@ -156,9 +145,9 @@ class _Comparison:
             if found is not None and not self._is_same(old, target, new, found):
                 raise Refused(f"`{self.new}` {self._capture(mention, target, found)}")
             if found is None and not fresh and span.start < span.end:
-                raise Refused(f"`{self.new}` would be misread at {_where(self.db, mention)}")
+                raise Refused(f"`{self.new}` would be misread at {self.db.cite(*mention.place)}")
         if error := next((found for found in errors if found.code in fresh), None):
-            where = _where(self.trial, Mention(new, error.span))
+            where = self.copy.cite(*Mention(new, error.span).place)
             raise Refused(f"`{self.new}` would be an error at {where}: {error.message}")
 
     def _moved(self, path: str, span: Span) -> int:
@@ -168,10 +157,10 @@ class _Comparison:
     def _is_same(self, old: Declaration, was: Target, new: Declaration, now: Target) -> bool:
         if isinstance(was, Binding) and isinstance(now, Binding):
             return self._moved(old.ref.module, old.place(was.span)) == new.place(now.span).start
-        return _identity(self.db, was) == _identity(self.trial, now)
+        return _identity(self.db, was) == _identity(self.copy, now)
 
     def _capture(self, mention: Mention, was: Target, now: Target) -> str:
-        home, where = mention.declaration.ref.name, _where(self.db, mention)
+        home, where = mention.declaration.ref.name, self.db.cite(*mention.place)
         if isinstance(was, Binding) and was.span == mention.span:
             what = "a variant" if isinstance(now, Member) else "a constant"
             return f"would be {what} at {where}, so it would match instead of binding"
@@ -180,13 +169,12 @@ class _Comparison:
             if isinstance(now, Binding):
                 return f"is {'already declared' if is_local else 'a local name'} in `{home}`"
             return f"would mean something else at {where}"
-        is_library = isinstance(was, Item) and is_prelude(was.ref.module)
-        if is_library or isinstance(was, Builtin):
+        if is_from_library(was):
             return f"is from the library, and `{home}` uses it"
         return f"is used at {where} already, and would be hidden"
 
 
-def _identity(db: Database, target: Target) -> object:
+def _identity(db: Semantics, target: Target) -> object:
     """What a top-level name stands for, by its position."""
     if not isinstance(target, Item | Member):
         return target
@@ -201,7 +189,7 @@ def _identity(db: Database, target: Target) -> object:
     return ref.module, position, inside.index(name) if is_inner else None
 
 
-def _generated(db: Database, subject: Subject, new: str) -> Iterator[tuple[Target, str]]:
+def _generated(db: Semantics, subject: Subject, new: str) -> Iterator[tuple[Target, str]]:
     """Stacked gradients are named after their function and their parameter."""
     declaration = db.declaration(owner_of(subject))
     node, module = declaration.parsed.node, declaration.ref.module

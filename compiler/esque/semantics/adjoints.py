@@ -3,71 +3,49 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from esque.base.wording import listed
-from esque.frontend.database import Database
 from esque.frontend.interprocedural.zero_gradients import Flow, may_hold_floats
 from esque.frontend.resolve.targets import Binding
-from esque.frontend.types import Fn, Ref, is_aggregate, show
-from esque_lsp.features import views
-from esque_lsp.features.activity import Visit, activity, visits
-from esque_lsp.features.cursor import Cursor, contains, enclosing, width
-from esque_lsp.features.prose import Code, Link, Part
-from esque_lsp.features.views import View
+from esque.frontend.types import Ref, is_aggregate, show
+from esque.semantics.activity import Visit, activity, visits
+from esque.semantics.cursor import Cursor, contains, enclosing, width
+from esque.semantics.database import FileSpan, Semantics
+from esque.semantics.functions import obstacle
 from esque_syntax import ast
 from esque_syntax.caching import cached_property
 from esque_syntax.source import Span
 
-_MOST_DERIVATIVES = 2
-_MOST_LINES = 8
+# What an answer here must import first, for a server to do while it is idle.
+STAGES = ("esque.ir.nodes", "esque.semantics.stages", "esque.autodiff", "esque.unparse")
+
 _MOST_USES = 50
-_PADDING = re.compile(r" {3,}(?=#)")
 _ASSIGNED = re.compile(r"\s*(?:let (?:mut )?)?(\([^()]*\)|\w+)[^=#{]*?=(?![=>])")
 
 
-class Reveal(NamedTuple):
-    view: View
-    lines: range
-
-
-def explain(db: Database, paths: tuple[str, ...], cursor: Cursor, binding: Binding) -> list[Part]:
-    """How a variable's adjoint is computed, or why it has none."""
-    found = visits(db, paths).get(cursor.ref, [])
-    if not found or binding.kind in ("shape", "type") or isinstance(binding.type, Fn):
-        return []
-    carrying = (root for visit, root in found if binding.symbol in activity(db, visit).carries)
-    if not (shown := list(dict.fromkeys(carrying))[:_MOST_DERIVATIVES]):
-        return [f"No gradient flows through `{binding.name}`: {_why_not(db, found, binding)}."]
-    return [part for root in shown for part in _computation(db, root, cursor, binding)]
-
-
-def roots(db: Database, paths: tuple[str, ...], ref: Ref) -> list[Ref]:
+def roots(db: Semantics, paths: tuple[str, ...], ref: Ref) -> list[Ref]:
     """Derivatives in these files that go through a declaration."""
     return list(dict.fromkeys(root for _, root in visits(db, paths).get(ref, [])))
 
 
-def reveal(db: Database, paths: tuple[str, ...], cursor: Cursor) -> Reveal | None:
+def reveal(db: Semantics, paths: tuple[str, ...], cursor: Cursor) -> tuple[Ref, list[int]] | None:
     """The derivative lines of the variable that is declared here, or of the expression."""
     span, target = cursor.name() or (None, None)
     for root in roots(db, paths, cursor.ref):
-        if views.obstacle(db, root):
+        if obstacle(db, root):
             continue
-        gradient = _Gradient(db, root, cursor)
+        gradient = Gradient(db, root, cursor)
         if isinstance(target, Binding) and span == target.span:
             lines = gradient.of_variable(target)[1]
         else:
             lines = gradient.around(Span(cursor.offset, cursor.offset)) or gradient.of_statement()
         if lines:
-            shift = views.render(db, View(root)).notice.count("\n")
-            run = next((n for n, line in enumerate(lines) if line != lines[0] + n), len(lines))
-            return Reveal(View(root), range(lines[0] + shift, lines[0] + shift + run))
+            return root, lines
     return None
 
 
-def _why_not(db: Database, found: list[tuple[Visit, Ref]], binding: Binding) -> str:
+def why_not(db: Semantics, found: list[tuple[Visit, Ref]], binding: Binding) -> str:
     if not may_hold_floats(db, binding.type):
         return f"`{show(binding.type)}` holds no floats"
     ref = found[0][0].ref
@@ -89,36 +67,21 @@ def _why_not(db: Database, found: list[tuple[Visit, Ref]], binding: Binding) -> 
     return cut.why if cut else f"it does not depend on {names}"
 
 
-def _computation(db: Database, root: Ref, cursor: Cursor, binding: Binding) -> Iterator[Part]:
-    if views.obstacle(db, root) or views.is_slow(db, root):
-        yield f"`{binding.name}` carries a gradient in `{root.name}`."
-        return
-    gradient = _Gradient(db, root, cursor)
-    owner, lines = gradient.of_variable(binding)
-    subject = f"In `{root.name}`, the {gradient.kind} of `{binding.name}`"
-    if not lines:
-        yield f"{subject} needs no step of its own."
-    else:
-        yield f"{subject}:" if owner is binding else f"{subject} comes from that of `{owner.name}`:"
-        # A function that is differentiated in two ways has some lines twice.
-        shown = list(dict.fromkeys(_PADDING.sub("  ", gradient.lines[n].strip()) for n in lines))
-        yield Code("\n".join(shown[:_MOST_LINES] + ["# …"] * (len(shown) > _MOST_LINES)))
-    yield Link(f"Open `{root.name}`", View(root))
-
-
-class _Gradient:
+class Gradient:
     """The lines of a printed gradient that differentiate parts of one declaration."""
 
-    def __init__(self, db: Database, root: Ref, cursor: Cursor) -> None:
-        printed, declaration = views.gradient(db, root), cursor.declaration
+    def __init__(self, db: Semantics, root: Ref, cursor: Cursor) -> None:
+        from esque.semantics import stages
+
+        printed, declaration = stages.gradient(db, root), cursor.declaration
         self.cursor = cursor
         self.lines = printed.text.split("\n")
         found: dict[str, list[tuple[int, Span]]] = {"adjoint": [], "tangent": []}
         for line, origins in enumerate(printed.origins):
             for origin in origins:
                 if origin.derivative and origin.file == cursor.ref.module:
-                    place = views.place_of(db, origin)
-                    if place and contains(declaration.span, place.span):
+                    place = stages.span_of(db, origin)
+                    if origin.line and contains(declaration.span, place.span):
                         span = Span(*map(declaration.relative, place.span))
                         found[origin.derivative].append((line, span))
         self.kind = "tangent" if found["tangent"] and not found["adjoint"] else "adjoint"
@@ -195,3 +158,12 @@ class _Gradient:
     def _statement_around(self, offset: int) -> ast.Let | ast.Assign | None:
         nodes = enclosing(self.cursor.node, offset) if self.cursor.node else []
         return next((n for n in reversed(nodes) if isinstance(n, ast.Let | ast.Assign)), None)
+
+
+def source_of_line(db: Semantics, root: Ref, line: int) -> FileSpan | None:
+    """The expression that a line of a printed gradient came from."""
+    from esque.semantics import stages
+
+    origins = stages.gradient(db, root).origins
+    first = origins[line][0] if 0 <= line < len(origins) and origins[line] else None
+    return stages.span_of(db, first) if first and first.line else None

@@ -1,4 +1,4 @@
-"""Fits a printed gradient, which is a file of its own, to the file that it joins.
+"""Splices a printed gradient, which is a file of its own, into the file that declares it.
 
 It uses the program's types, functions and constants in place of its copies.
 """
@@ -13,9 +13,7 @@ from typing import TYPE_CHECKING
 from esque.base.graphs import reachable
 from esque.base.numbering import Numbering
 from esque.frontend.context.results import Checked
-from esque.frontend.database import Database
 from esque.frontend.inputs.sources import Declaration, is_prelude
-from esque.frontend.resolve.builtins import Builtin
 from esque.frontend.resolve.targets import Item, Member, Module, Target
 from esque.frontend.types import (
     Fn,
@@ -32,10 +30,12 @@ from esque.frontend.types import (
     substitute,
     symbols_in,
 )
-from esque_lsp.features import views
-from esque_lsp.features.constants import Opaque
-from esque_lsp.features.headers import with_body, written
-from esque_lsp.features.trial import Refused
+from esque.semantics.database import Semantics
+from esque.semantics.describe import is_from_library
+from esque.semantics.functions import needed
+from esque.semantics.refactor import Refused
+from esque.semantics.refactor.constants import Opaque
+from esque.semantics.refactor.headers import with_body, written
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit
 from esque_syntax.rewriting import rewrite
@@ -48,7 +48,7 @@ _PRINTED = "<gradient>"
 _LINE_NOTE = re.compile(r"(?<=\S) +# (?:tangent of )?(?:[^\"\n]+ )?line \d+(?:, forward)?$", re.M)
 
 
-def spelling(db: Database, home: Ref, ref: Ref) -> str:
+def spelling(db: Semantics, home: Ref, ref: Ref) -> str:
     """How the body of `home` can name a declaration, if it can."""
 
     def imported(way: tuple[str, str]) -> Iterator[tuple[str, str]]:
@@ -69,7 +69,7 @@ def spelling(db: Database, home: Ref, ref: Ref) -> str:
     return next((name for name in spelt if name.partition(".")[0] not in hidden), "")
 
 
-class Fitting:
+class Splice:
     """`program` is `db` with functions in place of `constants`.
 
     Unless it `reuses_all`, it copies the functions that have no rules.
@@ -77,8 +77,8 @@ class Fitting:
 
     def __init__(
         self,
-        db: Database,
-        program: Database,
+        db: Semantics,
+        program: Semantics,
         constants: dict[Ref, Opaque],
         function: Ref,
         taken: set[str],
@@ -88,14 +88,14 @@ class Fitting:
         from esque.unparse import unparse
 
         self.db, self.program, self.constants, self.function = db, program, constants, function
-        self.needed, self._spelling = views.needed(db, function), partial(spelling, db, function)
+        self.needed, self._spelling = needed(db, function), partial(spelling, db, function)
         self.reuses_all = reuses_all
         (entry,) = pipeline.differentiated(program, pipeline.Entry(function))
         names = db.names(function.module).items()
         values = [n for n, found in names if getattr(found, "kind", "") != "function"]
         unparsed = unparse(entry, is_declared=self._is_reusable, avoided=values)
         self.originals = {name: _ref_of(f) for name, f in unparsed.declared.items()}
-        self.printed = Database()
+        self.printed = Semantics()
         self.printed.set_text(_PRINTED, _LINE_NOTE.sub("", unparsed.text))
         # A call of itself gives generics in the order of the printed header.
         self.wraps = (
@@ -141,7 +141,7 @@ class Fitting:
             return True
         if function.signature is None or ref == self.function:
             return False
-        if self.program.names(ref.module).get(ref.name) != Item("function", ref):
+        if not self.program.is_function(ref):
             return False
         signature, has_rules = self.program.signature(ref), any(self.db.rules(ref))
         given = set(parts(Tuple(tuple(param.type for param in signature.params))))
@@ -246,9 +246,7 @@ class Fitting:
         return (struct, type) if _has_named_size(type) else None
 
     def _new_name(self, name: str, target: Target) -> str:
-        if isinstance(target, Builtin) or (
-            isinstance(target, Item) and is_prelude(target.ref.module)
-        ):
+        if is_from_library(target):
             return f"std.{name}" if name in self.db.names(self.function.module) else ""
         if isinstance(target, Member) and target.kind == "variant":
             return f"{self.names[target.owner.name]}.{name}"

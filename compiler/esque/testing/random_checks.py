@@ -14,11 +14,11 @@ import numpy as np
 from numpy.random import Generator
 
 from esque.api.arrays import Array
-from esque.api.problems import describe_run_error
 from esque.base.wording import counted, listed
 from esque.errors import RunError
 from esque.ir.data import Value
 from esque.ir.values import shape_of
+from esque.semantics.diagnostics import describe_run_error
 from esque.testing import inputs, reports
 from esque.testing.inputs import Unsuitable
 from esque.testing.points import Finding, Point
@@ -61,7 +61,7 @@ def _time_limit() -> Iterator[None]:
         signal.signal(signal.SIGALRM, usual)
 
 
-def check_drawn(subject: Subject, rng: Generator, may_be_flat: bool) -> Verdict:
+def check_at_random(subject: Subject, rng: Generator, may_be_flat: bool) -> Verdict:
     for rule in subject.rules(*subject.modes):
         if rule.is_for_solver and rule.takes_indices:
             why = f"`{rule.of}` iterates, and random indices hardly ever give it a valid problem"

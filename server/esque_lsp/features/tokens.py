@@ -7,14 +7,11 @@ from typing import NamedTuple
 
 from esque.base.query import Cancelled
 from esque.base.scalars import SCALARS
-from esque.frontend.database import Database
-from esque.frontend.inputs.sources import Declaration, is_prelude
-from esque.frontend.resolve.builtins import Builtin
-from esque.frontend.resolve.targets import Binding, Item, Target
 from esque.frontend.types import Symbol
-from esque_lsp.features.activity import carriers
-from esque_lsp.features.cursor import declarations_in, text_of
-from esque_lsp.features.describe import Kind, kind_of
+from esque.semantics import Binding, Declaration, Semantics
+from esque.semantics.activity import carriers
+from esque.semantics.cursor import declarations_in
+from esque.semantics.describe import Kind, is_from_library, kind_of
 from esque_syntax.lexer import tokenize
 from esque_syntax.source import Span
 from esque_syntax.tokens import DECLARATION_WORDS, RESERVED
@@ -47,11 +44,11 @@ class Token(NamedTuple):
     modifiers: int = 0  # a bit for each of `MODIFIERS`
 
 
-def colours(
-    db: Database, path: str, span: Span, users: tuple[str, ...], lexical: bool
+def semantic_tokens(
+    db: Semantics, path: str, span: Span, users: tuple[str, ...], lexical: bool
 ) -> Iterator[Token]:
     """In order. `lexical` adds keywords, literals and comments, for editors with no grammar."""
-    text = text_of(db, path)
+    text = db.text(path)
     declarations = declarations_in(db, path, span)
     before = db.declaration_at(
         path, (declarations[0].span.start if declarations else span.start) - 1
@@ -77,24 +74,20 @@ def _without_overlaps(tokens: list[Token]) -> Iterator[Token]:
             yield token
 
 
-def _names(db: Database, declaration: Declaration, active: set[Symbol]) -> Iterator[Token]:
+def _names(db: Semantics, declaration: Declaration, active: set[Symbol]) -> Iterator[Token]:
     if (node := declaration.parsed.node) is None:
         return
     for attribute in node.attributes:
         yield Token(declaration.place(attribute.span.to(attribute.name.span)), "decorator")
     for span, target in db.checked(declaration.ref).references.items():
         kind = kind_of(target)
-        modifiers = _READONLY * (kind == "const") | _LIBRARY * _is_library(target)
+        modifiers = _READONLY * (kind == "const") | _LIBRARY * is_from_library(target)
         if isinstance(target, Binding):
             modifiers |= _DECLARATION * (span == target.span) | _MUTABLE * target.mutable
             modifiers |= _GRADIENT * (target.symbol in active and kind != "function")
         else:
             modifiers |= _DECLARATION * (span == node.name.span)
         yield Token(declaration.place(span), _OF_NAME[kind], modifiers)
-
-
-def _is_library(target: Target) -> bool:
-    return is_prelude(target.ref.module) if isinstance(target, Item) else type(target) is Builtin
 
 
 def _words(text: str, span: Span) -> Iterator[Token]:

@@ -1,4 +1,4 @@
-"""The two derivatives of a CEIR function, as functions of their own."""
+"""A CEIR function's vector-Jacobian and Jacobian-vector products, as functions of their own."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ def differentiable(types: Sequence[Type]) -> tuple[int, ...]:
     return tuple(k for k, type in enumerate(types) if is_differentiable(type))
 
 
-def sweep(op: Derivative) -> Function:
+def as_function(op: Derivative) -> Function:
     """(*arguments, *seeds) -> the derivatives that `op` gives, without the function's results."""
     function, build = op.function, Copier(op.function.origin)
     params = build.fresh(function.params)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Literal, TypeAlias
 
-from esque.frontend.database import Database
+from esque.frontend.inputs.sources import is_prelude
 from esque.frontend.resolve.builtins import Builtin
 from esque.frontend.resolve.targets import STD, Binding, Item, Member, Module, Target
-from esque.frontend.types import Fn, TypeParam, show, show_signature
-from esque_lsp.features.cursor import member_node
+from esque.frontend.types import Fn, Struct, TypeParam, show, show_generics, show_signature
+from esque.semantics.cursor import member_node
+from esque.semantics.database import Semantics
 
 Kind: TypeAlias = Literal[
     "function", "struct", "enum", "const", "dim", "field", "variant", "module",
@@ -30,7 +31,11 @@ def kind_of(target: Target) -> Kind:
     return "module" if isinstance(target, Module) else target.kind
 
 
-def heading(db: Database, target: Target) -> str:
+def is_from_library(target: Target) -> bool:
+    return is_prelude(target.ref.module) if isinstance(target, Item) else type(target) is Builtin
+
+
+def heading(db: Semantics, target: Target) -> str:
     """The declaration, without any function body."""
     if isinstance(target, Binding):
         return _local(target)
@@ -51,7 +56,21 @@ def heading(db: Database, target: Target) -> str:
     return shortened(text)
 
 
-def documentation(db: Database, target: Target) -> str:
+def call_signature(db: Semantics, target: Target) -> str:
+    """A function, a struct or a variant on one line, with its parameters in parentheses."""
+    if isinstance(target, Binding):
+        return target.name + show(target.type).removeprefix("fn")
+    if isinstance(target, Item) and target.kind == "struct":
+        struct = db.definition(target.ref)
+        assert isinstance(struct, Struct)
+        fields = ", ".join(f"{n}: {show(type)}" for n, type in zip(struct.names, struct.fields))
+        return f"{target.ref.name}{show_generics(struct.generics)}({fields})"
+    return (
+        " ".join(heading(db, target).split()) if isinstance(target, Member) else heading(db, target)
+    )
+
+
+def documentation(db: Semantics, target: Target) -> str:
     if isinstance(target, Builtin):
         return target.doc
     return db.declaration(target.ref).doc if isinstance(target, Item) else ""

@@ -6,9 +6,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from esque.base.numbering import Numbering
-from esque.base.scalars import Scalar
-from esque.frontend.database import Database
-from esque.frontend.diagnose import problems
 from esque.frontend.infer.signatures.derivations import forwarding_call
 from esque.frontend.inputs.declarations import RULES
 from esque.frontend.inputs.sources import Declaration
@@ -19,13 +16,12 @@ from esque.frontend.types import (
     Ref,
     Signature,
     Tuple,
-    Type,
-    TypeParam,
     parts,
 )
-from esque_lsp.features.cursor import contains, cursor_at, taken_names, text_of
-from esque_lsp.features.derivatives import derivative_attributes
-from esque_lsp.features.references import incoming_calls
+from esque.semantics.cursor import contains, cursor_at, taken_names
+from esque.semantics.database import Semantics
+from esque.semantics.functions import derivative_attributes, is_float
+from esque.semantics.references import incoming_calls
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit, Fix, apply_edits
 from esque_syntax.source import Span
@@ -52,7 +48,7 @@ class _Header(NamedTuple):
         return types[0] if len(types) == 1 else f"({', '.join(types)})"
 
 
-def refactorings(db: Database, path: str, offset: int) -> list[Fix]:
+def offers(db: Semantics, path: str, offset: int) -> list[Fix]:
     cursor = cursor_at(db, path, offset)
     if cursor is None or not isinstance(node := cursor.node, ast.Function):
         return []
@@ -67,7 +63,7 @@ def refactorings(db: Database, path: str, offset: int) -> list[Fix]:
         for caller in incoming_calls(db, cursor.ref, [path])
         for fix in _update(db, db.declaration(caller))
     ]
-    if header.differentiable and _is_float(header.signature.result):
+    if header.differentiable and is_float(header.signature.result):
         pointed = [param.name.text for param in node.params if param.span.touches(cursor.offset)]
         chosen = [name for name in pointed if name in header.differentiable]
         offers = [[name] for name in chosen or header.differentiable][:_MOST_OFFERS]
@@ -80,15 +76,7 @@ def refactorings(db: Database, path: str, offset: int) -> list[Fix]:
     return found
 
 
-def _is_float(type: Type) -> bool:
-    return (
-        type.is_float
-        if isinstance(type, Scalar)
-        else type == TypeParam(getattr(type, "name", ""), "Float")
-    )
-
-
-def _header(db: Database, declaration: Declaration, module: str = "") -> _Header | None:
+def _header(db: Semantics, declaration: Declaration, module: str = "") -> _Header | None:
     """None unless the function can be differentiated. `module` qualifies the names in its types."""
     node, text = declaration.parsed.node, declaration.parsed.text
     if not isinstance(node, ast.Function) or node.result is None or not node.name.text:
@@ -126,15 +114,15 @@ def _function(attribute: str, head: str, params: list[str], result: str, body: s
     return attribute + "\n" + line + (" " if fits else "\n    ") + body
 
 
-def _after(db: Database, declaration: Declaration, title: str, text: str) -> Fix:
+def _after(db: Semantics, declaration: Declaration, title: str, text: str) -> Fix:
     """Past any comment that ends the declaration's last line."""
-    end, file = declaration.span.end, text_of(db, declaration.ref.module)
+    end, file = declaration.span.end, db.text(declaration.ref.module)
     rest = file[end : end + 1000].replace("\r", "\n").partition("\n")[0]
     end += len(rest) if rest.lstrip().startswith("#") else 0
     return Fix.replace(title, Span(end, end), f"\n\n{text}")
 
 
-def _gradient(db: Database, declaration: Declaration, header: _Header, wrt: list[str]) -> Fix:
+def _gradient(db: Semantics, declaration: Declaration, header: _Header, wrt: list[str]) -> Fix:
     loss, names = declaration.ref.name, ", ".join(wrt)
     name = "_".join(f"d{each}" for each in [loss, *wrt]) if len(wrt) < 3 else f"d{loss}"
     head = Numbering().distinct(name, taken_names(db, declaration.ref.module)) + header.generics
@@ -148,7 +136,7 @@ def _gradient(db: Database, declaration: Declaration, header: _Header, wrt: list
     return _after(db, declaration, f"Write the gradient of `{loss}` for `{names}`", text)
 
 
-def _rule(db: Database, declaration: Declaration, header: _Header) -> Fix:
+def _rule(db: Semantics, declaration: Declaration, header: _Header) -> Fix:
     name = declaration.ref.name
     head = (
         Numbering().distinct(f"{name}_back", taken_names(db, declaration.ref.module))
@@ -169,13 +157,13 @@ def _rule(db: Database, declaration: Declaration, header: _Header) -> Fix:
     return _after(db, declaration, f"Write a `@custom_vjp` skeleton for `{name}`", text)
 
 
-def _update(db: Database, declaration: Declaration) -> Iterator[Fix]:
+def _update(db: Semantics, declaration: Declaration) -> Iterator[Fix]:
     """Brings a gradient that only calls its loss back into line with the loss's signature."""
     node, text = declaration.parsed.node, declaration.parsed.text
     attributes = derivative_attributes(node)
     if not isinstance(node, ast.Function) or not attributes or attributes[0].name.text == "jvp":
         return
-    if not any(found.is_error for found in problems(db, declaration.ref)):
+    if not db.errors(declaration.ref):
         return
     if (forwarded := _forwarded(db, declaration.ref, node, text)) is None:
         return
@@ -212,7 +200,7 @@ def _update(db: Database, declaration: Declaration) -> Iterator[Fix]:
 
 
 def _forwarded(
-    db: Database, ref: Ref, node: ast.Function, text: str
+    db: Semantics, ref: Ref, node: ast.Function, text: str
 ) -> tuple[ast.Call, str, Ref] | None:
     """The body, if it is a call that passes on nothing but names; the callee's name; the callee."""
     call: ast.Expr | None = node.body

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from lsprotocol import types as lsp
 
 from esque.base.query import Cancelled
-from esque_lsp.features import problems
-from esque_lsp.features.activity import visits
-from esque_lsp.features.cursor import Place
-from esque_lsp.features.runnables import Snapshot, snapshot
+from esque.semantics import FileSpan
+from esque.semantics.activity import visits
+from esque.semantics.unused import UNUSED
+from esque_lsp.features.snapshots import Snapshot, snapshot
 from esque_lsp.shell.session import Session
 from esque_lsp.shell.uris import uri_of, view_path
 from esque_lsp.shell.worker import Priority
@@ -40,7 +40,7 @@ class Failure(NamedTuple):
     diagnostic: Diagnostic
 
 
-class Follower:
+class Publisher:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._is_stale = asyncio.Event()
@@ -93,14 +93,8 @@ class Follower:
         path = next((path for path in session.modules() if session.uri(path) not in done), None)
         if path is None:
             return None
-        is_wanted = path in session.documents and session.client.setting(
-            "diagnostics.unusedNames", True
-        )
         try:
-            found = [
-                *problems.diagnostics(session.db, path, is_wanted),
-                *self._failed(session, path),
-            ]
+            found = [*session.diagnostics(path), *self._failed(session, path)]
         except Cancelled:
             raise
         except Exception:
@@ -118,7 +112,7 @@ class Follower:
 
     async def _after_pause(self) -> None:
         await asyncio.sleep(_PAUSE_SECONDS)
-        # Once the shelf has a view's new text, the editor must hear of it.
+        # Once the store has a view's new text, the editor must hear of it.
         await asyncio.shield(self._refresh())
         await self._server.ask(_prepare_for_hovers, Priority.IDLE)
 
@@ -141,15 +135,15 @@ class Follower:
         state = session.db.revision, set(session.documents)
         if self._is_stale.is_set() or state == self._last_seen:
             return [], False
-        shelf, uris = session.shelf, []
-        opened = {path: view for path in session.documents if (view := shelf.view_at(path))}
+        store, uris = session.views, []
+        opened = {path: view for path in session.documents if (view := store.view_at(path))}
         for path, view in opened.items():
-            if shelf.is_file(path):
-                shelf.write(view)
-            elif shelf.text(view) != session.documents[path].source.text.replace("\r\n", "\n"):
+            if store.is_file(path):
+                store.write(view)
+            elif store.text(view) != session.documents[path].source.text.replace("\r\n", "\n"):
                 uris.append(session.documents[path].uri)
-        for view in shelf.given.keys() - opened.values():
-            del shelf.given[view]
+        for view in store.sent.keys() - opened.values():
+            del store.sent[view]
             uris.append(uri_of(view_path(view)))
         self._last_seen = state
         return uris, len(session.modules()) > 1
@@ -175,7 +169,7 @@ def to_lsp(session: Session, found: Diagnostic) -> lsp.Diagnostic:
     lines, related = [found.message], []
     for note in found.notes:
         if note.span is not None and can_link:
-            place = Place(note.file or found.file, note.span)
+            place = FileSpan(note.file or found.file, note.span)
             related.append(lsp.DiagnosticRelatedInformation(session.location(place), note.message))
         elif note.span is not None:
             line = session.positions(note.file or found.file).position(note.span.start).line
@@ -184,9 +178,7 @@ def to_lsp(session: Session, found: Diagnostic) -> lsp.Diagnostic:
             lines.append(f"note: {note.message}")
     lines[1:1] = [found.label] if found.label else []
     lines += [f"help: {found.help}"] if found.help else []
-    is_faded = found.code == problems.UNUSED and can(
-        "text_document.publish_diagnostics.tag_support"
-    )
+    is_faded = found.code == UNUSED and can("text_document.publish_diagnostics.tag_support")
     return lsp.Diagnostic(
         session.positions(found.file).range(found.span),
         "\n".join(lines),

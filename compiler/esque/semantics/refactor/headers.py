@@ -4,20 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from esque.frontend.database import Database
 from esque.frontend.infer.signatures.attributes import DERIVATIVES
 from esque.frontend.inputs.declarations import stacked_gradients
 from esque.frontend.inputs.sources import Declaration
 from esque.frontend.types import Ref
-from esque_lsp.features.cursor import text_of
-from esque_lsp.features.derivatives import functions_of
+from esque.semantics.database import Semantics
+from esque.semantics.functions import functions_of
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit, apply_edits
 from esque_syntax.lexer import tokenize
 from esque_syntax.source import Span
 
 
-def with_body(db: Database, function: Ref, body: str, printed: ast.Function | None = None) -> str:
+def with_body(db: Semantics, function: Ref, body: str, printed: ast.Function | None = None) -> str:
     """`body` is a block of several lines. It needs the attributes of `printed`, whose it was."""
     declaration = db.declaration(function)
     node, text = declaration.parsed.node, declaration.parsed.text
@@ -40,16 +39,16 @@ def with_body(db: Database, function: Ref, body: str, printed: ast.Function | No
     return "\n".join([*above, *attributes, f"{keyword} {function.name}{header} {body}"])
 
 
-def written(db: Database, declaration: Declaration, span: Span, edits: Iterable[Edit] = ()) -> str:
+def written(db: Semantics, declaration: Declaration, span: Span, edits: Iterable[Edit] = ()) -> str:
     """Part of a declaration with its comments, after some edits."""
     start, end = declaration.place(span)
     placed = (Edit(declaration.place(at).shifted(-start), text) for at, text in edits)
-    return apply_edits(text_of(db, declaration.ref.module)[start:end], placed)
+    return apply_edits(db.text(declaration.ref.module)[start:end], placed)
 
 
-def _comments(db: Database, declaration: Declaration, part: Span) -> tuple[list[str], list[str]]:
+def _comments(db: Semantics, declaration: Declaration, part: Span) -> tuple[list[str], list[str]]:
     """Those before a part of a declaration, and those after it."""
-    file, (start, end) = text_of(db, declaration.ref.module), declaration.place(part)
+    file, (start, end) = db.text(declaration.ref.module), declaration.place(part)
     found = tokenize(declaration.span.of(file)).comments
     spans = [span.shifted(declaration.span.start) for span in found]
     above = [span.of(file) for span in spans if span.end <= start]

@@ -1,0 +1,32 @@
+"""What the language server, the command line and Python may ask about a program.
+
+A question is in the user's terms: a file and an offset in it, or a declaration's `Ref`. Each is a
+function of the `Semantics` database, which remembers the work of the stages below between edits.
+
+Problems:             diagnostics, unused
+A place in a file:    cursor, scopes, references, describe
+A function:           functions, runnables
+Its later stages:     stages, adjoints
+Edits to the source:  refactor/
+
+Only `stages` imports more than the front end, and the others import it when they first need it.
+"""
+
+from esque.frontend.context.results import Checked
+from esque.frontend.inputs.sources import Declaration
+from esque.frontend.resolve.targets import Binding, Global, Item, Member, Module, Target
+from esque.semantics.database import FileSpan, Semantics
+
+# The terms in which answers are given, with the types of `esque.frontend.types`.
+__all__ = [
+    "Binding",
+    "Checked",
+    "Declaration",
+    "FileSpan",
+    "Global",
+    "Item",
+    "Member",
+    "Module",
+    "Semantics",
+    "Target",
+]
