@@ -2,8 +2,8 @@
 
 `split` cuts a file into declarations, and `parse_declaration` turns one into a tree:
 
-    lexer -> context, habits -> parser -> automaton (tables) -> build, operators -> ast
-                                   `-> recovery (mistakes, messages)
+    lexer -> context, foreign_words -> parser -> state -> automaton (tables) -> build -> ast
+                                         `-> recovery (mistakes, messages)
 """
 
 from __future__ import annotations

@@ -396,10 +396,10 @@ def fields(node: Node) -> list[tuple[str, Any]]:
 
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
-    for _, value in fields(node):
-        if isinstance(value, Node):
+    for name in node.__match_args__:
+        if isinstance(value := getattr(node, name), Node):
             found.append(value)
-        elif isinstance(value, list):
+        elif type(value) is list:
             found += value
     return found
 

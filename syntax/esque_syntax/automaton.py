@@ -30,6 +30,9 @@ class Automaton:
 
     def _reduce(self, rule: tables.Rule) -> None:
         made, count, builder, places, may_vanish = rule
+        if may_vanish and places == (0,):  # most rules only rename what is on top
+            self.states[-1] = self._jumps[self.states[-2]][made]
+            return
         first = len(self._values) - count
         taken = self._values[first:]
         children: list[Any] = []

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from esque_syntax import ast, operators, problems
 from esque_syntax.diagnostics import Diagnostic
-from esque_syntax.messages import dangling_attribute
+from esque_syntax.problems import dangling_attribute
 from esque_syntax.source import Span
 from esque_syntax.tokens import Token
 

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from esque_syntax.diagnostics import Diagnostic, Fix, Note
 from esque_syntax.source import Span
+from esque_syntax.state import ParseState
 from esque_syntax.tokens import CLOSER_OF, CLOSERS, Token
-
-if TYPE_CHECKING:
-    from esque_syntax.parser import Parser
 
 
 def quoted(token: Token) -> str:
@@ -18,7 +14,7 @@ def quoted(token: Token) -> str:
     return "a string" if token.kind == "STRING" else f"`{token.text[:40]}`"
 
 
-def expectation(parser: Parser) -> str:
+def expectation(parser: ParseState) -> str:
     """What could come next, as a person would put it."""
     accepts = parser.accepts
     if accepts("struct"):
@@ -38,7 +34,7 @@ def expectation(parser: Parser) -> str:
     return " or ".join(filter(None, [", ".join(wanted[:-1]), wanted[-1]]))
 
 
-def unexpected(parser: Parser) -> Diagnostic:
+def unexpected(parser: ParseState) -> Diagnostic:
     token, wanted = parser.tokens[parser.index], expectation(parser)
     previous = parser.tokens.at(parser.index - 1)
     if token.kind in CLOSERS and token.partner is None:
@@ -56,14 +52,7 @@ def unexpected(parser: Parser) -> Diagnostic:
     return Diagnostic("E0100", f"expected {wanted}, found {quoted(token)}", token.span, help=help)
 
 
-def dangling_attribute(span: Span) -> Diagnostic:
-    message = "this attribute has no declaration after it"
-    help = "for a matrix product, put a space after the `@`"
-    fix = Fix.replace("Make it a product", Span(span.start, span.start + 1), "@ ")
-    return Diagnostic("E0109", message, span, help=help, fixes=(fix,))
-
-
-def _stray_closer(parser: Parser, token: Token) -> Diagnostic:
+def _stray_closer(parser: ParseState, token: Token) -> Diagnostic:
     opener = parser.brackets[-1] if parser.brackets else None
     if opener is None or opener.partner is not None:
         fix = Fix.replace(f"Delete `{token.text}`", token.span, "")
@@ -78,7 +67,7 @@ def _stray_closer(parser: Parser, token: Token) -> Diagnostic:
     )
 
 
-def unclosed(parser: Parser) -> Diagnostic:
+def unclosed(parser: ParseState) -> Diagnostic:
     opener, last = parser.brackets[-1], parser.tokens[parser.index - 1]
     closer = CLOSER_OF[opener.kind]
     message = f"this `{opener.text}` is never closed"
@@ -98,7 +87,7 @@ def unclosed(parser: Parser) -> Diagnostic:
     return Diagnostic("E0101", message, opener.span, help=help, notes=notes, fixes=(fix,))
 
 
-def _misaligned_brace(parser: Parser) -> Token | None:
+def _misaligned_brace(parser: ParseState) -> Token | None:
     """The first `{` whose `}` starts a line further left than the line that the `{` is on."""
     source = parser.problems.source
     indents: dict[int, int] = {}

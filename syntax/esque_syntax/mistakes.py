@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from esque_syntax.diagnostics import Diagnostic, Fix
-from esque_syntax.messages import dangling_attribute
+from esque_syntax.problems import dangling_attribute
 from esque_syntax.source import Span
+from esque_syntax.state import ParseState
 from esque_syntax.tokens import ATOMS, ENDS_OPERAND, RESERVED, STARTS_OPERAND, Token
-
-if TYPE_CHECKING:
-    from esque_syntax.parser import Parser
 
 
 class Mistake(NamedTuple):
@@ -24,7 +22,7 @@ class Mistake(NamedTuple):
 class _Site:
     """The offending token and its surroundings."""
 
-    def __init__(self, parser: Parser) -> None:
+    def __init__(self, parser: ParseState) -> None:
         self.accepts = parser.accepts
         self.tokens, self.index = parser.tokens, parser.index
         self.before, self.token, self.after = self.at(-1), self.at(0), self.at(1)
@@ -60,7 +58,7 @@ class _Site:
         return Mistake(diagnostic, kind or text, text)
 
 
-def explain(parser: Parser) -> Mistake | None:
+def explain(parser: ParseState) -> Mistake | None:
     site = _Site(parser)
     return next(filter(None, (rule(site) for rule in _RULES)), None)
 

@@ -5,16 +5,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from esque_syntax import ast, context, limits, problems
-from esque_syntax.automaton import Automaton
 from esque_syntax.chunks import has_too_many_declarations
 from esque_syntax.context import Tokens
 from esque_syntax.diagnostics import Diagnostic
-from esque_syntax.habits import translate_habits
+from esque_syntax.foreign_words import translate_foreign_words
 from esque_syntax.lexer import tokenize
 from esque_syntax.limits import too_big
-from esque_syntax.problems import Problems
 from esque_syntax.source import Span
-from esque_syntax.tokens import CLOSER_OF, CLOSERS, ENDS_OPERAND, STARTS_STATEMENT, Token
+from esque_syntax.state import ParseState
+from esque_syntax.tokens import CLOSERS, ENDS_OPERAND, STARTS_STATEMENT, Token
 
 
 class Parsed(NamedTuple):
@@ -27,17 +26,7 @@ def parse_declaration(text: str) -> Parsed:
     return Parser(text).parse()
 
 
-class Parser:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.problems = Problems(text)
-        self.automaton = Automaton()
-        self.accepts = self.automaton.accepts
-        self.tokens = Tokens()
-        self.index = 0  # of the next token
-        self.fed: list[Token] = []  # what the automaton has taken, implied separators included
-        self.brackets: list[Token] = []  # those that are open
-
+class Parser(ParseState):
     def parse(self) -> Parsed:
         if excess := self._read_tokens():
             return self._refuse(excess)
@@ -67,7 +56,7 @@ class Parser:
         if bracket := context.pair_brackets(self.tokens, limits.MAX_BRACKET_DEPTH):
             return _too_nested(bracket.span, limits.MAX_BRACKET_DEPTH, "brackets")
         context.classify(self.tokens)
-        translate_habits(self.tokens, self.problems)
+        translate_foreign_words(self.tokens, self.problems)
         return None
 
     def _refuse(self, excess: Diagnostic) -> Parsed:
@@ -92,19 +81,6 @@ class Parser:
             else:
                 self.feed(token)
                 self.index += 1
-
-    def feed(self, token: Token) -> None:
-        self.automaton.feed(token)
-        self.fed.append(token)
-        if token.kind in CLOSER_OF:
-            self.brackets.append(token)
-        elif token.kind in CLOSERS:
-            self.brackets.pop()
-
-    def invent(self, kind: str) -> None:
-        """Feed a token that is not in the text."""
-        end = self.fed[-1].end if self.fed else 0
-        self.feed(Token(kind, "", end, end))
 
     def _implies_separator(self, token: Token) -> bool:
         """Whether this token starts a new statement, arm, field or variant without `;` or `,`."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextvars import ContextVar
 
-from esque_syntax.diagnostics import Diagnostic
+from esque_syntax.diagnostics import Diagnostic, Fix
 from esque_syntax.source import Source, Span
 
 
@@ -34,6 +34,13 @@ class Problems:
 
     def repaired(self, span: Span) -> bool:
         return any(map(span.touches, self.repairs))
+
+
+def dangling_attribute(span: Span) -> Diagnostic:
+    message = "this attribute has no declaration after it"
+    help = "for a matrix product, put a space after the `@`"
+    fix = Fix.replace("Make it a product", Span(span.start, span.start + 1), "@ ")
+    return Diagnostic("E0109", message, span, help=help, fixes=(fix,))
 
 
 # The tree builders are shared by every parse, in any thread, and find their own here.

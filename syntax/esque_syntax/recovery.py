@@ -8,22 +8,18 @@ so damage stays inside the innermost good pair of brackets.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from esque_syntax import messages
 from esque_syntax.limits import MAX_DECLARATION_ERRORS
 from esque_syntax.mistakes import explain
+from esque_syntax.state import ParseState
 from esque_syntax.tokens import CLOSER_OF, CLOSERS, DECLARATION_WORDS, STARTS_STATEMENT
-
-if TYPE_CHECKING:
-    from esque_syntax.parser import Parser
 
 # What to make up, most wanted first; this order always reaches the end.
 _FILLERS = ("$END", ")", "]", "}", "ERROR", "=>", "in", "=", "|", ":", "NAME", "{", "(", "mut")
 _ANCHORS = (*CLOSERS, ",", ";", "=", "=>", "->", "{", "fn", *DECLARATION_WORDS, "$END")
 
 
-def recover(parser: Parser) -> None:
+def recover(parser: ParseState) -> None:
     """Report the token at `parser.index`, and leave the parser where it can take a token."""
     token = parser.tokens[parser.index]
     mistake = explain(parser)
@@ -54,7 +50,7 @@ def recover(parser: Parser) -> None:
     parser.index = resume
 
 
-def _report(parser: Parser, closes_bracket: bool) -> None:
+def _report(parser: ParseState, closes_bracket: bool) -> None:
     problems = parser.problems
     if closes_bracket and parser.brackets and parser.brackets[-1].partner is None:
         # An unclosed string or comment, or a wrong closer, accounts for a missing one.
@@ -64,18 +60,18 @@ def _report(parser: Parser, closes_bracket: bool) -> None:
         problems.report_if_new(messages.unexpected(parser))
 
 
-def _is_hopeless(parser: Parser) -> bool:
+def _is_hopeless(parser: ParseState) -> bool:
     """With this many errors, the rest is skipped a whole bracket at a time."""
     return len(parser.problems.repairs) > 2 * MAX_DECLARATION_ERRORS
 
 
-def _mark_broken(parser: Parser) -> None:
+def _mark_broken(parser: ParseState) -> None:
     """What was cut short must not be checked as if it were whole."""
     if parser.accepts("BROKEN"):
         parser.invent("BROKEN")
 
 
-def _escape_route(parser: Parser) -> tuple[list[str], dict[str, int]]:
+def _escape_route(parser: ParseState) -> tuple[list[str], dict[str, int]]:
     """The tokens to make up, and for each anchor how many of them must come before it."""
     automaton, states = parser.automaton, list(parser.automaton.states)
     has_closer = [bracket.partner is not None for bracket in parser.brackets]
@@ -97,7 +93,7 @@ def _escape_route(parser: Parser) -> tuple[list[str], dict[str, int]]:
         route.append(filler)
 
 
-def _is_anchor(parser: Parser, kind: str, states: list[int], has_closer: list[bool]) -> bool:
+def _is_anchor(parser: ParseState, kind: str, states: list[int], has_closer: list[bool]) -> bool:
     accepts = parser.automaton.accepts
     if kind in CLOSERS and not (has_closer and has_closer[-1]):
         return False
@@ -108,7 +104,7 @@ def _is_anchor(parser: Parser, kind: str, states: list[int], has_closer: list[bo
     return accepts(kind, states)
 
 
-def _next_anchor(parser: Parser, anchors: dict[str, int]) -> tuple[int, str]:
+def _next_anchor(parser: ParseState, anchors: dict[str, int]) -> tuple[int, str]:
     """Where to resume, and with which anchor; `;` also stands for the start of a new statement."""
     tokens, index = parser.tokens, parser.index
     in_block = any(bracket.kind == "{" for bracket in parser.brackets)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cache
 from typing import TypeVar
 
 N = TypeVar("N", bound=Hashable)
@@ -28,28 +29,34 @@ def path_to(node: N, found: dict[N, N | None]) -> list[N]:
     return path[::-1]
 
 
-def cycles(roots: Iterable[N], successors: Callable[[N], Iterable[N]]) -> dict[N, N]:
-    """For each node on a cycle, a representative of its strongly connected component."""
-    groups: dict[N, N] = {}
-    depths: dict[N, int] = {}
+def components(roots: Iterable[N], successors: Callable[[N], Iterable[N]]) -> list[list[N]]:
+    """The strongly connected components, each after those that it reaches (Gabow's algorithm)."""
+    found: list[list[N]] = []
+    place: dict[N, int] = {}  # in `stack`, or -1 once its component is complete
     stack: list[N] = []
-    done = 1 << 60
+    starts: list[int] = []  # where each component that may still grow begins in `stack`
+    path: list[tuple[N | None, Iterator[N]]] = [(None, iter(roots))]
+    while path:
+        node, rest = path[-1]
+        if (successor := next(rest, None)) is None:
+            path.pop()
+            if node is not None and starts[-1] == place[node]:
+                found.append(stack[starts.pop() :])
+                del stack[place[node] :]
+                place.update(dict.fromkeys(found[-1], -1))
+        elif successor not in place:
+            place[successor] = len(stack)
+            starts.append(len(stack))
+            stack.append(successor)
+            path.append((successor, iter(successors(successor))))
+        else:
+            while 0 <= place[successor] < starts[-1]:
+                starts.pop()
+    return found
 
-    def visit(node: N) -> int:
-        if node in depths:
-            return depths[node]
-        depth = depths[node] = len(stack)
-        stack.append(node)
-        lowest = min([visit(successor) for successor in successors(node)], default=done)
-        if lowest < depth:
-            return lowest
-        for member in stack[depth:]:
-            depths[member] = done
-            if lowest == depth:
-                groups[member] = node
-        del stack[depth:]
-        return done
 
-    for root in roots:
-        visit(root)
-    return groups
+def cycles(roots: Iterable[N], successors: Callable[[N], Iterable[N]]) -> dict[N, N]:
+    """For each node on a cycle, a representative of its component."""
+    edges = cache(lambda node: tuple(successors(node)))
+    cyclic = (c for c in components(roots, edges) if len(c) > 1 or c[0] in edges(c[0]))
+    return {node: component[0] for component in cyclic for node in component}

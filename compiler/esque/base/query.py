@@ -22,7 +22,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 Key = tuple[Callable[..., Any], tuple[Hashable, ...]]
 
 # Answers that nothing has wanted for this many changes are forgotten.
-_PATIENCE = 100
+_MAX_AGE = 100
 
 
 class Cancelled(Exception):
@@ -74,7 +74,7 @@ class Engine:
         self._memos: dict[Key, _Memo] = {}
         self._asked: dict[_Memo, None] | None = None  # by the query that is running
         self._log: list[tuple[Any, ...]] | None = None
-        self._next_sweep = _PATIENCE
+        self._next_collection = _MAX_AGE
         self._unsettled: list[_Memo] = []  # suspect firewalls, whose users have not been told
 
     def __len__(self) -> int:
@@ -109,8 +109,8 @@ class Engine:
             yield
         finally:
             self.revision += 1
-            if self.revision >= self._next_sweep:
-                self._sweep()
+            if self.revision >= self._next_collection:
+                self._collect_garbage()
 
     @contextmanager
     def recording(self) -> Iterator[list[tuple[Any, ...]]]:
@@ -175,10 +175,10 @@ class Engine:
             used.users.add(memo)
         memo.uses, memo.state = asked, _FRESH
 
-    def _sweep(self) -> None:
+    def _collect_garbage(self) -> None:
         """Forget what no query uses, unless it is an answer to the outside that may be wanted."""
-        self._next_sweep = self.revision + _PATIENCE
-        long_ago = self.revision - _PATIENCE
+        self._next_collection = self.revision + _MAX_AGE
+        long_ago = self.revision - _MAX_AGE
         pending = [memo for memo in self._memos.values() if not memo.users]
         while pending:
             memo = pending.pop()

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
-from esque.base.dims import Dim
-from esque.base.scalars import I64, Scalar
+from esque.base.scalars import Scalar
 from esque.frontend import types
 from esque.frontend.resolve.builtins import BUILTINS
 from esque.frontend.types import is_aggregate
 from esque.ir.builder import Builder
 from esque.ir.control import Loop
-from esque.ir.layout import EnumDef, Variant
 from esque.ir.leafwise import Leaf, Leafwise
-from esque.ir.nodes import Function
 from esque.ir.ops import Convert, Elementwise, Reduce
 from esque.ir.values import (
     Atom,
     Enum,
     Tensor,
-    Var,
     const,
     element_of,
     is_differentiable,
     scalar_of,
     shape_of,
-    sizes,
     tensor,
 )
+from esque.lower.enums import walk_enum
 from esque.lower.frame import Frame
 from esque.lower.values import Value, each_leaf, fit, flatten
 
@@ -64,8 +60,8 @@ def combine(
         to = scalar_of(atoms[lead].type)
         return leaf(b, [convert(b, a, to) if is_differentiable(a.type) else a for a in atoms])
 
-    spelt = name if name in BUILTINS or name in f.program.db.library() else None
-    lifted = f.program.leafwise.setdefault(
+    spelt = name if name in BUILTINS or name in f.unit.db.library() else None
+    lifted = f.unit.leafwise.setdefault(
         (name, composite), Leafwise(name, with_shared_scalars, library_name=spelt)
     )
 
@@ -101,7 +97,7 @@ def sum_floats(f: Frame, atoms: Sequence[Atom], to: Scalar) -> Atom:
 def _sum_leaf(f: Frame, atom: Atom, to: Scalar) -> Atom:
     type = atom.type
     if isinstance(type, Enum):
-        return f.call(_enum_sum(f, type.definition, to), [*sizes(type.sizes), atom])[0]
+        return walk_enum(f, "sum", atom, (to,), lambda _, parts: [sum_floats(f, parts, to)])[0]
     if isinstance(type, Tensor) and isinstance(type.element, Enum):
         return f.loop(
             type.shape[0],
@@ -110,23 +106,3 @@ def _sum_leaf(f: Frame, atom: Atom, to: Scalar) -> Atom:
             Loop(reassociate=True),
         )[0]
     return convert(f, sum_all(f, atom), to)
-
-
-def _enum_sum(f: Frame, enum: EnumDef, to: Scalar) -> Function:
-    key = "sum", enum, to
-    if key not in f.program.walkers:
-        function = declare_walker(f, key, f"sum_{enum.name}", enum, to)
-
-        def arm(_: Variant, contents: Sequence[Var]) -> list[Atom]:
-            return [sum_floats(f, contents, to)]
-
-        function.body = f.block(function.params, lambda *params: f.match(params[-1], arm))
-    return f.program.walkers[key]
-
-
-def declare_walker(f: Frame, key: Hashable, name: str, enum: EnumDef, *results: Scalar) -> Function:
-    """A function of an enum's sizes and one of its values. Its body, to come, may call it."""
-    dims = [Var(var.name, I64) for var in enum.sizes]
-    value = Var("value", Enum(enum, tuple(map(Dim.of, dims))))
-    f.program.walkers[key] = Function(name, (*dims, value), results, 0, f.origin)
-    return f.program.walkers[key]

@@ -10,14 +10,15 @@ from esque.ir.layout import leaves
 from esque.ir.nodes import Block, Function
 from esque.ir.values import Atom, Var, is_differentiable, shape_of
 from esque.lower.derivatives import declared_derivative
-from esque.lower.instances import Instance, Lifting
+from esque.lower.instances import Instance
 from esque.lower.loops import tabulate
+from esque.lower.requests import Lifting
 from esque.lower.values import Value, fit, fit_all, flatten, leaf_names
 
 
 def define(instance: Instance, function: Function) -> None:
     f, lifting = instance.frame, instance.request.lifting
-    body = f.program.db.body(f.ref)
+    body = f.unit.db.body(f.ref)
 
     def build() -> Value:
         if lifting and not lifting.elementwise:
@@ -52,20 +53,20 @@ def _mapped(instance: Instance, lifting: Lifting) -> Value:
     def row(indices: Sequence[Atom]) -> Value:
         args = zip(map(flatten, instance.args), lifting.ranks)
         rows = [f.at(leaf, *indices) if rank else leaf for arg, rank in args for leaf in arg]
-        return tuple(f.program.call(f, plain, rows))
+        return tuple(f.unit.call(f, plain, rows))
 
     return tabulate(f, instance.request.shape, row)
 
 
 def _attach_rules(instance: Instance, function: Function) -> None:
-    program = instance.frame.program
-    rules = program.db.rules(instance.request.ref)
+    unit = instance.frame.unit
+    rules = unit.db.rules(instance.request.ref)
     if not any(map(is_differentiable, function.result_types)):
         return
     if rules.jvp:
-        function.jvp_rule = _jvp_rule(Instance(program, instance.asked), rules.jvp)
+        function.jvp_rule = _jvp_rule(Instance(unit, instance.asked), rules.jvp)
     if rules.vjp and not _shares_floats(instance):
-        function.vjp_rule = _vjp_rule(Instance(program, instance.asked), rules.vjp)
+        function.vjp_rule = _vjp_rule(Instance(unit, instance.asked), rules.vjp)
 
 
 def _shares_floats(instance: Instance) -> bool:
@@ -79,7 +80,7 @@ def _shares_floats(instance: Instance) -> bool:
 
 def _active(instance: Instance, rule: Ref) -> list[bool]:
     """Which parameters have a tangent or a cotangent in a rule."""
-    db = instance.frame.program.db
+    db = instance.frame.unit.db
     return [db.is_differentiable(p.type) for p in db.signature(rule).params[: len(instance.args)]]
 
 
@@ -94,7 +95,7 @@ def _vjp_rule(instance: Instance, rule: Ref) -> Function:
         cotangents = []
         for arg, active in zip(instance.args, _active(instance, rule)):
             for leaf in flatten(arg):
-                cotangent = next(found) if active else f.program.zeros_like(f, [leaf])
+                cotangent = next(found) if active else f.unit.zeros_like(f, [leaf])
                 if is_differentiable(leaf.type):
                     repeated = len(shape_of(cotangent.type)) - len(shape_of(leaf.type))
                     cotangents.append(fit(f, f.sum_axes(cotangent, repeated), leaf.type))
@@ -123,7 +124,7 @@ def _seeds(primals: Sequence[Var]) -> dict[Atom, Var]:
 
 def _with_zeros(instance: Instance, primals: Sequence[Atom], seeds: dict[Atom, Var]) -> list[Atom]:
     f = instance.frame
-    return [seeds.get(atom) or f.program.zeros_like(f, [atom]) for atom in primals]
+    return [seeds.get(atom) or f.unit.zeros_like(f, [atom]) for atom in primals]
 
 
 def _call_rule(
@@ -132,7 +133,7 @@ def _call_rule(
     f, lifting = instance.frame, instance.request.lifting
     lifting = lifting and Lifting(lifting.elementwise, lifting.ranks + ranks)
     request = instance.request._replace(ref=rule, lifting=lifting)
-    return f.program.call(f, request, [*flatten(tuple(instance.args)), *extra])
+    return f.unit.call(f, request, [*flatten(tuple(instance.args)), *extra])
 
 
 def _adapter(

@@ -57,7 +57,7 @@ def filled(f: Frame, node: tree.Builtin) -> Value:
 
 @lowers("zeros_like")
 def zeros_like(f: Frame, node: tree.Builtin) -> Value:
-    return each_leaf(lambda atom: f.program.zeros_like(f, [atom]), f.lower(node.args[0]))
+    return each_leaf(lambda atom: f.unit.zeros_like(f, [atom]), f.lower(node.args[0]))
 
 
 def _axes(args: list[tree.Expr]) -> list[int]:
@@ -66,8 +66,8 @@ def _axes(args: list[tree.Expr]) -> list[int]:
 
 @lowers("broadcast")
 def broadcast(f: Frame, node: tree.Builtin) -> Value:
-    value, (axis,) = f.lower(node.args[0]), _axes(node.args[1:2])
-    dims = [dim_of(f.atom(arg)) for arg in node.args[2:]]
+    operand, at, *counts = node.args
+    value, (axis,), dims = f.lower(operand), _axes([at]), [dim_of(f.atom(n)) for n in counts]
     return f.typed(each_leaf(lambda atom: f.broadcast(atom, dims, axis), value), node.type)
 
 
@@ -76,18 +76,20 @@ def broadcast(f: Frame, node: tree.Builtin) -> Value:
 
 @lowers("transpose")
 def transpose(f: Frame, node: tree.Builtin) -> Value:
-    axes = _axes(node.args[1:])
+    operand, *order = node.args
+    axes = _axes(order)
 
     def one(atom: Atom) -> Atom:
         return f.one(Transpose((*axes, *range(len(axes), len(shape_of(atom.type))))), atom)
 
-    return each_leaf(one, f.lower(node.args[0]))
+    return each_leaf(one, f.lower(operand))
 
 
 @lowers("reshape")
 def reshape(f: Frame, node: tree.Builtin) -> Value:
-    value, rank = f.lower(node.args[0]), len(types.dims_of(node.args[0].type))
-    dims = [dim_of(f.atom(arg)) for arg in node.args[1:]]
+    operand, *counts = node.args
+    value, rank = f.lower(operand), len(types.dims_of(operand.type))
+    dims = [dim_of(f.atom(count)) for count in counts]
 
     def one(atom: Atom) -> Atom:
         return f.one(Reshape(), atom, *sizes([*dims, *shape_of(atom.type)[rank:]]))

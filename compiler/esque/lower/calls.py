@@ -16,8 +16,8 @@ from esque.ir.values import Atom, Extent, Var, scalar_of, shape_of, size
 from esque.ir.walk import free_vars
 from esque.lower.arithmetic import aligned, combine
 from esque.lower.frame import Frame, lowers
-from esque.lower.instances import Lifting, Request
 from esque.lower.patterns import bind
+from esque.lower.requests import Lifting, Request
 from esque.lower.values import (
     Closure,
     Value,
@@ -54,7 +54,7 @@ def _when_used(f: Frame, node: tree.Expr, name: str) -> Callable[[], Closure]:
 
 @lowers(tree.Call)
 def call(f: Frame, node: tree.Call) -> Value:
-    signature = f.program.db.signature(node.function)
+    signature = f.unit.db.signature(node.function)
     if "elementwise" in signature.attributes:
         return _call_elementwise(f, node)
     closures, values = [], []
@@ -70,7 +70,7 @@ def call(f: Frame, node: tree.Call) -> Value:
     shape = tuple(map(f.extent, node.batch)) if node.lifting == "batched" else ()
     lifting = Lifting(False, tuple(len(shape) * b for b in node.batched)) if shape else None
     request = Request(node.function, given, dims, tuple(closures), lifting, shape, f.sizes)
-    results = f.program.call(f, request, args)
+    results = f.unit.call(f, request, args)
 
     for arg in reversed(node.args):
         if isinstance(arg, tree.MutRef):
@@ -92,7 +92,7 @@ def _check_signs(f: Frame, callee: Signature, dims: Sequence[Extent], args: list
 
 def _call_elementwise(f: Frame, node: tree.Call) -> Value:
     """Goes by the operands, as inside a lifted function what is typed `T` may be a tensor."""
-    program = f.program
+    unit = f.unit
 
     def leaf(b: Builder, atoms: Sequence[Atom]) -> Atom:
         args = aligned(b, atoms)
@@ -100,7 +100,7 @@ def _call_elementwise(f: Frame, node: tree.Call) -> Value:
         shape = max(shapes, key=len)
         lifting = Lifting(True, tuple(map(len, shapes))) if shape else None
         request = Request(node.function, (scalar_of(args[0].type),), lifting=lifting, shape=shape)
-        return program.call(b, request, args)[0]
+        return unit.call(b, request, args)[0]
 
     of = [arg.type for arg in node.args]
     return combine(f, node.function.name, leaf, f.lower_all(node.args), of)

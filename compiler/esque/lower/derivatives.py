@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from esque.frontend.types import Derivation, tree
 from esque.ir.builder import Builder, Copier
@@ -18,21 +18,19 @@ from esque.lower.arithmetic import convert
 from esque.lower.calls import closure
 from esque.lower.frame import Frame, lowers
 from esque.lower.loops import tabulate
+from esque.lower.unit import Unit
 from esque.lower.values import Value, arguments, enclose, fit, flatten
-
-if TYPE_CHECKING:
-    from esque.lower.program import Program
 
 
 class Point(NamedTuple):
     """A function at its arguments, of which those numbered `wrt` vary."""
 
-    program: Program
+    unit: Unit
     function: Function
     args: Sequence[Atom]
     wrt: Sequence[int]  # in any order, and integer leaves too
 
-    def pull(self, b: Builder, seeds: Sequence[Atom] | None = None) -> tuple[Value, Value]:
+    def pullback(self, b: Builder, seeds: Sequence[Atom] | None = None) -> tuple[Value, Value]:
         """The results, and the cotangents of `wrt`. Without seeds, the first result's gradient."""
         types = self.function.result_types_for(self.args)
         if seeds is None:
@@ -47,7 +45,7 @@ class Point(NamedTuple):
         cotangents = (found.get(k) or self._zeros(b, self.args[k]) for k in self.wrt)
         return tuple(results[: len(types)]), tuple(cotangents)
 
-    def push(self, b: Builder, seeds: Sequence[Atom]) -> tuple[Value, Value]:
+    def pushforward(self, b: Builder, seeds: Sequence[Atom]) -> tuple[Value, Value]:
         """The results and their tangents, given a tangent for each of `wrt`."""
         types, given = self.function.result_types, dict(zip(self.wrt, seeds, strict=True))
         of = tuple(k for k, type in enumerate(types) if is_differentiable(type))
@@ -61,7 +59,7 @@ class Point(NamedTuple):
         return tuple(sorted(k for k in self.wrt if is_differentiable(self.args[k].type)))
 
     def _zeros(self, b: Builder, like: Atom) -> Atom:
-        return self.program.zeros_like(b, [like])
+        return self.unit.zeros_like(b, [like])
 
 
 def _positions(function: Function, counts: Sequence[int], chosen: Sequence[int]) -> list[int]:
@@ -81,56 +79,51 @@ def declared_derivative(
     inner.in_library = function.in_library
     inner.origin = f.origin = f.origin_of(body.span)
     wrt = _positions(function, [len(flatten(arg)) for arg in args], derivation.wrt)
-    point = Point(f.program, inner, function.params, wrt)
+    point = Point(f.unit, inner, function.params, wrt)
     if derivation.kind == "jvp":
-        return point.push(f, flatten(tuple(args[k] for k in derivation.tangents)))[1]
-    return point.pull(f) if derivation.kind == "value_and_grad" else point.pull(f)[1]
+        return point.pushforward(f, flatten(tuple(args[k] for k in derivation.tangents)))[1]
+    return point.pullback(f) if derivation.kind == "value_and_grad" else point.pullback(f)[1]
 
 
-def derived(program: Program, function: Function, derivation: Derivation) -> Function:
+def derived(unit: Unit, function: Function, derivation: Derivation) -> Function:
     """A gradient of an entry that no declaration asks for."""
     header = copy_header(function, Copier())
     assert header.signature
     params, layouts = header.params, [layout for _, layout in header.signature.params]
     wrt = _positions(header, [len(leaves(layout)) for layout in layouts], derivation.wrt)
-    point, b = Point(program, function, params, wrt), Builder(function.origin)
+    point, b = Point(unit, function, params, wrt), Builder(function.origin)
     with_value = derivation.kind == "value_and_grad"
     parts = [header.signature.result] * with_value + [layouts[k] for k in derivation.wrt]
     result = parts[0] if len(parts) == 1 else Tuple(tuple(parts))
     name = f"{function.name}_{derivation.kind}"
     gradient = Function(name, params, tuple(leaves(result)), header.size_count, header.origin)
     gradient.signature = Signature(header.signature.params, result)
-    gradient.body = b.block(params, lambda *_: flatten(point.pull(b)[not with_value :]))
+    gradient.body = b.block(params, lambda *_: flatten(point.pullback(b)[not with_value :]))
     return gradient
 
 
 def _point(f: Frame, node: tree.Builtin) -> Point:
     """A transform's function, at its second argument."""
-    function, captured = closure(f, node.args[0], f"{f.ref.name}_{node.name}")
-    if isinstance(node.args[0], tree.Lambda):
+    subject, x, *_ = node.args
+    function, captured = closure(f, subject, f"{f.ref.name}_{node.name}")
+    if isinstance(subject, tree.Lambda):
         function.inline = True
-    args = arguments(f, function, [*captured, *flatten(f.lower(node.args[1]))])
-    return Point(f.program, function, args, range(len(captured), len(args)))
+    args = arguments(f, function, [*captured, *flatten(f.lower(x))])
+    return Point(f.unit, function, args, range(len(captured), len(args)))
 
 
-@lowers("grad")
+@lowers("grad", "value_and_grad")
 def grad(f: Frame, node: tree.Builtin) -> Value:
-    return f.typed(_point(f, node).pull(f)[1], node.type)
+    value, gradient = _point(f, node).pullback(f)
+    return f.typed(gradient if node.name == "grad" else (value, gradient), node.type)
 
 
-@lowers("value_and_grad")
-def value_and_grad(f: Frame, node: tree.Builtin) -> Value:
-    return f.typed(_point(f, node).pull(f), node.type)
-
-
-@lowers("vjp")
-def vjp(f: Frame, node: tree.Builtin) -> Value:
-    return f.typed(_point(f, node).pull(f, flatten(f.lower(node.args[2]))), node.type)
-
-
-@lowers("jvp")
-def jvp(f: Frame, node: tree.Builtin) -> Value:
-    return f.typed(_point(f, node).push(f, flatten(f.lower(node.args[2]))), node.type)
+@lowers("jvp", "vjp")
+def directional(f: Frame, node: tree.Builtin) -> Value:
+    *_, direction = node.args
+    point = _point(f, node)
+    along = point.pushforward if node.name == "jvp" else point.pullback
+    return f.typed(along(f, flatten(f.lower(direction))), node.type)
 
 
 @lowers("jacobian")
@@ -140,7 +133,7 @@ def jacobian(f: Frame, node: tree.Builtin) -> Value:
     (result,) = point.function.result_types_for(point.args)
 
     def row(indices: Sequence[Atom]) -> Value:
-        (cotangent,) = flatten(point.pull(f, [_basis(f, result, indices)])[1])
+        (cotangent,) = flatten(point.pullback(f, [_basis(f, result, indices)])[1])
         return convert(f, cotangent, f.scalar(node.type))
 
     return f.typed(tabulate(f, shape_of(result), row), node.type)
@@ -148,7 +141,7 @@ def jacobian(f: Frame, node: tree.Builtin) -> Value:
 
 @lowers("hessian")
 def hessian(f: Frame, node: tree.Builtin) -> Value:
-    """A forward sweep over the gradient for each element of the argument."""
+    """Forward mode over the gradient for each element of the argument."""
     point = _point(f, node)
     inner = point.function
     params = Copier().fresh(inner.params)
@@ -156,9 +149,11 @@ def hessian(f: Frame, node: tree.Builtin) -> Value:
         f"{inner.name}_grad", params, (params[-1].type,), inner.size_count, f.origin
     )
     gradient.inline = True
-    gradient.body = f.block(params, lambda *_: flatten(point._replace(args=params).pull(f)[1]))
+    gradient.body = f.block(params, lambda *_: flatten(point._replace(args=params).pullback(f)[1]))
     slope, type = point._replace(function=gradient), point.args[-1].type
-    rows = tabulate(f, shape_of(type), lambda indices: slope.push(f, [_basis(f, type, indices)])[1])
+    rows = tabulate(
+        f, shape_of(type), lambda indices: slope.pushforward(f, [_basis(f, type, indices)])[1]
+    )
     return f.typed(rows, node.type)
 
 

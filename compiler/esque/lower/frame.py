@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from esque.base.scalars import Scalar
 from esque.frontend import types
@@ -13,8 +13,9 @@ from esque.ir.labels import Variable
 from esque.ir.layout import Layout, leaves
 from esque.ir.nodes import NOWHERE, Origin
 from esque.ir.values import Atom, Extent, Var
-from esque.lower.flow import Flow
 from esque.lower.layouts import extent
+from esque.lower.ssa import SsaBuilder
+from esque.lower.unit import Unit
 from esque.lower.values import (
     Closure,
     Value,
@@ -27,9 +28,6 @@ from esque.lower.values import (
 )
 from esque_syntax.ast import Declaration, Node
 from esque_syntax.source import Span
-
-if TYPE_CHECKING:
-    from esque.lower.program import Program
 
 Rule = TypeVar("Rule", bound=Callable[..., Value])
 
@@ -45,19 +43,19 @@ def lowers(*kinds: type[Node] | str) -> Callable[[Rule], Rule]:
     return register
 
 
-class Frame(Flow):
-    def __init__(self, program: Program, ref: Ref) -> None:
+class Frame(SsaBuilder):
+    def __init__(self, unit: Unit, ref: Ref) -> None:
         super().__init__(NOWHERE)
-        self.program = program
+        self.unit = unit
         self.ref = ref
-        self.signature = program.db.signature(ref)
+        self.signature = unit.db.signature(ref)
         # A symbol is one binding, so these need no scopes.
         self.types: dict[TypeParam, Layout] = {}
         self.values: dict[Symbol, Value] = {}
         self.closures: dict[Symbol, Callable[[], Closure]] = {}
         self.sizes: set[Var] = set()  # the variables that are never negative
-        self._declaration = program.db.declaration(ref)
-        self._source = program.db.source(ref.module)
+        self._declaration = unit.db.declaration(ref)
+        self._source = unit.db.source(ref.module)
         node = self._declaration.parsed.node
         assert isinstance(node, Declaration)
         self.origin = self.origin_of(node.name.span)
@@ -72,7 +70,9 @@ class Frame(Flow):
         return Origin(file, line + 1, column + 1, end_line + 1, end_column + 1, in_library)
 
     def lower(self, node: Node) -> Value:
-        outer, self.origin = self.origin, self.origin_of(node.span)
+        outer = self.origin
+        if type(node) not in (tree.Use, tree.Literal):  # half of all nodes, and they emit nothing
+            self.origin = self.origin_of(node.span)
         value = RULES[node.name if isinstance(node, tree.Builtin) else type(node)](self, node)
         self.origin = outer
         return value
@@ -84,7 +84,7 @@ class Frame(Flow):
         return single(self.lower(node))
 
     def layout(self, type: types.Type) -> Layout:
-        return self.program.layouts.of(type, self.types, self.values)
+        return self.unit.layouts.of(type, self.types, self.values)
 
     def scalar(self, type: types.Type) -> Scalar:
         """The scalar type that `type` is, or is a tensor of."""
@@ -100,7 +100,7 @@ class Frame(Flow):
         layout = self.layout(type)
         return unflatten(layout, fit_all(self, value, leaves(layout)))
 
-    def define(self, symbol: Symbol, type: types.Type, value: Value, mutable: bool = False) -> None:
+    def bind(self, symbol: Symbol, type: types.Type, value: Value, mutable: bool = False) -> None:
         """Binds a variable, whose name goes to those of its leaves that have none."""
         name = symbol.name if symbol.name.isidentifier() else "n"
         names = leaf_names(self.layout(type), name) if isinstance(value, tuple) else [name]

@@ -1,4 +1,4 @@
-"""What a call asks for, and the parameters of the function that answers it.
+"""The parameters of the function that answers a request.
 
 Those are, in order: the sizes of any lifted axes, the shape parameters, the caller's variables that
 the type and function arguments mention (first those that are never negative), and the leaves of
@@ -7,69 +7,29 @@ the declared parameters. The results are the leaves of the result, then of each 
 
 from __future__ import annotations
 
-from collections.abc import Set
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
 
 from esque.base.dims import Dim
 from esque.base.scalars import I64, Scalar
 from esque.frontend import types
-from esque.frontend.types import Param, Ref, Symbol, TypeParam
+from esque.frontend.types import Param, Symbol, TypeParam
 from esque.ir.builder import Copier
 from esque.ir.layout import Layout, Tuple, leaves, substitute_layout
 from esque.ir.nodes import Function, Signature
-from esque.ir.values import Shape, Var
+from esque.ir.values import Var
 from esque.lower.frame import Frame
-from esque.lower.layouts import dims_of, stacked
+from esque.lower.layouts import stacked
+from esque.lower.requests import Request
+from esque.lower.unit import Unit
 from esque.lower.values import Closure, Value, fields, leaf_names, unflatten
-
-if TYPE_CHECKING:
-    from esque.lower.program import Program
-
-
-class Lifting(NamedTuple):
-    """How a prelude function is applied over leading axes that its signature lacks."""
-
-    elementwise: bool  # whether its own body works on whole tensors; if not, a loop calls it
-    ranks: tuple[int, ...]  # how many of the axes each argument has, counting from the last
-
-
-class Hidden(NamedTuple):
-    """The caller's variables that an instance needs."""
-
-    shared: dict[Var, int]  # those that are shape arguments too, with their positions
-    sizes: list[Var]
-    others: list[Var]
-
-
-class Request(NamedTuple):
-    ref: Ref
-    types: tuple[Layout, ...] = ()
-    dims: Shape = ()
-    closures: tuple[Closure, ...] = ()
-    lifting: Lifting | None = None
-    shape: Shape = ()  # the lifted axes
-    nonnegative: Set[Var] = frozenset()
-
-    def hidden(self) -> Hidden:
-        mentioned = [v for layout in self.types for dim in dims_of(layout) for v in dim.symbols()]
-        mentioned += [var for closure in self.closures for var in closure.captured]
-        positions = {dim.as_symbol: k for k, dim in enumerate(self.dims)}
-        hidden = Hidden({}, [], [])
-        for var in dict.fromkeys(mentioned):
-            if var in positions and var.type == I64:
-                hidden.shared[var] = positions[var]
-            else:
-                (hidden.sizes if var in self.nonnegative else hidden.others).append(var)
-        return hidden
 
 
 class Instance:
     """New parameters for a request, and a frame in which the signature's names are bound."""
 
-    def __init__(self, program: Program, request: Request) -> None:
+    def __init__(self, unit: Unit, request: Request) -> None:
         self.asked = request
-        self.frame = f = Frame(program, request.ref)
+        self.frame = f = Frame(unit, request.ref)
         self.declared = [p for p in f.signature.params if not isinstance(p.type, types.Fn)]
         self.params: list[Var] = []
         self.request = self._bind_generics(request)  # the same one, in terms of `params`
@@ -119,7 +79,7 @@ class Instance:
             self.params += new
             self.layouts.append(layout)
             self.args.append(unflatten(layout, new))
-            f.define(param.symbol, param.type, self.args[-1], param.by_ref)
+            f.bind(param.symbol, param.type, self.args[-1], param.by_ref)
 
     def declare(self) -> Function:
         """The function, as yet without a body."""

@@ -99,15 +99,15 @@ def _at(f: Frame, value: Value, indices: Sequence[Atom]) -> Value:
 
 @lowers("tabulate")
 def tabulate_(f: Frame, node: tree.Builtin) -> Value:
-    shape = [dim_of(f.atom(arg)) for arg in node.args[:-1]]
-    function = applier(f, node.args[-1])
+    *counts, body = node.args
+    shape, function = [dim_of(f.atom(count)) for count in counts], applier(f, body)
     return f.typed(tabulate(f, shape, lambda indices: function(*indices)), node.type)
 
 
 @lowers("map")
 def map_(f: Frame, node: tree.Builtin) -> Value:
-    sources = [_rows(f, arg) for arg in node.args[:-1]]
-    function = applier(f, node.args[-1])
+    *tensors, body = node.args
+    sources, function = [_rows(f, tensor) for tensor in tensors], applier(f, body)
     # Tensors go first, so that only a range has to be shifted to the loop's index.
     lead = next((rows for rows in sources if rows.start == _ZERO), sources[0])
 
@@ -125,7 +125,8 @@ def map_(f: Frame, node: tree.Builtin) -> Value:
 
 @lowers("each")
 def each(f: Frame, node: tree.Builtin) -> Value:
-    rows, function = _rows(f, node.args[0]), applier(f, node.args[1])
+    tensor, body = node.args
+    rows, function = _rows(f, tensor), applier(f, body)
 
     def step(index: Atom, _: Value) -> Value:
         function(rows.at(index))
@@ -136,8 +137,8 @@ def each(f: Frame, node: tree.Builtin) -> Value:
 
 @lowers("fold", "scan", "scan_with")
 def scan(f: Frame, node: tree.Builtin) -> Value:
-    initial, function = f.lower(node.args[0]), applier(f, node.args[1])
-    rows = _rows(f, node.args[2])
+    init, body, tensor = node.args
+    initial, function, rows = f.lower(init), applier(f, body), _rows(f, tensor)
 
     def step(index: Atom, state: Value) -> Value:
         result = function(state, rows.at(index))
@@ -150,17 +151,16 @@ def scan(f: Frame, node: tree.Builtin) -> Value:
 
 @lowers("iterate")
 def iterate(f: Frame, node: tree.Builtin) -> Value:
-    count, initial = f.atom(node.args[0]), f.lower(node.args[1])
-    function = applier(f, node.args[2])
+    times, init, body = node.args
+    count, initial, function = f.atom(times), f.lower(init), applier(f, body)
     start = const(0, scalar_of(count.type))
     return repeat(f, start, count, initial, lambda _, state: (function(state), ()))[0]
 
 
 @lowers("iterate_until")
 def iterate_until(f: Frame, node: tree.Builtin) -> Value:
-    initial = f.lower(node.args[0])
-    step, done = applier(f, node.args[1]), applier(f, node.args[2])
-    limit = f.atom(node.args[3])
+    init, body, until, most = node.args
+    initial, step, done, limit = f.lower(init), applier(f, body), applier(f, until), f.atom(most)
     kept = [atom.type for atom in flatten(initial)]
 
     def following(*states: Var) -> list[Atom]:
@@ -170,7 +170,8 @@ def iterate_until(f: Frame, node: tree.Builtin) -> Value:
         return flatten(done(shaped_like(initial, states)))
 
     blocks = [f.block([Var("", type) for type in kept], build) for build in (following, test)]
-    return shaped_like(initial, f.emit(Until(), [limit, *flatten(initial)], blocks)[1:])
+    _steps, *finals = f.emit(Until(), [limit, *flatten(initial)], blocks)
+    return shaped_like(initial, finals)
 
 
 @lowers(tree.Fold)

@@ -9,13 +9,12 @@ from itertools import islice
 from esque.base.scalars import BOOL, I32, Scalar
 from esque.frontend.types import tree
 from esque.ir.control import Assert, Match
-from esque.ir.layout import EnumDef, Tuple, Variant
-from esque.ir.nodes import Function
+from esque.ir.layout import Variant
 from esque.ir.ops import Unpack
-from esque.ir.values import Atom, Enum, Var, const, dims_in, sizes
-from esque.lower.arithmetic import declare_walker
+from esque.ir.values import Atom, Enum, Var, const
+from esque.lower.enums import walk_enum
 from esque.lower.frame import Frame, lowers
-from esque.lower.values import Value, items, single, unflatten
+from esque.lower.values import Value, items, single, variant_fields
 from esque_syntax.ast import walk
 
 # A catch-all arm of at most this many nodes is repeated for each variant that it covers.
@@ -34,7 +33,7 @@ def bind(f: Frame, pattern: tree.Pattern, value: Value, mutable: bool = False) -
 
 def _bind(f: Frame, pattern: tree.Pattern, value: Value, mutable: bool = False) -> None:
     if isinstance(pattern, tree.Bind):
-        f.define(pattern.symbol, pattern.type, value, mutable)
+        f.bind(pattern.symbol, pattern.type, value, mutable)
     elif isinstance(pattern, tree.TuplePattern):
         for item, part in zip(pattern.items, items(value)):
             _bind(f, item, part, mutable)
@@ -51,10 +50,6 @@ def _variants(value: Value) -> list[Variant]:
     return type.definition.variants
 
 
-def _fields(variant: Variant, contents: Sequence[Var]) -> tuple[Value, ...]:
-    return items(unflatten(Tuple(variant.fields), contents[len(variant.sizes) :]))
-
-
 def _open(
     f: Frame, pattern: tree.VariantPattern, variant: Variant, contents: Sequence[Var]
 ) -> tuple[Value, ...]:
@@ -62,7 +57,7 @@ def _open(
     for symbol, var in zip(pattern.sizes, contents):
         f.values[symbol] = var
         var.name = symbol.name if symbol.name.isidentifier() and symbol.name != "_" else var.name
-    return _fields(variant, contents)
+    return variant_fields(variant, contents)
 
 
 def _is_total(pattern: tree.Pattern) -> bool:
@@ -89,37 +84,28 @@ def _test_one(f: Frame, pattern: tree.Pattern, value: Value) -> Atom | None:
         return _test_by_number(f, pattern, wanted, single(value))
 
     def arm(variant: Variant, contents: Sequence[Var]) -> list[Atom]:
-        inner = _test(f, pattern.items, _fields(variant, contents)) if variant is wanted else None
+        inner = (
+            _test(f, pattern.items, variant_fields(variant, contents))
+            if variant is wanted
+            else None
+        )
         return [inner or const(variant is wanted, BOOL)]
 
     return f.match(single(value), arm)[0]
 
 
 def _test_by_number(f: Frame, pattern: tree.VariantPattern, wanted: Variant, value: Atom) -> Atom:
-    (number,) = f.call(_numbering(f, wanted.enum), [*sizes(dims_in(value.type)), value])
+    # Not inlined, or LLVM would thread each test through every variant.
+    (number,) = walk_enum(f, "variant_of", value, (I32,), lambda v, _: [const(v.tag, I32)], False)
     is_wanted = f.apply("eq", number, wanted.tag)
     if all(map(_is_total, pattern.items)):
         return is_wanted
 
     def fields_fit() -> list[Atom]:
-        fields = _fields(wanted, f.emit(Unpack(wanted), [value]))
+        fields = variant_fields(wanted, f.emit(Unpack(wanted), [value]))
         return [_test(f, pattern.items, fields) or const(True, BOOL)]
 
     return f.branch(is_wanted, fields_fit, lambda: [const(False, BOOL)])[0]
-
-
-def _numbering(f: Frame, enum: EnumDef) -> Function:
-    """The function that says which variant a value is."""
-    key = "variant", enum
-    if key not in f.program.walkers:
-        function = declare_walker(f, key, f"variant_of_{enum.name}", enum, I32)
-        function.inline = False  # or LLVM would thread each test through every variant
-
-        def arm(variant: Variant, _: Sequence[Var]) -> list[Atom]:
-            return [const(variant.tag, I32)]
-
-        function.body = f.block(function.params, lambda *params: f.match(params[-1], arm))
-    return f.program.walkers[key]
 
 
 @lowers(tree.Match)

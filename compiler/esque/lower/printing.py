@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from esque.base.scalars import STRING
 from esque.ir.control import Print
-from esque.ir.layout import EnumDef, Layout, Records, Struct, Tuple, Variant
-from esque.ir.nodes import Function
-from esque.ir.values import Atom, Enum, Tensor, Var, const, shape_of, sizes
-from esque.lower.arithmetic import declare_walker
+from esque.ir.layout import Layout, Records, Struct, Tuple, Variant
+from esque.ir.values import Atom, Enum, Tensor, Var, const, shape_of
+from esque.lower.enums import walk_enum
 from esque.lower.frame import Frame
 from esque.lower.layouts import stacked
-from esque.lower.values import Value, each_leaf, flatten, items, single, unflatten
+from esque.lower.values import Value, each_leaf, flatten, items, single, variant_fields
 
 
 def write(f: Frame, text: str) -> list[Atom]:
@@ -30,9 +30,7 @@ def show(f: Frame, layout: Layout, value: Value) -> list[Atom]:
         labelled = [(f"{name}: ", field) for name, field in layout.fields()]
         _show_parts(f, layout.definition.name, labelled, value)
     elif isinstance(layout, Enum):
-        type = single(value).type
-        assert isinstance(type, Enum)
-        f.call(_enum_printer(f, type.definition), [*sizes(type.sizes), single(value)])
+        walk_enum(f, "print", single(value), (), partial(_show_variant, f))
     else:
         # As many digits as the type always holds, so 0.1 is not shown with its rounding error.
         f.emit(Print("%.15g" if layout.bits == 64 else "%.7g"), [single(value)])
@@ -62,15 +60,7 @@ def _show_parts(f: Frame, name: str, parts: Sequence[tuple[str, Layout]], value:
     write(f, ")" if parts else name or "()")
 
 
-def _enum_printer(f: Frame, enum: EnumDef) -> Function:
-    key = "print", enum
-    if key not in f.program.walkers:
-        function = declare_walker(f, key, f"print_{enum.name}", enum)
-
-        def arm(variant: Variant, contents: Sequence[Var]) -> list[Atom]:
-            value = unflatten(Tuple(variant.fields), contents[len(variant.sizes) :])
-            _show_parts(f, variant.name, [("", field) for field in variant.fields], value)
-            return []
-
-        function.body = f.block(function.params, lambda *params: f.match(params[-1], arm))
-    return f.program.walkers[key]
+def _show_variant(f: Frame, variant: Variant, contents: Sequence[Var]) -> list[Atom]:
+    parts = [("", field) for field in variant.fields]
+    _show_parts(f, variant.name, parts, variant_fields(variant, contents))
+    return []

@@ -64,7 +64,7 @@ def for_(f: Frame, node: tree.For) -> Value:
     }
 
     def body(index: Atom) -> Value:
-        f.define(node.variable.symbol, node.variable.type, convert(f, index, type))
+        f.bind(node.variable.symbol, node.variable.type, convert(f, index, type))
         return f.lower(node.body)
 
     op = Loop(node.reverse, "reassociate" in f.signature.attributes)

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from esque.base.scalars import Scalar
 from esque.ir.builder import Builder, Copier
 from esque.ir.labels import Label, Variable
-from esque.ir.layout import Layout, Records, Struct, Tuple
+from esque.ir.layout import Layout, Records, Struct, Tuple, Variant
 from esque.ir.nodes import Block, Function
 from esque.ir.values import Atom, Type, Var, const, shape_of, substitute_type
 
@@ -143,3 +143,7 @@ def enclose(name: str, block: Block, captured: Sequence[Var]) -> Function:
     function = Function(name, params, tuple(result.type for result in results))
     function.body = Block(params, tuple(copier.instrs), results)
     return function
+
+
+def variant_fields(variant: Variant, contents: Sequence[Var]) -> tuple[Value, ...]:
+    return items(unflatten(Tuple(variant.fields), contents[len(variant.sizes) :]))

@@ -26,7 +26,7 @@ from esque.ir.layout import leaves
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Var
 from esque.ir.walk import count_uses, instrs_in, reachable, reads
-from esque.lower.checks import GradientCheck
+from esque.lower.gradient_checks import GradientCheck
 from esque.lower.values import enclose
 from esque.semantics.diagnostics import describe_run_error, shown_path
 from esque.testing import paths, subjects

@@ -64,7 +64,7 @@ class _Path:
     origin: Origin = field(default_factory=Origin)
 
 
-class Flow(Builder):
+class SsaBuilder(Builder):
     def __init__(self, origin: Origin) -> None:
         super().__init__(origin)
         self.variables: dict[Symbol, Value] = {}
@@ -197,7 +197,7 @@ class Flow(Builder):
     def _repeat_until_return(
         self, reverse: bool, bounds: tuple[Atom, Atom], slots: Sequence[Slot], root: _Path
     ) -> None:
-        (start, stop), index = bounds, root.params[0]
+        (start, stop), (index, *_) = bounds, root.params
         first = self.apply("sub", stop, 1) if reverse else start
         running = self._outcome(_Path(()))
         initial = [first, *_read(self.variables, slots), *running]
@@ -211,9 +211,10 @@ class Flow(Builder):
 
         step = self._close(root, _types(initial), results)
         states = tuple(Var("", atom.type) for atom in initial)
-        done = Block(states, (), (states[1 + len(slots)],))
+        has_returned = states[-len(running)]
+        done = Block(states, (), (has_returned,))
         count = size(dim_of(stop) - dim_of(start), I64)
-        last = self.emit(Until(), [count, *initial], [step, done])[2:]
+        _steps, _index, *last = self.emit(Until(), [count, *initial], [step, done])
         self._write(slots, last)
         self._leave_if(last[len(slots) :])
 
@@ -228,10 +229,12 @@ class Flow(Builder):
         ]
 
     def _leave_if(self, outcome: Sequence[Atom]) -> None:
-        def leave() -> Value:
-            raise self.leave(tuple(self._unboxed(outcome[1:])))
+        has_returned, *result = outcome
 
-        self.choose(outcome[0], leave, lambda: ())
+        def leave() -> Value:
+            raise self.leave(tuple(self._unboxed(result)))
+
+        self.choose(has_returned, leave, lambda: ())
 
     def _optional(self, value: Value | None, types: Sequence[Type]) -> list[Atom]:
         def one(atom: Atom | None, type: Type, box: Type) -> Atom:

@@ -22,9 +22,9 @@ _DECLARATIONS = {
 }
 
 
-def translate_habits(tokens: Tokens, problems: Problems) -> None:
+def translate_foreign_words(tokens: Tokens, problems: Problems) -> None:
     for index, token in enumerate(tokens):
-        translate = _HABITS.get(token.text)
+        translate = _WORDS.get(token.text)
         if translate and token.kind == "NAME" and tokens.at(index - 1).kind not in (".", "fn", "@"):
             translate(tokens, index, problems)
 
@@ -120,7 +120,7 @@ def _declaration(tokens: Tokens, index: int, problems: Problems) -> None:
     problems.silenced = True
 
 
-_HABITS: dict[str, Callable[[Tokens, int, Problems], None]] = {
+_WORDS: dict[str, Callable[[Tokens, int, Problems], None]] = {
     **dict.fromkeys(["and", "or"], _connective),
     **dict.fromkeys(["elif", "elsif", "elseif"], _elif),
     **dict.fromkeys(["var", "val", "const", "auto"], _variable),

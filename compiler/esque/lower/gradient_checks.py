@@ -65,5 +65,5 @@ def _name(function: tree.Expr, x: tree.Expr) -> str:
 def _names_a_derivative(f: Frame, function: tree.Expr) -> bool:
     match function:
         case tree.Lambda(body=tree.Call(function=callee)) if not _is_written(function):
-            return f.program.db.signature(callee).derivation is not None
+            return f.unit.db.signature(callee).derivation is not None
     return False
