@@ -4,6 +4,7 @@ import os
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import PropertyMock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from esque.errors import RunError
 from esque.targets.cpu.loops import blocking
 from esque.targets.cpu.operations import threads
+from esque.targets.target import Target
 from support.native import compiled
 from support.programs import Program
 
@@ -88,7 +90,7 @@ def test_a_forked_child_starts_its_own_workers():
 
 @pytest.mark.parametrize("name", ["gradients/forms.esq", "kernels/updates.esq"])
 def test_programs_cut_into_the_smallest_chunks_and_blocks(name, monkeypatch, capfd):
-    monkeypatch.setattr(threads, "_CHUNK_WORK", 1)
+    monkeypatch.setattr(Target, "chunk_work", PropertyMock(return_value=1))
     monkeypatch.setattr(threads, "_WORK_FOR_A_PRIVATE_BYTE", 1)
     monkeypatch.setattr(blocking, "_BLOCK", 1)
     monkeypatch.setattr(blocking, "_STEPS_TO_SPILL_A_CELL", 0)

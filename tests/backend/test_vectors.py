@@ -7,7 +7,7 @@ from esque.base.dims import Dim
 from esque.base.scalars import F32, I64
 from esque.ir import interpret
 from esque.ir.builder import Builder
-from esque.ir.low import For, Load, Store
+from esque.ir.low import For, Load, Store, Vectorization
 from esque.ir.nodes import Function
 from esque.ir.values import Tensor, Var, const, size
 from esque.ir.walk import instrs_in
@@ -87,7 +87,7 @@ def test_loads_and_stores_at_any_stride(stride):
         return [b.one(Store(add=True), state, b.one(Load(), x, place), place)]
 
     def loop(*_):
-        op = For(roles=("add",), vector=True)
+        op = For(roles=("add",), vector=Vectorization(8))
         return b.emit(op, [const(0, I64), n, a], [b.block([i, state], body)])
 
     entry = Function("f", (n, step, a, x, table), (a.type,))

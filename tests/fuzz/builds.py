@@ -3,7 +3,7 @@
 import sys
 from contextlib import ExitStack, contextmanager
 from functools import cache, lru_cache
-from unittest.mock import patch
+from unittest.mock import PropertyMock, patch
 
 from esque import pipeline
 from esque.frontend.database import Database
@@ -13,16 +13,15 @@ from esque.ir.walk import instrs_in, reachable
 from esque.passes import Options, manager
 from esque.passes.context import Pass
 from esque.passes.loops.recompute import RecomputeViews
-from esque.passes.schedule.schedule import Scheduler
 from esque.runtime import aot, jit, machine
 from esque.targets.cpu.loops import states
+from esque.targets.target import Target
 from fuzz.counting import Counted
 from fuzz.samples import files
 
 # With these, small programs already use threads, the matrix kernel, batches and blocked sums.
 _EAGER = {
-    "_WORTH_THREADS": 0,
-    "_CHUNK_WORK": 64,
+    "chunk_work": PropertyMock(return_value=64),
     "_PART_WORK": 64,
     "_LEAST_WORK": 1,
     "STRIP": 8,
@@ -64,7 +63,7 @@ def _thresholds(is_eager):
     ]
     with ExitStack() as stack:
         for name, value in _EAGER.items() if is_eager else ():
-            holders = [module for module in stages if hasattr(module, name)]
+            holders = [module for module in (*stages, Target) if hasattr(module, name)]
             assert holders, f"the compiler has no threshold {name}"
             for module in holders:
                 stack.enter_context(patch.object(module, name, value))
@@ -129,10 +128,7 @@ def loops_in(function):
 def _plainly(function, loop_passes):
     phases = {name: [p for p in passes if p.required] for name, passes in manager.PHASES.items()}
     phases["loops"] += loop_passes
-    with (
-        patch.dict(manager.PHASES, phases),
-        patch.object(Scheduler, "is_parallel", return_value=False),
-    ):
+    with patch.dict(manager.PHASES, phases):
         return Counted(*manager.optimize([function], Options(), machine.host()))
 
 

@@ -81,6 +81,20 @@ Role = Literal["add", "mul", "min", "max", "own", "carried"]
 
 
 @dataclass(frozen=True, slots=True)
+class Vectorization:
+    """How consecutive steps of a `For` run in the lanes of vectors."""
+
+    lanes: int  # of one vector
+    interleave: int = 1  # the vectors that run side by side
+    # The steps left after the last whole vector run under a mask; or in a last vector that overlaps
+    # the one before, if there are enough; or, "folded" into the loop, every vector has a mask.
+    tail: Literal["masked", "overlapped", "folded"] = "masked"
+
+    def __str__(self) -> str:
+        return f"vector {self.lanes}x{self.interleave} {self.tail}"
+
+
+@dataclass(frozen=True, slots=True)
 class For(Loop):
     """A `Loop` from the `i64` 0 to a count, with what the optimiser knows about it.
 
@@ -88,9 +102,9 @@ class For(Loop):
     """
 
     roles: tuple[Role, ...] = ()
-    # Consecutive steps should run in the lanes of vectors; see `esque.passes.analysis.lanes`.
     # A vector loop inside another one keeps its own vectors, and runs once for each outer lane.
-    vector: bool = False
+    # It is the rows of several outer lanes that it interleaves.
+    vector: Vectorization | None = None
     # The steps may be shared among threads, if at run time there is enough work in them.
     threads: bool = False
 

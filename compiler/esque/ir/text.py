@@ -46,7 +46,7 @@ def format_op(op: Op, names: _Names | None = None) -> str:
     parts = []
     for field in dataclasses.fields(op):
         value = getattr(op, field.name)
-        if isinstance(value, bool):
+        if value is None or isinstance(value, bool):
             parts += [field.name] if value else []
         else:
             parts.append(json.dumps(value) if field.name == "message" else show(value))

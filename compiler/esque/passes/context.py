@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from esque.ir.nodes import Function
 from esque.ir.walk import Effects
+from esque.passes.analysis.costs import CostModel
 from esque.passes.analysis.summaries import Summaries
 from esque.passes.options import Options
 from esque.targets.target import Target
+from esque_syntax.caching import cached_property
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Context:
     """Shared by the passes over one group of mutually recursive functions."""
 
@@ -22,6 +24,10 @@ class Context:
     is_recursive: bool
     effects: Effects = field(default_factory=Effects)
     summaries: Summaries = field(default_factory=Summaries)
+
+    @cached_property
+    def costs(self) -> CostModel:
+        return CostModel(self.target, self.summaries)
 
 
 class Pass(NamedTuple):

@@ -17,6 +17,7 @@ class Target:
     vector_registers: int
     has_fma: bool
     has_free_masks: bool  # a masked operation is as fast as a plain one
+    chunk_work: int  # that is worth waking a thread for, in lanes of instructions
 
     # Costs, in simple instructions.
     latency: int = 4  # of a step that waits for the one before
@@ -25,21 +26,22 @@ class Target:
     reduce_cost: int = 8  # of combining a vector's lanes
     widest_shuffle: int = 4  # up to this stride, shuffling whole vectors beats a gather
 
-    chunk_work: int = 1 << 21  # that is worth waking a thread for: some 50 microseconds
     cache_line: int = 64  # bytes
 
     @staticmethod
     def of_cpu(triple: str, cpu: str, features: str) -> Target:
         is_x86, listed = triple.startswith("x86_64"), features.split(",")
         is_512 = "+avx512f" in listed
+        bits = 512 if is_512 else 256 if "+avx2" in listed else 128
         return Target(
             triple,
             cpu,
             features,
-            vector_bits=512 if is_512 else 256 if "+avx2" in listed else 128,
+            vector_bits=bits,
             vector_registers=16 if is_x86 and not is_512 else 32,
             has_fma="+fma" in listed or not is_x86,
             has_free_masks=is_512,
+            chunk_work=(bits // 32) << 18,  # some 50 microseconds
         )
 
     def lanes(self, bits: int = 32) -> int:

@@ -20,9 +20,9 @@ from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Extent, Var, scalar_of, size
 from esque.ir.walk import Effects, instrs_in
 from esque.passes.analysis.affine import may_divide_by_zero
-from esque.passes.analysis.lanes import USUAL_STEPS
 from esque.passes.analysis.properties import contains, cost, fails_itself, is_arithmetic
 from esque.passes.analysis.summaries import Summaries
+from esque.passes.analysis.work import TYPICAL_TRIP_COUNT
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import TRUE, ZERO, Rewriter
 from esque.simplify import prune
@@ -160,7 +160,8 @@ class HoistChecks(Rewriter):
 def _work(instrs: Sequence[Instr]) -> int:
     """A rough count of operations."""
     return sum(
-        (USUAL_STEPS if isinstance(i.op, Loop) else 1) * sum(_work(b.instrs) for b in i.blocks)
+        (TYPICAL_TRIP_COUNT if isinstance(i.op, Loop) else 1)
+        * sum(_work(b.instrs) for b in i.blocks)
         + cost(i)
         for i in instrs
     )

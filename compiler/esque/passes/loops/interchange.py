@@ -13,12 +13,12 @@ from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Var, dim_of, size, substitute_dim
 from esque.passes.analysis.dependence import roles_of
-from esque.passes.analysis.lanes import strided_loads
 from esque.passes.analysis.properties import (
     inner_loops,
     is_number,
     trip_count,
 )
+from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.rewriting.slicing import backward_slice, is_formula

@@ -31,9 +31,9 @@ from esque.ir.values import (
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import offset_of, slope, stride, strides_of, with_value
 from esque.passes.analysis.dependence import chains_of
-from esque.passes.analysis.lanes import strided_loads
 from esque.passes.analysis.properties import element_is_number, inner_loops, trip_count
 from esque.passes.analysis.summaries import Summaries
+from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.context import Context
 from esque.passes.loops.contractions import (
     Contraction,

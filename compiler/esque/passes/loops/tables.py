@@ -14,9 +14,9 @@ from esque.ir.nodes import Instr
 from esque.ir.ops import Broadcast
 from esque.ir.values import Atom, Extent, Var, substitute_dim
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.lanes import strided_loads
 from esque.passes.analysis.properties import cost, inner_loops, is_scalar_load, trip_count
 from esque.passes.analysis.summaries import Summaries
+from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import Rewriter
 

@@ -7,9 +7,11 @@ from esque.passes.schedule.collapse import Collapse
 from esque.passes.schedule.columns import Columns
 from esque.passes.schedule.distribute import Distribute
 from esque.passes.schedule.outputs import Outputs
+from esque.passes.schedule.parallelize import parallelize
 from esque.passes.schedule.peel import Peel
-from esque.passes.schedule.schedule import mark_loops
+from esque.passes.schedule.roles import assign_roles
 from esque.passes.schedule.transposes import Transposes
+from esque.passes.schedule.vectorize import vectorize
 
 PASSES = (
     Pass("outputs", Outputs.run),
@@ -21,5 +23,7 @@ PASSES = (
     Pass("scatter-to-gather", ScatterToGather.run),
     Pass("peel", Peel.run),
     Pass("arithmetic", spell_out_sizes, required=True),
-    Pass("mark-loops", mark_loops, required=True),
+    Pass("roles", assign_roles, required=True),
+    Pass("vectorize", vectorize),
+    Pass("parallelize", parallelize),
 )

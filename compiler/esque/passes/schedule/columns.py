@@ -14,7 +14,6 @@ from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Const, Extent, shape_of
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import chains_of
-from esque.passes.analysis.lanes import LANES
 from esque.passes.analysis.properties import (
     contains,
     inner_loops,
@@ -23,9 +22,8 @@ from esque.passes.analysis.properties import (
 )
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.passes.schedule.schedule import Scheduler
 
-_MOST_COLUMNS = 4
+_MOST_COLUMNS, LANES = 4, 8
 
 
 class Columns(Rewriter):
@@ -33,7 +31,7 @@ class Columns(Rewriter):
         super().__init__(function, context)
         # The accesses to swap the indices of, with the transpose unless they are to a state.
         self.swapped: dict[Instr, Atom | None] = {}
-        self.model = Scheduler(function.body)
+        self.model = context.costs
 
     @staticmethod
     def concerns(instr: Instr) -> bool:
@@ -69,7 +67,9 @@ class Columns(Rewriter):
 
     def _is_strided(self, outer: Instr, over_columns: Instr, access: Instr) -> bool:
         """Whether an access still jumps through memory, given the loops that run in vectors."""
-        return access not in self.swapped and self.model.vectors.isdisjoint([outer, over_columns])
+        return access not in self.swapped and not any(
+            self.model[loop].vectorizes for loop in (outer, over_columns)
+        )
 
 
 def _sweeps_across(outer: Instr) -> Iterator[tuple[Instr, Instr]]:

@@ -14,21 +14,21 @@ from esque.ir.control import Loop
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Extent, Var, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.lanes import strided_loads
 from esque.passes.analysis.properties import cost, is_number
 from esque.passes.analysis.summaries import Summaries
+from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.context import Context
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.rewriting.strip_mining import STRIP, strip_mine
-from esque.passes.schedule.schedule import Scheduler
 
 
 class Distribute(Rewriter):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
-        self.model = Scheduler(function.body)
+        self.model = context.costs
         self.in_vector = False
+        self.parts: set[Instr] = set()
 
     @staticmethod
     def concerns(instr: Instr) -> bool:
@@ -36,24 +36,26 @@ class Distribute(Rewriter):
         return has_states and bool(_ahead(instr, Summaries()))
 
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        if loop in self.model.roles and not self.in_vector and self._gains(loop):
-            return self.splice(Block((), tuple(self._parts(loop)), loop.results), ())
+        if not self.in_vector and loop not in self.parts and self._gains(loop):
+            parts = self._parts(loop)
+            self.parts.update(instrs_in(parts))
+            return self.splice(Block((), tuple(parts), loop.results), ())
         outer = self.in_vector
-        self.in_vector |= loop in self.model.vectors and not strided_loads([loop], loop.index)
+        self.in_vector |= self.model[loop].vectorizes and not strided_loads([loop], loop.index)
         results = super().rewrite_loop(loop, count, initial)
         self.in_vector = outer
         return results
 
     def _gains(self, loop: Instr) -> bool:
         summaries = self.model.summaries
-        if summaries[loop].fails or loop in self.model.vectors or not self.concerns(loop):
+        if summaries[loop].fails or self.model[loop].vectorizes or not self.concerns(loop):
             return False
         wanted = _ahead(loop, summaries)
         fission = Fission(loop, wanted, summaries)
         if not all(is_number(var.type) for var in wanted) or not fission.is_possible():
             return False
         first, _ = fission.split()
-        return first in Scheduler(Block((), (first,), ())).vectors
+        return self.model[first].vectorizes
 
     def _parts(self, loop: Instr) -> Sequence[Instr]:
         """A loop without outputs goes in batches, as its count may be too large for a table."""

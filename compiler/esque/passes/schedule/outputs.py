@@ -14,7 +14,6 @@ from esque.ir.values import Atom, Extent, Shape, shape_of, size
 from esque.passes.analysis.properties import element_is_number, inner_loops, is_number, trip_count
 from esque.passes.loops.scalar_replacement import is_tiny, places_in
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.passes.schedule.schedule import Scheduler
 from esque.simplify import prune
 
 _LEAST_GAIN = 1.5
@@ -35,9 +34,9 @@ class Outputs(Rewriter):
     def rewrite_loop(self, instr: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         if self.concerns(instr) and not self.summaries[instr].fails:
             storing = _Storing(self.function, self.context).version_of(instr)
-            before, after = Scheduler(Block((), (instr,), ())), Scheduler(storing)
-            loop = storing.instrs[-1] if storing.instrs else None
-            if loop in after.vectors and after.costs[loop] * _LEAST_GAIN < before.costs[instr]:
+            costs, loop = self.context.costs, storing.instrs[-1] if storing.instrs else instr
+            gains = loop.blocks and costs[loop].vector * _LEAST_GAIN < costs[instr].best
+            if gains and costs[loop].vectorizes:
                 return self.splice(storing, ())
         return super().rewrite_loop(instr, count, initial)
 

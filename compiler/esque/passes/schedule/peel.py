@@ -17,7 +17,7 @@ from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Size, const, dim_of, scalar_of, size
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import stride
-from esque.passes.analysis.lanes import steps_of
+from esque.passes.analysis.costs import steps_of
 from esque.passes.analysis.properties import (
     contains,
     inner_loops,
@@ -27,7 +27,6 @@ from esque.passes.analysis.properties import (
 )
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import ZERO, Rewriter
-from esque.passes.schedule.schedule import Scheduler
 
 _WIDEST_EDGE = 4
 _CHOICES = [Elementwise(name) for name in ("select", "min", "max")]
@@ -36,7 +35,7 @@ _CHOICES = [Elementwise(name) for name in ("select", "min", "max")]
 class Peel(Rewriter):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
-        self.model = Scheduler(function.body)
+        self.model = context.costs
         self.in_vector = False
 
     @staticmethod
@@ -48,10 +47,10 @@ class Peel(Rewriter):
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         # A loop that chooses its indices can seldom run in vectors until it is peeled.
         outputs = loop.blocks[0].results[len(initial) :]
-        may_gain = loop in self.model.vectors or (
+        may_gain = self.model[loop].vectorizes or (
             self.concerns(loop)
             and _chooses_indices(loop)
-            and self.model.is_parallel(loop)
+            and self.model[loop].is_parallel
             and all(is_number(output.type) for output in outputs)
         )
         if self.in_vector or not may_gain:

@@ -25,11 +25,9 @@ from esque.ir.values import (
     sizes,
 )
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.lanes import LANES, vector_cost
 from esque.passes.analysis.properties import inner_loops, is_scalar_load, trip_count
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.passes.schedule.schedule import Scheduler
 
 _SHORT_ROW, _LARGEST_BODY = 48, 100
 
@@ -47,7 +45,7 @@ class _Plan:
 class Transposes(Rewriter):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
-        self.model = Scheduler(function.body)
+        self.model = context.costs
         self.plans: dict[Instr, _Plan] = {}
         self.redirected: dict[Instr, Atom] = {}
 
@@ -67,7 +65,7 @@ class Transposes(Rewriter):
                 lambda: self._redirect(loop, count, initial, plan),
                 lambda: Rewriter.rewrite_loop(self, loop, count, initial),
             )
-        if loop not in self.model.vectors:
+        if not self.model[loop].vectorizes:
             for inner in inner_loops(loop):
                 self._prepare(loop, inner, size(count))
         return super().rewrite_loop(loop, count, initial)
@@ -75,16 +73,19 @@ class Transposes(Rewriter):
     def _prepare(self, outer: Instr, loop: Instr, repeats: Atom) -> None:
         summaries = self.model.summaries
         loads = [load for load in _row_loads(loop) if load.args[0] in summaries[outer].reads]
-        if not loads or not self.model.is_parallel(loop) or summaries[loop].size > _LARGEST_BODY:
+        if not loads or not self.model[loop].is_parallel or summaries[loop].size > _LARGEST_BODY:
             return
-        if vector_cost(loop, loads) >= self.model.costs[loop]:
+        if self.model.in_vectors(loop, loads) >= self.model[loop].best:
             return
         self.plans[loop] = plan = _Plan(loads)
         matrices = dict.fromkeys(load.args[0] for load in loads)
-        plan.pays = self.compute("le", Const(LANES, I64), repeats)
+        plan.pays = self.compute("le", Const(self.context.target.lanes(), I64), repeats)
         for matrix in self.atoms(matrices):
             rows, columns = sizes(shape_of(matrix.type))
-            for low, high in ((Const(LANES, I64), rows), (columns, Const(_SHORT_ROW, I64))):
+            for low, high in (
+                (Const(self.context.target.lanes(), I64), rows),
+                (columns, Const(_SHORT_ROW, I64)),
+            ):
                 plan.pays = self.compute("bit_and", plan.pays, self.compute("le", low, high))
         for original, matrix in zip(matrices, self.atoms(matrices)):
             plan.transposes[original] = self._transpose(matrix, plan.pays)

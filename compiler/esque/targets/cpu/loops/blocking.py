@@ -15,9 +15,9 @@ from esque.ir.low import For, Gemm, Load, Store
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Var, scalar_of, shape_of, vars_in
 from esque.ir.walk import instrs_in
+from esque.passes.analysis.work import StepWork, TripCounts
 from esque.targets.cpu.code import NULL, TRUE, Value, i64, known, lane_type, lanes_of
 from esque.targets.cpu.emitter import Emitter, flatten, regroup
-from esque.targets.cpu.loops.costs import Estimates
 from esque.targets.cpu.loops.states import State
 from esque.targets.cpu.storage import is_small
 from esque.targets.cpu.values import scalars
@@ -147,7 +147,7 @@ class _Sums:
 
 
 def _is_brief(e: Emitter, loop: Instr, count: int) -> bool:
-    work = known(Estimates(e.sizes, loop).work(loop.blocks[0], in_lanes=False))
+    work = StepWork(loop, e.module.target).as_int
     return work is not None and count * work <= _BRIEF
 
 
@@ -189,9 +189,9 @@ def steps_are_short(e: Emitter, loop: Instr, tensors: Sequence[Var]) -> Value:
 
 def _terms_and_budget(e: Emitter, loop: Instr, sums: Sequence[Var]) -> tuple[Value, Value]:
     """How many terms a step may add to one cell, and how many a cell takes between spills."""
-    estimates, terms = Estimates(e.sizes, loop), i64(1)
+    trip_counts, terms = TripCounts(loop), i64(1)
     for counts in dict.fromkeys(_repeats(loop.blocks[0], ())):
-        terms = e.code.extreme("smax", terms, estimates.product(counts))
+        terms = e.code.extreme("smax", terms, e.sizes.count(trip_counts(counts)))
     cells = e.sizes.sum(e.sizes.count(shape_of(var.type), _STEPS_TO_SPILL_A_CELL) for var in sums)
     return terms, e.code.extreme("smax", cells, i64(4 * _BLOCK))
 

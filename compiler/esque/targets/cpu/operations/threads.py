@@ -11,19 +11,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from esque.base.scalars import Scalar
-from esque.ir.control import Call
-from esque.ir.low import For, Gemm
+from esque.ir.low import For
 from esque.ir.nodes import Instr
 from esque.ir.values import Type, Var, scalar_of, shape_of, vars_in, vars_in_type
-from esque.ir.walk import free_vars, instrs_in
-from esque.targets.cpu.code import NULL, Code, Value, i64, known, ptr
+from esque.ir.walk import free_vars
+from esque.passes.analysis.work import StepWork
+from esque.targets.cpu.code import NULL, Code, Value, i64, ptr
 from esque.targets.cpu.emit.usage import stores_in_place
 from esque.targets.cpu.emitter import CALLER, Emitter
 from esque.targets.cpu.loops.blocking import steps_are_short
-from esque.targets.cpu.loops.costs import Estimates
 from esque.targets.cpu.loops.states import State
 from esque.targets.cpu.operations.calls import CONTEXT_PARAMETER
-from esque.targets.cpu.storage import HEADER_BYTES, holds_enums
+from esque.targets.cpu.storage import HEADER_BYTES
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
 from esque.targets.cpu.values.heap import Ref
@@ -32,34 +31,14 @@ from esque.targets.cpu.vectors.lanes import Cells, identity, stream
 # (emitter, start, stop, states, outputs) -> the states after those steps
 Run = Callable[[Emitter, Value, Value, Sequence[State], Sequence[Value]], list[State]]
 
-_CHUNK_WORK = 1 << 21  # some 50 microseconds; see `costs`
 _MOST_CHUNKS = 32
 # Every chunk but the first has tensors of sums to itself. They must be small beside its work.
 _WORK_FOR_A_PRIVATE_BYTE = 32
 _MOST_PRIVATE_BYTES = 64 << 20
-_CACHE_LINE = 64
 
 
 def is_worth_sharing(e: Emitter, op: For, instr: Instr) -> bool:
-    if not op.threads or e.is_shared_out or e.module.debug:
-        return False
-    # So deep in other loops, a loop with none inside is far too short.
-    if e.depth >= 2 and not any(
-        isinstance(i.op, For | Gemm | Call) for i in instrs_in(instr.blocks[0].instrs)
-    ):
-        return False
-    # Threads would race on the reference counts of enums.
-    if any(holds_enums(var.type) for var in (*free_vars(instr.blocks[0]), *instr.results)):
-        return False
-    work = known(_work(e, op, instr))
-    is_large = work is None or work >= 2 * _CHUNK_WORK
-    return is_large and stores_in_place(instr.blocks[0])
-
-
-def _work(e: Emitter, op: For, instr: Instr) -> Value:
-    (body,) = instr.blocks
-    step = Estimates(e.sizes, instr).work(body, op.vector)
-    return e.sizes.product([e.scalar(instr.args[1]), step])
+    return op.threads and not e.module.debug and stores_in_place(instr.body)
 
 
 def share_out(
@@ -67,16 +46,20 @@ def share_out(
 ) -> list[State]:
     code, loop = e.code, _Loop(op, instr)
     count = code.extreme("smax", e.scalar(instr.args[1]), i64(0))
-    work, private_bytes = _work(e, op, instr), loop.private_offsets(e)[-1]
+    terms = StepWork(instr, e.module.target).terms.items()
+    work = e.sizes.product([count, e.sizes.sum(e.sizes.count(*term) for term in terms)])
+    private_bytes = loop.private_offsets(e)[-1]
 
     def cut() -> list[Value]:
-        length = _chunk_length(code, count, work, private_bytes, 16 if op.vector else 1)
+        length = _chunk_length(e, count, work, private_bytes, 16 if op.vector else 1)
         chunks = code.divide(code.binary("add", count, code.binary("sub", length, 1)), length)
         size = code.binary("mul", code.binary("sub", chunks, 1), private_bytes)
         return [length, chunks, e.heap.scratch(size, 1).owner if loop.sums else NULL]
 
     is_large = code.binary(
-        "and", code.compare("sge", work, 2 * _CHUNK_WORK), code.compare("sgt", count, 1)
+        "and",
+        code.compare("sge", work, 2 * e.module.target.chunk_work),
+        code.compare("sgt", count, 1),
     )
     is_large = code.binary("and", is_large, steps_are_short(e, instr, loop.shared))
     length, chunks, private = code.choose(is_large, [cut, lambda: [count, i64(1), NULL]])
@@ -106,8 +89,9 @@ def share_out(
     return _combine(e, loop, partials, chunks, states)
 
 
-def _chunk_length(code: Code, count: Value, work: Value, private: Value, multiple: int) -> Value:
-    most = code.extreme("smin", code.divide(work, i64(_CHUNK_WORK)), i64(_MOST_CHUNKS))
+def _chunk_length(e: Emitter, count: Value, work: Value, private: Value, multiple: int) -> Value:
+    code, least = e.code, i64(e.module.target.chunk_work)
+    most = code.extreme("smin", code.divide(work, least), i64(_MOST_CHUNKS))
     if private != i64(0):
         room = code.divide(work, i64(_WORK_FOR_A_PRIVATE_BYTE))
         room = code.extreme("smin", room, i64(_MOST_PRIVATE_BYTES))
@@ -151,10 +135,10 @@ class _Loop:
 
     def private_offsets(self, e: Emitter) -> list[Value]:
         """Where each of one chunk's tensors of sums starts, and where the last ends."""
-        offsets = [i64(0)]
+        offsets, line = [i64(0)], e.module.target.cache_line
         for k in self.sums:
             end = e.code.binary("add", offsets[-1], e.heap.bytes_of(self.params[k].type))
-            offsets.append(e.code.binary("add", e.code.binary("or", end, _CACHE_LINE - 1), 1))
+            offsets.append(e.code.binary("add", e.code.binary("or", end, line - 1), 1))
         return offsets
 
     def private_sums(self, e: Emitter, block: Value, number: Value) -> dict[int, Value]:

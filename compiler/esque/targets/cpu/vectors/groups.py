@@ -10,18 +10,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
-from esque.base.dims import Dim
 from esque.base.primitives import COMPARISONS
 from esque.base.scalars import I32, I64, Scalar
 from esque.ir.control import If
 from esque.ir.low import For, Load, Store
 from esque.ir.nodes import Block, Instr, MalformedIR
 from esque.ir.ops import Convert, Elementwise
-from esque.ir.values import Atom, Extent, Size, Var, dim_of, scalar_of, shape_of, substitute_dim
+from esque.ir.values import Atom, Extent, Size, Var, dim_of, scalar_of
+from esque.passes.analysis.uniformity import Uniformity, address_of
+from esque.passes.analysis.work import code_size
 from esque.targets.cpu.code import Value, i64, lanes_of
 from esque.targets.cpu.emitter import Emitter, flatten, is_users, regroup, stand_in, variable
 from esque.targets.cpu.loops.blocking import run_in_blocks
-from esque.targets.cpu.loops.costs import size_of
 from esque.targets.cpu.loops.states import State
 from esque.targets.cpu.storage import element_bytes, memory_type
 from esque.targets.cpu.values import scalars
@@ -38,23 +38,20 @@ class Group:
     """A value that does not vary stays a scalar."""
 
     e: Emitter
-    varying: set[Var]
-    index: Var
+    uniformity: Uniformity
     first: Value  # the index in the first lane
     width: int
     mask: Value | None
 
-    def step(self, body: Block, states: Sequence[State], outputs: Sequence[Value]) -> list[State]:
+    def step(self, loop: Instr, states: Sequence[State], outputs: Sequence[Value]) -> list[State]:
         code = self.e.code
         index = code.binary("add nsw", code.splat(self.first, self.width), counting(self.width))
-        results = self.block(body, [index, *states])
-        for atom, value, data in zip(body.results[len(states) :], results[len(states) :], outputs):
-            assert isinstance(value, Value)
-            scalar = scalar_of(atom.type)
-            self.cells(scalar, code.offset(data, self.first, memory_type(scalar)), i64(1)).store(
-                value
-            )
-        return self.fitted(body.params[1:], results)
+        following = self.fitted(loop.carried, self.block(loop.body, [index, *states]))
+        for row, data in zip(loop.rows, outputs):
+            scalar = scalar_of(row.type)
+            address = code.offset(data, self.first, memory_type(scalar))
+            self.cells(scalar, address, i64(1)).store(self.scalar(row))
+        return following
 
     def block(self, block: Block, args: Sequence[State]) -> list[State]:
         e, around = self.e, self.e.origin
@@ -64,7 +61,7 @@ class Group:
             self.bind(instr.results, self.instr(instr))
         e.move_to(around)
         for instr in block.instrs:
-            for var in instr.results[len(instr.op.roles) :] if isinstance(instr.op, For) else ():
+            for var in instr.outputs if isinstance(instr.op, For) else ():
                 e.heap.release(e.ref(var))
         return [self.value(atom) for atom in block.results]
 
@@ -77,21 +74,19 @@ class Group:
 
     def fitted(self, variables: Sequence[Var], values: Sequence[State]) -> list[State]:
         """The values as vectors, where the variables that they are for vary."""
+        code, varying = self.e.code, self.uniformity.varying
         return [
-            self.e.code.splat(v, self.width) if isinstance(v, Value) and var in self.varying else v
-            for var, v in zip(variables, values)
+            code.splat(value, self.width) if isinstance(value, Value) and var in varying else value
+            for var, value in zip(variables, values)
         ]
 
     def value(self, atom: Atom) -> State:
         return self.scalar(atom) if isinstance(atom.type, Scalar) else self.e.ref(atom)
 
     def scalar(self, atom: Atom) -> Value:
-        if isinstance(atom, Size) and self.varies(atom.dim):
+        if isinstance(atom, Size) and self.uniformity.varies(atom):
             return scalars.convert(self.e.code, self.evaluate(atom.dim), I64, atom.type)
         return self.e.scalar(atom)
-
-    def varies(self, dim: Extent) -> bool:
-        return not self.varying.isdisjoint(dim.symbols())
 
     def evaluate(self, dim: Extent) -> Value:
         return LaneSizes(self.e.code, self.e.values.__getitem__)(dim)
@@ -107,16 +102,17 @@ class Group:
                     operands[1] = scalars.nonzero(code, operands[1])
                 return [scalars.apply(e.module, code, name, scalar, operands)]
             case Convert(to):
-                return [scalars.convert(code, self.scalar(args[0]), scalar_of(args[0].type), to)]
+                (value,) = args
+                return [scalars.convert(code, self.scalar(value), scalar_of(value.type), to)]
             case Load():
-                return [self.locate(variable(args[0]), args[1:]).load()]
+                return [self.locate(instr).load()]
             case Store(add):
-                cells, value = self.locate(variable(args[0]), args[2:]), self.scalar(args[1])
+                cells, value = self.locate(instr), self.scalar(instr.value)
                 if add:
                     self.add(cells, code.splat(value, self.width))
                 else:
                     cells.store(value)
-                return [e.ref(args[0])]
+                return [e.ref(instr.tensor)]
             case If():
                 return self.branch(instr)
             case For() as op:
@@ -125,47 +121,34 @@ class Group:
 
     def edge(self, comparison: str, a: Atom, b: Atom) -> Value | None:
         """Compares the index with what all lanes share, without a vector of 64-bit integers."""
-        if (
-            a.type != I64
-            or self.index not in (a, b)
-            or self.varies(dim_of(b if a is self.index else a))
-        ):
+        index = self.uniformity.index
+        other = b if a is index else a
+        if a.type != I64 or index not in (a, b) or self.uniformity.varies(other):
             return None
-        code, limit = self.e.code, self.e.scalar(b if a is self.index else a)
+        code, limit = self.e.code, self.e.scalar(other)
         lane = code.intrinsic("ssub.sat", limit, self.first)
         lane = code.extreme("smin", code.extreme("smax", lane, i64(-1)), i64(self.width))
-        sides = [
-            counting(self.width, "i32"),
-            code.splat(code.cast("trunc", lane, "i32"), self.width),
-        ]
+        sides = alike(code, counting(self.width, "i32"), code.cast("trunc", lane, "i32"))
         return scalars.apply(
-            self.e.module, code, comparison, I32, sides[:: 1 if a is self.index else -1]
+            self.e.module, code, comparison, I32, sides[:: 1 if a is index else -1]
         )
 
     def cells(self, scalar: Scalar, address: Value, stride: Value | None) -> Cells:
-        return Cells(self.e.code, scalar, self.width, self.mask, address, stride)
+        widest = self.e.module.target.widest_shuffle
+        return Cells(self.e.code, scalar, self.width, self.mask, address, stride, widest)
 
-    def locate(self, whole: Var, indices: Sequence[Atom]) -> Cells:
-        e, code, scalar = self.e, self.e.code, scalar_of(whole.type)
-        flat: Extent = Dim.constant(0)
-        for index, length in zip(indices, shape_of(whole.type), strict=True):
-            flat = flat * length + dim_of(index)
-        if whole in self.varying:  # each cell is a vector, with an element for each lane
-            flat = flat * self.width
-            stride: Extent | None = None if self.varies(flat) else Dim.constant(1)
+    def locate(self, access: Instr) -> Cells:
+        e, whole, flat = self.e, variable(access.tensor), address_of(access)
+        if self.uniformity.varies(whole):  # each cell is a vector, with an element for each lane
+            offset, stride = e.sizes(flat * self.width), i64(1)
+        elif (step := self.uniformity.stride(flat)) is not None:
+            index = self.uniformity.index
+            at_first = Sizes(e.code, lambda var: self.first if var is index else e.values[var])
+            offset, stride = at_first(flat), e.sizes(step)
         else:
-            stride = substitute_dim(flat, {self.index: Size(Dim.of(self.index) + 1, I64)}) - flat
-            others = self.varying.intersection(flat.symbols()) - {self.index}
-            stride = None if others or self.varies(stride) else stride
-        if stride is None:
-            offset = self.evaluate(flat)
-            if whole in self.varying:
-                offset = code.binary("add", offset, counting(self.width))
-        else:
-            at_first = Sizes(code, lambda var: self.first if var is self.index else e.values[var])
-            offset = at_first(flat)
+            offset, stride = self.evaluate(flat), None
         address = e.heap.element(e.ref(whole).data, whole.type, offset)
-        return self.cells(scalar, address, None if stride is None else e.sizes(stride))
+        return self.cells(scalar_of(whole.type), address, stride)
 
     def add(self, cells: Cells, *terms: Value) -> None:
         e, code, scalar = self.e, self.e.code, cells.scalar
@@ -182,7 +165,7 @@ class Group:
         code.store(total(cells.load(), fold(code, "add", scalar, value)), cells.address)
 
     def branch(self, instr: Instr) -> list[State]:
-        code, test = self.e.code, self.scalar(instr.args[0])
+        code, test = self.e.code, self.scalar(instr.condition)
         tensors: list[list[Ref]] = []
 
         def arm(lanes: Group, block: Block) -> list[Value]:
@@ -214,7 +197,7 @@ class Group:
 
     def is_cheap(self, block: Block) -> bool:
         """Whether it is safe, and no great waste, to run an arm that no lane takes."""
-        return size_of(block) <= _CHEAP_ARM and all(
+        return code_size(block) <= _CHEAP_ARM and all(
             not any(isinstance(arg, Size) for arg in instr.args)
             if isinstance(instr.op, Elementwise | Convert)
             else isinstance(instr.op, Load) and self.is_masked(instr)
@@ -222,15 +205,14 @@ class Group:
         )
 
     def is_masked(self, load: Instr) -> bool:
-        last = dim_of(load.args[-1])
-        dims = [dim_of(arg) for arg in load.args[1:]]
-        is_plain = all(isinstance(f, Var) for dim in dims for fs, _ in dim.terms for f in fs)
-        return is_plain and self.varies(last) and not any(map(self.varies, dims[:-1]))
+        *leading, last = load.indices
+        terms = (term for index in load.indices for term in dim_of(index).terms)
+        is_plain = all(isinstance(factor, Var) for factors, _ in terms for factor in factors)
+        return is_plain and self.uniformity.varies(last) and not self.uniformity.varies(*leading)
 
     def loop(self, op: For, instr: Instr) -> list[State]:
-        e, code, (body,) = self.e, self.e.code, instr.blocks
-        count, params = e.scalar(instr.args[1]), body.params[1:]
-        stacked = instr.results[len(params) :]
+        e, code = self.e, self.e.code
+        count, params, stacked = e.scalar(instr.stop), instr.carried, instr.outputs
         cell_count = e.sizes.product([code.extreme("smax", count, i64(0)), i64(self.width)])
         outputs = [e.heap.scratch(cell_count, element_bytes(var.type)) for var in stacked]
 
@@ -239,13 +221,14 @@ class Group:
                 index = (
                     code.binary("sub", code.binary("sub", count, 1), done) if op.reverse else done
                 )
-                results = self.block(body, [index, *regroup(states, parts)])
-                for var, ref, value in zip(stacked, outputs, flatten(results[len(params) :])):
+                results = self.block(instr.body, [index, *regroup(states, parts)])
+                for var, ref, row in zip(stacked, outputs, instr.rows):
+                    value = self.scalar(row)
                     at = e.heap.element(ref.data, var.type, code.binary("mul", index, self.width))
                     replace(self, mask=None).cells(scalar_of(var.type), at, i64(1)).store(value)
                 return flatten(self.fitted(params, results))
 
             return regroup(states, code.loop(start, stop, flatten(states), one))
 
-        initial = self.fitted(params, [self.value(atom) for atom in instr.args[2:]])
+        initial = self.fitted(params, [self.value(atom) for atom in instr.initial])
         return [*run_in_blocks(e, op, instr, i64(0), count, initial, steps), *outputs]

@@ -21,9 +21,6 @@ from esque.targets.cpu.storage import element_bytes, memory_type
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.sizes import Sizes
 
-# Up to this stride, moving whole vectors and shuffling them beats a gather or a scatter.
-_CLOSE = 4
-
 
 def counting(width: int, type: str = "i64") -> Value:
     numbers = commas(f"{type} {k}" for k in range(width))
@@ -119,6 +116,7 @@ class Cells:
     mask: Value | None  # the lanes that take part; None for all
     address: Value  # of the first lane's element, or of each lane's if there is no stride
     stride: Value | None
+    widest_shuffle: int = 1  # see `Target`
 
     def load(self) -> Value:
         code = self.code
@@ -169,7 +167,7 @@ class Cells:
     def _places(self) -> list[int] | None:
         """If the elements are close together, where each is in the span from first to last."""
         stride = self.stride and known(self.stride)
-        if not stride or abs(stride) > _CLOSE:
+        if not stride or abs(stride) > self.widest_shuffle:
             return None
         places = [lane * abs(stride) for lane in range(self.width)]
         return places if stride > 0 else places[::-1]

@@ -20,7 +20,7 @@ class Reductions:
     def __init__(self, e: Emitter, op: For, loop: Instr, states: Sequence[State]) -> None:
         self.e, self.states = e, states
         self.places = [k for k, state in enumerate(states) if isinstance(state, Value)]
-        self.kinds = [(op.roles[k], scalar_of(loop.results[k].type)) for k in self.places]
+        self.kinds = [(op.roles[k], scalar_of(loop.carried[k].type)) for k in self.places]
 
     def __len__(self) -> int:
         return len(self.places)

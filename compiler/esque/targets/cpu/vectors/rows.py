@@ -1,7 +1,7 @@
 """A vector loop inside another, whose vectors run along the row that each outer lane stands for.
 
-Rows go four at a time where that pays. They then share their common loads, their additions to one
-cell and the folding of their sums. A row's sums have the same bits whether or not it is alone.
+Rows that are interleaved (unroll-and-jam) share their common loads, their additions to one cell
+and the folding of their sums. A row's sums have the same bits whether or not it is alone.
 """
 
 from __future__ import annotations
@@ -11,20 +11,16 @@ from dataclasses import dataclass, field
 
 from esque.ir.low import For, Store
 from esque.ir.nodes import Instr
-from esque.ir.values import Var, scalar_of, vars_in
+from esque.ir.values import Var, scalar_of
 from esque.ir.walk import free_vars
+from esque.passes.analysis.uniformity import Uniformity
 from esque.targets.cpu.code import TRUE, Value, i64, known
-from esque.targets.cpu.emitter import variable
 from esque.targets.cpu.loops.blocking import run_in_blocks
-from esque.targets.cpu.loops.costs import size_of
 from esque.targets.cpu.loops.states import State
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.vectors.groups import Group
 from esque.targets.cpu.vectors.lanes import Cells, counting, leading_lanes, shuffle
 from esque.targets.cpu.vectors.reductions import Reductions
-from esque.targets.cpu.vectors.widening import BAND, varying_in, widths_for
-
-_LARGEST_IN_BANDS = 14  # instructions in a row's step
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +30,8 @@ class GroupOfRows(Group):
 
 
 @dataclass(frozen=True, slots=True)
-class _RowInBand(Group):
-    """Gathers what a band's rows add to common cells. The last row stores it."""
+class _JammedRow(Group):
+    """Gathers what jammed rows add to common cells. The last row stores it."""
 
     terms: dict[Instr, list[Value]] = field(default_factory=dict)
     is_last: bool = True
@@ -43,51 +39,47 @@ class _RowInBand(Group):
     def instr(self, instr: Instr) -> Sequence[State]:
         if instr not in self.terms:
             return Group.instr(self, instr)
-        e, (whole, value, *place), terms = self.e, instr.args, self.terms[instr]
-        terms.append(e.code.splat(self.scalar(value), self.width))
+        terms = self.terms[instr]
+        terms.append(self.e.code.splat(self.scalar(instr.value), self.width))
         if self.is_last:
-            self.add(self.locate(variable(whole), place), *terms)
-        return [e.ref(whole)]
+            self.add(self.locate(instr), *terms)
+        return [self.e.ref(instr.tensor)]
 
 
 class _Rows:
     def __init__(self, outer: Group, op: For, instr: Instr) -> None:
         self.outer, self.op, self.instr, self.e = outer, op, instr, outer.e
-        (self.body,) = instr.blocks
-        self.varying = varying_in(self.body)
-        self.width = max(widths_for(self.body, self.varying, self.e.module.target).register, BAND)
-        self.sums = Reductions(self.e, op, instr, [outer.value(atom) for atom in instr.args[2:]])
-        used = [outer.index, *free_vars(self.body)]
-        self.inputs = {var: self.e.values[var] for var in used if var in outer.varying}
-        self.common_adds = [
-            store
-            for store in self.body.instrs
-            if store.op == Store(add=True)
-            and not any(var in outer.varying for index in store.args[2:] for var in vars_in(index))
-        ]
+        assert op.vector
+        self.plan, self.uniformity, around = op.vector, Uniformity(instr), outer.uniformity
+        self.sums = Reductions(self.e, op, instr, [outer.value(atom) for atom in instr.initial])
+        used = [around.index, *free_vars(instr.body)]
+        self.inputs = {var: self.e.values[var] for var in used if around.varies(var)}
+        adds = (store for store in instr.body.instrs if store.op == Store(add=True))
+        self.common_adds = [store for store in adds if not around.varies(*store.indices)]
 
     def run(self) -> list[State]:
         code, lanes = self.e.code, self.outer.width
         mask = self.outer.mask or code.splat(TRUE, lanes)
         waiting = code.cast("zext", code.pure(f"i{lanes}", f"bitcast {mask} to i{lanes}"), "i64")
-        slots = {v: code.slot(8 * lanes) for v in self.inputs if v is not self.outer.index}
+        slots = {
+            v: code.slot(8 * lanes) for v in self.inputs if v is not self.outer.uniformity.index
+        }
         for var, slot in slots.items():
             Cells(code, scalar_of(var.type), lanes, None, slot, i64(1)).store(self.inputs[var])
         progress = [waiting, *self.sums.fresh(lanes)]
-        is_light = size_of(self.body) <= _LARGEST_IN_BANDS
-        if is_light and lanes >= BAND and (self.sums or self.common_adds):
-            progress = self.take(BAND, progress, slots)
+        if 1 < self.plan.interleave <= lanes:
+            progress = self.take(self.plan.interleave, progress, slots)
         _, *sums = self.take(1, progress, slots)
         self.e.values.update(self.inputs)
         starts = [code.splat(start, lanes) for start in self.sums.among(self.sums.states)]
         return self.sums.as_states(self.sums.combined(starts, sums))
 
     def take(self, rows: int, progress: list[Value], slots: dict[Var, Value]) -> list[Value]:
-        """Runs bands of this many rows. `progress` is a bit for each waiting row, then the sums."""
-        code, lanes, band = self.e.code, self.outer.width, (1 << rows) - 1
+        """Runs `rows` at a time. `progress` is a bit for each waiting row, then the sums."""
+        code, lanes, taken = self.e.code, self.outer.width, (1 << rows) - 1
 
         def first_of(waiting: Value) -> Value:
-            """The bits of the rows that start a whole band."""
+            """The bits of the rows that start a whole run of waiting rows."""
             for distance in (1 << level for level in range(rows.bit_length() - 1)):
                 waiting = code.binary("and", waiting, code.binary("lshr", waiting, distance))
             return code.binary("and", waiting, sum(1 << k for k in range(0, lanes, rows)))
@@ -100,11 +92,11 @@ class _Rows:
                 shuffle(code, new, [k % rows for k in range(lanes)])
                 if rows > 1
                 else code.splat(new, lanes)
-                for new in self.band(inputs)
+                for new in self.jammed(inputs)
             ]
             here = code.splat(code.cast("trunc", row, "i32"), lanes)
             is_new = code.compare("eq", code.binary("and", counting(lanes, "i32"), -rows), here)
-            waiting = code.binary("xor", waiting, code.binary("shl", i64(band), row))
+            waiting = code.binary("xor", waiting, code.binary("shl", i64(taken), row))
             kept = [code.select(is_new, a, b) for a, b in zip(sums, old)]
             return [waiting, *kept], code.compare("ne", first_of(waiting), 0)
 
@@ -115,25 +107,28 @@ class _Rows:
         for var, slot in slots.items():
             scalar = scalar_of(var.type)
             inputs[var] = scalars.load(code, scalar, self.e.heap.element(slot, scalar, row))
-        return {self.outer.index: code.binary("add nsw", self.outer.first, row), **inputs}
+        return {
+            self.outer.uniformity.index: code.binary("add nsw", self.outer.first, row),
+            **inputs,
+        }
 
-    def band(self, inputs: Sequence[dict[Var, Value]]) -> list[Value]:
+    def jammed(self, inputs: Sequence[dict[Var, Value]]) -> list[Value]:
         """Runs the loop for some rows. Each of its sums has a lane for each row."""
-        e, code, width, rows = self.e, self.e.code, self.width, len(inputs)
-        count = code.extreme("smax", e.scalar(self.instr.args[1]), i64(0))
+        e, code, width, rows = self.e, self.e.code, self.plan.lanes, len(inputs)
+        count = code.extreme("smax", e.scalar(self.instr.stop), i64(0))
 
         def of_row(k: int, partial: list[Value]) -> list[Value]:
             return partial[k * len(self.sums) : (k + 1) * len(self.sums)]
 
         def step(index: Value, partial: list[Value], mask: Value | None = None) -> list[Value]:
             terms: dict[Instr, list[Value]] = {store: [] for store in self.common_adds}
-            lanes = (e, self.varying, self.body.params[0], index, width, mask)
+            lanes = (e, self.uniformity, index, width, mask)
             following: list[Value] = []
             for k, given in enumerate(inputs):
                 e.values.update(given)
                 old = of_row(k, partial)
-                row = _RowInBand(*lanes, terms, is_last=k == rows - 1)
-                new = self.sums.among(row.step(self.body, self.sums.as_states(old), ()))
+                row = _JammedRow(*lanes, terms, is_last=k == rows - 1)
+                new = self.sums.among(row.step(self.instr, self.sums.as_states(old), ()))
                 following += [code.select(mask, a, b) if mask else a for a, b in zip(new, old)]
             return following
 

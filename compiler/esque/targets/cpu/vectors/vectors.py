@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from esque.ir.low import For
 from esque.ir.nodes import Instr
-from esque.ir.values import Const
+from esque.passes.analysis.uniformity import Uniformity
 from esque.targets.cpu.code import Value, i64, known
 from esque.targets.cpu.emit.usage import overwritable
 from esque.targets.cpu.emitter import Emitter
@@ -15,7 +15,6 @@ from esque.targets.cpu.loops.states import State
 from esque.targets.cpu.vectors.lanes import leading_lanes, shuffle
 from esque.targets.cpu.vectors.reductions import Reductions
 from esque.targets.cpu.vectors.rows import GroupOfRows
-from esque.targets.cpu.vectors.widening import varying_in, widths_for
 
 
 class VectorLoop:
@@ -23,24 +22,17 @@ class VectorLoop:
         self, e: Emitter, op: For, instr: Instr, states: Sequence[State], outputs: Sequence[Value]
     ) -> None:
         self.e, self.op, self.instr, self.states, self.outputs = e, op, instr, states, outputs
-        (self.body,) = instr.blocks
-        self.varying = varying_in(self.body)
-        self.widths = widths_for(self.body, self.varying, e.module.target)
+        assert op.vector
+        self.plan, self.uniformity = op.vector, Uniformity(instr)
         self.sums = Reductions(e, op, instr, states)
-        # If a step can be taken twice, the last vector overlaps the one before and needs no mask.
-        self.may_repeat = not (
-            states
-            or isinstance(instr.args[1], Const)
-            or any(overwritable(instr))
-            or e.module.target.has_free_masks
-        )
+        # A step that overwrites its own input cannot be taken twice.
+        self.overlaps = op.vector.tail == "overlapped" and not any(overwritable(instr))
 
     def run(self, start: Value, stop: Value) -> list[State]:
-        code, (register, main) = self.e.code, self.widths
+        code, main = self.e.code, self.plan.lanes * self.plan.interleave
         count = code.extreme("smax", code.binary("sub", stop, start), i64(0))
         totals = self.sums.among(self.states)
         if (steps := known(count)) is not None:
-            main = main or register
             middle = code.binary("sub", stop, steps % main)
             if steps >= main:
                 totals = self.folded(totals, self.blocks(start, middle, main, masked=False))
@@ -51,11 +43,11 @@ class VectorLoop:
                 totals = self.folded(
                     totals, self.group(middle, width, mask, self.sums.fresh(width))
                 )
-        elif not main:
-            totals = self.folded(totals, self.blocks(start, stop, register, masked=True))
+        elif self.plan.tail == "folded":
+            totals = self.folded(totals, self.blocks(start, stop, main, masked=True))
         else:
             middle = code.binary("add", start, code.binary("and", count, -main))
-            if self.may_repeat:
+            if self.overlaps:
                 middle = code.select(code.compare("sge", count, main), stop, start)
             partial = self.blocks(start, middle, main, masked=False)
             totals = self.folded(totals, self.rest(middle, stop, partial))
@@ -63,8 +55,8 @@ class VectorLoop:
 
     def blocks(self, start: Value, stop: Value, width: int, masked: bool) -> list[Value]:
         """Runs groups of `width` steps, and gives partial results one register wide."""
-        code, register = self.e.code, self.widths.register
-        last = code.binary("sub", stop, width) if self.may_repeat and not masked else None
+        code, register = self.e.code, self.plan.lanes
+        last = code.binary("sub", stop, width) if self.overlaps and not masked else None
 
         def steps(first: Value, end: Value, states: Sequence[State]) -> list[State]:
             def one(index: Value, partial: list[Value]) -> list[Value]:
@@ -91,13 +83,13 @@ class VectorLoop:
         )
 
     def rest(self, start: Value, stop: Value, partial: list[Value]) -> list[Value]:
-        code, (register, main) = self.e.code, self.widths
+        code, register = self.e.code, self.plan.lanes
 
         def one(index: Value, partial: list[Value]) -> list[Value]:
             mask = leading_lanes(code, code.binary("sub", stop, index), register)
             return self.group(index, register, mask, partial)
 
-        if main > register:
+        if self.plan.interleave > 1:
             return code.loop(start, stop, partial, one, by=register)
         is_left = code.compare("slt", start, stop)
         return code.choose(is_left, [lambda: one(start, partial), lambda: partial])
@@ -105,8 +97,8 @@ class VectorLoop:
     def group(
         self, first: Value, width: int, mask: Value | None, partial: list[Value]
     ) -> list[Value]:
-        group = GroupOfRows(self.e, self.varying, self.body.params[0], first, width, mask)
-        results = group.step(self.body, self.sums.as_states(partial), self.outputs)
+        group = GroupOfRows(self.e, self.uniformity, first, width, mask)
+        results = group.step(self.instr, self.sums.as_states(partial), self.outputs)
         following = self.sums.among(results)
         return [self.e.code.select(mask, a, b) if mask else a for a, b in zip(following, partial)]
 

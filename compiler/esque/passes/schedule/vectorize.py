@@ -1,0 +1,106 @@
+"""Picks the loop of each nest that runs in vectors, and the shape of those vectors.
+
+That is the outermost loop that the cost model favours. Or it is two loops together: the inner one's
+vectors run along a row, and the outer one has a row in each lane.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from esque.ir.low import For, Load, Store, Vectorization
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Const, scalar_of, shape_of
+from esque.ir.walk import instrs_in
+from esque.passes.analysis.costs import CostModel
+from esque.passes.analysis.uniformity import Uniformity
+from esque.passes.analysis.work import code_size
+from esque.passes.context import Context
+from esque.passes.schedule.roles import mark
+from esque.targets.target import Target
+
+# In instructions. The lighter a body is, the more vectors it is worth running at a time.
+_LIGHT, _HEAVY = 16, 80
+# Unroll-and-jam: how many rows go through an inner loop together, if its body is small enough.
+_JAMMED_ROWS, _LARGEST_JAMMED = 4, 14
+_JAMMED_COST = 0.6  # of a row, beside one that runs alone
+_NEXT_ROW = 2  # the cost of picking a lane's row
+
+
+def vectorize(function: Function, context: Context) -> None:
+    chosen = _choose(function.body, context.costs)
+    mark(function, {i: replace(i.op, vector=v) for i, v in chosen if isinstance(i.op, For)})
+
+
+def _choose(block: Block, costs: CostModel) -> Iterator[tuple[Instr, Vectorization]]:
+    for instr in block.instrs:
+        if isinstance(instr.op, For) and costs[instr].vectorizes:
+            yield instr, _shape(instr, costs.target)
+        elif isinstance(instr.op, For) and (nest := _with_rows(instr, costs)):
+            yield from nest.items()
+        else:
+            for inner in instr.blocks:
+                yield from _choose(inner, costs)
+
+
+def _inner_loops(loop: Instr) -> list[Instr]:
+    return [instr for instr in instrs_in(loop.body.instrs) if isinstance(instr.op, For)]
+
+
+def _shape(loop: Instr, target: Target) -> Vectorization:
+    lanes, size, inner = _lanes(loop, target), code_size(loop.body), _inner_loops(loop)
+    if target.has_free_masks and size > _HEAVY and not inner:
+        return Vectorization(lanes, tail="folded")
+    # Independent vectors hide the latency of a chain of steps, while there are registers for them.
+    chains = max(sum(not shape_of(var.type) for var in each.carried) for each in (loop, *inner))
+    interleave = 1
+    if chains and size <= _HEAVY * (4 if inner else 1):
+        is_light = size <= _HEAVY and all(code_size(i.body) <= _LIGHT for i in inner or [loop])
+        interleave = 4 if is_light else 2
+        while interleave > 1 and chains * interleave > target.vector_registers // 2:
+            interleave //= 2
+    may_repeat = not (loop.carried or isinstance(loop.stop, Const) or target.has_free_masks)
+    return Vectorization(lanes, interleave, "overlapped" if may_repeat else "masked")
+
+
+def _with_rows(loop: Instr, costs: CostModel) -> dict[Instr, Vectorization]:
+    """The nest's loops, if the outer one gains by vectors while those inside it keep theirs."""
+    rows = _inner_loops(loop) if costs[loop].is_parallel else []
+    if not rows or not all(
+        costs[row].vectorizes and not row.outputs and not costs.summaries[row].has_loops
+        for row in rows
+    ):
+        return {}
+    uniformity, target = Uniformity(loop, rows), costs.target
+    sharing = [row for row in rows if _shares_sums(row, uniformity)]
+    each = {r: _NEXT_ROW + costs[r].best * (_JAMMED_COST if r in sharing else 1) for r in rows}
+    if costs.in_vectors(loop, rows=each) >= costs[loop].best:
+        return {}
+    nest = {loop: Vectorization(max(_lanes(loop, target, rows), _JAMMED_ROWS), tail="folded")}
+    for row in rows:
+        jammed = _JAMMED_ROWS if row in sharing and code_size(row.body) <= _LARGEST_JAMMED else 1
+        nest[row] = Vectorization(max(_lanes(row, target), _JAMMED_ROWS), jammed)
+    return nest
+
+
+def _shares_sums(row: Instr, outer: Uniformity) -> bool:
+    """Whether rows that run together can combine their reductions, or their additions to a cell."""
+    stores = (instr for instr in row.body.instrs if instr.op == Store(add=True))
+    has_reductions = any(not shape_of(state.type) for state in row.carried)
+    return has_reductions or any(not outer.varies(*store.indices) for store in stores)
+
+
+def _lanes(loop: Instr, target: Target, rows: Sequence[Instr] = ()) -> int:
+    """As many as fit the widest data. Indices and other integers may take two registers."""
+    varying, data = Uniformity(loop, rows).varying, [*loop.body.results]
+    for instr in instrs_in(loop.body.instrs):
+        if isinstance(instr.op, Store):
+            data.append(instr.value)
+        is_load = isinstance(instr.op, Load)
+        data += [
+            r for r in instr.results if r in varying and (is_load or scalar_of(r.type).is_float)
+        ]
+    scalars = [scalar_of(atom.type) for atom in data]
+    floats = [scalar.bits for scalar in scalars if scalar.is_float]
+    return target.lanes(max(floats or [32, *(scalar.bits for scalar in scalars)]))
