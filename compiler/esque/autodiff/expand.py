@@ -25,7 +25,8 @@ def differentiate(entries: Sequence[Function]) -> list[Function]:
     """A simplified copy of the program, with no derivatives left to take and no custom rules."""
     copies = map_functions(entries, lambda function: function.body, rules=True)
     _Expansion(copies).expand(copies)
-    return simplify(copies)
+    simplify(copies)
+    return copies
 
 
 class _Expansion:

@@ -19,6 +19,7 @@ from esque.ir.values import (
     Extent,
     Type,
     Var,
+    blank,
     const,
     dims_in,
     scalar_of,
@@ -101,6 +102,9 @@ class Builder:
 
     def fill(self, value: float, type: Type) -> Atom:
         return self.broadcast(const(value, scalar_of(type)), shape_of(type))
+
+    def blank(self, type: Type) -> Atom:
+        return self.broadcast(blank(scalar_of(type)), shape_of(type))
 
     def sum_axes(self, value: Atom, count: int, first: int = 0) -> Atom:
         for _ in range(count):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from esque.ir.labels import DerivativeKind
 from esque.ir.layout import Layout
-from esque.ir.values import Atom, Shape, Type, Var, dim_of, substitute_type
+from esque.ir.values import Atom, Extent, Shape, Type, Var, dim_of, substitute_type
 
 T = TypeVar("T")
 
@@ -93,6 +93,15 @@ class _Operand(Generic[T]):
         return found  # type: ignore[no-any-return]
 
 
+class State(NamedTuple):
+    """One loop-carried value: before the loop, before and after a step, and after the loop."""
+
+    initial: Atom
+    carried: Var
+    yielded: Atom
+    final: Var
+
+
 @dataclass(eq=False, slots=True)
 class Instr:
     """One use of an operation. Its parts are read by name, and only those that its `op` has."""
@@ -173,6 +182,19 @@ class Instr:
     @property
     def outputs(self) -> tuple[Var, ...]:
         return self.results[len(self.results) - len(self.rows) :]
+
+    @property
+    def states(self) -> list[State]:
+        return list(map(State, self.initial, self.carried, self.yielded, self.finals))
+
+    @property
+    def bounds(self) -> tuple[Atom, ...]:
+        """`start` and `stop`, or the `limit` of an `Until`."""
+        return self.args[: len(self.args) - len(self.initial)]
+
+    @property
+    def trip_count(self) -> Extent:
+        return dim_of(self.stop) - dim_of(self.start)
 
 
 @dataclass(eq=False, slots=True)

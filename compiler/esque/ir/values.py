@@ -79,6 +79,7 @@ class Tensor:
 
     element: Scalar | Enum
     shape: Shape
+    vars: tuple[Var, ...] | None = field(default=None, init=False, compare=False, repr=False)
 
 
 Type: TypeAlias = Scalar | Tensor | Enum
@@ -101,6 +102,11 @@ def const(value: float | str, type: Scalar) -> Const:
     if type.is_integer:
         return Const(type.wrap(int(value)) if type.bits else int(value), type)
     return Const(bool(value) if type.kind == "bool" else value, type)
+
+
+def blank(type: Scalar) -> Const:
+    """A value for a place that needs one and never reads it."""
+    return const("" if type.kind == "string" else 0, type)
 
 
 def _round_to_f32(value: float) -> float:
@@ -162,13 +168,19 @@ def with_dims(type: Type, dims: Iterable[Extent]) -> Type:
     dims, rank, element = tuple(dims), len(shape_of(type)), element_of(type)
     if isinstance(element, Enum):
         element = Enum(element.definition, dims[rank:])
-    return tensor(element, dims[:rank])
+    return Tensor(element, dims[:rank]) if rank else element
 
 
-def vars_in_type(type: Type) -> list[Var]:
-    if isinstance(type, Scalar):
-        return []
-    return [var for dim in dims_in(type) for var in dim.symbols()]
+def vars_in_type(type: Type) -> tuple[Var, ...]:
+    if not isinstance(type, Tensor):
+        return () if isinstance(type, Scalar) else _vars_in_dims(type.sizes)
+    if type.vars is None:  # every pass asks, and copies share the type
+        type.vars = _vars_in_dims(dims_in(type))
+    return type.vars
+
+
+def _vars_in_dims(dims: Shape) -> tuple[Var, ...]:
+    return tuple([var for dim in dims for var in dim.symbols()])
 
 
 def vars_in(atom: Atom) -> list[Var]:
@@ -186,18 +198,15 @@ def is_differentiable(type: Type) -> bool:
 def substitute_dim(dim: Extent, by: Substitution) -> Extent:
     if (var := dim.as_symbol) is not None:
         return dim if (value := by.get(var, var)) is var else dim_of(value)
-    if by.keys().isdisjoint(dim.symbols()):
+    if dim.as_int is not None or by.keys().isdisjoint(dim.symbols()):
         return dim
     return dim.map(lambda var: dim_of(by.get(var, var)))
 
 
 def substitute_type(type: Type, by: Substitution) -> Type:
-    if isinstance(type, Scalar):
-        return type
-    for dim in (dims := dims_in(type)):
-        for var in dim.symbols():
-            if by.get(var, var) is not var:
-                return with_dims(type, [substitute_dim(dim, by) for dim in dims])
+    for var in vars_in_type(type):
+        if by.get(var, var) is not var:
+            return with_dims(type, [substitute_dim(dim, by) for dim in dims_in(type)])
     return type
 
 

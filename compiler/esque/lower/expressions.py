@@ -13,7 +13,7 @@ from esque.lower.arithmetic import convert, primitive
 from esque.lower.frame import Frame, lowers
 from esque.lower.loops import range_tensor
 from esque.lower.places import read
-from esque.lower.values import Value, blank, each_leaf, fit, fit_all, single, unflatten
+from esque.lower.values import Value, each_leaf, fit, fit_all, single, unflatten
 
 _REDUCTIONS = {"+": "add", "*": "mul", "max": "max", "min": "min"}
 
@@ -67,7 +67,7 @@ def _empty(f: Frame, node: tree.MakeTensor) -> Value:
 
     def empty(type: Tensor) -> Atom:
         if isinstance(type.element, Scalar):
-            return f.broadcast(blank(type.element), type.shape)
+            return f.blank(type)
         # An enum has no value to repeat, so the rows come from a loop that takes no steps.
         row = tensor(type.element, type.shape[1:])
         return f.loop(Dim.constant(0), [], lambda _: f.returning([row], never))[0]

@@ -22,11 +22,10 @@ from esque.ir.labels import Variable
 from esque.ir.layout import EnumDef
 from esque.ir.nodes import Block, Instr, Op, Origin
 from esque.ir.ops import Unpack
-from esque.ir.values import Atom, Enum, Type, Var, const, dim_of, dims_in, size, with_dims
+from esque.ir.values import Atom, Enum, Type, Var, blank, const, dim_of, dims_in, size, with_dims
 from esque.lower.values import (
     Route,
     Value,
-    blank,
     fit,
     fit_all,
     flatten,

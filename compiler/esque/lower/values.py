@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from esque.base.scalars import Scalar
 from esque.ir.builder import Builder, Copier
 from esque.ir.labels import Label, Variable
 from esque.ir.layout import Layout, Records, Struct, Tuple, Variant
 from esque.ir.nodes import Block, Function
-from esque.ir.values import Atom, Type, Var, const, shape_of, substitute_type
+from esque.ir.values import Atom, Type, Var, shape_of, substitute_type
 
 # A tensor of structs is shaped like the struct, with a tensor for each leaf.
 Value: TypeAlias = "Atom | tuple[Value, ...]"
@@ -23,11 +22,6 @@ class Closure(NamedTuple):
 
     function: Function
     captured: tuple[Var, ...]
-
-
-def blank(type: Scalar) -> Atom:
-    """A value for a place that needs one and never reads it."""
-    return const("" if type.kind == "string" else 0, type)
 
 
 def flatten(value: Value) -> list[Atom]:

@@ -90,12 +90,14 @@ class Algebra(Copier):
                 return self._unrepeat(op, args, type)
             case Broadcast() | Transpose() | Reverse() | Reshape():
                 return self._rearrange(op, args[0], type)
-            case Index((Pick.AT,)) if not shape_of(args[1].type):
-                return self._row(args[0], args[1], type)
+            case Index((Pick.AT,)):
+                whole, index = args
+                return None if shape_of(index.type) else self._row(whole, index, type)
             case MatMul() if self._vanishes(args):
                 return self._repeated(const(0, scalar_of(type)), type)
-            case Update(add=True) if self._is_nothing(args[1]) and self.derivative:
-                return args[0]
+            case Update(add=True) if self.derivative:
+                whole, part, *_ = args
+                return whole if self._is_nothing(part) else None
         return None
 
     def _elementwise(self, op: Elementwise, args: Sequence[Atom], type: Type) -> Atom | None:
@@ -123,10 +125,10 @@ class Algebra(Copier):
             return None
         if isinstance(op, Transpose) and isinstance(inner.op, Transpose):
             return self.make(Transpose(tuple(inner.op.axes[k] for k in op.axes)), inner.args[0])
-        if inner.op == Broadcast() and (op == Broadcast() or not shape_of(inner.args[0].type)):
+        if inner.op == Broadcast() and (op == Broadcast() or not shape_of(inner.value.type)):
             fits = product(shape_of(type)) == product(shape_of(source.type))
             if fits or not isinstance(op, Reshape):
-                return self._repeated(inner.args[0], type)
+                return self._repeated(inner.value, type)
         return None
 
     def _row(self, whole: Atom, index: Atom, type: Type) -> Atom | None:
@@ -134,7 +136,7 @@ class Algebra(Copier):
         if inner is None or not self.in_bounds(index, shape_of(whole.type)[0]):
             return None
         if inner.op == Broadcast():
-            return self._repeated(inner.args[0], type)
+            return self._repeated(inner.value, type)
         if isinstance(inner.op, Stack) and isinstance(index, Const):
             return inner.args[int(index.value)]
         return None
@@ -175,9 +177,9 @@ class Algebra(Copier):
             return self.make(Elementwise("mul"), const(2, scalar_of(a.type)), a)
         # A user's difference stays one, since only a sum may be fused with a product.
         is_free = name == "add" or self.derivative or scalar_of(a.type).is_integer
-        if is_free and (negated := self._negated(b)):
+        if is_free and (negated := self.operand_of(b, _NEGATE)):
             return self.make(Elementwise("sub" if name == "add" else "add"), a, negated)
-        if name == "add" and (negated := self._negated(a)):
+        if name == "add" and (negated := self.operand_of(a, _NEGATE)):
             return self.make(Elementwise("sub"), b, negated)
         return None
 
@@ -190,9 +192,6 @@ class Algebra(Copier):
             if name == "mul" and factor.value in (1, -1):
                 return other if factor.value == 1 else self.make(Elementwise("neg"), other)
         return None
-
-    def _negated(self, atom: Atom) -> Atom | None:
-        return self.operand_of(atom, _NEGATE)
 
 
 def _is_exactly(atom: Atom, value: int) -> bool:

@@ -3,47 +3,49 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 from typing import TypeVar
 
 from esque.base.scalars import Scalar
 from esque.ir.control import Call, Fail, If, Loop, Match, Until
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Const, Size, Var, vars_in_type
-from esque.ir.walk import Effects, reachable
+from esque.ir.walk import Effects, reachable, reads
 
 T = TypeVar("T")
+_SHRINKABLE = If, Match, Loop, Until, Fail
 
-# One position in a construct, which lives or dies as a whole: a loop's state or output, a
-# branch's result, a helper's result. Its number is that of the result.
-Slot = tuple[Instr | Function, int]
-Node = Atom | Instr | Slot
+# What may be live: a value, an instruction, or the result of a helper that has some number.
+Node = Atom | Instr | tuple[Function, int]
 
 
-def prune(block: Block, effects: Effects | None = None) -> Block:
-    """`block` without its dead code. The variables that remain are the same ones."""
-    liveness = _Liveness(effects or Effects(), ())
+def prune(block: Block, effects: Effects | None = None, clean: Container[Instr] = ()) -> Block:
+    """`block` without its dead code. Whatever loses nothing stays the same object.
+
+    `clean` are nests with one result, no effects and no dead code, which need no looking into.
+    """
+    liveness = _Liveness(effects or Effects(), (), clean)
     liveness.scan(block)
-    liveness.keep(block.results)
+    liveness.pending += block.results
     liveness.solve()
-    return liveness.sweep(block, block.params, block.results)
+    return liveness.pruned(block, block.params, block.results)
 
 
 def prune_program(entries: Sequence[Function]) -> None:
     """Prunes a differentiated program in place. Generated helpers' signatures shrink too."""
     functions = reachable(*entries)
     helpers = {f for f in functions if not (f.signature or f.library_name or f in entries)}
-    liveness = _Liveness(Effects(), helpers)
+    liveness = _Liveness(Effects(), helpers, ())
     for function in functions:
         liveness.scan(function.body)
         if function in helpers:
             for k, result in enumerate(function.body.results):
                 liveness.needs[function, k] = result, *vars_in_type(result.type)
         else:
-            liveness.keep(function.body.results)
+            liveness.pending += function.body.results
     liveness.solve()
-    # Calls are swept against the old parameter lists, so those change last.
-    bodies = [liveness.sweep_function(function) for function in functions]
+    # Calls are pruned against the old parameter lists, so those change last.
+    bodies = [liveness.pruned_body(function) for function in functions]
     for function, body in zip(functions, bodies):
         function.size_count = len(set(function.params[: function.size_count]) & set(body.params))
         function.params, function.body = body.params, body
@@ -51,21 +53,23 @@ def prune_program(entries: Sequence[Function]) -> None:
 
 
 class _Liveness:
-    def __init__(self, effects: Effects, helpers: Collection[Function]) -> None:
-        self.effects, self.helpers = effects, helpers
+    def __init__(
+        self, effects: Effects, helpers: Collection[Function], clean: Container[Instr]
+    ) -> None:
+        self.effects, self.helpers, self.clean = effects, helpers, clean
         self.needs: dict[Node, Sequence[Node]] = {}
         # A helper's argument lives when both the call and the parameter do.
         self.needs_with: defaultdict[Node, list[tuple[Node, Atom]]] = defaultdict(list)
         self.pending: list[Node] = []
         self.live: set[Node] = set()
 
-    def keep(self, atoms: Iterable[Atom]) -> None:
-        self.pending += atoms
-
     def scan(self, block: Block) -> bool:
         """Notes what needs what, and tells whether the block has effects."""
         has_effects = False
         for instr in block.instrs:
+            if instr in self.clean:
+                self.needs[instr], self.needs[instr.result] = reads(instr), (instr,)
+                continue
             must_run = self.effects.directly(instr)
             for inner in instr.blocks:
                 must_run |= self.scan(inner)
@@ -73,7 +77,7 @@ class _Liveness:
                 self.pending.append(instr)
                 has_effects = True
             if instr.blocks:
-                self._link_slots(instr)
+                self._link_blocks(instr)
             elif isinstance(instr.op, Call) and instr.op.function in self.helpers:
                 self._link_helper(instr, instr.op.function)
             else:
@@ -96,26 +100,27 @@ class _Liveness:
         for k, result in enumerate(instr.results):
             self.needs[result] = instr, (helper, k)
 
-    def _link_slots(self, instr: Instr) -> None:
-        needs = self.needs
-        slots: Iterable[Sequence[Atom]]
+    def _link_blocks(self, instr: Instr) -> None:
+        """Each result lives or dies on its own, with all that stands for it in the blocks."""
+        needs, blocks = self.needs, instr.blocks
         if isinstance(instr.op, Loop):
-            (body,), needs[instr], initial = instr.blocks, instr.args[:2], instr.args[2:]
-            slots = [(out, *initial[k : k + 1]) for k, out in enumerate(body.results)]
-            for k, state in enumerate(body.params[1:]):
-                needs[state] = ((instr, k),)
+            needs[instr] = *instr.bounds, instr.index
         elif isinstance(instr.op, Until):
-            step, done = instr.blocks
-            needs[instr] = instr.args[0], *done.results
-            slots = [(), *zip(instr.args[1:], step.results)]
-            for block in instr.blocks:
-                for k, state in enumerate(block.params):
-                    needs[state] = ((instr, k + 1),)
+            (steps, *_), (_, done) = instr.results, blocks
+            needs[instr], needs[steps] = (instr.limit, steps, *done.results), (instr,)
         else:
-            needs[instr], slots = instr.args, zip(*[arm.results for arm in instr.blocks])
-        for k, atoms in enumerate(slots):
-            needs[instr.results[k]] = instr, (instr, k)
-            needs[instr, k] = atoms
+            needs[instr] = instr.args
+            for result, *values in zip(instr.results, *[arm.results for arm in blocks]):
+                needs[result] = instr, *values
+            return
+        for output, row in zip(instr.outputs, instr.rows):
+            needs[output] = instr, row
+        seen = [instr.carried, *(done.params for done in blocks[1:])]
+        for final, initial, yielded, *params in zip(
+            instr.finals, instr.initial, instr.yielded, *seen
+        ):
+            needs[final] = instr, initial, yielded, *params
+            needs.update(dict.fromkeys(params, (final,)))
 
     def solve(self) -> None:
         pending, live = self.pending, self.live
@@ -131,49 +136,48 @@ class _Liveness:
                 if node in self.needs_with:
                     pending += [arg for other, arg in self.needs_with[node] if other in live]
 
-    def _slots(self, owner: Instr | Function, items: Sequence[T], first: int = 0) -> tuple[T, ...]:
-        return tuple([item for k, item in enumerate(items, first) if (owner, k) in self.live])
+    def _kept(self, items: Iterable[T], nodes: Iterable[Node]) -> tuple[T, ...]:
+        return tuple([item for item, node in zip(items, nodes) if node in self.live])
 
-    def sweep_function(self, function: Function) -> Block:
+    def _returned(self, helper: Function, items: Sequence[T]) -> tuple[T, ...]:
+        return self._kept(items, [(helper, k) for k in range(len(items))])
+
+    def pruned_body(self, function: Function) -> Block:
         body = function.body
         if function not in self.helpers:
-            return self.sweep(body, body.params, body.results)
-        params = tuple(param for param in body.params if param in self.live)
-        return self.sweep(body, params, self._slots(function, body.results))
+            return self.pruned(body, body.params, body.results)
+        params = self._kept(body.params, body.params)
+        return self.pruned(body, params, self._returned(function, body.results))
 
-    def sweep(self, block: Block, params: tuple[Var, ...], results: tuple[Atom, ...]) -> Block:
-        return Block(
-            params, tuple([self._sweep(i) for i in block.instrs if i in self.live]), results
-        )
+    def pruned(self, block: Block, params: tuple[Var, ...], results: tuple[Atom, ...]) -> Block:
+        parts = params, tuple([self._pruned(i) for i in block.instrs if i in self.live]), results
+        return block if parts == (block.params, block.instrs, block.results) else Block(*parts)
 
-    def _sweep(self, instr: Instr) -> Instr:
-        if not instr.blocks and type(instr.op) not in (Call, Fail):
+    def _pruned(self, instr: Instr) -> Instr:
+        op, args, blocks, kept = instr.op, instr.args, instr.blocks, self._kept
+        if isinstance(op, Call) and op.function in self.helpers:
+            results = self._returned(op.function, instr.results)
+            return instr.with_parts(op, kept(args, op.function.params), results)
+        if not isinstance(op, _SHRINKABLE) or instr in self.clean:
             return instr
-        op, args, results, blocks = instr.op, instr.args, instr.results, instr.blocks
-
-        def kept(items: Sequence[T], first: int = 0) -> tuple[T, ...]:
-            return self._slots(instr, items, first)
-
-        if isinstance(op, (If, Match)):
-            results = kept(results)
-            blocks = tuple([self.sweep(arm, arm.params, kept(arm.results)) for arm in blocks])
-        elif isinstance(op, Loop):
-            (body,), args, results = blocks, args[:2] + kept(args[2:]), kept(results)
+        if isinstance(op, Loop | Until):
+            step, *tests = blocks
+            args = instr.bounds + kept(instr.initial, instr.finals)
+            yielded = kept(step.results, instr.finals + instr.outputs)
             blocks = (
-                self.sweep(body, body.params[:1] + kept(body.params[1:]), kept(body.results)),
+                self.pruned(step, kept(step.params, step.params), yielded),
+                *(
+                    self.pruned(done, kept(done.params, done.params), done.results)
+                    for done in tests
+                ),
             )
-        elif isinstance(op, Until):
-            step, done = blocks
-            args, results = args[:1] + kept(args[1:], 1), results[:1] + kept(results[1:], 1)
-            blocks = (
-                self.sweep(step, kept(step.params, 1), kept(step.results, 1)),
-                self.sweep(done, kept(done.params, 1), done.results),
-            )
-        elif isinstance(op, Call) and op.function in self.helpers:
-            args = tuple(arg for arg, param in zip(args, op.function.params) if param in self.live)
-            results = self._slots(op.function, results)
-        elif isinstance(op, Fail):
-            results = tuple(result for result in results if result in self.live)
         else:
-            return instr
-        return instr.with_parts(op, args, results, blocks)
+            blocks = tuple(
+                [self.pruned(b, b.params, kept(b.results, instr.results)) for b in blocks]
+            )
+        parts = args, kept(instr.results, instr.results), blocks
+        return (
+            instr
+            if parts == (instr.args, instr.results, instr.blocks)
+            else instr.with_parts(op, *parts)
+        )

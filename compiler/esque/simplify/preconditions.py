@@ -29,7 +29,7 @@ class _Preconditions(Copier):
         self.effects, self.sizes = effects, set(function.params[: function.size_count])
 
     def is_doubtful(self, instr: Instr) -> bool:
-        stacks = instr.results[len(instr.args) - 2 :] if isinstance(instr.op, Loop) else ()
+        stacks = instr.outputs if isinstance(instr.op, Loop) else ()
         dims = (dim for stack in stacks for dim in shape_of(stack.type)[1:])
         return not all(dim.is_nonnegative(self.sizes.__contains__) for dim in dims)
 
@@ -37,10 +37,10 @@ class _Preconditions(Copier):
         results = self.copy(instr, instr.op, args)
         if self.is_doubtful(self.instrs[-1]):
             loop = self.instrs.pop()
-            (step,) = loop.blocks
+            step = loop.body
             first = Block((), tuple(self._first_checks(step.instrs, set(step.params))), ())
             if (checks := prune(first, self.effects)).instrs:
-                runs = self.apply("lt", *args[:2])
+                runs = self.apply("lt", *loop.bounds)
                 self.branch(runs, lambda: inline(self, checks, ()), lambda: ())
             self.instrs.append(loop)
         return results

@@ -45,7 +45,7 @@ class Simplifier(Algebra):
     def _is_shareable(self, instr: Instr) -> bool:
         if type(instr.op) is Broadcast:
             # Zeros are as cheap to make again as to copy, and sharing them would force that copy.
-            return not isinstance(instr.args[0], Const)
+            return not isinstance(instr.value, Const)
         return not (instr.blocks or type(instr.op) in _UNIQUE or self.effects.directly(instr))
 
     def one(self, op: Op, *args: Atom) -> Var:
@@ -66,12 +66,13 @@ class Simplifier(Algebra):
         op = instr.op
         if isinstance(op, Loop):
             return self._loop(instr, args)
-        if isinstance(op, If) and isinstance(args[0], Const):
-            return self.splice(instr.blocks[0 if args[0].value else 1], ())
+        subject, *_ = args
+        if isinstance(op, If) and isinstance(subject, Const):
+            return self.splice(instr.blocks[0 if subject.value else 1], ())
         if isinstance(op, Assert):
-            return () if isinstance(args[0], Const) and args[0].value else None
-        made = self.definition(args[0])
-        if made and isinstance(made.op, Construct) and isinstance(enum := args[0].type, Enum):
+            return () if isinstance(subject, Const) and subject.value else None
+        made = self.definition(subject)
+        if made and isinstance(made.op, Construct) and isinstance(enum := subject.type, Enum):
             contents = made.args[len(enum.sizes) :]
             if isinstance(op, Match):
                 return self.splice(instr.blocks[made.op.variant.tag], contents)
@@ -86,18 +87,18 @@ class Simplifier(Algebra):
             if len(column) > 1 and len(set(column)) == 1:
                 results[k] = column[0]
             elif isinstance(instr.op, If) and column == (const(True, BOOL), const(False, BOOL)):
-                results[k] = args[0]
+                (results[k],) = args
         return results
 
     def _loop(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         """A state that no step changes is its initial value."""
-        (body,) = instr.blocks
-        params = self.fresh(body.params)
-        self.ranges[params[0]] = dim_of(args[0]), dim_of(args[1])
-        states = zip(body.params[1:], body.results, args[2:])
-        fixed = {k: initial for k, (state, after, initial) in enumerate(states) if state is after}
-        inputs = [params[0], *(fixed.get(k, state) for k, state in enumerate(params[1:]))]
-        block = self.block(params, lambda *_: self.splice(body, inputs))
+        start, stop, *initial = args
+        index, *carried = params = self.fresh(instr.body.params)
+        self.ranges[index] = dim_of(start), dim_of(stop)
+        states = enumerate(zip(instr.carried, instr.yielded, initial))
+        fixed = {k: first for k, (before, after, first) in states if before is after}
+        inputs = [index, *(fixed.get(k, state) for k, state in enumerate(carried))]
+        block = self.block(params, lambda *_: self.splice(instr.body, inputs))
         results = self.fresh(instr.results)
         self.define(instr.op, args, results, [block])
         return [fixed.get(k, result) for k, result in enumerate(results)]

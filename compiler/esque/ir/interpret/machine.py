@@ -75,14 +75,10 @@ class Machine:
                 frame.update(zip(instr.results, self.step(instr, frame)))
             except Fault as fault:
                 raise located(str(fault), self.place(instr.origin)) from None
-            except RecursionError:
-                raise located(
-                    errors.worded(errors.STACK_OVERFLOW), self.place(instr.origin)
-                ) from None
-            except MemoryError:
-                raise located(
-                    errors.worded(errors.OUT_OF_MEMORY), self.place(instr.origin)
-                ) from None
+            except (RecursionError, MemoryError) as error:
+                is_memory = isinstance(error, MemoryError)
+                wording = errors.OUT_OF_MEMORY if is_memory else errors.STACK_OVERFLOW
+                raise located(errors.worded(wording), self.place(instr.origin)) from None
         return [_value_of(atom, frame) for atom in block.results]
 
     def step(self, instr: Instr, frame: Frame) -> Sequence[Value]:
@@ -108,7 +104,7 @@ class Machine:
                     raise Fault(errors.WRONG_VARIANT, variant.name, found)
                 return list(args[0].contents)
             case Conform():
-                for dim, expected in zip(dims_in(instr.args[0].type), args[1:]):
+                for dim, expected in zip(dims_in(instr.value.type), args[1:]):
                     if (actual := _size(dim, I64, frame)) != expected:
                         raise Fault(errors.WRONG_SIZE, expected, actual)
                 return args[:1]
@@ -132,9 +128,9 @@ class Machine:
     def loop(self, instr: Instr, op: Loop, args: list[Value], frame: Frame) -> list[Value]:
         start, stop, *states = args
         indices = range(int(start), int(stop))
-        outputs = [self.allocate(var.type, frame) for var in instr.results[len(states) :]]
+        outputs = [self.allocate(var.type, frame) for var in instr.outputs]
         for index in reversed(indices) if op.reverse else indices:
-            results = self.block(instr.blocks[0], [type(start)(index), *states], frame)
+            results = self.block(instr.body, [type(start)(index), *states], frame)
             states = results[: len(states)]
             self.work.total += 1
             for output, row in zip(outputs, results[len(states) :]):
