@@ -24,7 +24,7 @@ class Tools:
     @staticmethod
     def require(found, what):
         if not found:
-            pytest.fail(f"{what} is missing: run tests/editors/install-tools", pytrace=False)
+            pytest.fail(f"{what} is missing: run scripts/test", pytrace=False)
         return found
 
 
