@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import esque
-from esque.runtime import loader, machine
-from esque.targets.cpu import runtime
+from esque.runtime import c, loader, machine
 from support.command import spawn, succeeds, write
 
 SOURCE = """
@@ -105,11 +104,9 @@ ended.set()
 @pytest.fixture(scope="module")
 def quota():
     """The run-time library's reader, with files of our own in place of the system's."""
-    text = runtime.core_module(machine.host())
-    text = text.replace("internal i64 @cgroup.quota", "i64 @cgroup.quota")
-    library = loader._Support(text, "none", ["cgroup.quota"]).link()
-    signature = ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p, ctypes.c_char_p)
-    yield signature(library["cgroup.quota"])
+    library = loader._link(c.object_file(machine.host()), ["esque_cpu_quota"], [])
+    signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p)
+    yield signature(library["esque_cpu_quota"])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has control groups")

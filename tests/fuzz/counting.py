@@ -6,15 +6,16 @@ import re
 from functools import cache
 from unittest.mock import patch
 
-from esque.runtime import jit, loader, machine
+from esque.runtime import c, jit, loader, machine
 from esque.targets.cpu import gemm, runtime
+from esque.targets.cpu.code import ptr
 from esque.targets.cpu.interfaces.python_interface import python_module
 from fuzz.outcomes import TooSlow, failed, natively, perhaps_heavy
 
 _left = ctypes.c_int64()  # operations, before the call is stopped
 _STOPPED = "too many operations"
 _COUNTER = f"""
-@count.place = private constant [9 x i8] zeroinitializer
+@count.place = private constant {runtime.PLACE.constant(file=ptr("@count.message"))}
 @count.message = private constant [{len(_STOPPED) + 2} x i8] c"{_STOPPED}\\00\\00"
 
 define internal i1 @count(i64 %operations) {{
@@ -43,6 +44,9 @@ done:
   ret void
 }
 """
+_HEAP = [
+    name for name in runtime.functions() if re.search("alloc|retain|release|copy|spill|merge", name)
+]
 _LANES = re.compile(r"<(\d+) x ")
 _BYTES = re.compile(r"@llvm\.mem\w+\(.*, (i64 [^,]+), i1 false\)")
 
@@ -54,8 +58,11 @@ def _counted(text, can_stop=False):
         if line.startswith("define "):
             has_context = "%context" in line
         elif line.startswith(("  br ", "  switch ", "  ret ")):
-            counter = "void @count.or_stop(ptr %context, " if can_stop and has_context else None
-            lines.append(f"  call {counter or 'i1 @count('}i64 {operations + 1})")
+            stopping = (
+                "call void @count.or_stop(ptr %context, " if can_stop and has_context else None
+            )
+            counter = stopping or f"%count.{len(lines)} = call i1 @count("
+            lines.append(f"  {counter}i64 {operations + 1})")
             operations = 0
         elif line.startswith("  "):
             operations += int(lanes[1]) if (lanes := _LANES.search(line)) else 1
@@ -69,8 +76,13 @@ def _counted(text, can_stop=False):
 
 @cache
 def _heap():
-    text = runtime.heap_module(machine.host())
-    return loader._link(_counted(text), runtime.exports(text), [loader.core()])
+    """The part of the run-time library whose work grows with the size of a tensor."""
+    host = machine.host()
+    library = machine.parse(c.bitcode(host), host)
+    for function in library.functions:
+        if not function.is_declaration and function.name not in _HEAP:
+            function.linkage = "internal"
+    return loader._link(_counted(str(machine.optimize(library, host, "none"))), _HEAP, [])
 
 
 @cache
@@ -86,9 +98,10 @@ class Counted:
     def __init__(self, function):
         function.signature = None  # so that it gets no wrappers for Python
         text, module = python_module(function, machine.host())
-        unit = loader.Unit(_counted(text, can_stop=True), ("call",), tuple(module.products), True)
-        with patch.multiple(loader, heap=_heap, product=_product):
-            self.code = jit.Native(function, unit)
+        needs = [_heap(), loader.core(), *map(_product, module.products)]
+        library = loader._link(_counted(text, can_stop=True), ["call"], needs)
+        with patch.object(loader, "load", return_value=library):
+            self.code = jit.Native(function, None)
 
     def run(self, args, most):
         """The outcome and the count, unless that would pass `most`."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from esque.base.stack import with_big_stack
 from esque.ir.nodes import Function
-from esque.runtime import linker, machine, targets
+from esque.runtime import c, linker, machine, targets
 from esque.runtime.targets import BuildError
 from esque.targets.cpu import gemm
 from esque.targets.cpu.interfaces.c_interface import Library, exportable, program_text
@@ -64,12 +64,12 @@ class Build:
         else:
             text = with_big_stack(Library(self.entries, self.stem).text, module)
         whole = machine.optimize(machine.parse(text, target), target, module.effort)
+        public = {function.name for function in whole.functions if not function.is_declaration}
         for scalar in module.products:
-            name = gemm.symbol(scalar)[1:]
-            if any(function.name == name for function in whole.functions):
-                product = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
-                whole.link_in(
-                    machine.optimize(machine.parse(product, target, whole), target, "by hand")
-                )
-                whole.get_function(name).linkage = "internal"
-        return whole
+            text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
+            whole.link_in(machine.optimize(machine.parse(text, target, whole), target, "by hand"))
+        whole.link_in(machine.parse(c.bitcode(target), target, whole))
+        for function in whole.functions:
+            if not function.is_declaration and function.name not in public:
+                function.linkage = "internal"
+        return machine.optimize(whole, target, "none")  # which drops what is not used

@@ -29,13 +29,14 @@ from esque.targets.cpu.interfaces.python_interface import (
     records_of,
 )
 from esque.targets.cpu.operations.calls import has_buffer
+from esque.targets.cpu.runtime import CONTEXT
 from esque.targets.cpu.storage import holds_enums
 
 _Callable = Callable[..., Any]
 _ClassOf = Callable[[Record], type]
 
 _FASTCALL_WITH_KEYWORDS = 0x80 | 0x02
-_COUNTERS_OFFSET = 16  # in `%Context`
+_COUNTERS = [CONTEXT.offsets[field] for field in ("allocations", "bytes_in_use", "peak_bytes")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,17 +48,12 @@ class Usage:
     peak_bytes: int
 
 
-class _Call(ctypes.Structure):
-    _fields_ = (("entry", c_void_p), ("margin", c_int64), ("place", c_void_p))
-
-
 class _MethodDef(ctypes.Structure):
     _fields_ = (("name", c_char_p), ("function", c_void_p), ("flags", c_int), ("doc", c_char_p))
 
 
 def load(entry: Function) -> Native:
     """Machine code for an entry in loop form."""
-    loader.start_core()
     return Native(entry, _compile(entry))
 
 
@@ -69,7 +65,6 @@ def load_cached(key: str, make_entry: Callable[[], Function]) -> Native:
     """
 
     def make() -> bytes:
-        loader.start_core()
         entry = make_entry()
         header = replace(entry, vjp_rule=None, jvp_rule=None)
         return with_big_stack(pickle.dumps, (header, _compile(entry)))
@@ -87,7 +82,7 @@ class Native:
     def __init__(self, entry: Function, unit: loader.Unit) -> None:
         self.entry = entry
         self._library = loader.load(unit)
-        self._call = _Call.from_address(self._library["call"])
+        self._call = self._library["call"]
 
     def call(self, args: Sequence[Value]) -> list[Value]:
         """The flat results. The arguments, shape parameters first, must have the right shapes."""
@@ -143,12 +138,12 @@ class Native:
         try:
             if audit:
                 routines.audit(context)
-            routines.run(context, self._call.entry, frame, self._call.margin, self._call.place)
+            routines.run(context, self._call, frame)
             results = self._results(ctypes.addressof(frame) + 8 * len(slots), buffers, sizes)
             for k, type in enumerate(entry.result_types):
                 if audit and holds_enums(type):
-                    _release(context, frame[len(slots) + 2 * k + 1])
-            return results, Usage(*(c_int64 * 3).from_address(context + _COUNTERS_OFFSET))
+                    routines.release(context, frame[len(slots) + 2 * k + 1])
+            return results, Usage(*(c_int64.from_address(context + at).value for at in _COUNTERS))
         finally:
             routines.close(context)
 
@@ -178,20 +173,17 @@ class Native:
         return results
 
 
-def _release(context: int, block: int) -> None:
-    ctypes.PYFUNCTYPE(None, c_void_p, c_void_p)(loader.heap()["esque_release"])(context, block)
-
-
 @cache
 def _routines() -> SimpleNamespace:
     """These keep the GIL, and raise the exception that native code has set."""
     library, function = loader.core(), ctypes.PYFUNCTYPE
-    run = function(c_bool, c_void_p, c_void_p, c_void_p, c_int64, c_void_p)
+    run = function(c_bool, c_void_p, c_void_p, c_void_p)
     new_function = function(py_object, c_void_p, py_object, c_void_p)
     return SimpleNamespace(
         open=function(c_void_p)(library["esque_open"]),
         close=function(None, c_void_p)(library["esque_close"]),
         audit=function(None, c_void_p)(library["esque_audit"]),
+        release=function(None, c_void_p, c_void_p)(library["esque_release"]),
         run=run(library["esque_python_run"]),
         new_function=new_function(("PyCFunction_NewEx", ctypes.pythonapi)),
     )

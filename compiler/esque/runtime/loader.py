@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -13,20 +13,16 @@ from typing import Any, NoReturn
 
 import llvmlite
 import llvmlite.binding as llvm
-import numpy as np
 
 from esque.base.forking import hold_across_forks
 from esque.base.scalars import Scalar
 from esque.errors import RunError
 from esque.ir.data import dtype_of
-from esque.runtime import machine
+from esque.runtime import c, machine
 from esque.runtime.cache import cached, read, write
-from esque.targets.cpu import gemm, runtime
-from esque.targets.cpu.interfaces.python_interface import NUMERIC
+from esque.targets.cpu import gemm
+from esque.targets.cpu.interfaces.python_arguments import NUMERIC
 from esque.targets.cpu.module import Effort, Module
-
-# Places in the table of NumPy's C API, which never change.
-_NUMPY_FUNCTIONS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94}
 
 _library_numbers = itertools.count()
 
@@ -36,84 +32,62 @@ hold_across_forks(machine.LOCK, llvm.ffi.lib._lock._lock)
 
 @dataclass(frozen=True, slots=True)
 class Unit:
-    """Object code, and which of the shared libraries it needs besides the core."""
+    """Object code, and the matrix kernels that it needs."""
 
     code: bytes
     exports: tuple[str, ...]
     products: tuple[Scalar, ...]
-    uses_heap: bool
 
 
-class _Support:
-    """A module of the run-time library. Unless it is cached, it compiles on another core."""
+class _Kernel:
+    """The matrix product for one type. Unless it is cached, it compiles on another core."""
 
-    def __init__(self, text: str, effort: Effort, exports: Iterable[str]) -> None:
-        self._key, self._exports = _key(text, effort), exports
-        self._code = read(self._key) or machine.Job(text, machine.host(), effort)
+    def __init__(self, scalar: Scalar) -> None:
+        target = machine.host()
+        text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
+        self._key, self._symbol = _key(text, "by hand"), gemm.symbol(scalar)[1:]
+        self._code = read(self._key) or machine.Job(text, target, "by hand")
 
-    def link(self, *needs: Any) -> Any:
+    def link(self) -> Any:
         if isinstance(self._code, machine.Job):
             self._code = write(self._key, self._code.result())
-        return _link(self._code, self._exports, needs)
+        return _link(self._code, [self._symbol], [])
 
 
-def start_core() -> None:
-    """For a caller that has other work to do before it loads anything."""
-    with machine.LOCK:
-        _core()
+_kernel = cache(_Kernel)
 
 
 def compile_unit(text: str, exports: Iterable[str], module: Module) -> Unit:
-    uses_heap = runtime.uses_heap("".join(module.definitions))
     with machine.LOCK:
         for scalar in module.products:
-            _product(scalar)
-        if uses_heap:
-            _heap()
+            _kernel(scalar)
     effort = module.effort
     code = cached(_key(text, effort), lambda: machine.compile_object(text, machine.host(), effort))
-    return Unit(code, tuple(exports), tuple(module.products), uses_heap)
+    return Unit(code, tuple(exports), tuple(module.products))
 
 
 def load(unit: Unit) -> Any:
     """The result maps the exports to their addresses, and unloads them when it is dropped."""
     with machine.LOCK:
-        needs = [core(), *([heap()] if unit.uses_heap else []), *map(product, unit.products)]
+        needs = [core(), *map(product, unit.products)]
         return _link(unit.code, unit.exports, needs)
 
 
 @cache
 def core() -> Any:
-    return _core().link()
-
-
-@cache
-def heap() -> Any:
-    return _heap().link(core())
+    """The run-time library."""
+    exports = ["esque_python_start", "esque_python_run", "esque_open", "esque_close", "esque_audit"]
+    library = _link(c.object_file(machine.host()), [*exports, "esque_release"], [])
+    start = ctypes.PYFUNCTYPE(None, *[ctypes.c_int64] * 2, *[ctypes.py_object] * 3)
+    dtypes, numpy = tuple(map(dtype_of, NUMERIC)), import_module("numpy._core._multiarray_umath")
+    headers = object.__basicsize__, tuple.__basicsize__
+    start(library["esque_python_start"])(*headers, _raise, dtypes, numpy._ARRAY_API)
+    return library
 
 
 @cache
 def product(scalar: Scalar) -> Any:
-    return _product(scalar).link()
-
-
-@cache
-def _core() -> _Support:
-    text = runtime.core_module(machine.host())
-    return _Support(text, "none", runtime.exports(text))
-
-
-@cache
-def _heap() -> _Support:
-    text = runtime.heap_module(machine.host())
-    return _Support(text, "by hand", runtime.exports(text))
-
-
-@cache
-def _product(scalar: Scalar) -> _Support:
-    target = machine.host()
-    text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
-    return _Support(text, "by hand", [gemm.symbol(scalar)[1:]])
+    return _kernel(scalar).link()
 
 
 def _key(text: str, effort: Effort) -> str:
@@ -129,8 +103,6 @@ def _link(code: bytes, exports: Iterable[str], needs: Iterable[Any]) -> Any:
     for library in needs:
         builder.add_jit_library(library.name)
     builder.add_current_process()
-    for name, address in _python_symbols().items():
-        builder.import_symbol(name, address)
     for name in exports:
         builder.export_symbol(name)
     with machine.LOCK:
@@ -147,17 +119,3 @@ def _raise(message: bytes, file: bytes, line: int, column: int) -> NoReturn:
     raise RunError(
         message.decode(errors="replace"), file.decode(errors="surrogateescape"), line, column
     )
-
-
-@cache
-def _python_symbols() -> Mapping[str, int]:
-    open_capsule = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-    capsule = import_module("numpy._core._multiarray_umath")._ARRAY_API
-    table = ctypes.cast(open_capsule(capsule, None), ctypes.POINTER(ctypes.c_size_t))
-    objects = {"ndarray": np.ndarray, "raise": _raise, **{s.name: dtype_of(s) for s in NUMERIC}}
-    return {
-        **{f"python.{name}": id(item) for name, item in objects.items()},
-        **{name: table[place] for name, place in _NUMPY_FUNCTIONS.items()},
-    }

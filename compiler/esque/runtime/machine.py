@@ -57,9 +57,13 @@ def machine_for(target: Target, level: int = 2) -> Any:
     )
 
 
-def parse(text: str, target: Target, beside: Any = None) -> Any:
+def parse(source: str | bytes, target: Target, beside: Any = None) -> Any:
+    """A module, from its text or its bitcode."""
     # A context of its own keeps the names of types, and so the output, free of history.
-    module = llvm.parse_assembly(text, beside._context if beside else llvm.create_context())
+    context = beside._context if beside else llvm.create_context()
+    module = (llvm.parse_assembly if isinstance(source, str) else llvm.parse_bitcode)(
+        source, context
+    )
     module.triple, module.data_layout = target.triple, str(machine_for(target).target_data)
     module.verify()
     return module

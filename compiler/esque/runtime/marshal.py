@@ -16,8 +16,8 @@ from esque.ir.data import EnumValue, Value, dtype_of
 from esque.ir.layout import EnumDef, Variant
 from esque.ir.values import Enum, Shape, Tensor, Type, Var
 from esque.targets.cpu.module import encode
+from esque.targets.cpu.runtime import BLOCK
 from esque.targets.cpu.storage import (
-    HEADER_FORMAT,
     TAG_OFFSET,
     box_of,
     is_small,
@@ -25,7 +25,7 @@ from esque.targets.cpu.storage import (
 )
 
 _ADDRESS = struct.Struct("<Q")
-_LASTING = ctypes.create_string_buffer(struct.pack(HEADER_FORMAT, -1, 0, 0, 0, 0))
+_LASTING = ctypes.create_string_buffer(struct.pack(BLOCK.format, -1, 0, 0, 0, 0))
 _QUICKER_TO_COPY = 4096  # bytes; asking NumPy for an array's address is slow
 _word, _tag = ctypes.c_uint64.from_address, ctypes.c_int32.from_address
 _CHUNK_BYTES = 1 << 16
@@ -86,7 +86,7 @@ class Writer:
             codes.append(code)
             fields.append((k, convert))
         owners = [ctypes.addressof(_LASTING) for field in box.fields if field.owner_at is not None]
-        return struct.Struct(HEADER_FORMAT + "Q" * len(owners) + "".join(codes)), owners, fields
+        return struct.Struct(BLOCK.format + "Q" * len(owners) + "".join(codes)), owners, fields
 
     def _elements(self, type: Tensor, dtype: np.dtype[Any], value: Value) -> Value:
         if not dtype.hasobject:

@@ -241,6 +241,11 @@ class Code:
     def branch(self, test: Value, then: str, other: str) -> None:
         self.do(f"br {test}, label %{then}, label %{other}")
 
+    def leave(self, result: Value | None = None) -> None:
+        """Returns early."""
+        self.do(f"ret {result or 'void'}")
+        self.begin(self.name("never"))
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         """For code that not every path runs: what it computes is forgotten afterwards."""

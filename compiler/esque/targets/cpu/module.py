@@ -5,17 +5,14 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Literal
 
 from esque.base.scalars import Scalar
 from esque.ir.layout import EnumDef
 from esque.ir.nodes import Origin
-from esque.targets.cpu import gemm, mathlib
-from esque.targets.cpu.code import Value, commas, ptr, quoted
+from esque.targets.cpu import gemm, mathlib, runtime
+from esque.targets.cpu.code import NULL, Value, commas, ptr, quoted
 from esque.targets.cpu.debug import DebugInfo
-from esque.targets.cpu.storage import HEADER_TYPE
 from esque.targets.target import Target
 
 # How much of LLVM's optimiser a module needs.
@@ -27,11 +24,6 @@ _MOST_INLINED = 32
 
 # Endless recursion must overflow the stack, not become an endless loop.
 ATTRIBUTES = 'nounwind "disable-tail-calls"="true"'
-
-
-@cache
-def support_file(name: str) -> str:
-    return (Path(__file__).parent / "support" / f"{name}.ll").read_text("utf-8")
 
 
 def encode(text: str) -> bytes:
@@ -68,8 +60,8 @@ class Module:
         self._symbols += 1
         return f"@{quoted(encode(f'{hint}.fn{self._symbols}'))}"
 
-    def constant(self, initializer: str) -> Value:
-        return self._constants.setdefault(initializer, ptr(f"@data.{len(self._constants)}"))
+    def constant(self, initializer: Value | str) -> Value:
+        return self._constants.setdefault(str(initializer), ptr(f"@data.{len(self._constants)}"))
 
     def bytes(self, data: bytes) -> Value:
         return self.constant(_array(data))
@@ -82,9 +74,10 @@ class Module:
         return self.bytes(len(data).to_bytes(8, "little") + data)
 
     def place(self, origin: Origin) -> Value:
-        """A line and a column as `i32`, then the file's name."""
-        numbers = (number.to_bytes(4, "little") for number in (origin.line, origin.column))
-        return self.bytes(b"".join(numbers) + encode(self._file_name(origin)) + b"\0")
+        file = self.c_string(self._file_name(origin))
+        return self.constant(
+            runtime.PLACE.constant(line=origin.line, column=origin.column, file=file)
+        )
 
     def _file_name(self, origin: Origin) -> str:
         if origin.in_library:
@@ -93,6 +86,8 @@ class Module:
         return os.path.relpath(origin.file, self.root) if is_below else origin.file
 
     def table(self, items: Sequence[Value]) -> Value:
+        if not items:
+            return NULL
         return self.constant(f"[{len(items)} x {items[0].type}] [{commas(items)}]")
 
     def variant_names(self, enum: EnumDef) -> Value:
@@ -101,8 +96,7 @@ class Module:
         return self._variant_names[enum]
 
     def uncounted_block(self, size: int = 0, tag: int = 0, count: int = -1) -> Value:
-        fields = f"i64 {count}, i64 {size}, i64 0, i32 0, i32 {tag}"
-        return self.constant(f"{HEADER_TYPE} {{ {fields} }}")
+        return self.constant(runtime.BLOCK.constant(count=count, bytes=size, tag=tag))
 
     def math(self, name: str, scalar: Scalar, lanes: int, params: Sequence[str]) -> str:
         """The function to call. Inlining is slow to compile, so only its first uses are inlined."""
@@ -117,21 +111,19 @@ class Module:
             )
         return symbol if self._math[key] <= most else f"{symbol}.apart"
 
-    def text(self, *support: str) -> str:
-        """The whole module. `support` declares or defines the run-time library."""
+    def text(self) -> str:
         constants = (
             f"{name.name} = private unnamed_addr constant {initializer}, align 8\n"
             for initializer, name in self._constants.items()
         )
         parts = [
             f'target triple = "{self.target.triple}"\n',
-            support_file("context"),
             "".join(constants),
             *self.definitions,
             mathlib.definitions(self._math, self.target.has_fma),
-            support_file("inline"),
+            runtime.inline_functions(),
+            runtime.declarations(),
             *map(gemm.declaration, self.products),
-            *support,
             self.debug.text() if self.debug else "",
         ]
         return "\n".join(filter(None, parts))

@@ -43,8 +43,8 @@ class Program:
         ]
 
     @property
-    def stack_margin(self) -> int:
-        """What `esque_run` must leave below its limit for stack frames; 0 if any stack will do."""
+    def stack_reserve(self) -> int:
+        """What a call must leave below its stack limit for frames; 0 if any stack will do."""
         needed = self.module.frame_bytes
         return 4 * needed + (1 << 20) if self._is_recursive or needed > _MODEST_STACK_BYTES else 0
 

@@ -1,4 +1,4 @@
-"""How values lie in memory. `support/memory.ll` and the Python marshalling agree with this.
+"""How values lie in memory. The run-time library and the Python marshalling agree with this.
 
 A heap block is a header and a payload. The header holds the reference count (negative: never
 counted), the payload's size, how many references to other blocks the payload starts with, the
@@ -17,8 +17,6 @@ from esque.base.scalars import I64, Scalar
 from esque.ir.layout import Layout, Tuple, Variant, leaves
 from esque.ir.values import Enum, Tensor, Type, element_of
 
-HEADER_FORMAT = "<qqqii"  # for `struct`
-HEADER_TYPE = "{ i64, i64, i64, i32, i32 }"
 HEADER_BYTES = 32
 TAG_OFFSET = 28
 

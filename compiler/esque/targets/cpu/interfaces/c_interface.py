@@ -11,8 +11,9 @@ from esque.ir.layout import Layout, Tuple
 from esque.ir.nodes import Function
 from esque.ir.values import Type, scalar_of, shape_of
 from esque.targets.cpu import runtime
-from esque.targets.cpu.code import Code, Value, commas, i64, ptr
+from esque.targets.cpu.code import Code, Value, commas, ptr
 from esque.targets.cpu.interfaces.c_names import Names, identifier, may_be_macro
+from esque.targets.cpu.interfaces.frames import Frame
 from esque.targets.cpu.module import Module
 from esque.targets.cpu.program import Program
 from esque.targets.cpu.storage import is_plain, register_type
@@ -95,22 +96,23 @@ class Library:
     def text(self, module: Module) -> str:
         program = Program(module, list(self.entries.values()))
         for symbols, entry, body in zip(self.symbols(), self.entries.values(), program.symbols):
-            code = Code()
-            params = _fill_frame(code, entry, frame := _frame(code, entry))
-            status = _run(code, program, entry, body, frame)
+            code, frame = Code(), Frame.of(entry)
+            address = code.slot(frame.size)
+            params = _fill_frame(code, frame, address)
+            status = _run(code, program, entry, body, address)
             with code.when(code.compare("eq", status, 0)):
-                for k, type in enumerate(entry.result_types):
-                    if isinstance(type, Scalar):
-                        value = scalars.load(code, type, _result_slot(code, entry, frame, k))
+                for k, result in enumerate(frame.results):
+                    if isinstance(type := result.type, Scalar):
+                        value = scalars.load(code, type, code.offset(address, result.at))
                         code.store(scalars.to_memory(code, value, type), ptr(f"%out{k}"))
             code.do(f"ret {status}")
             module.definitions += (
                 code.define(f"i32 @{symbol}({commas(params)}) nounwind") for symbol in symbols
             )
         code = Code()
-        code.do(f"ret {code.call('ptr', '@last_error')}")
+        code.do(f"ret {code.call('ptr', '@esque_error_text')}")
         module.definitions.append(code.define(f"ptr @{self.last_error}() nounwind"))
-        return _whole(module)
+        return module.text()
 
 
 def _prototype(symbols: list[str], entry: Function, doc: str, free: Names) -> str:
@@ -135,58 +137,35 @@ def _prototype(symbols: list[str], entry: Function, doc: str, free: Names) -> st
 
 def program_text(module: Module, main: Function) -> str:
     program, code = Program(module, [main]), Code()
-    frame = _frame(code, main)
+    frame = code.slot(Frame.of(main).size)
     status = _run(code, program, main, program.symbols[0], frame)
     with code.when(code.compare("ne", status, 0)):
-        code.call("void", "@report_error")
+        code.call("void", "@esque_report_error")
     result = Value("i32", "0")
     for type in map(scalar_of, main.result_types):
         result = scalars.convert(code, scalars.load(code, type, frame), type, I32)
     code.do(f"ret {code.select(code.compare('eq', status, 0), result, Value('i32', '101'))}")
     module.definitions.append(code.define("i32 @main() nounwind"))
-    return _whole(module)
+    return module.text()
 
 
-def _frame(code: Code, entry: Function) -> Value:
-    return code.slot(8 * len(entry.params) + 16 * len(entry.result_types))
-
-
-def _result_slot(code: Code, entry: Function, frame: Value, k: int) -> Value:
-    return code.offset(frame, 8 * len(entry.params) + 16 * k)
-
-
-def _fill_frame(code: Code, entry: Function, frame: Value) -> list[Value]:
+def _fill_frame(code: Code, frame: Frame, address: Value) -> list[Value]:
     """Stores the C function's parameters in the frame, and returns them."""
     params = []
-    for k, param in enumerate(entry.params):
+    for k, param in enumerate(frame.params):
         scalar = param.type if isinstance(param.type, Scalar) else None
-        value = Value(register_type(scalar) if scalar else "ptr", f"%arg{k}")
-        params.append(value)
-        code.store(
-            scalars.to_memory(code, value, scalar) if scalar else value, code.offset(frame, 8 * k)
-        )
-    for k in range(len(entry.result_types)):
+        params.append(value := Value(register_type(scalar) if scalar else "ptr", f"%arg{k}"))
+        stored = scalars.to_memory(code, value, scalar) if scalar else value
+        code.store(stored, code.offset(address, param.at))
+    for k, result in enumerate(frame.results):
         params.append(ptr(f"%out{k}"))
-        code.store(params[-1], _result_slot(code, entry, frame, k))
+        code.store(params[-1], code.offset(address, result.at))
     return params
 
 
 def _run(code: Code, program: Program, entry: Function, body: str, frame: Value) -> Value:
-    margin, place = i64(program.stack_margin), program.module.place(entry.origin)
-    return code.call("i32", "@call_from_c", ptr(body), frame, margin, place)
-
-
-def _whole(module: Module) -> str:
-    # What is kept between calls is freed when the program ends or the library is unloaded.
-    if module.target.is_apple:
-        at_exit = (
-            "@llvm.global_dtors = appending global [1 x { i32, ptr, ptr }] "
-            "[{ i32, ptr, ptr } { i32 65535, ptr @esque_shut_down, ptr null }]\n"
-        )
-    else:
-        at_exit = (
-            '@at_exit = internal global ptr @esque_shut_down, section ".fini_array"\n'
-            "@llvm.compiler.used = appending global [1 x ptr] [ptr @at_exit], "
-            'section "llvm.metadata"\n'
-        )
-    return module.text(runtime.embedded(module.target), at_exit)
+    module = program.module
+    call = runtime.CALL.constant(
+        entry=ptr(body), stack_reserve=program.stack_reserve, place=module.place(entry.origin)
+    )
+    return code.call("i32", "@esque_call_from_c", module.constant(call), frame)

@@ -1,29 +1,28 @@
-"""Native code that reads Python arguments which need no converting, and gives up on any others.
+"""The tables by which the run-time library reads Python arguments and builds results.
 
-A struct or a variant is a record: an object of a known class, whose one slot holds a tuple of its
-fields. An enum's nodes are copied to memory that `%Nodes` keeps track of; their arrays are not.
+`runtime/c/python_arguments.c` explains their fields. Only the arithmetic of sizes is generated
+code, and there is as much of it as there are distinct sizes, however many arrays have them.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from esque.base.scalars import Scalar
+from esque.base.scalars import I32, SCALARS, STRING
 from esque.ir.layout import EnumDef, Layout, Struct, StructDef, Tuple, Variant
-from esque.ir.values import Enum, Extent, Type, Var, scalar_of, shape_of
+from esque.ir.values import Enum, Extent, Type, Var, dims_in, scalar_of, shape_of
+from esque.targets.cpu import runtime
 from esque.targets.cpu.code import NULL, Code, Value, commas, i64, ptr
 from esque.targets.cpu.module import Module
-from esque.targets.cpu.storage import TAG_OFFSET, box_of, element_bytes, is_plain, small_bytes
+from esque.targets.cpu.storage import Field, box_of, is_plain, small_bytes
+from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.sizes import CheckedSizes
 
+# A struct or a variant, which Python holds as an object of a class of its own.
 Record = StructDef | Variant
 
-SELF = ptr("%self")  # the function to fall back on, then the class of each record
-NODES = ptr("%nodes")
-
-
-def dtype(scalar: Scalar) -> Value:
-    return ptr(f"@python.{scalar}")
+# A leaf names its dtype by an index into this.
+NUMERIC = [scalar for scalar in SCALARS.values() if scalar != STRING]
 
 
 def parts_of(layout: Layout) -> Sequence[Layout] | None:
@@ -60,93 +59,118 @@ def records_in(layouts: Iterable[Layout]) -> list[Record]:
     return list(found)
 
 
-class Reader:
-    """One function's code. Whatever does not fit jumps to its label `slow`."""
+def linear(dim: Extent, size: Var) -> tuple[int, int] | None:
+    """`(a, b)` if the dimension is `a * size + b`, for modest numbers with `a` positive."""
+    terms = dict(dim.terms)
+    a, b = terms.pop((size,), 0), terms.pop((), 0)
+    is_modest = a > 0 and max(a, abs(b)) in I32.range
+    return (a, b) if is_modest and not terms and dim.divisor == 1 else None
 
-    def __init__(
-        self, module: Module, records: Sequence[Record], enums: dict[EnumDef, str]
-    ) -> None:
+
+class Lengths:
+    """The distinct sizes in the types of a function or a variant, numbered."""
+
+    def __init__(self, read: Sequence[Type], made: Sequence[Type] = ()) -> None:
+        dims = dict.fromkeys(dim for type in (*read, *made) for dim in dims_in(type))
+        self.indices = {dim: k for k, dim in enumerate(dims)}
+        self.measured = dict.fromkeys(dim for type in read for dim in shape_of(type))  # on arrays
+
+    def solver(self, module: Module, variables: Sequence[Var], unknown: Sequence[Var]) -> Value:
+        """`Form.solve`, which finds the `unknown` among the variables from the arrays' lengths."""
+        if not self.indices:
+            return NULL
+        code, slots, lengths = Code(), ptr("%variables"), ptr("%lengths")
+        offsets = {var: 8 * k for k, var in enumerate(variables)}
+
+        def need(test: Value) -> None:
+            with code.when(code.binary("xor", test, 1)):
+                code.leave(Value("i8", "0"))
+
+        def length(dim: Extent) -> Value:
+            return code.offset(lengths, 8 * self.indices[dim])
+
+        def value_of(var: Var) -> Value:
+            return scalars.load(code, scalar_of(var.type), code.offset(slots, offsets[var]))
+
+        for size in unknown:
+            (a, b), dim = next((ab, dim) for dim in self.measured if (ab := linear(dim, size)))
+            multiple = code.load("i64", length(dim))
+            if b:
+                multiple = code.binary("sub", multiple, b)
+                need(code.compare("sge", multiple, 0))
+            code.store(code.divide(multiple, i64(a)), code.offset(slots, offsets[size]))
+        sizes = CheckedSizes(code, value_of, lambda test, _: need(test))
+        for dim in self.indices:
+            if dim not in self.measured:
+                code.store(sizes(dim), length(dim))
+            elif dim.as_symbol not in unknown:
+                need(code.compare("eq", sizes(dim), code.load("i64", length(dim))))
+        code.do("ret i8 1")
+        symbol = module.symbol("solve")
+        header = f"internal i8 {symbol}({slots}, {lengths}) noinline optnone"
+        module.definitions.append(code.define(header))
+        return ptr(symbol)
+
+
+class Tables:
+    """For one function, whose `self` holds the classes of these records from index 1 on."""
+
+    def __init__(self, module: Module, records: Sequence[Record]) -> None:
         self.module = module
-        self.records = records
-        self.enums = enums  # the function that reads each one
-        self.code = Code()
-        self.values: dict[Var, Value] = {}
-        self.sizes = CheckedSizes(self.code, self.values.__getitem__, lambda ok, _: self.need(ok))
+        self._classes = {record: k for k, record in enumerate(records, 1)}
+        self._variants: dict[EnumDef, Value] = {}
 
-    def need(self, test: Value) -> None:
-        fine = self.code.name("fine")
-        self.code.branch(test, fine, "slow")
-        self.code.begin(fine)
+    def nesting(self, layout: Layout, variant: Variant | None = None) -> Value:
+        return self.module.table(list(self._nesting(layout, variant)))
 
-    def class_of(self, record: Record) -> Value:
-        return self.code.call("ptr", "@PyTuple_GetItem", SELF, i64(1 + self.records.index(record)))
+    def form(self, nesting: Value, leaves: list[Value], lengths: Lengths, solve: Value) -> Value:
+        form = runtime.FORM.constant(
+            nesting=nesting,
+            leaf_count=len(leaves),
+            leaves=self.module.table(leaves),
+            length_count=len(lengths.indices),
+            solve=solve,
+        )
+        return self.module.constant(form)
 
-    def leaves(self, item: Value, layout: Layout) -> Iterator[Value]:
-        code, parts = self.code, parts_of(layout)
-        if parts is None:
-            yield item
-            return
-        if isinstance(layout, Struct):
-            item = code.call("ptr", "@esque_fields_of", item, self.class_of(layout.definition))
-        self.need(code.call("i1", "@esque_is_tuple", item, i64(len(parts))))
-        for k, part in enumerate(parts):
-            yield from self.leaves(code.call("ptr", "@PyTuple_GetItem", item, i64(k)), part)
+    def leaf(self, field: Field, lengths: Lengths, in_node: bool = False) -> Value:
+        type, extents = field.type, [i64(lengths.indices[dim]) for dim in dims_in(field.type)]
+        inline_bytes = small_bytes(type) if in_node else None
+        enum = type.definition if isinstance(type, Enum) else None
+        return runtime.LEAF.constant(
+            dtype=-1 if enum else NUMERIC.index(scalar_of(type)),
+            rank=len(extents),
+            extents=self.module.table(extents),
+            at=field.at,
+            owner_at=field.owner_at or 0,
+            inline_bytes=-1 if inline_bytes is None else inline_bytes,
+            variant_count=len(_readable_variants(enum)) if enum else 0,
+            variants=self._variants_of(enum) if enum else NULL,
+        )
 
-    def numbers(self, item: Value, type: Type, slot: Value) -> list[tuple[Extent, Value]]:
-        """Stores a scalar or an array's address. Gives each axis's declared and actual size."""
-        code, scalar, dims = self.code, scalar_of(type), shape_of(type)
-        if not dims:
-            size = i64(element_bytes(scalar))
-            self.need(code.call("i1", "@esque_read_scalar", item, dtype(scalar), size, slot))
-            return []
-        rank = Value("i32", str(len(dims)))
-        shape = code.call("ptr", "@esque_read_array", item, dtype(scalar), rank, slot)
-        self.need(code.compare("ne", shape, NULL))
-        return [(dim, code.load("i64", code.offset(shape, 8 * k))) for k, dim in enumerate(dims)]
+    def _nesting(self, layout: Layout, record: Record | None = None) -> Iterator[Value]:
+        parts, record = (
+            parts_of(layout),
+            layout.definition if isinstance(layout, Struct) else record,
+        )
+        count, index = -1 if parts is None else len(parts), self._classes[record] if record else 0
+        yield runtime.NESTING.constant(parts=count, record=index)
+        for part in parts or ():
+            yield from self._nesting(part)
 
-    def check(self, axes: Iterable[tuple[Extent, Value]]) -> None:
-        for dim, size in axes:
-            if (expected := self.sizes(dim)) != size:
-                self.need(self.code.compare("eq", expected, size))
+    def _variants_of(self, enum: EnumDef) -> Value:
+        if enum not in self._variants:
+            # It is named first, since its variants may refer to it.
+            name = self._variants[enum] = ptr(self.module.symbol(f"variants of {enum.name}"))
+            items = list(map(self._variant, _readable_variants(enum)))
+            array = f"[{len(items)} x {runtime.VARIANT.type}] [{commas(items)}]"
+            self.module.definitions.append(f"{name.name} = private constant {array}\n")
+        return self._variants[enum]
 
-    def enum(self, item: Value, type: Enum, slot: Value, depth: Value) -> None:
-        if type.definition not in self.enums:
-            self.enums[type.definition] = self.module.symbol(f"read {type.definition.name}")
-            Reader(self.module, self.records, self.enums).define_enum(type.definition)
-        sizes = [self.sizes(dim) for dim in type.sizes]
-        node = self.code.call("ptr", self.enums[type.definition], SELF, NODES, item, depth, *sizes)
-        self.need(self.code.compare("ne", node, NULL))
-        self.code.store(node, slot)
-
-    def define_enum(self, enum: EnumDef) -> None:
-        code, item, depth = self.code, ptr("%item"), Value("i64", "%depth")
-        self.values.update((var, Value("i64", f"%size{k}")) for k, var in enumerate(enum.sizes))
-        for variant in _readable_variants(enum):
-            fields = code.call("ptr", "@esque_fields_of", item, self.class_of(variant))
-            with code.when(code.compare("ne", fields, NULL)):
-                code.do(f"ret {self._variant(variant, fields, depth)}")
-                code.begin(code.name("never"))
-        code.jump("slow")
-        code.begin("slow")
-        code.do("ret ptr null")
-        params = commas([SELF, NODES, item, depth, *(self.values[var] for var in enum.sizes)])
-        header = f"internal ptr {self.enums[enum]}({params}) noinline optnone"
-        self.module.definitions.append(code.define(header))
-
-    def _variant(self, variant: Variant, fields: Value, depth: Value) -> Value:
-        code, box = self.code, box_of(variant)
-        node = code.call("ptr", "@esque_new_node", NODES, i64(box.size), depth)
-        self.need(code.compare("ne", node, NULL))
-        code.store(Value("i32", str(variant.tag)), code.offset(node, TAG_OFFSET))
-        for item, field in zip(list(self.leaves(fields, Tuple(variant.fields))), box.fields):
-            slot = code.offset(node, field.at)
-            if isinstance(field.type, Enum):
-                self.enum(item, field.type, slot, code.binary("add", depth, 1))
-            elif (size := small_bytes(field.type)) is not None:
-                self.check(self.numbers(item, field.type, address := code.slot(8)))
-                code.copy(slot, code.load("ptr", address), i64(size))
-            else:
-                self.check(self.numbers(item, field.type, slot))
-            if field.owner_at is not None:
-                code.store(self.module.uncounted_block(), code.offset(node, field.owner_at))
-        return node
+    def _variant(self, variant: Variant) -> Value:
+        box = box_of(variant)
+        lengths = Lengths([field.type for field in box.fields])
+        leaves = [self.leaf(field, lengths, in_node=True) for field in box.fields]
+        solve = lengths.solver(self.module, variant.enum.sizes, unknown=())
+        fields = self.form(self.nesting(Tuple(variant.fields), variant), leaves, lengths, solve)
+        return runtime.VARIANT.constant(tag=variant.tag, payload_bytes=box.size, fields=fields)

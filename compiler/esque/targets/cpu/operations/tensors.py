@@ -10,7 +10,7 @@ from esque.ir.low import Allocate, Gemm, Load, Store
 from esque.ir.nodes import Instr
 from esque.ir.ops import Broadcast, Conform, Convert, Elementwise, Reshape, Stack
 from esque.ir.values import Const, Enum, Var, dims_in, scalar_of, shape_of
-from esque.targets.cpu import gemm
+from esque.targets.cpu import gemm, runtime
 from esque.targets.cpu.code import Value, i64, known, ptr
 from esque.targets.cpu.emitter import Emitter, rule, variable
 from esque.targets.cpu.storage import holds_enums, is_small
@@ -162,16 +162,14 @@ def _gemm(e: Emitter, op: Gemm, instr: Instr) -> None:
     e.module.products[scalar] = None
     work = e.code.binary("lshr", e.sizes.product([m, n, k, i64(scalar.bits)]), 9)
     e.spend(work)
-    fields = [  # of `%Product`
+    fields = [
         *(ptr(gemm.symbol(scalar)), m, n, k),
         *(e.heap.element(e.ref(a).data, a.type, a_at), a_row, a_column),
         *(e.heap.element(e.ref(b).data, b.type, b_at), b_row, b_column),
         *(e.heap.element(ref.data, c.type, c_at), c_row, i64(int(op.add))),
         *(i64(gemm.SCRATCH_BYTES), e.place()),
     ]
-    product = e.code.slot(8 * len(fields) + 8)
-    for place, field in enumerate(fields):
-        e.code.store(field, e.code.offset(product, 8 * place))
+    product = runtime.PRODUCT.on_stack(e.code, fields)
     most_parts = i64(1) if e.is_shared_out else e.code.divide(work, i64(_PART_WORK))
     e.code.call("void", "@esque_multiply", CONTEXT, product, most_parts)
     e.owners.hold(result, ref)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from esque.base.scalars import I64
 from esque.ir.values import Enum, Type, element_of, shape_of
 from esque.targets.cpu.code import TRUE, Value, i64, known, vector_of
+from esque.targets.cpu.runtime import FLEETING
 from esque.targets.cpu.storage import (
     HEADER_BYTES,
     element_bytes,
@@ -43,7 +44,7 @@ class Heap:
         # Owners that are not counted. A part is shared only if it is most of its owner, so what
         # lasts for the whole call is always shared and what is fleeting is always copied.
         self.lasting = self.module.uncounted_block()
-        self.fleeting = self.module.uncounted_block(I64.range.stop - 1, count=-2)
+        self.fleeting = self.module.uncounted_block(I64.range.stop - 1, count=FLEETING)
 
     def bytes_of(self, type: Type) -> Value:
         return self.sizes.count(shape_of(type), element_bytes(type))
@@ -112,7 +113,7 @@ class Heap:
         if isinstance(type, Enum):
             self.code.call("void", "@esque.retain", ref.owner)
         elif ref.owner != self.lasting:
-            return self._through("@esque_share", ref, type)
+            return self._through("@esque.share", ref, type)
         return Ref(ref.data, ref.owner)
 
     def unshare(self, ref: Ref, type: Type) -> Ref:

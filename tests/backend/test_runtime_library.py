@@ -1,0 +1,64 @@
+"""The compiled run-time library that is shipped."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import llvmlite.binding as llvm
+import pytest
+
+from esque.runtime import aot, c
+from esque.runtime.c import build
+from esque.targets.cpu import runtime
+from support.command import EXAMPLE, spawn, succeeds
+from support.native import executable, loop_form
+
+
+def content(path, data):
+    """Bitcode also records which release of LLVM wrote it."""
+    return str(llvm.parse_bitcode(data, llvm.create_context())) if path.suffix == ".bc" else data
+
+
+def test_the_compiled_files_are_what_their_source_gives():
+    built = build.build()
+    assert {*built} == {*c.COMPILED.iterdir(), runtime.DECLARATIONS}
+    stale = [
+        path.name
+        for path, data in built.items()
+        if content(path, data) != content(path, path.read_bytes())
+    ]
+    assert not stale, "run `python -m esque.runtime.c.build`"
+    for folder in (build.SOURCES, Path.home()):
+        assert not any(os.fsencode(folder) + b"/" in data for data in built.values())
+
+
+def test_a_struct_that_differs_from_the_c_stops_the_build(monkeypatch, capfd):
+    swapped = runtime.CStruct("Place", column="i32", line="i32", file="ptr")
+    monkeypatch.setattr(runtime, "PLACE", swapped)
+    with pytest.raises(subprocess.CalledProcessError):
+        build.build()
+    assert "offsetof(Place, column) == 0" in capfd.readouterr().err
+
+
+@pytest.mark.parametrize("system", ["linux", "macos"])
+@pytest.mark.parametrize("architecture", ["x86_64", "aarch64"])
+def test_a_build_holds_the_library_and_exports_none_of_it(architecture, system):
+    entries = {"run": loop_form(EXAMPLE, "dloss_dw")}
+    built = aot.Build(entries, "obj", "esque", target=f"{architecture}-{system}")
+    text = built.llvm()
+    exported = re.findall(r"^define (?!internal)[^@]*@(\w+)", text, re.MULTILINE)
+    assert exported == ["esque_run", "esque_last_error"]
+    assert not re.search(r"^declare .*@esque", text, re.MULTILINE)
+    assert built.object()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it runs a program for Linux")
+def test_the_library_for_linux_links_with_musl(tmp_path):
+    source = """
+    fn depth(n: i32) -> i32 = if n == 0 { 0 } else { depth(n - 1) + 1 }
+    @noinline fn square(n: i32) -> f32[n, n] = tabulate(n, n, |i, j| ((i + j) % 2) as f32)
+    @io fn main() -> i32 { let m = square(200); print(depth(1000000) + sum(m @ m) as i32); 0 }"""
+    program = executable(source, tmp_path / "app", target=f"{os.uname().machine}-linux-musl")
+    assert succeeds(spawn(program)) == "3000000\n"
