@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from support.checking import codes, rendered
 from support.programs import Program
 
 ROOT = Path(__file__).parent.parent
@@ -15,15 +16,15 @@ BLOCKS = [
     pytest.param(block[1], block[2], id=f"{page.name}:{text.count(chr(10), 0, block.start()) + 1}")
     for page in PAGES
     for text in [page.read_text("utf-8")]
-    for block in re.finditer(r"^```esque( error)?\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    for block in re.finditer(r"^```esque( .*?)?\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 ]
 
 
-@pytest.mark.parametrize(("wrong", "text"), BLOCKS)
-def test_example(wrong, text):
-    if wrong:
-        with pytest.raises(AssertionError):
-            Program(text=text)
+@pytest.mark.parametrize(("fence", "text"), BLOCKS)
+def test_example(fence, text):
+    """A wrong one names each diagnostic that it gets, as in `esque error E0302`."""
+    if fence:
+        assert codes(text) and fence.split() == ["error", *codes(text)], rendered(text)
     else:
         Program(text=text).check_interpreted()
 
