@@ -1,28 +1,26 @@
-"""The third phase: shapes loops for vectors and threads, and marks them for the back end."""
+"""The third phase: shapes loops for vectors and threads, and records on each how it runs.
+
+docs/internals/schedule.md shows each pass at work. Those that reshape loops share `planning`.
+"""
 
 from esque.passes.context import Pass
-from esque.passes.loops.scatter_to_gather import ScatterToGather
-from esque.passes.schedule.arithmetic import spell_out_sizes
 from esque.passes.schedule.collapse import Collapse
-from esque.passes.schedule.columns import Columns
 from esque.passes.schedule.distribute import Distribute
-from esque.passes.schedule.outputs import Outputs
+from esque.passes.schedule.lower_sizes import lower_sizes
 from esque.passes.schedule.parallelize import parallelize
-from esque.passes.schedule.peel import Peel
+from esque.passes.schedule.peel import peel
 from esque.passes.schedule.roles import assign_roles
-from esque.passes.schedule.transposes import Transposes
+from esque.passes.schedule.store_rows import StoreRows
+from esque.passes.schedule.transpose import Transpose
 from esque.passes.schedule.vectorize import vectorize
 
 PASSES = (
-    Pass("outputs", Outputs.run),
+    Pass("store-rows", StoreRows.run),
     Pass("distribute", Distribute.run),
-    Pass("columns", Columns.run),
-    Pass("transposes", Transposes.run),
+    Pass("transpose", Transpose.run),
     Pass("collapse", Collapse.run),
-    Pass("peel", Peel.run),
-    Pass("scatter-to-gather", ScatterToGather.run),
-    Pass("peel", Peel.run),
-    Pass("arithmetic", spell_out_sizes, required=True),
+    Pass("peel", peel),
+    Pass("lower-sizes", lower_sizes, required=True),
     Pass("roles", assign_roles, required=True),
     Pass("vectorize", vectorize),
     Pass("parallelize", parallelize),

@@ -7,121 +7,94 @@ from collections.abc import Sequence
 from esque.base.dims import Dim, product
 from esque.ir.control import Loop
 from esque.ir.low import Load, Store
-from esque.ir.nodes import Function, Instr
+from esque.ir.nodes import Instr
 from esque.ir.ops import Reshape
-from esque.ir.values import (
-    Atom,
-    Extent,
-    Shape,
-    Var,
-    shape_of,
-    size,
-    sizes,
-    substitute_dim,
-    vars_in,
-)
-from esque.passes.analysis.dependence import roles_of
+from esque.ir.values import Atom, Extent, Shape, Var, shape_of, size, sizes, vars_in
 from esque.passes.analysis.properties import (
-    inner_loops,
     is_number,
     is_scalar_arithmetic,
     is_scalar_load,
     trip_count,
 )
-from esque.passes.context import Context
-from esque.passes.rewriting.rewriter import Rewriter
+from esque.passes.schedule.planning import Nest, Planner
 
 
-class Collapse(Rewriter):
-    def __init__(self, function: Function, context: Context) -> None:
-        super().__init__(function, context)
+class Collapse(Planner[Nest]):
+    def plan(self, loop: Instr, around: Nest) -> Nest | None:
+        nest = _perfect_nest(loop)
+        if len(nest) < 2 or not self._is_contiguous(nest):
+            return None
         # A row of a stacked output is built in place, which a reshaped one could not be.
-        self.rows: set[Atom] = set()
+        if any(result in outer.rows for outer in around for result in loop.results):
+            return None
         # Reshaping would also hide from the loops around it that their steps are independent, or
-        # that they only add to a state. For each of them: whether its steps depend on each other.
-        self.around: list[bool] = []
+        # that they only add to a state.
+        updates = bool(around) and any(shape_of(state.type) for state in loop.carried)
+        return None if updates or any(map(self._is_independent, around)) else nest
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
-        return len(_nest(instr)) > 1
+    def _is_independent(self, loop: Instr) -> bool:
+        return "carried" not in self.costs[loop].roles
 
-    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        nest = _nest(loop)
-        updates = any(shape_of(state.type) for state in initial)
-        hides = not all(self.around) or (self.around and updates) or self.rows & {*loop.results}
-        if len(nest) > 1 and not hides and self._is_straight(nest):
-            return self._collapse(nest, initial)
-        self.rows.update(loop.blocks[0].results[len(initial) :])
-        self.around.append("carried" in roles_of(loop, self.summaries))
-        results = super().rewrite_loop(loop, count, initial)
-        self.around.pop()
-        return results
-
-    def _is_straight(self, nest: list[Instr]) -> bool:
+    def _is_contiguous(self, nest: Nest) -> bool:
         """Whether the indices serve only to go through the last axes of tensors, whole."""
-        indices, (body,) = [loop.index for loop in nest], nest[-1].blocks
-        counts, states = tuple(map(trip_count, nest)), len(nest[0].args) - 2
-        numbers: list[Atom] = [*body.results, *sizes(counts)]
-        for instr in body.instrs:
-            if isinstance(instr.op, Store) and instr.args[0] in self.summaries[nest[0]].reads:
+        outer, *_, inner = nest
+        indices, counts = tuple(loop.index for loop in nest), tuple(map(trip_count, nest))
+        numbers: list[Atom] = [*inner.body.results, *sizes(counts)]
+        for instr in inner.body.instrs:
+            if isinstance(instr.op, Store) and instr.tensor in self.summaries[outer].reads:
                 return False
             if is_scalar_load(instr) or isinstance(instr.op, Store):
-                last = instr.subscripts[-len(nest) :], shape_of(instr.args[0].type)[-len(nest) :]
+                last = instr.subscripts[-len(nest) :], shape_of(instr.tensor.type)[-len(nest) :]
                 if last != (tuple(map(Dim.of, indices)), counts):
                     return False
-                numbers += instr.args[1 : -len(nest)]
+                numbers += instr.args[: -len(nest)]
             elif is_scalar_arithmetic(instr):
                 numbers += instr.args
             else:
                 return False
         unused = not any(var in indices for atom in numbers for var in vars_in(atom))
-        roles = (role for loop in nest for role in roles_of(loop, self.summaries))
-        scalars = all(is_number(output.type) for output in body.results[states:])
-        exists = self.facts.proves(*(substitute_dim(count, self.copies) for count in counts))
-        return unused and scalars and "carried" not in roles and exists
+        scalars = all(is_number(row.type) for row in inner.rows)
+        return unused and scalars and all(map(self._is_independent, nest))
 
-    def _collapse(self, nest: list[Instr], initial: list[Atom]) -> list[Atom]:
-        (body,), depth = nest[-1].blocks, len(nest)
-        length = product(substitute_dim(trip_count(loop), self.copies) for loop in nest)
+    def apply(self, plan: Nest, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+        inner, depth = plan[-1], len(plan)
+        counts = [self.dim(trip_count(each)) for each in plan]
+        if not self.facts.proves(*counts):  # two negative counts would make a positive one
+            return self.copy_loop(loop, counts[0], initial)
 
         def flat(whole: Atom) -> Atom:
             shape = shape_of(whole.type)
-            return self._reshaped(whole, (*shape[:-depth], length)) if shape else whole
+            return self._reshaped(whole, (*shape[:-depth], product(counts))) if shape else whole
 
-        read = {i.args[0] for i in body.instrs if isinstance(i.op, Load)}
-        outside = [var for var in self.summaries[nest[0]].reads if var in read]
+        read = {instr.tensor for instr in inner.body.instrs if isinstance(instr.op, Load)}
+        outside = [var for var in self.summaries[loop].reads if var in read]
         flattened = dict[Atom, Atom](zip(outside, map(flat, self.atoms(outside))))
 
         def step(i: Extent, *states: Var) -> list[Atom]:
-            self.bind(body.params[1:], states)
-            for instr in body.instrs:
+            self.bind(inner.carried, states)
+            for instr in inner.body.instrs:
                 self.inherit(instr)
                 if isinstance(instr.op, Load | Store):
                     whole, *rest = self.atoms(instr.args[:-depth])
-                    whole = flattened.get(instr.args[0], whole)
+                    whole = flattened.get(instr.tensor, whole)
                     self.bind(instr.results, [self.make(instr.op, whole, *rest, size(i))])
                 else:
                     self.bind(instr.results, self.rewrite(instr, self.atoms(instr.args)))
-            return self.atoms(body.results)
+            return self.atoms(inner.body.results)
 
-        op = Loop(reassociate=any(isinstance(n.op, Loop) and n.op.reassociate for n in nest))
-        results = self.for_loop(length, [*map(flat, initial)], step, op)
-        shapes = (shape_of(self.type_of(var)) for var in nest[0].results)
+        op = Loop(reassociate=any(isinstance(n.op, Loop) and n.op.reassociate for n in plan))
+        results = self.for_loop(product(counts), [*map(flat, initial)], step, op)
+        shapes = (shape_of(self.type_of(var)) for var in loop.results)
         return [self._reshaped(r, shape) if shape else r for r, shape in zip(results, shapes)]
 
     def _reshaped(self, whole: Atom, shape: Shape) -> Atom:
         return self.make(Reshape(), whole, *sizes(shape))
 
 
-def _nest(instr: Instr) -> list[Instr]:
-    """The loops of a perfect nest, which hand states straight down and results straight up."""
-    nest = [instr] if isinstance(instr.op, Loop) else []
-    while inner := inner_loops(instr):
-        (body,), instr = instr.blocks, inner[0]
-        if len(body.instrs) > 1 or (instr.args[2:], instr.results) != (
-            body.params[1:],
-            body.results,
-        ):
-            return []
-        nest.append(instr)
-    return nest
+def _perfect_nest(loop: Instr) -> Nest:
+    """The loop, and those inside that get its states straight and hand their results back."""
+    match loop.body.instrs:
+        case (inner,) if isinstance(inner.op, Loop):
+            if (inner.initial, inner.results) == (loop.carried, loop.body.results):
+                return loop, *_perfect_nest(inner)
+    return (loop,)

@@ -1,4 +1,4 @@
-"""Splits the dear work that needs no state off a loop, so that it can run in vectors.
+"""Splits the expensive work that needs no state off a loop, so that it can run in vectors.
 
 The usual cases are a running sum that must keep its order, and additions to cells that are looked
 up: their terms are tabulated first.
@@ -11,79 +11,63 @@ from dataclasses import replace
 
 from esque.base.primitives import EXPENSIVE
 from esque.ir.control import Loop
-from esque.ir.nodes import Block, Function, Instr
-from esque.ir.values import Atom, Extent, Var, vars_in
+from esque.ir.nodes import Block, Instr
+from esque.ir.values import Atom, Var, vars_in
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.properties import cost, is_number
-from esque.passes.analysis.summaries import Summaries
 from esque.passes.analysis.uniformity import strided_loads
-from esque.passes.context import Context
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.rewriting.strip_mining import STRIP, strip_mine
+from esque.passes.schedule.planning import Nest, Planner
 
 
-class Distribute(Rewriter):
-    def __init__(self, function: Function, context: Context) -> None:
-        super().__init__(function, context)
-        self.model = context.costs
-        self.in_vector = False
-        self.parts: set[Instr] = set()
+class Distribute(Planner[tuple[Instr, ...]]):
+    def plan(self, loop: Instr, around: Nest) -> tuple[Instr, ...] | None:
+        if not loop.carried or self.summaries[loop].fails:
+            return None
+        wanted = self._independent(loop)
+        if not wanted or not all(is_number(var.type) for var in wanted):
+            return None
+        if self.costs[loop].vectorizes or any(map(self._has_good_vectors, around)):
+            return None
+        fission = Fission(loop, wanted, self.summaries)
+        if not fission.is_possible():
+            return None
+        first, second = fission.split()
+        if not self.costs[first].vectorizes:
+            return None
+        return (first, second) if loop.outputs else (self._strip_mined(loop),)
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
-        has_states = isinstance(instr.op, Loop) and len(instr.args) > 2
-        return has_states and bool(_ahead(instr, Summaries()))
+    def apply(self, plan: tuple[Instr, ...], loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+        return self.splice(Block((), plan, loop.results), ())
 
-    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        if not self.in_vector and loop not in self.parts and self._gains(loop):
-            parts = self._parts(loop)
-            self.parts.update(instrs_in(parts))
-            return self.splice(Block((), tuple(parts), loop.results), ())
-        outer = self.in_vector
-        self.in_vector |= self.model[loop].vectorizes and not strided_loads([loop], loop.index)
-        results = super().rewrite_loop(loop, count, initial)
-        self.in_vector = outer
-        return results
+    def _has_good_vectors(self, loop: Instr) -> bool:
+        is_contiguous = self.costs[loop].vectorizes and not strided_loads([loop], loop.index)
+        return is_contiguous or loop in self.plans
 
-    def _gains(self, loop: Instr) -> bool:
-        summaries = self.model.summaries
-        if summaries[loop].fails or self.model[loop].vectorizes or not self.concerns(loop):
-            return False
-        wanted = _ahead(loop, summaries)
-        fission = Fission(loop, wanted, summaries)
-        if not all(is_number(var.type) for var in wanted) or not fission.is_possible():
-            return False
-        first, _ = fission.split()
-        return self.model[first].vectorizes
+    def _strip_mined(self, loop: Instr) -> Instr:
+        """The trip count of a loop without outputs may be too large for a table."""
+        builder = Rewriter(self.function, self.context)
+        builder.inherit(loop)
+        strip_mine(builder, loop, STRIP)
+        *_, outer = builder.instrs
+        *before, strip = outer.body.instrs
+        parts = Fission(strip, self._independent(strip), self.summaries).split()
+        body = replace(outer.body, instrs=(*before, *parts))
+        return replace(outer, results=loop.results, blocks=(body,))
 
-    def _parts(self, loop: Instr) -> Sequence[Instr]:
-        """A loop without outputs goes in batches, as its count may be too large for a table."""
-        summaries = self.model.summaries
-        if len(loop.results) > len(loop.args) - 2:
-            return Fission(loop, _ahead(loop, summaries), summaries).split()
-        emitter = Rewriter(self.function, self.context)
-        emitter.inherit(loop)
-        strip_mine(emitter, loop, STRIP)
-        (batches,), outer = emitter.instrs[-1].blocks, emitter.instrs[-1]
-        *before, batch = batches.instrs
-        parts = Fission(batch, _ahead(batch, summaries), summaries).split()
-        body = replace(batches, instrs=(*before, *parts))
-        return [replace(outer, results=loop.results, blocks=(body,))]
-
-
-def _ahead(loop: Instr, summaries: Summaries) -> list[Var]:
-    """What the rest of a step needs of its dear work that depends on no state."""
-    (body,) = loop.blocks
-    late, dear = set(body.params[1:]), set[Var]()
-    needed = dict.fromkeys(var for result in body.results for var in vars_in(result))
-    for instr in body.instrs:
-        reads = summaries[instr].reads
-        if not late.isdisjoint(reads):
-            late.update(instr.results)
-            needed.update(reads)
-        elif not dear.isdisjoint(reads) or any(
-            isinstance(i.op, Loop) or cost(i) >= EXPENSIVE for i in instrs_in([instr])
-        ):
-            dear.update(instr.results)
-    return [var for var in needed if var in dear]
+    def _independent(self, loop: Instr) -> list[Var]:
+        """What the rest of a step needs of its expensive work that depends on no state."""
+        dependent, expensive = set(loop.carried), set[Var]()
+        needed = dict.fromkeys(var for result in loop.body.results for var in vars_in(result))
+        for instr in loop.body.instrs:
+            reads = self.summaries[instr].reads
+            if not dependent.isdisjoint(reads):
+                dependent.update(instr.results)
+                needed.update(reads)
+            elif not expensive.isdisjoint(reads) or any(
+                isinstance(i.op, Loop) or cost(i) >= EXPENSIVE for i in instrs_in([instr])
+            ):
+                expensive.update(instr.results)
+        return [var for var in needed if var in expensive]

@@ -10,65 +10,57 @@ from collections.abc import Sequence
 from esque.base.dims import Dim
 from esque.base.primitives import COMPARISONS
 from esque.base.scalars import I64
-from esque.ir.control import If, Loop
-from esque.ir.low import Allocate
+from esque.ir.control import If
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
-from esque.ir.values import Atom, Const, Extent, Size, const, dim_of, scalar_of, size
+from esque.ir.values import Atom, Const, Extent, Size, dim_of, size
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import stride
 from esque.passes.analysis.costs import steps_of
-from esque.passes.analysis.properties import (
-    contains,
-    inner_loops,
-    is_number,
-    is_signed,
-    trip_count,
-)
+from esque.passes.analysis.properties import inner_loops, is_number, is_signed, trip_count
 from esque.passes.context import Context
-from esque.passes.rewriting.rewriter import ZERO, Rewriter
+from esque.passes.loops.scatter_to_gather import ScatterToGather
+from esque.passes.rewriting.rewriter import ZERO
+from esque.passes.schedule.planning import Nest, Planner
 
 _WIDEST_EDGE = 4
 _CHOICES = [Elementwise(name) for name in ("select", "min", "max")]
 
 
-class Peel(Rewriter):
-    def __init__(self, function: Function, context: Context) -> None:
-        super().__init__(function, context)
-        self.model = context.costs
-        self.in_vector = False
+def peel(function: Function, context: Context) -> None:
+    """The interior of an adjoint may turn out to be a stencil, which has edges of its own."""
+    for run in (_Peel.run, ScatterToGather.run, _Peel.run):
+        before = function.body
+        run(function, context)
+        if function.body is before:
+            break
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
-        if not isinstance(instr.op, Loop) or inner_loops(instr) or steps_of(instr) <= _WIDEST_EDGE:
-            return False
-        return (contains(instr, If) or _chooses_indices(instr)) and any(_edges(instr))
 
-    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        # A loop that chooses its indices can seldom run in vectors until it is peeled.
-        outputs = loop.blocks[0].results[len(initial) :]
-        may_gain = self.model[loop].vectorizes or (
-            self.concerns(loop)
-            and _chooses_indices(loop)
-            and self.model[loop].is_parallel
-            and all(is_number(output.type) for output in outputs)
+class _Peel(Planner[tuple[int, int]]):
+    def plan(self, loop: Instr, around: Nest) -> tuple[int, int] | None:
+        if inner_loops(loop) or steps_of(loop) <= _WIDEST_EDGE:
+            return None
+        inside = list(instrs_in(loop.body.instrs))
+        # Such a loop can seldom run in vectors until it is peeled.
+        chooses_indices = any(
+            isinstance(side, Size) for i in inside if i.op in _CHOICES for side in i.args
         )
-        if self.in_vector or not may_gain:
-            return super().rewrite_loop(loop, count, initial)
-        self.in_vector = True
-        peels = self.concerns(loop)
-        results = (self._peel if peels else super().rewrite_loop)(loop, count, initial)
-        self.in_vector = False
-        return results
+        if not (chooses_indices or any(isinstance(i.op, If) for i in inside)):
+            return None
+        if not any(edges := _edges(loop)) or any(self.costs[n].vectorizes for n in around):
+            return None
+        cost, makes_numbers = self.costs[loop], all(is_number(row.type) for row in loop.rows)
+        gains = cost.vectorizes or (chooses_indices and cost.is_parallel and makes_numbers)
+        return edges if gains else None
 
-    def _peel(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        (head, tail), states = _edges(loop), len(initial)
+    def apply(self, plan: tuple[int, int], loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+        (head, tail), count = plan, self.dim(trip_count(loop))
         interior = count - head - tail
 
         def step(i: Extent, *current: Atom) -> list[Atom]:
-            results = self.splice(loop.blocks[0], [size(i), *current[:states]])
-            stored = zip(current[states:], results[states:])
-            return results[:states] + [self.store(whole, value, [i]) for whole, value in stored]
+            states, outputs = current[: len(initial)], current[len(initial) :]
+            yielded, rows = self.step(loop, i, states)
+            return yielded + [self.store(whole, row, [i]) for whole, row in zip(outputs, rows)]
 
         def edge_step(k: Extent, *current: Atom) -> list[Atom]:
             is_head = self.compute("lt", size(k), Const(head, I64))
@@ -76,21 +68,16 @@ class Peel(Rewriter):
             exists = self.compute("lt", size(k), size(count))
             return [*self.choose(exists, lambda: step(i, *current), lambda: current)]
 
-        zeros = (const(0, scalar_of(output.type)) for output in loop.results[states:])
-        outputs = [self.one(Allocate(), zero, size(count)) for zero in zeros]
+        def interior_step(k: Extent, *current: Atom) -> list[Atom]:
+            return step(k + head, *current)
+
+        outputs = [self.allocate(self.type_of(output)) for output in loop.outputs]
         skipped = self.compute("max", size(interior), ZERO)
         partly = self.for_loop(Dim.constant(head + tail), initial + outputs, edge_step, loop.op)
         self.decides = True
-        results = self.for_loop(
-            interior, partly, lambda i, *current: step(i + head, *current), loop.op
-        )
+        results = self.for_loop(interior, partly, interior_step, loop.op)
         self.decides = False
         return results
-
-
-def _chooses_indices(loop: Instr) -> bool:
-    choices = (instr for instr in instrs_in([loop]) if instr.op in _CHOICES)
-    return any(isinstance(side, Size) for instr in choices for side in instr.args)
 
 
 def _edges(loop: Instr) -> tuple[int, int]:
@@ -99,9 +86,12 @@ def _edges(loop: Instr) -> tuple[int, int]:
     index = loop.index
     for instr in instrs_in([loop]):
         name = instr.op.name if isinstance(instr.op, Elementwise) else ""
-        if name not in (*COMPARISONS, "min", "max") or not is_signed(instr.args[0].type):
+        if name not in (*COMPARISONS, "min", "max"):
             continue
-        gap = dim_of(instr.args[0]) - dim_of(instr.args[1])
+        left, right = instr.args
+        if not is_signed(left.type):
+            continue
+        gap = dim_of(left) - dim_of(right)
         if (direction := stride(gap, index)) in (1, -1):
             # The sides are equal at `point`, whose step may go with those below it or above it.
             point = Dim.of(index) - gap * direction

@@ -9,7 +9,7 @@ from esque.base.dims import Quotient
 from esque.base.scalars import I64, Scalar
 from esque.ir.control import Assert, Fail, Loop, Print, Until
 from esque.ir.low import Store
-from esque.ir.nodes import Block, Function, Instr
+from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import Broadcast, Convert, Elementwise, Stack
 from esque.ir.values import Atom, Extent, Size, Var, const, size
 from esque.passes.analysis.affine import may_divide_by_zero
@@ -17,7 +17,7 @@ from esque.passes.context import Context
 from esque.simplify import Simplifier, prune
 
 
-def spell_out_sizes(function: Function, context: Context) -> None:
+def lower_sizes(function: Function, context: Context) -> None:
     function.body = prune(_Arithmetic(context.effects).body(function.body), context.effects)
 
 
@@ -28,7 +28,7 @@ class _Arithmetic(Simplifier):
         return [*map(self.number, super().splice(block, args))]
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        numbers = _numbers(instr)
+        numbers = _numbers(instr.op)
         args[numbers] = map(self.number, args[numbers])
         return super().rewrite(instr, args)
 
@@ -64,15 +64,11 @@ class _Arithmetic(Simplifier):
         return reduce(lambda a, b: self.make(Elementwise(name), a, b), atoms)
 
 
-def _numbers(instr: Instr) -> slice:
-    """Which operands of an instruction are only numbers."""
-    match instr.op:
-        case Elementwise() | Convert() | Stack() | Print() | Assert() | Fail() | Until():
-            return slice(None)
-        case Broadcast():
-            return slice(1)
-        case Store():
-            return slice(1, 2)
-        case Loop():
-            return slice(2, None)
+def _numbers(op: Op) -> slice:
+    """Which operands of an operation are only numbers."""
+    if isinstance(op, Elementwise | Convert | Stack | Print | Assert | Fail | Until):
+        return slice(None)
+    if isinstance(op, Broadcast | Store | Loop):
+        where = op.operands["initial" if isinstance(op, Loop) else "value"]
+        return where if isinstance(where, slice) else slice(where, where + 1)
     return slice(0)

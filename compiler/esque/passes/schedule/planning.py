@@ -1,0 +1,56 @@
+"""The base of the passes that reshape the loops for which the cost model sees a gain."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+from esque.ir.control import Loop
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.values import Atom, Extent
+from esque.passes.context import Context
+from esque.passes.rewriting.rewriter import Rewriter
+from esque.simplify import prune
+
+Plan = TypeVar("Plan")
+Nest = tuple[Instr, ...]  # loops, each inside the one before
+
+
+class Planner(Rewriter, Generic[Plan]):
+    """Plans for each loop, outer ones first, and copies the function only if there is a plan."""
+
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
+        self.costs, self.plans = context.costs, dict[Instr, Plan]()
+
+    @classmethod
+    def run(cls, function: Function, context: Context) -> None:
+        planner = cls(function, context)
+        for *around, loop in nests_in(function.body):
+            if plan := planner.plan(loop, tuple(around)):
+                planner.plans[loop] = plan
+        if planner.plans:
+            function.body = prune(planner.body(function.body), context.effects)
+
+    def plan(self, loop: Instr, around: Nest) -> Plan | None:
+        raise NotImplementedError
+
+    def apply(self, plan: Plan, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+        raise NotImplementedError
+
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        if loop in self.plans:
+            return self.apply(self.plans[loop], loop, initial)
+        return self.copy_loop(loop, count, initial)
+
+
+def nests_in(block: Block, around: Nest = ()) -> list[Nest]:
+    """Each loop, after those around it."""
+    found: list[Nest] = []
+    for instr in block.instrs:
+        if isinstance(instr.op, Loop):
+            found += [(*around, instr), *nests_in(instr.body, (*around, instr))]
+        else:
+            for inner in instr.blocks:
+                found += nests_in(inner, around)
+    return found

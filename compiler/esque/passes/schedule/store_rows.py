@@ -1,0 +1,61 @@
+"""Stores the rows that a loop makes cell by cell, if its steps can then run in vectors.
+
+The usual cases are a batch of recurrences, and an expensive function of points in space.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from esque.ir.control import Loop
+from esque.ir.nodes import Block, Instr
+from esque.ir.values import Atom, Extent, Shape, shape_of
+from esque.passes.analysis.properties import element_is_number, inner_loops, is_number, trip_count
+from esque.passes.loops.scalar_replacement import is_tiny, places_in
+from esque.passes.rewriting.rewriter import Rewriter
+from esque.passes.schedule.planning import Nest, Planner
+from esque.simplify import prune
+
+_LEAST_GAIN = 1.5
+
+
+class StoreRows(Planner[Block]):
+    def plan(self, loop: Instr, around: Nest) -> Block | None:
+        rows = [row.type for row in loop.rows if not is_number(row.type)]
+        if not rows or not all(map(element_is_number, rows)):
+            return None
+        # Other rows are made by inner loops that can have vectors of their own.
+        has_scan = any(inner.carried and inner.outputs for inner in inner_loops(loop))
+        if not (has_scan or all(map(is_tiny, rows))) or not self.costs[loop].is_parallel:
+            return None
+        storing = _Storing(self.function, self.context).version_of(loop)
+        costs = (self.costs[instr] for instr in storing.instrs if isinstance(instr.op, Loop))
+        gains = any(c.vectorizes and c.vector * _LEAST_GAIN < self.costs[loop].best for c in costs)
+        return storing if gains else None
+
+    def apply(self, plan: Block, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+        return self.splice(plan, ())
+
+
+class _Storing(Rewriter):
+    def version_of(self, loop: Instr) -> Block:
+        """The loop with a state for each output, in terms of the original variables."""
+        self.inherit(loop)
+
+        def step(i: Extent, *current: Atom) -> list[Atom]:
+            states, outputs = current[: len(loop.carried)], current[len(loop.carried) :]
+            yielded, rows = self.step(loop, i, states)
+            return yielded + [self._store_row(whole, i, row) for whole, row in zip(outputs, rows)]
+
+        outputs = [self.allocate(output.type) for output in loop.outputs]
+        results = self.for_loop(trip_count(loop), [*loop.initial, *outputs], step, loop.op)
+        return prune(Block((), tuple(self.instrs), tuple(results)), self.effects)
+
+    def _store_row(self, whole: Atom, i: Extent, row: Atom) -> Atom:
+        def cell(current: Atom, at: Shape) -> Atom:
+            return self.store(current, self.load(row, at), (i, *at))
+
+        if is_tiny(row.type):
+            return reduce(cell, places_in(row.type), whole)
+        return self.for_each(shape_of(row.type), whole, cell)
