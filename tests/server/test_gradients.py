@@ -8,7 +8,7 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
 from support.command import esque
-from support.editor import EXAMPLE, GRADIENT, LOSS, until
+from support.editor import EXAMPLE, GRADIENT, LOSS, started, until, vscode
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
@@ -87,17 +87,15 @@ async def test_each_stacked_attribute_has_its_own(editor):
 
 async def test_it_follows_an_edit_in_another_file_and_then_rests(editor):
     losses = editor.open(LOSS, "losses.esq")
-    main = editor.open("import losses\n" + GRADIENT.replace("= loss", "= losses.loss"))
-    view = await open_gradient(main)
+    other = "@grad(a) fn other(a: f32) -> f32 = sin(a)\n"
+    main = editor.open("import losses\n" + GRADIENT.replace("= loss", "= losses.loss") + other)
+    view, witness = await open_gradient(main), await open_gradient(main, "@grad(a)")
     losses.replace("err * err", "sin(err)")
     assert "cos(err)" in await refreshed(view)
-    await view.hover("cos")  # so the server has the new text, and has said all that it had to
-    await asyncio.sleep(0.2)
-    editor.refreshed.clear()
-    view.set(view.text)
-    main.set(main.text + "\n# a comment that moves nothing")
-    await main.diagnostics()
-    await asyncio.sleep(0.4)
+    # Views are announced in the order of their last change, so any word of `view` comes first.
+    witness.set(witness.text)
+    main.set(main.text.replace("sin(a)", "exp(a)") + "# a comment that moves nothing")
+    await until(lambda: witness.uri in editor.refreshed)
     assert view.uri not in editor.refreshed
 
 
@@ -201,17 +199,22 @@ async def test_an_adjoint_is_followed_through_an_assignment(editor):
     assert "comes from that of `total`" in await editor.open(text).hover("term =")
 
 
-async def carriers(document):
+async def carriers(document, expected):
+    """Those that are marked once the server has had its pause."""
     legend = document.editor.info.capabilities.semantic_tokens_provider.legend
     bit = 1 << list(legend.token_modifiers).index("gradient")
-    return {text for text, _, modifiers in await document.tokens() if modifiers & bit}
+
+    def marked(tokens):
+        return {text for text, _, modifiers in tokens if modifiers & bit}
+
+    return marked(await document.tokens_when(lambda tokens: marked(tokens) & expected))
 
 
 @pytest.mark.parametrize(
     ("text", "names"),
     [
         (EXAMPLE, {"w", "pred", "err"}),
-        (LOSS, set()),
+        (LOSS + "@grad(a) fn d(a: f32) -> f32 = a * a", {"a"}),
         (CUTS, {"x", "total", "s"}),
         ("fn f(a: f32, b: f32) -> f32 = grad(|t| { let u = t * b\n u * u }, a)", {"t", "u"}),
         (
@@ -228,13 +231,31 @@ async def carriers(document):
 async def test_values_that_carry_a_gradient_are_marked(editor, text, names):
     document = editor.open(text)
     assert await document.errors() == []
-    assert await carriers(document) == names
+    assert await carriers(document, names) == names
+
+
+async def test_marks_outlast_an_error_and_then_follow_the_edit(editor):
+    document = editor.open(EXAMPLE + "@grad(a) fn d(a: f32) -> f32 = a")
+    assert await carriers(document, {"err"}) == {"w", "pred", "err", "a"}
+    document.replace("let err", "let new = gone\nlet err")
+    document.replace("(a) fn d(a: f32) -> f32 = a", "(b) fn d(b: f32) -> f32 = b")
+    assert await carriers(document, {"b"}) == {"w", "pred", "err", "b"}
+    assert "is unknown: the source has errors" in await document.hover("err =")
+    document.replace("gone\nlet err = pred", "pred * 2\nlet err = new")
+    assert await carriers(document, {"new"}) == {"w", "pred", "new", "err", "b"}
+
+
+async def test_an_editor_that_cannot_be_told_to_refresh_gets_marks_at_once(tmp_path):
+    capabilities = vscode()
+    capabilities.workspace.semantic_tokens = None
+    async with started(capabilities, tmp_path) as editor:
+        assert await carriers(editor.open(EXAMPLE), {"err"}) == {"w", "pred", "err"}
 
 
 async def test_a_derivative_in_another_open_file_counts(editor):
     losses = editor.open(LOSS, "losses.esq")
     editor.open("import losses\n" + GRADIENT.replace("= loss", "= losses.loss"))
-    assert await carriers(losses) == {"w", "pred", "err"}
+    assert await carriers(losses, {"err"}) == {"w", "pred", "err"}
     assert "let d_err" in await losses.hover("err =")
 
 

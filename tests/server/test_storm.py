@@ -15,6 +15,7 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcException
 
 from esque.base.stack import with_big_stack
+from esque_lsp.features.tokens import MODIFIERS
 from esque_lsp.shell import reading
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.publishing import to_lsp
@@ -47,6 +48,7 @@ fn slope(p: layers.Dense[3], xs: f32[sizes.Batch, 3]) -> layers.Dense[3] = loss(
 """,
 }
 MARKS = ["/*", "*/", '"', "{", "}", "(", "\r\n", "#", "😀", "\nimport model\n", "\nfn "]
+GRADIENT = 1 << MODIFIERS.index("gradient")
 DROPPED = {lsp.LSPErrorCodes.RequestCancelled, lsp.LSPErrorCodes.ContentModified}
 
 
@@ -94,6 +96,8 @@ def fresh_answers(documents):
     for document in documents:
         session.open(lsp.TextDocumentItem(document.uri, "esque", 1, document.text))
     session.catch_up()
+    for path in session.sources():
+        session.find_underlines(path)
     return [
         (
             [to_lsp(session, d) for d in session.diagnostics(session.path(each.uri))],
@@ -104,12 +108,26 @@ def fresh_answers(documents):
     ]
 
 
+def without_underlines(data):
+    """While there are errors, those depend on what was typed before."""
+    return [number & ~GRADIENT if k % 5 == 4 else number for k, number in enumerate(data)]
+
+
+async def underlines_come_right(documents):
+    for document, text in zip(documents, FILES.values()):
+        document.set(text)
+    for document, (_, _, tokens) in zip(documents, with_big_stack(fresh_answers, documents)):
+        wanted = tokens.data[4::5]
+        await document.tokens_when(lambda found, wanted=wanted: [t[2] for t in found] == wanted)
+
+
 async def agrees_with_a_fresh_server(editor, documents):
     plain = editor.client.protocol._converter.unstructure
     for document, expected in zip(documents, with_big_stack(fresh_answers, documents)):
-        diagnostics, hints, colours = expected
+        diagnostics, hints, tokens = expected
         assert plain(await document.ask("inlayHint", range=document.whole)) == plain(hints)
-        assert list((await document.ask("semanticTokens/full")).data) == colours.data
+        found = await document.ask("semanticTokens/full")
+        assert without_underlines(found.data) == without_underlines(tokens.data)
         wanted = plain(diagnostics)
         await document.diagnostics(lambda found, wanted=wanted: plain(list(found)) == wanted)
 
@@ -140,6 +158,7 @@ async def test_a_storm_leaves_the_server_correct_and_no_larger(tmp_path):
                 await agrees_with_a_fresh_server(editor, documents)
                 sizes.append(kilobytes(editor.client._server))
                 editor.published[:] = [editor.last_published(each.uri) for each in documents]
+        await underlines_come_right(documents)
     print(outcomes, "kilobytes:", sizes[:: max(1, len(sizes) // 10)], sizes[-1])
     assert outcomes["dropped"] and outcomes["answered"]
     assert sizes[-1] < 1.1 * sizes[len(sizes) // 4]

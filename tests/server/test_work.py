@@ -12,7 +12,7 @@ from esque.base.stack import with_big_stack
 from esque.semantics import Semantics
 from esque.semantics.refactor import scaffolds
 from esque.semantics.unused import unused_names
-from esque_lsp.features import completion, hints, hover, tokens
+from esque_lsp.features import completion, hints, hover, tokens, underlines
 from esque_lsp.shell.worker import Priority, Worker
 from esque_syntax.source import Span
 from support.editor import EXAMPLE, until
@@ -30,7 +30,7 @@ def keystroke(db, text):
         whole, cursor = Span(0, len(text)), text.index("dloss_dw")
         [*db.diagnostics(PATH), *unused_names(db, PATH)]
         hints.hints(db, PATH, whole)
-        list(tokens.semantic_tokens(db, PATH, whole, (PATH,), True))
+        list(tokens.semantic_tokens(db, PATH, whole, {}, True))
         scaffolds.offers(db, PATH, cursor)
         completion.complete(db, PATH, cursor)
     return [(name, getattr(arguments[0], "name", "")) for name, *arguments in log if arguments]
@@ -46,6 +46,21 @@ def test_a_keystroke_rechecks_one_function_at_most_and_derives_nothing(old, new,
     ran = with_big_stack(keystroke, db, TEXT.replace(old, new))
     assert [argument for name, argument in ran if name == "checked"] == rechecked
     assert not {"lowered", "differentiated"} & {name for name, _ in ran}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "count"),
+    [("fn loss", "# moved\nfn loss", 0), ("x + 1", "x + 2", 0), ("- y", "+ y", 1)],
+)
+def test_a_pause_lowers_only_the_derivatives_that_an_edit_changes(old, new, count):
+    db = Semantics()
+    for text in (TEXT, TEXT.replace(old, new)):
+        db.set_text(PATH, text)
+        with db.recording() as log:
+            found = with_big_stack(underlines.find, db, (PATH,), {})
+    assert {name for names in found.values() for name, _ in names} == {"w", "pred", "err"}
+    ran = [name for name, *_ in log]
+    assert ran.count("lowered") == count and "differentiated" not in ran
 
 
 def test_old_answers_are_forgotten():

@@ -149,6 +149,15 @@ class Document:
             found.append((self.of(range), legend.token_types[type], modifiers))
         return found
 
+    async def tokens_when(self, condition):
+        """Asks again each time that the server says to, until they meet the condition."""
+        refreshes = self.editor.token_refreshes
+        refreshes.clear()
+        while not condition(found := await self.tokens()):
+            await until(lambda: refreshes)
+            refreshes.clear()
+        return found
+
     async def actions(self, where=0, only=None):
         range, context = lsp.Range(self.at(where), self.at(where)), lsp.CodeActionContext([], only)
         found = await self.ask("codeAction", range=range, context=context)
@@ -166,6 +175,7 @@ class Editor:
         self.encoding = "utf-16"
         self.documents = {}
         self.published, self.registered, self.refreshed = [], [], []
+        self.token_refreshes = []
         ignore = lambda params: None  # noqa: E731
         handlers = {
             lsp.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS: lambda p: self.published.append(p),
@@ -173,7 +183,7 @@ class Editor:
             lsp.WORKSPACE_TEXT_DOCUMENT_CONTENT_REFRESH: lambda p: self.refreshed.append(p.uri),
             lsp.WORKSPACE_APPLY_EDIT: lambda p: lsp.ApplyWorkspaceEditResult(self.apply(p.edit)),
             lsp.WORKSPACE_INLAY_HINT_REFRESH: ignore,
-            lsp.WORKSPACE_SEMANTIC_TOKENS_REFRESH: ignore,
+            lsp.WORKSPACE_SEMANTIC_TOKENS_REFRESH: lambda _: self.token_refreshes.append(None),
             lsp.WORKSPACE_CODE_LENS_REFRESH: ignore,
         }
         client.protocol.fm.features.update(handlers)

@@ -112,6 +112,19 @@ class Engine:
             if self.revision >= self._next_collection:
                 self._collect_garbage()
 
+    def stop_if_cancelled(self) -> None:
+        if self.should_cancel is not None and self.should_cancel():
+            raise Cancelled
+
+    @contextmanager
+    def untracked(self) -> Iterator[None]:
+        """The running query does not depend on what it asks here: it has named its own inputs."""
+        outer, self._asked = self._asked, {}
+        try:
+            yield
+        finally:
+            self._asked = outer
+
     @contextmanager
     def recording(self) -> Iterator[list[tuple[Any, ...]]]:
         """Lists the queries that really run, each as `(name, *arguments)`."""
@@ -156,8 +169,7 @@ class Engine:
         self._run(memo)
 
     def _run(self, memo: _Memo) -> None:
-        if self.should_cancel is not None and self.should_cancel():
-            raise Cancelled
+        self.stop_if_cancelled()
         function, arguments = memo.key
         if self._log is not None:
             self._log.append((function.__name__, *arguments))

@@ -82,6 +82,7 @@ class Database(Sources):
 
     def body(self, ref: Ref) -> Body:
         """Of a function or a constant."""
+        self.stop_if_cancelled()  # lowering is one long query, which asks for each body in turn
         return self.checked(ref).bodies[ref.name]
 
     def checked(self, ref: Ref) -> Checked:

@@ -1,178 +1,105 @@
-"""Which variables carry a gradient, found from the checked program without differentiating it.
+"""Which variables carry a gradient, as differentiation finds it, and why the others do not.
 
-A variable carries one if it is computed from what is differentiated (it *varies*) and the result
-is computed from it (it *matters*), with nothing on either way that cuts the flow.
+A *derivative* here is a function that an attribute declares as one, or that uses `grad(...)` or the
+like. Only those in the given `paths` count.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from esque.base.graphs import reachable
 from esque.base.query import query
-from esque.frontend.infer.declarations import checked
-from esque.frontend.inputs.sources import heads, is_prelude, parsed
+from esque.base.wording import listed
+from esque.frontend.inputs.sources import heads, parsed
 from esque.frontend.interprocedural.zero_gradients import Flow, may_hold_floats
-from esque.frontend.resolve import names
-from esque.frontend.resolve.builtins import TRANSFORMS, Builtin
-from esque.frontend.types import Fn, Ref, Symbol, tree
+from esque.frontend.resolve.targets import Binding
+from esque.frontend.types import Ref, Symbol, show
 from esque.semantics.database import Semantics
-from esque.semantics.functions import derivative_attributes
-from esque_syntax import ast
+from esque.semantics.functions import (
+    applies_transform,
+    derivative_attributes,
+    made_by,
+    needed,
+    obstacle,
+)
 
-# The loops whose function gets its own result back as its first argument.
-_WITH_STATE = ("fold", "scan", "scan_with", "iterate", "iterate_until")
-
-
-class Visit(NamedTuple):
-    """A function, differentiated with respect to the parameters at some positions."""
-
-    ref: Ref
-    wrt: frozenset[int]
-
-
-class Activity(NamedTuple):
-    varies: frozenset[Symbol]
-    carries: frozenset[Symbol]
-    calls: tuple[Visit, ...]  # those that the gradient goes through
+if TYPE_CHECKING:
+    from esque.ir.labels import Status
 
 
 @query
-def visits(db: Semantics, paths: tuple[str, ...]) -> dict[Ref, list[tuple[Visit, Ref]]]:
-    """For each declaration that these files differentiate: how, and first by which derivative."""
-    found: dict[Ref, list[tuple[Visit, Ref]]] = {}
-    seen: set[Visit] = set()
-    for path in paths:
-        for ref, _ in heads(db, path):
-            for root in _roots(db, ref):
-                pending = [root]
-                while pending:
-                    if (visit := pending.pop()) not in seen:
-                        seen.add(visit)
-                        found.setdefault(names.origin(db, visit.ref), []).append((visit, root.ref))
-                        pending += activity(db, visit).calls
+def derivatives_reaching(db: Semantics, paths: tuple[str, ...]) -> dict[Ref, list[Ref]]:
+    """For each declaration, the derivatives that use it. This lowers nothing."""
+    found: dict[Ref, list[Ref]] = {}
+    for ref, _ in (head for path in paths for head in heads(db, path)):
+        for derivative in _derivatives(db, ref):
+            for used in needed(db, derivative):
+                found.setdefault(used, []).append(derivative)
     return found
 
 
 @query
-def _roots(db: Semantics, ref: Ref) -> tuple[Visit, ...]:
-    """The derivatives that a declaration makes, or itself if it uses `grad` and the like."""
+def _derivatives(db: Semantics, ref: Ref) -> list[Ref]:
     source = parsed(db, ref)
-    if not isinstance(source.node, ast.Function) or not source.head or source.head.name != ref.name:
-        return ()
-    if derivative_attributes(source.node):
-        made = [ref.name] * source.head.is_callable + list(source.head.members)
-        return tuple(
-            Visit(signature.ref, frozenset(signature.derivation.wrt))
-            for signature in (db.signature(Ref(ref.module, name)) for name in made)
-            if signature.derivation and signature.derivation.wrt
-        )
-    used = checked(db, ref).references.values()
-    is_root = any(isinstance(target, Builtin) and target.name in TRANSFORMS for target in used)
-    return (Visit(ref, frozenset()),) if is_root else ()
+    made = made_by(ref, source.head)
+    is_derivative = made and (derivative_attributes(source.node) or applies_transform(db, ref))
+    return made if is_derivative else []
 
 
 @query
-def activity(db: Semantics, visit: Visit) -> Activity:
-    if (body := db.checked(visit.ref).bodies.get(visit.ref.name)) is None:
-        return Activity(frozenset(), frozenset(), ())
-    graph, params = _Graph(db, visit.ref, body.value), db.signature(visit.ref).params
-    seeds = [param.symbol for position, param in enumerate(params) if position in visit.wrt]
-    results: list[Hashable] = [body.value, *graph.flow.returned] if seeds else []
-    results += [param.symbol for param in params if param.by_ref]
-    varies = reachable(list[Hashable]([*seeds, *graph.seeds]), lambda node: graph.users[node])
-    matters = reachable([*results, *graph.results], lambda node: graph.operands[node])
-    calls = (
-        Visit(call.function, frozenset(k for k, arg in enumerate(call.args) if arg in varies))
-        for call in graph.calls
-        if call in matters or any(isinstance(arg, tree.MutRef) for arg in call.args)
-    )
-    symbols = frozenset(node for node in varies if isinstance(node, Symbol))
-    return Activity(
-        symbols,
-        frozenset(symbol for symbol in symbols if symbol in matters),
-        tuple(dict.fromkeys(call for call in calls if call.wrt)),
-    )
+def _statuses(db: Semantics, derivative: Ref) -> dict[Ref, dict[Symbol, set[Status]]] | None:
+    """By declaration and variable, those of its fields. None if it has an `obstacle`."""
+    if obstacle(db, derivative):
+        return None
+    from esque.semantics import stages
+
+    # Lowering notes lines and columns, so any edit makes it stale. Only these matter here.
+    for ref in needed(db, derivative):
+        db.checked(ref)
+    with db.untracked():
+        activity = stages.activity(db, derivative)
+    found: dict[Ref, dict[Symbol, set[Status]]] = {}
+    for variable, status in activity.items():
+        ref, symbol = stages.binding_of(db, variable)
+        found.setdefault(ref, {}).setdefault(symbol, set()).add(status)
+    return found
 
 
-def carriers(db: Semantics, paths: tuple[str, ...], ref: Ref) -> set[Symbol]:
-    """The variables of a declaration that carry a gradient in some derivative."""
-    found = visits(db, paths).get(ref, [])
-    return {symbol for visit, _ in found for symbol in activity(db, visit).carries}
+def derivatives_through(db: Semantics, paths: tuple[str, ...], ref: Ref) -> Iterator[Ref]:
+    """Those that differentiate a declaration, or that may once their errors are gone."""
+    for derivative in derivatives_reaching(db, paths).get(ref, []):
+        statuses = _statuses(db, derivative)
+        if statuses is None or ref in statuses or ref == db.declaration(derivative).ref:
+            yield derivative
 
 
-class _Graph:
-    """The checker's flow, as edges between expressions and variables, and into lambdas."""
-
-    def __init__(self, db: Semantics, ref: Ref, root: tree.Expr) -> None:
-        self.db = db
-        self.flow = Flow(db, ref, root)
-        self.operands: dict[Hashable, list[Hashable]] = defaultdict(list)
-        self.users: dict[Hashable, list[Hashable]] = defaultdict(list)
-        self.seeds: list[Symbol] = []  # of `grad` and the like
-        self.results: list[Hashable] = []
-        self.calls: list[tree.Call] = []
-        nodes = list(ast.walk(root))
-        self._types = {node.symbol: node.type for node in nodes if isinstance(node, tree.Bind)}
-        for symbol, values in self.flow.sources.items():
-            self._link(symbol, *values)
-        for node in nodes:
-            self._add(node)
-
-    def _link(self, user: Hashable, *operands: Hashable) -> None:
-        type = self._types.get(user) if isinstance(user, Symbol) else None
-        if type is None or isinstance(type, Fn) or may_hold_floats(self.db, type):
-            self.operands[user] += operands
-            for operand in operands:
-                self.users[operand].append(user)
-
-    def _add(self, node: ast.Node) -> None:
-        if isinstance(node, tree.Use | tree.MutRef):
-            self._link(node, node.symbol)
-            return
-        self._link(node, *(operand for operand, cut in self.flow.operands(node) if cut is None))
-        if isinstance(node, tree.Apply):
-            for function in self._lambdas(node.function):
-                for param, arg in zip(function.params, node.args):
-                    self._pass(param, arg)
-        elif isinstance(node, tree.Fold):
-            for function in self._lambdas(node.function):
-                for param in function.params:
-                    self._pass(param, node)
-        elif isinstance(node, tree.Builtin | tree.Call):
-            self._add_call(node)
-
-    def _add_call(self, node: tree.Builtin | tree.Call) -> None:
-        name = node.name if isinstance(node, tree.Builtin) else ""
-        values = [arg for arg in node.args if not isinstance(arg.type, Fn)]
-        if name in ("iterate", "iterate_until"):
-            values = [values[-1 if name == "iterate" else 0]] if values else []
-        for function in (found for arg in node.args for found in self._lambdas(arg)):
-            for position, param in enumerate(function.params):
-                if name in TRANSFORMS:
-                    self.seeds += _bound(param)
-                    self.results.append(function.body)
-                self._pass(param, *(values[position : position + 1] if name else node.args))
-                if name in _WITH_STATE and position == 0:
-                    self._pass(param, function.body)
-        if isinstance(node, tree.Call):
-            callee = node.function
-            if not is_prelude(callee.module) and not self.db.rules(callee).vjp:
-                self.calls.append(node)
-
-    def _lambdas(self, node: ast.Node) -> Iterator[tree.Lambda]:
-        if isinstance(node, tree.Lambda):
-            yield node
-        elif isinstance(node, tree.Use) and isinstance(node.type, Fn):
-            for value in self.flow.sources.get(node.symbol, ()):
-                yield from self._lambdas(value)
-
-    def _pass(self, param: tree.Pattern, *values: ast.Node) -> None:
-        for symbol in _bound(param):
-            self._link(symbol, *values)
+def active(db: Semantics, derivative: Ref, ref: Ref) -> set[Symbol] | None:
+    """The variables of a declaration that carry a gradient. None while errors hide that."""
+    if (statuses := _statuses(db, derivative)) is None:
+        return None
+    return {symbol for symbol, fields in statuses.get(ref, {}).items() if "active" in fields}
 
 
-def _bound(pattern: tree.Pattern) -> list[Symbol]:
-    return [node.symbol for node in ast.walk(pattern) if isinstance(node, tree.Bind)]
+def why_inactive(db: Semantics, derivatives: list[Ref], ref: Ref, binding: Binding) -> str:
+    """Differentiation knows whether the variable varies, and the checker what cuts the flow."""
+    if not may_hold_floats(db, binding.type):
+        return f"`{show(binding.type)}` holds no floats"
+    statuses = ((_statuses(db, each) or {}).get(ref, {}).items() for each in derivatives)
+    varied = {s for each in statuses for s, fields in each if fields & {"active", "unused"}}
+    name, body = next(iter(db.checked(ref).bodies.items()))
+    signature, flow = db.signature(Ref(ref.module, name)), Flow(db, ref, body.value)
+    if binding.symbol in varied:
+        cut = flow.reaching([body.value]).get(binding.symbol)
+        return cut.why if cut else "the result does not depend on it"
+    params, derivation = signature.params, signature.derivation
+    if derivation and any(params[k].symbol == binding.symbol for k in derivation.tangents):
+        return "it is itself a tangent"
+    wrt = [param for param in params if param.symbol in varied]
+    names = listed((param.name for param in wrt), "or") or "what is differentiated"
+    if binding.kind == "parameter":
+        return f"only {names} is differentiated here" if wrt else "it is not differentiated"
+    flow.returned, flow.tests = [], []
+    reached = flow.reaching(flow.sources.get(binding.symbol, []))
+    cut = next(filter(None, (reached.get(param.symbol) for param in wrt)), None)
+    return cut.why if cut else f"it does not depend on {names}"

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from esque.base.graphs import reachable
+from esque.base.query import query
 from esque.base.scalars import Scalar
 from esque.frontend.infer.signatures.attributes import DERIVATIVES
-from esque.frontend.inputs.declarations import stacked_gradients
+from esque.frontend.inputs.declarations import Head, stacked_gradients
 from esque.frontend.inputs.sources import Declaration
 from esque.frontend.interprocedural.callgraph import callees
 from esque.frontend.resolve.builtins import TRANSFORMS, Builtin
+from esque.frontend.resolve.names import origin
 from esque.frontend.resolve.targets import Item, Member
 from esque.frontend.types import Fn, Ref, Signature, Type, TypeParam
 from esque.semantics.database import Semantics
@@ -26,7 +26,10 @@ def derivative_attributes(node: ast.Decl | None) -> list[ast.Attribute]:
 
 def functions_of(declaration: Declaration) -> list[Ref]:
     """The functions that a declaration makes, its own first."""
-    head, ref = declaration.parsed.head, declaration.ref
+    return made_by(declaration.ref, declaration.parsed.head)
+
+
+def made_by(ref: Ref, head: Head | None) -> list[Ref]:
     if head is None or head.kind != "function" or head.name != ref.name:
         return []
     return [ref] * head.is_callable + [Ref(ref.module, name) for name in head.members]
@@ -69,10 +72,11 @@ def is_float(type: Type) -> bool:
     return isinstance(type, Scalar) and type.is_float
 
 
-def uses_transform(db: Semantics, ref: Ref) -> bool:
-    """Whether its own body has `grad(...)` or the like."""
-    used = db.checked(ref).references.values()
-    return any(isinstance(target, Builtin) and target.name in TRANSFORMS for target in used)
+def applies_transform(db: Semantics, ref: Ref) -> bool:
+    """Whether it can be run, and it or one of its helpers has `grad(...)` or the like."""
+    used = (t for each in with_helpers(db, ref) for t in db.checked(each).references.values())
+    has_transform = any(isinstance(t, Builtin) and t.name in TRANSFORMS for t in used)
+    return has_transform and not takes_function(db.signature(ref))
 
 
 def with_helpers(db: Semantics, ref: Ref) -> set[Ref]:
@@ -81,21 +85,21 @@ def with_helpers(db: Semantics, ref: Ref) -> set[Ref]:
     def helpers(caller: Ref) -> list[Ref]:
         return [callee for callee in callees(db, caller) if takes_function(db.signature(callee))]
 
-    return {db.declaration(found).ref for found in reachable([ref], helpers)}
+    return {origin(db, found) for found in reachable([ref], helpers)}
 
 
+@query
 def needed(db: Semantics, ref: Ref) -> list[Ref]:
     """A declaration, and all of the user's that it leads to."""
-    return list(reachable([db.declaration(ref).ref], lambda each: _needs(db, each)))
+    return list(reachable([origin(db, ref)], lambda each: _needs(db, each)))
 
 
-def _needs(db: Semantics, ref: Ref) -> Iterator[Ref]:
-    yield from filter(None, db.rules(ref))
-    for target in db.checked(ref).references.values():
-        if isinstance(target, Item | Member):
-            used = target.ref if isinstance(target, Item) else target.owner
-            if not db.is_library(used.module):
-                yield db.declaration(used).ref
+@query
+def _needs(db: Semantics, ref: Ref) -> list[Ref]:
+    targets = (t for t in db.checked(ref).references.values() if isinstance(t, Item | Member))
+    used = dict.fromkeys(t.ref if isinstance(t, Item) else t.owner for t in targets)
+    own = (origin(db, each) for each in used if not db.is_library(each.module))
+    return [*filter(None, db.rules(ref)), *own]
 
 
 def obstacle(db: Semantics, ref: Ref) -> str:

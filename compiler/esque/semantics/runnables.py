@@ -11,11 +11,9 @@ from esque.frontend.types import Ref
 from esque.semantics.cursor import name_span
 from esque.semantics.database import Semantics
 from esque.semantics.functions import (
+    applies_transform,
     derivative_attributes,
     functions_of,
-    takes_function,
-    uses_transform,
-    with_helpers,
 )
 from esque_syntax.source import Span
 
@@ -72,12 +70,7 @@ def test_cases(db: Semantics, path: str) -> Iterator[tuple[Runnable, Ref, Ref]]:
         for ref in functions_of(declaration):
             if "test" in kinds:
                 yield Runnable(declaration, "test"), ref, ref
-            elif "derivative" in kinds or ("rule" not in kinds and _differentiates(db, ref)):
+            elif "derivative" in kinds or ("rule" not in kinds and applies_transform(db, ref)):
                 yield Runnable(declaration, "derivative"), ref, ref
         for _, subject in head.rules if head else ():
             yield Runnable(declaration, "rule"), declaration.ref, Ref(path, subject)
-
-
-def _differentiates(db: Semantics, ref: Ref) -> bool:
-    has_transform = any(uses_transform(db, each) for each in with_helpers(db, ref))
-    return has_transform and not takes_function(db.signature(ref))

@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from esque import pipeline
 from esque.base.scalars import F32, I32, Scalar
 from esque.frontend.infer.signatures.attributes import LINTS
-from esque.frontend.types import Ref, Signature, TypeParam
+from esque.frontend.resolve import names
+from esque.frontend.types import Ref, Signature, Symbol, TypeParam
+from esque.ir.labels import Status, Variable
 from esque.ir.nodes import Function, Origin
 from esque.pipeline import Entry
 from esque.semantics.database import FileSpan, Semantics
@@ -67,6 +69,11 @@ def gradient(db: Semantics, ref: Ref) -> Unparsed:
     return pipeline.gradient_source(db, Entry(ref))
 
 
+def activity(db: Semantics, ref: Ref) -> dict[Variable, Status]:
+    """Whether each variable has a derivative. This is far cheaper than `gradient`."""
+    return pipeline.activity(db, Entry(ref))
+
+
 def gradient_file(db: Semantics, entry: Entry) -> str:
     """The same source, to keep as a file that checks without a warning."""
     return with_lints_allowed(pipeline.gradient_source(db, entry).text)
@@ -86,6 +93,12 @@ def with_lints_allowed(text: str) -> str:
             allowed.setdefault(home.place(node.span).start, set()).add(LINTS[found.code])
     lines = ((at, f"@allow({', '.join(sorted(names))})\n") for at, names in allowed.items())
     return apply_edits(text, (Edit(Span(at, at), line) for at, line in lines))
+
+
+def binding_of(db: Semantics, variable: Variable) -> tuple[Ref, Symbol]:
+    """The declaration and the variable of the source that a label names."""
+    ref, symbol = cast("tuple[Ref, Symbol]", variable.binding)
+    return names.origin(db, ref), symbol
 
 
 def span_of(db: Semantics, origin: Origin) -> FileSpan:

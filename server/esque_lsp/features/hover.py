@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
-from esque.frontend.types import Fn, Ref, show
-from esque.semantics import Binding, Item, Semantics, Target, adjoints
-from esque.semantics.activity import activity, visits
+from esque.base.wording import listed
+from esque.frontend.types import Ref, show
+from esque.semantics import Binding, Item, Semantics, Target, activity
 from esque.semantics.cursor import Cursor, cursor_at
-from esque.semantics.describe import documentation, heading, shortened
+from esque.semantics.describe import documentation, heading, kind_of, shortened
 from esque.semantics.functions import (
     derivative_at,
     derivative_attributes,
@@ -79,8 +80,8 @@ def _name(
     if not isinstance(target, Binding) and (typed := cursor.expression_of(span)):
         parts.append(f"This is `{shortened(show(typed[1]))}`.")
     parts.append(documentation(db, target))
-    if isinstance(target, Binding) and users:
-        parts += _adjoint(db, users, cursor, target)
+    if isinstance(target, Binding) and kind_of(target) in ("parameter", "variable") and users:
+        parts += _adjoint(db, users, cursor.ref, target)
     return parts
 
 
@@ -124,31 +125,35 @@ def _excerpt(lines: list[str], most: int) -> list[str]:
     return lines if len(lines) <= most + 1 else [*lines[:most], "# …"]
 
 
-def _adjoint(db: Semantics, paths: tuple[str, ...], cursor: Cursor, binding: Binding) -> list[Part]:
+def _adjoint(db: Semantics, users: tuple[str, ...], ref: Ref, binding: Binding) -> list[Part]:
     """How a variable's adjoint is computed, or why it has none."""
-    found = visits(db, paths).get(cursor.ref, [])
-    if not found or binding.kind in ("shape", "type") or isinstance(binding.type, Fn):
+    through = activity.derivatives_through(db, users, ref)
+    carrying = (d for d in through if binding.symbol in (activity.active(db, d, ref) or ()))
+    if shown := list(islice(carrying, _MOST_DERIVATIVES)):
+        return [part for each in shown for part in _computation(db, each, ref, binding)]
+    if not (derivatives := list(activity.derivatives_through(db, users, ref))):
         return []
-    carrying = (root for visit, root in found if binding.symbol in activity(db, visit).carries)
-    if not (shown := list(dict.fromkeys(carrying))[:_MOST_DERIVATIVES]):
-        return [
-            f"No gradient flows through `{binding.name}`: {adjoints.why_not(db, found, binding)}."
-        ]
-    return [part for root in shown for part in _computation(db, root, cursor, binding)]
+    for each in derivatives:
+        if why := obstacle(db, each):
+            return [f"What flows through `{binding.name}` in `{each.name}` is unknown: {why}."]
+    why = activity.why_inactive(db, derivatives, ref, binding)
+    return [f"No gradient flows through `{binding.name}`: {why}."]
 
 
-def _computation(db: Semantics, root: Ref, cursor: Cursor, binding: Binding) -> Iterator[Part]:
-    if obstacle(db, root) or is_slow(db, root):
-        yield f"`{binding.name}` carries a gradient in `{root.name}`."
+def _computation(db: Semantics, derivative: Ref, ref: Ref, binding: Binding) -> Iterator[Part]:
+    if is_slow(db, derivative):
+        yield f"`{binding.name}` carries a gradient in `{derivative.name}`."
         return
-    gradient = adjoints.Gradient(db, root, cursor)
-    owner, lines = gradient.of_variable(binding)
-    subject = f"In `{root.name}`, the {gradient.kind} of `{binding.name}`"
+    from esque.semantics import adjoints, stages
+
+    kind, lines, passed_from = adjoints.of_variable(db, derivative, ref, binding.symbol)
+    subject = f"In `{derivative.name}`, the {kind} of `{binding.name}`"
     if not lines:
         yield f"{subject} needs no step of its own."
     else:
-        yield f"{subject}:" if owner is binding else f"{subject} comes from that of `{owner.name}`:"
+        yield subject + f" comes from that of {listed(passed_from)}" * bool(passed_from) + ":"
+        text = stages.gradient(db, derivative).text.split("\n")
         # A function that is differentiated in two ways has some lines twice.
-        shown = list(dict.fromkeys(_PADDING.sub("  ", gradient.lines[n].strip()) for n in lines))
+        shown = list(dict.fromkeys(_PADDING.sub("  ", text[n].strip()) for n in lines))
         yield Code("\n".join(shown[:_MOST_LINES] + ["# …"] * (len(shown) > _MOST_LINES)))
-    yield Link(f"Open `{root.name}`", views.View(root))
+    yield Link(f"Open `{derivative.name}`", views.View(derivative))

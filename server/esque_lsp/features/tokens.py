@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from esque.base.query import Cancelled
 from esque.base.scalars import SCALARS
 from esque.frontend.types import Symbol
 from esque.semantics import Binding, Declaration, Semantics
-from esque.semantics.activity import carriers
 from esque.semantics.cursor import declarations_in
 from esque.semantics.describe import Kind, is_from_library, kind_of
+from esque_lsp.features.underlines import Underlines, underlined
 from esque_syntax.lexer import tokenize
 from esque_syntax.source import Span
 from esque_syntax.tokens import DECLARATION_WORDS, RESERVED
@@ -45,7 +44,7 @@ class Token(NamedTuple):
 
 
 def semantic_tokens(
-    db: Semantics, path: str, span: Span, users: tuple[str, ...], lexical: bool
+    db: Semantics, path: str, span: Span, underlines: Underlines, lexical: bool
 ) -> Iterator[Token]:
     """In order. `lexical` adds keywords, literals and comments, for editors with no grammar."""
     text = db.text(path)
@@ -55,9 +54,8 @@ def semantic_tokens(
     )
     done = before.span.end if before else 0
     for declaration in declarations:
-        if db.should_cancel and db.should_cancel():
-            raise Cancelled
-        names = list(_names(db, declaration, carriers(db, users, declaration.ref)))
+        db.stop_if_cancelled()
+        names = list(_names(db, declaration, underlined(db, underlines, declaration.ref)))
         words = _words(text, Span(done, declaration.span.end)) if lexical else ()
         yield from _without_overlaps([*names, *words])
         done = declaration.span.end

@@ -5,7 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from esque.frontend.types import Ref
-from esque.semantics import FileSpan, Semantics, adjoints
+from esque.semantics import Binding, FileSpan, Semantics
+from esque.semantics.activity import derivatives_through
+from esque.semantics.cursor import Cursor
+from esque.semantics.describe import kind_of
 from esque.semantics.functions import obstacle
 from esque_syntax.diagnostics import Diagnostic
 
@@ -72,11 +75,13 @@ def render(db: Semantics, view: View, last: str = "") -> Rendered:
     return Rendered(notice, stages.stage_text(db, STAGES[view.stage].emit, [view.ref]))
 
 
-def source_of_line(db: Semantics, view: View, line: int) -> FileSpan | None:
+def source_of(db: Semantics, view: View, line: int) -> FileSpan | None:
     """The expression that a line of a gradient came from."""
     if view.stage != "gradient" or obstacle(db, view.ref):
         return None
-    return adjoints.source_of_line(db, view.ref, line - render(db, view).first_line)
+    from esque.semantics.adjoints import source_of_line
+
+    return source_of_line(db, view.ref, line - render(db, view).first_line)
 
 
 def _errors(db: Semantics, path: str) -> list[Diagnostic]:
@@ -88,3 +93,24 @@ def _notice(db: Semantics, view: View, heading: str) -> str:
     lines = [heading, *(f"  {db.cite(e.file, e.span)}: error: {e.message}" for e in errors)]
     mark = STAGES[view.stage].comment
     return "".join(f"{mark} {' '.join(line.splitlines())}\n" for line in lines) + "\n"
+
+
+def reveal_adjoint(
+    db: Semantics, paths: tuple[str, ...], cursor: Cursor
+) -> tuple[View, range] | None:
+    """Where a gradient first has lines for the variable at the cursor, or else the expression."""
+    from esque.semantics import adjoints
+
+    _, target = cursor.name() or (None, None)
+    for ref in derivatives_through(db, paths, cursor.ref):
+        if obstacle(db, ref):
+            continue
+        if isinstance(target, Binding) and kind_of(target) in ("parameter", "variable"):
+            lines = adjoints.of_variable(db, ref, cursor.ref, target.symbol).lines
+        else:
+            lines = adjoints.of_expression(db, ref, cursor)
+        if lines:
+            first = lines[0] + render(db, View(ref)).first_line
+            run = next((n for n, line in enumerate(lines) if line != lines[0] + n), len(lines))
+            return View(ref), range(first, first + run)
+    return None

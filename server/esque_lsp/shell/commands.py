@@ -11,14 +11,15 @@ from lsprotocol import types as lsp
 from pygls.exceptions import JsonRpcInvalidParams
 
 from esque.frontend.types import Ref
-from esque.semantics import adjoints
+from esque.semantics.activity import derivatives_through
 from esque.semantics.cursor import cursor_at
 from esque.semantics.functions import function_at, is_derivative
 from esque.semantics.refactor import Refused
 from esque.semantics.refactor.expand import expand
 from esque.semantics.runnables import Runnable, runnable
+from esque_lsp.features import views
 from esque_lsp.features.snapshots import Snapshot, snapshot
-from esque_lsp.features.views import STAGES, View, render
+from esque_lsp.features.views import STAGES, View
 from esque_lsp.shell import running
 from esque_lsp.shell.publishing import Failure
 from esque_lsp.shell.server import Routes, Server
@@ -73,10 +74,10 @@ async def show_view(server: Server, uri: str, where: object, stage: str = "gradi
     def choose(session: Session) -> View:
         ref = _function(session, uri, where)
         if stage == "gradient" and not is_derivative(session.db, ref):
-            roots = adjoints.roots(session.db, session.users(ref.module), ref)
-            if not roots:
+            found = next(derivatives_through(session.db, session.users(ref.module), ref), None)
+            if found is None:
                 raise Refused(f"no derivative in an open file goes through `{ref.name}`")
-            ref = roots[0]
+            ref = found
         return View(ref, stage)
 
     if str(stage) not in STAGES:
@@ -88,12 +89,9 @@ async def reveal_adjoint(server: Server, uri: str, position: object) -> str:
     def find(session: Session) -> tuple[View, range]:
         path, offset = session.locate(uri, _position(position))
         cursor = cursor_at(session.db, path, offset)
-        if not (found := cursor and adjoints.reveal(session.db, session.users(path), cursor)):
+        if not (found := cursor and views.reveal_adjoint(session.db, session.users(path), cursor)):
             raise Refused("no gradient has a line for this")
-        view, lines = View(found[0]), found[1]
-        first = lines[0] + render(session.db, view).first_line
-        run = next((n for n, line in enumerate(lines) if line != lines[0] + n), len(lines))
-        return view, range(first, first + run)
+        return found
 
     return await _show(server, *await server.ask(find))
 

@@ -10,7 +10,7 @@ from functools import partial
 
 from lsprotocol import types as lsp
 
-from esque.semantics import adjoints
+from esque.semantics import GRADIENT_MODULES
 from esque.semantics.describe import heading
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.server import Routes, Server
@@ -128,7 +128,7 @@ async def _warm_up(server: Server) -> None:
     def load(module: str, session: Session) -> None:
         importlib.import_module(module)
 
-    for module in adjoints.STAGES:
+    for module in GRADIENT_MODULES:
         await server.ask(partial(load, module), Priority.IDLE)
     await server.ask(lambda s: [heading(s.db, t) for t in s.db.library().values()], Priority.IDLE)
 

@@ -1,4 +1,4 @@
-"""Keeps the editor up to date: diagnostics at once after a change, and views once typing pauses."""
+"""Keeps the editor up to date: diagnostics after each change, and gradients once typing pauses."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from lsprotocol import types as lsp
 
 from esque.base.query import Cancelled
 from esque.semantics import FileSpan
-from esque.semantics.activity import visits
 from esque.semantics.unused import UNUSED
 from esque_lsp.features.snapshots import Snapshot, snapshot
+from esque_lsp.features.underlines import Underlines
 from esque_lsp.shell.session import Session
 from esque_lsp.shell.uris import uri_of, view_path
 from esque_lsp.shell.worker import Priority
@@ -46,14 +46,16 @@ class Publisher:
         self._is_stale = asyncio.Event()
         self._published: dict[str, lsp.PublishDiagnosticsParams] = {}
         self._last_seen: object = None  # the state of things at the last pause
+        self._underlines: Underlines = {}  # those that the editor has been told to fetch
         self.failures: dict[tuple[str, str], Failure] = {}  # by file and name; the worker's own
 
     def wake(self) -> None:
         self._is_stale.set()
 
     def expect(self, uri: str) -> None:
-        """A file that is opened gets its diagnostics even if they are those that it had."""
+        """A file that is opened gets its diagnostics and underlines even if it had them before."""
         self._published.pop(uri, None)
+        self._underlines = {}
 
     async def run(self) -> None:
         after_pause: asyncio.Future[None] | None = None
@@ -114,7 +116,10 @@ class Publisher:
         await asyncio.sleep(_PAUSE_SECONDS)
         # Once the store has a view's new text, the editor must hear of it.
         await asyncio.shield(self._refresh())
-        await self._server.ask(_prepare_for_hovers, Priority.IDLE)
+        underlines = await self._server.ask(_find_underlines, Priority.IDLE)
+        if underlines != self._underlines:
+            self._underlines = underlines
+            self._refresh_tokens()
 
     async def _refresh(self) -> None:
         server = self._server
@@ -152,15 +157,18 @@ class Publisher:
         server, can = self._server, self._server.session.client.can
         if can("workspace.inlay_hint.refresh_support"):
             server.spawn(server.workspace_inlay_hint_refresh_async(None))
-        if can("workspace.semantic_tokens.refresh_support"):
-            server.spawn(server.workspace_semantic_tokens_refresh_async(None))
+        self._refresh_tokens()
         if with_lenses and can("workspace.code_lens.refresh_support"):
             server.spawn(server.workspace_code_lens_refresh_async(None))
 
+    def _refresh_tokens(self) -> None:
+        if self._server.session.client.can("workspace.semantic_tokens.refresh_support"):
+            self._server.spawn(self._server.workspace_semantic_tokens_refresh_async(None))
 
-def _prepare_for_hovers(session: Session) -> None:
-    for path in session.sources()[:1]:
-        visits(session.db, session.users(path))
+
+def _find_underlines(session: Session) -> Underlines:
+    found = map(session.find_underlines, session.sources())
+    return {ref: names for underlines in found for ref, names in underlines.items()}
 
 
 def to_lsp(session: Session, found: Diagnostic) -> lsp.Diagnostic:

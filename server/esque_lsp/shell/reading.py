@@ -92,7 +92,7 @@ def on_signature(session: Session, params: lsp.SignatureHelpParams) -> lsp.Signa
 def on_definition(session: Session, params: lsp.DefinitionParams) -> lsp.Location | None:
     path, offset = session.locate(params.text_document.uri, params.position)
     db, view = session.db, session.views.view_at(path)
-    place = view and views.source_of_line(db, view, params.position.line)
+    place = view and views.source_of(db, view, params.position.line)
     place = place or (references.definition(db, path, offset) if _is_code(session, path) else None)
     if view and not place and (item := db.names(view.ref.module).get(view.ref.name)):
         place = declared_at(db, view.ref, item)
@@ -253,7 +253,10 @@ def on_tokens(
     if isinstance(params, lsp.SemanticTokensRangeParams):
         span = positions.span(params.range)
     is_lexical = not session.client.setting("hasGrammar", False)
-    found = tokens.semantic_tokens(session.db, path, span, session.users(path), is_lexical)
+    if not session.client.can("workspace.semantic_tokens.refresh_support"):
+        session.find_underlines(path)  # since it cannot be told to ask again after a pause
+    underlines = session.underlines.get(path, {})
+    found = tokens.semantic_tokens(session.db, path, span, underlines, is_lexical)
     numbers = {type: number for number, type in enumerate(tokens.TYPES)}
     data: list[int] = []
     last_line = last_column = 0

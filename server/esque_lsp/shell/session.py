@@ -10,7 +10,7 @@ from lsprotocol import types as lsp
 
 from esque.semantics import FileSpan, Module, Semantics
 from esque.semantics.unused import unused_names
-from esque_lsp.features import markup
+from esque_lsp.features import markup, underlines
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.positions import BOM, Positions, edited
 from esque_lsp.shell.uris import path_of, spelt_path, uri_of
@@ -36,6 +36,7 @@ class Session:
         self.folders: list[str] = []
         self.documents: dict[str, Document] = {}  # by path, the last to change last
         self.warnings: list[str] = []  # for the user, sent with the next answer
+        self.underlines: dict[str, underlines.Underlines] = {}  # by path, as last found
         self._copies: dict[str, Document] = {}  # by the path that the editor opened
         self._changed: set[str] = set()  # the database hears of these only when it is needed
 
@@ -70,6 +71,7 @@ class Session:
         path = closed.source.name if closed else path_of(uri)
         self.documents.pop(path, None)
         self.views.forget(path)
+        self.underlines.pop(path, None)
         self._changed.add(path)
         for other in (each for each in self._copies.values() if each.source.name == path):
             self._prefer(other)
@@ -131,6 +133,11 @@ class Session:
             "diagnostics.unusedNames", True
         )
         return [*self.db.diagnostics(path), *(unused_names(self.db, path) if with_unused else ())]
+
+    def find_underlines(self, path: str) -> underlines.Underlines:
+        last = self.underlines.get(path, {})
+        self.underlines[path] = underlines.find(self.db, self.users(path), last)
+        return self.underlines[path]
 
     # Conversions
 
