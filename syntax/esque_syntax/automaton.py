@@ -20,37 +20,18 @@ class Automaton:
 
     def feed(self, token: Token) -> Any:
         """Take a token that `accepts` allows. The last one, `$END`, gives the tree."""
-        while (action := self._actions[self.states[-1]][token.kind]) < 0:
-            self._reduce(self._rules[~action])
-            if self.states[-1] == self._final:
+        states, kind = self.states, token.kind
+        while (action := self._actions[states[-1]][kind]) < 0:
+            made, count, builder, places, may_vanish = self._rules[~action]
+            first = len(self._values) - count
+            if not may_vanish or places != (0,):  # or it only renames what is on top, as most do
+                self._values[first:] = (_build(self._values[first:], builder, places, may_vanish),)
+            states[first + 1 :] = (self._jumps[states[first]][made],)
+            if states[-1] == self._final:
                 return self._values[-1]
-        self.states.append(action)
+        states.append(action)
         self._values.append(token)
         return None
-
-    def _reduce(self, rule: tables.Rule) -> None:
-        made, count, builder, places, may_vanish = rule
-        if may_vanish and places == (0,):  # most rules only rename what is on top
-            self.states[-1] = self._jumps[self.states[-2]][made]
-            return
-        first = len(self._values) - count
-        taken = self._values[first:]
-        children: list[Any] = []
-        for k in places:
-            if k is None or k >= 0:
-                children.append(None if k is None else taken[k])
-            elif children:
-                children += taken[~k]
-            else:
-                children = taken[~k]  # not copied, so that a long list takes linear time
-        if builder is None:
-            value = children
-        else:
-            value = (
-                children[0] if may_vanish and len(children) == 1 else BUILDERS[builder](children)
-            )
-        self._values[first:] = (value,)
-        self.states[first + 1 :] = (self._jumps[self.states[first]][made],)
 
     def accepts(self, kind: str, states: list[int] | None = None) -> bool:
         states = states or self.states
@@ -77,3 +58,19 @@ class Automaton:
             if top == self._final:
                 return kept, [top]
         return None
+
+
+def _build(
+    taken: list[Any], builder: str | None, places: tuple[int | None, ...], may_vanish: bool
+) -> Any:
+    children: list[Any] = []
+    for k in places:
+        if k is None or k >= 0:
+            children.append(None if k is None else taken[k])
+        elif children:
+            children += taken[~k]
+        else:
+            children = taken[~k]  # not copied, so that a long list takes linear time
+    if builder is None:
+        return children
+    return children[0] if may_vanish and len(children) == 1 else BUILDERS[builder](children)
