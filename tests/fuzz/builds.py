@@ -26,7 +26,7 @@ _EAGER = {
     "_LEAST_WORK": 1,
     "STRIP": 8,
     "_BATCH": 4,
-    "_SHORT_BATCH": 6,
+    "_SHORT_STRIP": 6,
     "_LEAST_GAIN": 0,
     "_BLOCK": 8,
     "_BRIEF": 64,

@@ -8,7 +8,7 @@ from esque.passes.loops.cse import share
 from esque.passes.loops.fusion import Fuse
 from esque.passes.loops.interchange import Interchange
 from esque.passes.loops.licm import Hoist
-from esque.passes.loops.products import Products
+from esque.passes.loops.products import FindProducts
 from esque.passes.loops.promote import Promote
 from esque.passes.loops.promotion import Localize
 from esque.passes.loops.recompute import Recompute, RecomputeViews
@@ -30,7 +30,7 @@ PASSES = (
     Pass("fuse-replays", FuseReplays.run),
     Pass("share", share),
     Pass("recompute", Recompute.run),
-    Pass("find-products", Products.run),
+    Pass("find-products", FindProducts.run),
     Pass("share", share),
     Pass("scatter-to-gather", ScatterToGather.run),
     Pass("windows", TileSlidingSums.run),

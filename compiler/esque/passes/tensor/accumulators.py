@@ -1,15 +1,60 @@
-"""Finds the tensors that an addition may as well update in place."""
+"""Makes an addition to a running total an update in place, which loops may sum in any order.
+
+Before `accumulate`:
+    %3: f32[M] = add(s, row)
+After `accumulate`:
+    %3: f32[M] = update<(all), add>(s, row)
+"""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
-from esque.ir import ops
+from esque.ir.builder import Copier
 from esque.ir.control import Call, If, Loop, Match
-from esque.ir.nodes import Block, Function
-from esque.ir.ops import Elementwise
-from esque.ir.values import Atom, Tensor
+from esque.ir.nodes import Block, Function, Instr
+from esque.ir.ops import Elementwise, Pick, Update
+from esque.ir.values import Atom, Tensor, shape_of
 from esque.ir.walk import instrs_in
+from esque.passes.context import Context
+
+ADD, ADD_IN_PLACE = Elementwise("add"), Update((Pick.ALL,), add=True)
+
+
+def accumulate(function: Function, context: Context) -> None:
+    instrs = list(instrs_in(function.body.instrs))
+    additions = [i for i in instrs if i.op == ADD and shape_of(i.result.type)]
+    if not additions:
+        return
+    # A running total is handed from one use to the next, and nothing else reads it.
+    totals: set[Atom] = set() if function.signature else {*function.params}
+    for instr in instrs:
+        if isinstance(instr.op, Loop):
+            totals.update(instr.carried, instr.finals)
+        elif isinstance(instr.op, Update | If | Match | Call):
+            totals.update(instr.results)
+    read_once, copier = read_once_in(function), _InPlace()
+    for instr in additions:
+        for total, term in (instr.args, instr.args[::-1]):
+            if total in totals and total in read_once and total.type == instr.result.type:
+                copier.operands.setdefault(instr, (total, term))
+                totals.add(instr.result)
+    if copier.operands:
+        function.body = copier.body(function.body)
+
+
+class _InPlace(Copier):
+    def __init__(self) -> None:
+        super().__init__()
+        self.operands: dict[Instr, tuple[Atom, Atom]] = {}
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if instr not in self.operands:
+            return super().rewrite(instr, args)
+        total, term = self.atoms(self.operands[instr])
+        leading = shape_of(total.type)[: -len(shape_of(term.type)) or None]
+        return [self.one(ADD_IN_PLACE, total, self.broadcast(term, leading))]
 
 
 def read_once_in(function: Function) -> set[Atom]:
@@ -31,18 +76,3 @@ def read_once_in(function: Function) -> set[Atom]:
 
     uses_in(function.body)
     return once
-
-
-def accumulators_in(function: Function, read_once: set[Atom]) -> set[Atom]:
-    """The tensors that are threaded through the code, from one use to the next."""
-    candidates = [] if function.signature else list(function.params)
-    for instr in instrs_in(function.body.instrs):
-        if isinstance(instr.op, Loop):
-            candidates += instr.blocks[0].params[1:] + instr.results[: len(instr.args) - 2]
-        elif isinstance(instr.op, ops.Update | If | Match | Call):
-            candidates += instr.results
-    found = read_once.intersection(candidates)
-    for instr in instrs_in(function.body.instrs):
-        if instr.op == Elementwise("add") and instr.results[0] in read_once:
-            found.update(instr.results * any(arg in found for arg in instr.args))
-    return found

@@ -22,8 +22,7 @@ from esque.ir.walk import (
     is_recursive,
 )
 from esque.passes.tensor.constants import constant_sizes
-from esque.passes.tensor.factors import Factoring
-from esque.simplify import prune
+from esque.simplify import Simplifier, prune
 
 # Sizes are in scalar operations. One on tensors becomes a loop, and counts as several.
 _TENSOR_OPERATION = 5
@@ -93,7 +92,7 @@ def _choose(entries: Sequence[Function], groups: list[list[Function]]) -> set[Fu
     return set(sizes)
 
 
-class _Inliner(Factoring):
+class _Inliner(Simplifier):
     def __init__(
         self, inlined: Collection[Function], functions: dict[Function, Function], effects: Effects
     ) -> None:
