@@ -15,6 +15,7 @@ from esque.ir.walk import call_groups
 from esque.passes import Options, manager
 from esque.passes.context import Pass
 from passes.examples import TARGET
+from support.loop_form import Optimized
 from support.programs import Program
 
 TWO_SUMS = "fn f[N](x: f32[N]) -> f32 = +/x + +/(x .* x)"
@@ -119,3 +120,15 @@ def test_a_group_is_optimised_without_the_bodies_of_its_callees():
     text = format_program(*apart)
     assert text == format_program(*manager.optimize(program, Options(), TARGET))
     assert len(groups) == 4 and "call<noisy>" in text
+
+
+LAYER = """
+@grad(w) fn f[N, K](x: f64[N, K], w: f64[K, K]) -> f64[K, K] =
+    sum(pow(fold(x, |h, _| tanh(h @ transpose(w) .+ x), 0..2), 2.0))
+"""
+
+
+@pytest.mark.parametrize("skipped", ["", *manager.PHASES, "algebra", "accumulate", "products"])
+def test_skipping_keeps_the_meaning(skipped):
+    f = Optimized(LAYER, switches=f"skip={skipped}")
+    assert isinstance(f.check(f.arguments([5, 3])), list)

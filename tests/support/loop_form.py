@@ -14,6 +14,7 @@ from esque.ir.text import format_program
 from esque.ir.values import Tensor, scalar_of, shape_of
 from esque.ir.walk import instrs_in, reachable
 from esque.passes import Options
+from esque.passes.manager import parse_switches
 from esque.runtime import jit
 from esque_syntax.caching import cached_property
 from support.programs import Program
@@ -22,11 +23,11 @@ from support.programs import Program
 class Optimized:
     """The function `name` of some source."""
 
-    def __init__(self, source, name="f"):
-        program = Program(text=source)
+    def __init__(self, source, name="f", switches=""):
+        program, options = Program(text=source), Options(switches=parse_switches(switches))
         entry = program.entry(name)
         (self.plain,) = with_big_stack(pipeline.differentiated, program.db, entry)
-        (self.function,) = with_big_stack(pipeline.optimized, program.db, Options(), entry)
+        (self.function,) = with_big_stack(pipeline.optimized, program.db, options, entry)
 
     def __repr__(self):
         return with_big_stack(format_program, self.function)

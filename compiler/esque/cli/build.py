@@ -144,7 +144,7 @@ def _text(
         return "".join(dump(node).rstrip("\n") + "\n" for node in nodes if node)
     if options.emit in ("ceir", "ceir-opt"):
         refs = [s.ref for s in program.functions().values() if not takes_function(s)]
-        return stage_text(db, options.emit, refs, program.options)
+        return stage_text(db, options.emit, refs, _tuning(program, options))
     with _native(db, program, kind, exports, options) as build:
         return build.llvm() if options.emit == "llvm" else build.assembly()
 

@@ -1,11 +1,11 @@
 """Finds matrix products in hand-written loops, and in a `map` of smaller products.
 
 Before `find-products`:
-    %0: f32[B, N] = loop(0, B) { |i: i64|
-        %1: f32[N] = loop(0, N) { ...
-            %2: f32 = loop<reassociate>(0, M, 0.0) { ...
+    ... = loop(0, B) { |i: i64|
+        ... = loop(0, N) { ...
+            ... = loop<reassociate>(0, M, 0.0) { ...
 After `find-products`:
-    ... = gemm(%0, x, w, B, N, M, 0, N, 0, M, 1, 0, 1, M)
+    ... = gemm(..., x, w, B, N, M, 0, N, 0, M, 1, 0, 1, M)
 
 Loops are split until the factors' sources exist before the nest. A factor that is not a strided
 view of memory is then tabulated, which for a convolution lays out its windows. The product is

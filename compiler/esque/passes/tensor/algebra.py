@@ -4,6 +4,8 @@ Before `algebra`:
     %0: f32[N, M] = mat_mul(a, b)
     %1: f32[M, N] = transpose<(1, 0)>(%0)
 After `algebra`:
+    %0: f32[M, K] = transpose<(1, 0)>(b)
+    %1: f32[K, N] = transpose<(1, 0)>(a)
     %2: f32[M, N] = mat_mul(%0, %1)
 """
 

@@ -41,7 +41,8 @@ def matrix_at(whole: Atom, place: Shape, rows: Axes, columns: Axes) -> Matrix | 
     """The elements at `place`, if the axes of each side go through them with a single stride."""
     offset = offset_of(shape_of(whole.type), place)
     indices, strides = rows.keys() | columns.keys(), []
-    for side in (rows, columns):
+    for axes in (rows, columns):
+        side = {index: count for index, count in axes.items() if count.as_int != 1} or axes
         steps = [slope(offset, index) for index in side]
         last = steps[-1]
         if last is None or indices & {*last.symbols()} or not last.is_nonnegative(lambda _: True):
