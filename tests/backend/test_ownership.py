@@ -22,6 +22,7 @@ from esque.ir.ops import Stack
 from esque.ir.values import Enum, Tensor, Var, const, dims_in, shape_of, size, tensor, with_dims
 from esque.ir.verify import verify
 from esque.runtime import jit
+from support.native import planned
 
 THREE = Dim.constant(3)
 CHAIN = EnumDef("Chain", (Var("D", I64),))
@@ -190,8 +191,9 @@ def test_results_agree_and_nothing_leaks(kind, seed):
     entry = kind(Generator(chance, [Generator(chance, []).function()]))
     verify(entry)
     args = [3, *(argument(chance, param.type) for param in entry.params[1:])]
-    before, native = plain(args), jit.load(entry)
-    assert plain(native.call(args)) == plain(interpret.run(entry, args))
+    before, expected = plain(args), plain(interpret.run(entry, args))
+    native = jit.load(planned(entry))
+    assert plain(native.call(args)) == plain(interpret.run(entry, args)) == expected
     assert native.usage(args).leaked == 0
     assert plain(args) == before
 
@@ -208,7 +210,7 @@ def test_a_view_outlives_the_first_tensor_in_a_results_buffer():
         return [*b.emit(For(roles=("carried",)), [number(0), n, first], [step]), view]
 
     entry.body = b.block(entry.params, body)
-    assert plain(jit.load(entry).call([2])) == [[[2, 2], [2, 2]], [1, 1]]
+    assert plain(jit.load(planned(entry)).call([2])) == [[[2, 2], [2, 2]], [1, 1]]
 
 
 def test_two_states_start_from_one_tensor_and_end_in_two_buffers():
@@ -225,4 +227,4 @@ def test_two_states_start_from_one_tensor_and_end_in_two_buffers():
         return b.emit(op, [number(0), n, zeros, zeros], [b.block(params, step)])
 
     entry.body = b.block(entry.params, body)
-    assert plain(jit.load(entry).call([2])) == [[1, 1], [2, 2]]
+    assert plain(jit.load(planned(entry)).call([2])) == [[1, 1], [2, 2]]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from esque.errors import RunError
-from esque.targets.cpu.loops import blocking
+from esque.targets.cpu import blocking
 from esque.targets.cpu.operations import threads
 from esque.targets.target import Target
 from support.native import compiled

@@ -13,7 +13,7 @@ from esque.ir.values import Tensor, Var, const, size
 from esque.ir.walk import instrs_in
 from esque.runtime import jit, machine
 from esque.targets.target import Target
-from support.native import loop_form
+from support.native import loop_form, planned
 from support.programs import flat_arguments
 
 # The result type and the body of `f(x: f32[N], k: i32[N], m: f64[N, 3])`.
@@ -92,7 +92,7 @@ def test_loads_and_stores_at_any_stride(stride):
 
     entry = Function("f", (n, step, a, x, table), (a.type,))
     entry.body = b.block(entry.params, loop)
-    native, order = jit.load(entry), np.random.default_rng(0).permutation(400)
+    native, order = jit.load(planned(entry)), np.random.default_rng(0).permutation(400)
     for count in (0, 1, 16, 37):
         args = [count, 3, np.ones(400), np.arange(400), order]
         np.testing.assert_array_equal(native.call(args), interpret.run(entry, args))

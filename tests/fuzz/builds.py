@@ -13,8 +13,8 @@ from esque.ir.walk import instrs_in, reachable
 from esque.passes import Options, manager
 from esque.passes.context import Pass
 from esque.passes.loops.recompute import RecomputeViews
+from esque.passes.memory import planning
 from esque.runtime import aot, jit, machine
-from esque.targets.cpu.loops import states
 from esque.targets.target import Target
 from fuzz.counting import Counted
 from fuzz.samples import files
@@ -112,11 +112,12 @@ def as_costed(function):
         def _element(self, loop, *args):
             return None if loop.origin in written else super()._element(loop, *args)
 
-    def enter_unshared(e, initial, params, finals):
-        e.owners.usage.changed.update(params)
-        return states.enter(e, initial, params, finals)
+    class Assigned(planning.Escapes):
+        def __init__(self, function):
+            super().__init__(function)
+            self.mutated.update(var for loop in loops_in(function) for var in loop.carried)
 
-    with patch("esque.targets.cpu.operations.loops.enter", enter_unshared):
+    with patch.object(planning, "Escapes", Assigned):
         return _plainly(function, [Pass("free-views", FreeViews.run)])
 
 

@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
+from esque.ir.storage import holds_enums
 from esque.ir.walk import call_groups, is_recursive
-from esque.targets.cpu.storage import holds_enums
 from fuzz import builds
 from fuzz.outcomes import TooSlow, arguments, failed
 

@@ -110,7 +110,7 @@ def test_a_group_is_optimised_without_the_bodies_of_its_callees():
     apart, bodies = manager.prepare_program(program, Options()), {}
     groups = call_groups(apart)
     waiting = {function: vars(function).pop("body") for group in groups for function in group}
-    for group in reversed(groups):
+    for group in groups:
         for function in group:
             function.body = waiting[function]
         manager.optimize_group(group, Options(), TARGET)

@@ -7,7 +7,10 @@ import numpy as np
 from esque import pipeline
 from esque.base.stack import with_big_stack
 from esque.ir.values import shape_of
+from esque.ir.verify import verify
+from esque.ir.walk import call_groups
 from esque.passes import Options
+from esque.passes.memory.planning import plan_memory
 from esque.runtime import aot, jit
 from support.programs import Program
 
@@ -15,6 +18,16 @@ from support.programs import Program
 def loop_form(source, name):
     program = Program(text=source)
     return with_big_stack(pipeline.optimized, program.db, Options(), program.entry(name))[0]
+
+
+def planned(entry):
+    """Plans the memory of loop form that a test has built by hand."""
+    entry.is_entry = True
+    for group in call_groups([entry]):
+        for function in group:
+            plan_memory(function, group)
+    verify(entry)
+    return entry
 
 
 class Compiled:

@@ -115,6 +115,43 @@ class For(Loop):
         return Loop.infer(self, args, blocks)
 
 
+@dataclass(frozen=True, slots=True)
+class Duplicate(Op):
+    """(x): an owned reference to the value of a tensor or enum. Only planned code has these."""
+
+    operands = named("value")
+
+    def infer(self, args: Args, blocks: Blocks) -> list[Type]:
+        return [args[0].type]
+
+
+@dataclass(frozen=True, slots=True)
+class Retain(Duplicate):
+    """Shares the block of `x`. A tensor that is not most of a heap block is copied to the heap."""
+
+
+@dataclass(frozen=True, slots=True)
+class Copy(Duplicate):
+    """Copies a tensor to its result's place."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unshare(Duplicate):
+    """Copy on write: consumes `x`, and copies it only if its block has other references."""
+
+
+@dataclass(frozen=True, slots=True)
+class Release(Op):
+    """(x): consumes a reference, and frees the block if that was its last."""
+
+    operands = named("value")
+    if_counted: bool = False  # `x` may turn out to be on the stack
+    at_exit: bool = False  # the call is about to end, which frees everything at once
+
+    def infer(self, args: Args, blocks: Blocks) -> list[Type]:
+        return []
+
+
 def _cell(whole: Type, indices: Args) -> Type:
     require(0 < len(indices) <= len(shape_of(whole)), "there is an axis for each index")
     require_types(indices, [I64] * len(indices), "the indices")

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from esque.ir.labels import DerivativeKind
 from esque.ir.layout import Layout
+from esque.ir.storage import Convention
 from esque.ir.values import Atom, Extent, Shape, Type, Var, dim_of, substitute_type
 
 T = TypeVar("T")
@@ -236,6 +237,8 @@ class Function:
     inline: bool | None = None  # True for `@inline`, False for `@noinline`
     checkpoint: bool = False
     has_effects: bool | None = None  # once settled, so that callers need no look at the body
+    is_entry: bool = False  # called from outside the program, and by nothing in it
+    convention: Convention | None = None  # once memory is planned
     # (parameters, results, a cotangent for each differentiable result)
     #     -> a cotangent for each differentiable parameter
     vjp_rule: Function | None = None
@@ -243,6 +246,12 @@ class Function:
     jvp_rule: Function | None = None
     # Set after construction, since it may call the function. Its parameters are `params`.
     body: Block = field(init=False)
+
+    @property
+    def planned(self) -> Convention:
+        if self.convention is None:
+            raise MalformedIR(f"the memory of {self.name} is not planned")
+        return self.convention
 
     def result_types_for(self, args: Sequence[Atom]) -> list[Type]:
         by = dict(zip(self.params, args))

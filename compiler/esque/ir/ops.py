@@ -256,6 +256,7 @@ class Unpack(Op):
     This is the one operation whose results' types may mention its earlier results.
     """
 
+    operands = named("value")
     variant: Variant
 
     def new_results(self, args: Args, blocks: Blocks) -> list[Var]:

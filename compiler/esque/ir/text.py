@@ -12,6 +12,7 @@ from esque.ir.control import Match
 from esque.ir.layout import Variant
 from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import Elementwise, Pick
+from esque.ir.storage import Convention
 from esque.ir.values import Atom, Const, Enum, Shape, Tensor, Type, Var, const
 from esque.ir.walk import reachable
 
@@ -29,7 +30,7 @@ def format_function(function: Function) -> str:
     return _Writer(_Names()).function(function)
 
 
-def format_op(op: Op, names: _Names | None = None) -> str:
+def format_op(op: Op | Convention, names: _Names | None = None) -> str:
     if isinstance(op, Elementwise):
         return op.name
 
@@ -88,6 +89,8 @@ class _Writer:
         results = ", ".join(map(self.type, function.result_types))
         results = results if len(function.result_types) == 1 else f"({results})"
         head = f"fn {self.functions(function)}{sizes and f'[{sizes}]'}({params}) -> {results} {{"
+        if function.convention:
+            head = f"{'entry ' * function.is_entry}{format_op(function.convention)}\n{head}"
         return "\n".join([head, *self.body(function.body, "    "), "}", ""])
 
     def body(self, block: Block, indent: str) -> Iterator[str]:
@@ -107,7 +110,16 @@ class _Writer:
         yield line
 
     def bindings(self, variables: Iterable[Var]) -> str:
-        return ", ".join(f"{self.name(var)}: {self.type(var.type)}" for var in variables)
+        return ", ".join(
+            f"{self.name(var)}: {self.type(var.type)}{self.place(var)}" for var in variables
+        )
+
+    def place(self, var: Var) -> str:
+        if isinstance(var.place, Var):
+            return f" @reuse({self.name(var.place)})"
+        if isinstance(var.place, int):
+            return f" @result({var.place})"
+        return f" @{var.place}" if var.place else ""
 
     def atoms(self, atoms: Iterable[Atom]) -> str:
         return ", ".join(map(self.atom, atoms))

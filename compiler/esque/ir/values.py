@@ -7,7 +7,7 @@ import math
 import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from esque.base.dims import Dim
 from esque.base.scalars import I64, Scalar
@@ -25,10 +25,15 @@ class Var:
     type: Type
     order: int = field(default_factory=itertools.count().__next__)
     labels: frozenset[Label] = frozenset()
+    place: Place | None = None  # once memory is planned, and if its instruction needs telling
 
     def __repr__(self) -> str:
         return f"{self.name}%{self.order}"
 
+
+# Where a tensor is made. A number is the destination of that result of the block at hand, and a
+# variable is one whose memory is taken over.
+Place: TypeAlias = Literal["heap", "stack", "stack_if_fits", "static"] | int | Var
 
 Extent: TypeAlias = Dim[Var]
 Shape: TypeAlias = tuple[Extent, ...]
@@ -214,3 +219,9 @@ def substitute(atom: Atom, by: Substitution) -> Atom:
     if isinstance(atom, Var):
         return by.get(atom, atom)
     return size(substitute_dim(atom.dim, by), atom.type) if isinstance(atom, Size) else atom
+
+
+def variable(atom: Atom) -> Var:
+    """A tensor or enum operand, which can only be a variable."""
+    assert isinstance(atom, Var)
+    return atom

@@ -9,6 +9,7 @@ from esque.ir.control import Fail
 from esque.ir.layout import Tuple, leaves
 from esque.ir.nodes import Block, Function, Instr, MalformedIR
 from esque.ir.ops import require, require_types
+from esque.ir.ownership import verify_ownership
 from esque.ir.text import format_function, format_op
 from esque.ir.values import Atom, Var, substitute_type, vars_in, vars_in_type
 from esque.ir.walk import reachable
@@ -39,6 +40,8 @@ def _verify_function(function: Function) -> None:
         require_types(function.params[count:], leaves(declared), "the signature's parameters")
         require_types(function.body.results, leaves(signature.result), "the signature's results")
     _Scopes().block(function.body)
+    if function.convention:
+        verify_ownership(function)
 
 
 class _Scopes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ class Context:
 
     options: Options
     target: Target
+    group: Sequence[Function]
     is_recursive: bool
     effects: Effects = field(default_factory=Effects)
     summaries: Summaries = field(default_factory=Summaries)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from esque.autodiff import checkpoint_loops
 from esque.ir.nodes import Function, MalformedIR
-from esque.ir.walk import Effects, call_groups, is_recursive, reachable
+from esque.ir.walk import Effects, call_groups, callees, is_recursive, reachable
 from esque.passes import loops, memory, schedule, tensor
 from esque.passes.context import Context
 from esque.passes.options import SWITCHES_VARIABLE, Options, Switch
@@ -39,7 +39,7 @@ def optimize(entries: Sequence[Function], options: Options, target: Target) -> l
 def prepare_program(entries: Sequence[Function], options: Options) -> list[Function]:
     """A copy of the program, after the passes that add or remove functions.
 
-    Its call groups can be optimised apart, in any order.
+    Its call groups can be optimised apart, callees first.
     """
     functions = reachable(*entries)
     with _running("inline", functions, options):
@@ -52,14 +52,16 @@ def prepare_program(entries: Sequence[Function], options: Options) -> list[Funct
     effects = Effects()
     for function in functions:
         function.has_effects = effects.of(function)
+    for entry in set(copies).difference(*map(callees, functions)):
+        entry.is_entry = True
     return copies
 
 
 def optimize_group(group: Sequence[Function], options: Options, target: Target) -> None:
     """Puts one call group of a prepared program in loop form. Other functions need no bodies."""
-    context = Context(options, target, is_recursive(group))
-    for function in group:
-        for name, run, _ in (step for phase in PHASES.values() for step in phase):
+    context = Context(options, target, group, is_recursive(group))
+    for name, run, _ in (step for phase in PHASES.values() for step in phase):
+        for function in group:
             if ("skip", name) not in options.switches:
                 with _running(name, [function], options):
                     run(function, context)

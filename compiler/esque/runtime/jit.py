@@ -18,6 +18,7 @@ from esque.base.scalars import STRING
 from esque.base.stack import with_big_stack
 from esque.ir.data import Value, dtype_of
 from esque.ir.nodes import Function
+from esque.ir.storage import fits_buffer, holds_enums
 from esque.ir.values import Tensor
 from esque.runtime import loader, machine
 from esque.runtime.cache import cached, compiler
@@ -28,9 +29,7 @@ from esque.targets.cpu.interfaces.python_interface import (
     python_module,
     records_of,
 )
-from esque.targets.cpu.operations.calls import has_buffer
 from esque.targets.cpu.runtime import CONTEXT
-from esque.targets.cpu.storage import holds_enums
 
 _Callable = Callable[..., Any]
 _ClassOf = Callable[[Record], type]
@@ -126,7 +125,7 @@ class Native:
         buffers = {
             k: self._buffer(type, sizes)
             for k, type in enumerate(entry.result_types)
-            if isinstance(type, Tensor) and has_buffer(type)
+            if isinstance(type, Tensor) and fits_buffer(type)
         }
         frame = (ctypes.c_uint64 * (len(slots) + 2 * len(entry.result_types)))()
         ctypes.memmove(frame, b"".join(slots), 8 * len(slots))

@@ -14,15 +14,11 @@ import numpy as np
 from esque.base.scalars import STRING
 from esque.ir.data import EnumValue, Value, dtype_of
 from esque.ir.layout import EnumDef, Variant
+from esque.ir.storage import is_small, small_bytes
 from esque.ir.values import Enum, Shape, Tensor, Type, Var
 from esque.targets.cpu.module import encode
 from esque.targets.cpu.runtime import BLOCK
-from esque.targets.cpu.storage import (
-    TAG_OFFSET,
-    box_of,
-    is_small,
-    small_bytes,
-)
+from esque.targets.cpu.storage import TAG_OFFSET, box_of
 
 _ADDRESS = struct.Struct("<Q")
 _LASTING = ctypes.create_string_buffer(struct.pack(BLOCK.format, -1, 0, 0, 0, 0))

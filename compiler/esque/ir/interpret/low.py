@@ -45,6 +45,12 @@ def _gemm(op: low.Gemm, c: Value, a: Value, b: Value, *layout: Value) -> Value:
     return result.reshape(c.shape)
 
 
+@rule(low.Duplicate, cost=lambda *_: 1, takes_versions=True)
+@rule(low.Release, cost=lambda *_: 1, takes_versions=True)
+def _same_value(op: low.Duplicate | low.Release, x: Value) -> Value:
+    return x
+
+
 def _place(whole: Value, indices: tuple[Value, ...]) -> tuple[int, ...]:
     inside = all(0 <= index < size for index, size in zip(indices, peek(whole).shape))
     require(inside, "the indices are in bounds")

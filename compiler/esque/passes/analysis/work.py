@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from esque.base.dims import Dim, product
 from esque.base.primitives import EXPENSIVE, PRIMITIVES, SLOW
 from esque.ir.control import Call, Loop
-from esque.ir.low import For, Gemm
+from esque.ir.low import For, Gemm, Release
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Shape, Var, dim_of, scalar_of
@@ -24,6 +24,8 @@ def instructions(instr: Instr) -> int:
     if isinstance(instr.op, Elementwise):
         cost = PRIMITIVES[instr.op.name].cost
         return 30 if cost >= EXPENSIVE else 6 if cost >= SLOW else 1
+    if isinstance(instr.op, Release):
+        return 0
     return 100 if isinstance(instr.op, Call | Gemm) else 8 if isinstance(instr.op, For) else 1
 
 

@@ -1,5 +1,10 @@
-"""The last phase: decides where tensors live, and when they are copied and freed."""
+"""The last phase: decides where tensors live, and when they are copied and freed.
+
+`conventions` settles how functions pass values, from what `escape` finds. `planning` then walks a
+function, asking `ownership` for references and `placement` for memory. Both rest on `liveness`.
+"""
 
 from esque.passes.context import Pass
+from esque.passes.memory.planning import plan_memory
 
-PASSES: tuple[Pass, ...] = ()
+PASSES = (Pass("plan-memory", lambda f, context: plan_memory(f, context.group), required=True),)

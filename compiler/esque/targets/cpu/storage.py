@@ -10,18 +10,15 @@ the address of its `i64` length, which its bytes follow; strings are never freed
 from __future__ import annotations
 
 import itertools
-import math
 from dataclasses import dataclass
 
 from esque.base.scalars import I64, Scalar
 from esque.ir.layout import Layout, Tuple, Variant, leaves
-from esque.ir.values import Enum, Tensor, Type, element_of
+from esque.ir.storage import is_small, small_bytes
+from esque.ir.values import Enum, Tensor, Type
 
 HEADER_BYTES = 32
 TAG_OFFSET = 28
-
-# A tensor of constant shape up to this size lives in the stack frame, or inside its enum.
-SMALL_BYTES = 512
 
 
 def register_type(element: Scalar | Enum) -> str:
@@ -35,29 +32,6 @@ def register_type(element: Scalar | Enum) -> str:
 def memory_type(element: Scalar | Enum) -> str:
     type = register_type(element)
     return "i8" if type == "i1" else type
-
-
-def element_bytes(type: Type) -> int:
-    element = element_of(type)
-    return 8 if isinstance(element, Enum) else max(element.bits // 8, 1)
-
-
-def holds_enums(type: Type) -> bool:
-    return isinstance(element_of(type), Enum)
-
-
-def small_bytes(type: Type) -> int | None:
-    """The size of a small tensor; None for anything else."""
-    if not isinstance(type, Tensor) or holds_enums(type):
-        return None
-    lengths = [dim.as_int for dim in type.shape]
-    known = [length for length in lengths if length is not None and 0 <= length <= SMALL_BYTES]
-    size = math.prod(known) * element_bytes(type)
-    return size if len(known) == len(lengths) and size <= SMALL_BYTES else None
-
-
-def is_small(type: Type) -> bool:
-    return small_bytes(type) is not None
 
 
 def is_plain(layout: Layout) -> bool:

@@ -10,11 +10,12 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from esque.base.scalars import I32, SCALARS, STRING
 from esque.ir.layout import EnumDef, Layout, Struct, StructDef, Tuple, Variant
+from esque.ir.storage import small_bytes
 from esque.ir.values import Enum, Extent, Type, Var, dims_in, scalar_of, shape_of
 from esque.targets.cpu import runtime
 from esque.targets.cpu.code import NULL, Code, Value, commas, i64, ptr
 from esque.targets.cpu.module import Module
-from esque.targets.cpu.storage import Field, box_of, is_plain, small_bytes
+from esque.targets.cpu.storage import Field, box_of, is_plain
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.sizes import CheckedSizes
 

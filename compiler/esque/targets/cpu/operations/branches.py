@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from esque import errors
@@ -11,22 +11,22 @@ from esque.ir.control import Assert, Fail, If, Match, Print
 from esque.ir.layout import Variant
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Construct, Unpack
-from esque.ir.values import Enum, Var, scalar_of
+from esque.ir.values import Atom, Enum, Var, scalar_of
 from esque.targets.cpu.code import Value, i64
-from esque.targets.cpu.emitter import Emitter, flatten, regroup, rule, stand_in, variable
+from esque.targets.cpu.emitter import Emitter, rule
 from esque.targets.cpu.storage import TAG_OFFSET, box_of
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT, as_text
-from esque.targets.cpu.values.heap import Ref
+from esque.targets.cpu.values.heap import Ref, flatten, regroup
 
 
 @rule(Construct)
 def _construct(e: Emitter, op: Construct, instr: Instr) -> None:
-    variant, (result,), code = op.variant, instr.results, e.code
-    box, contents = box_of(variant), list(instr.args[len(variant.enum.sizes) :])
-    if not box.fields:
+    variant, result, code = op.variant, instr.result, e.code
+    box, contents = box_of(variant), instr.args[len(variant.enum.sizes) :]
+    if result.place == "static":
         header = e.module.uncounted_block(tag=variant.tag)
-        e.owners.borrow(result, Ref(header, header))
+        e.refs[result] = Ref(header, header)
         return
     header = e.heap.block(i64(box.size), i64(box.references)).owner
     code.store(Value("i32", str(variant.tag)), code.offset(header, TAG_OFFSET))
@@ -37,39 +37,34 @@ def _construct(e: Emitter, op: Construct, instr: Instr) -> None:
         elif field.owner_at is None:
             e.put(atom, address)
         else:
-            ref = e.owners.take_to_keep(variable(atom))
-            code.store(ref.data, address)
-            code.store(ref.owner, code.offset(header, field.owner_at))
-    e.owners.hold(result, Ref(header, header))
+            code.store(e.ref(atom).data, address)
+            code.store(e.ref(atom).owner, code.offset(header, field.owner_at))
+    e.refs[result] = Ref(header, header)
 
 
-def _tag(e: Emitter, enum: Var) -> Value:
+def _tag(e: Emitter, enum: Atom) -> Value:
     return e.code.load("i32", e.code.offset(e.ref(enum).data, TAG_OFFSET))
 
 
-def _open(e: Emitter, enum: Var, variant: Variant, contents: Sequence[Var]) -> None:
+def _open(e: Emitter, enum: Atom, variant: Variant, contents: Sequence[Var]) -> None:
     code, header = e.code, e.ref(enum).data
-    # A field is updated in place only once the enum has let go of it, so nothing may borrow then.
-    detach = not e.owners.usage.changed.isdisjoint(contents)
     for var, field in zip(contents, box_of(variant).fields):
         address = code.offset(header, field.at)
         if isinstance(var.type, Scalar):
             e.define(var, scalars.load(code, var.type, address))
-            continue
-        if isinstance(var.type, Enum):
+        elif isinstance(var.type, Enum):
             box = code.load("ptr", address)
-            ref = Ref(box, box)
+            e.refs[var] = Ref(box, box)
         elif field.owner_at is None:
-            ref = Ref(address, e.heap.fleeting)
+            e.refs[var] = e.heap.at(address)
         else:
             owner = code.load("ptr", code.offset(header, field.owner_at))
-            ref = Ref(code.load("ptr", address), owner)
-        e.owners.view(var, ref, enum, detach)
+            e.refs[var] = Ref(code.load("ptr", address), owner)
 
 
 @rule(Unpack)
 def _unpack(e: Emitter, op: Unpack, instr: Instr) -> None:
-    enum, variants, code = variable(instr.args[0]), op.variant.enum.variants, e.code
+    enum, variants, code = instr.value, op.variant.enum.variants, e.code
     if len(variants) > 1:
         tag = _tag(e, enum)
         with code.when(code.compare("ne", tag, op.variant.tag)):
@@ -80,53 +75,30 @@ def _unpack(e: Emitter, op: Unpack, instr: Instr) -> None:
     _open(e, enum, op.variant, instr.results)
 
 
-@rule(If)
-def _if(e: Emitter, op: If, instr: Instr) -> None:
-    _choose(e, instr, e.scalar(instr.args[0]), [lambda: None] * 2)
+@rule(If, Match)
+def _choose(e: Emitter, op: If | Match, instr: Instr) -> None:
+    (subject,) = instr.args
 
+    def arm(tag: int, block: Block) -> list[Value]:
+        if isinstance(subject.type, Enum):
+            _open(e, subject, subject.type.definition.variants[tag], block.params)
+        return flatten(e.block(block))
 
-@rule(Match)
-def _match(e: Emitter, op: Match, instr: Instr) -> None:
-    enum = variable(instr.args[0])
-    assert isinstance(enum.type, Enum)
-    arms = zip(enum.type.definition.variants, instr.blocks)
-    binders = [partial(_open, e, enum, variant, arm.params) for variant, arm in arms]
-    _choose(e, instr, _tag(e, enum), binders)
-
-
-def _choose(
-    e: Emitter, instr: Instr, selector: Value, binders: Sequence[Callable[[], None]]
-) -> None:
-    inherited = e.owners.hand_over()
-    outcomes: list[list[Value | Ref]] = []
-
-    def arm(block: Block, bind: Callable[[], None]) -> list[Value]:
-        with e.block(block, bind, inherited):
-            outcomes.append([e.take(result) for result in block.results])
-        return flatten(outcomes[-1])
-
-    arms = [partial(arm, block, bind) for block, bind in zip(instr.blocks, binders)]
-    parts = e.code.choose(selector, arms)
-    results = regroup(outcomes[0], parts)
-    for k, result in enumerate(results):
-        if isinstance(result, Ref):
-            refs = [ref for outcome in outcomes if isinstance(ref := outcome[k], Ref)]
-            result.unique = all(ref.unique for ref in refs)
-            result.fleeting = any(ref.fleeting for ref in refs)
-    e.hold(instr.results, results)
+    selector = e.scalar(subject) if isinstance(op, If) else _tag(e, subject)
+    parts = e.code.choose(selector, [partial(arm, *each) for each in enumerate(instr.blocks)])
+    e.bind(instr.results, regroup([e.stand_in(var.type) for var in instr.results], parts))
 
 
 @rule(Fail)
-def _fail(e: Emitter, op: Fail, instr: Instr) -> None:
-    e.failures.fail(op.message, *((e.scalar(arg), scalar_of(arg.type)) for arg in instr.args))
-    e.hold(instr.results, [stand_in(e, result.type) for result in instr.results])
+def _fail(e: Emitter, op: Fail | Assert, instr: Instr) -> None:
+    e.failures.fail(op.message, *((e.scalar(arg), scalar_of(arg.type)) for arg in instr.shown))
+    e.bind(instr.results, [e.stand_in(result.type) for result in instr.results])
 
 
 @rule(Assert)
 def _assert(e: Emitter, op: Assert, instr: Instr) -> None:
-    test, *values = instr.args
-    with e.code.when(e.code.binary("xor", e.scalar(test), 1)):
-        e.failures.fail(op.message, *((e.scalar(arg), scalar_of(arg.type)) for arg in values))
+    with e.code.when(e.code.binary("xor", e.scalar(instr.condition), 1)):
+        _fail(e, op, instr)
 
 
 @rule(Print)

@@ -1,100 +1,92 @@
-"""Functions and calls, which agree on how each value is passed.
+"""Functions and calls. Both sides follow the callee's `Convention`, and a caller needs no more.
 
-A tensor or enum parameter is borrowed unless the function goes on to store into it. A small
-tensor result is written to a buffer of the caller's; other results are returned, counted.
+A function takes the context, its caller's place if it wants it, its parameters, and the buffers
+for its results. It returns the other results in a struct. A tensor is two pointers: see `Ref`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
 
 from esque import errors
 from esque.base.scalars import I64, Scalar
 from esque.ir.control import Call
 from esque.ir.nodes import Function, Instr
-from esque.ir.values import Enum, Tensor, Type, Var, dim_of, shape_of
+from esque.ir.values import Enum, Tensor, Type, dim_of, shape_of
 from esque.targets.cpu.code import Value, commas, i64, ptr
-from esque.targets.cpu.emitter import CALLER, Emitter, is_users, rule, variable
-from esque.targets.cpu.storage import holds_enums, is_small, register_type
+from esque.targets.cpu.emitter import CALLER, Emitter, rule
+from esque.targets.cpu.module import Module
+from esque.targets.cpu.storage import register_type
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
-from esque.targets.cpu.values.heap import Ref
-
-if TYPE_CHECKING:
-    from esque.targets.cpu.program import Program
-
-A = TypeVar("A")
+from esque.targets.cpu.values.heap import Ref, State, flatten
 
 CONTEXT_PARAMETER = f"ptr noalias {CONTEXT.name}"
 _STEPS_IN_A_CALL = i64(32)
 
 
-def _part_types(type: Type) -> list[str]:
-    return ["ptr", "ptr"] if isinstance(type, Tensor) else [register_type(type)]
+def _part_types(types: Iterable[Type]) -> list[str]:
+    return [
+        p for t in types for p in (["ptr"] * 2 if isinstance(t, Tensor) else [register_type(t)])
+    ]
 
 
-def _parts(value: Value | Ref, type: Type) -> list[Value]:
-    if isinstance(value, Ref):
-        return [value.data] if isinstance(type, Enum) else [value.data, value.owner]
-    return [value]
+def _parts(value: State, type: Type) -> list[Value]:
+    return flatten([value])[: 2 if isinstance(type, Tensor) else 1]
 
 
-def _whole(parts: Sequence[Value], type: Type) -> Value | Ref:
-    return parts[0] if isinstance(type, Scalar) else Ref(parts[0], parts[-1])
+def _whole(parts: Iterator[Value], type: Type) -> State:
+    first = next(parts)
+    if isinstance(type, Scalar):
+        return first
+    return Ref(first, first if isinstance(type, Enum) else next(parts))
 
 
-def _struct(types: Sequence[str]) -> str:
+def _results(function: Function, passed: str) -> dict[int, Type]:
+    """The declared types of the results that are passed so, by their numbers."""
+    results = zip(function.result_types, function.planned.results)
+    return {k: type for k, (type, how) in enumerate(results) if how == passed}
+
+
+def _return_type(function: Function) -> str:
+    types = _part_types(_results(function, "returned").values())
     return f"{{ {commas(types)} }}" if types else "void"
 
 
-def _is_given_away(e: Emitter, param: Var) -> bool:
-    return param in e.owners.usage.changed and not is_small(param.type)
+def declaration(function: Function, symbol: str) -> str:
+    """Lets a module call a function that another one defines. It needs no body."""
+    hidden = ["ptr"] * (1 + function.planned.takes_caller)
+    params = _part_types(param.type for param in function.params)
+    buffers = ["ptr"] * len(_results(function, "buffer"))
+    return (
+        f"declare {_return_type(function)} {symbol}({commas(hidden + params + buffers)}) nounwind\n"
+    )
 
 
-def _lasting(e: Emitter, value: Value | Ref, type: Type) -> Value | Ref:
-    return e.heap.keep(value, type) if isinstance(value, Ref) else value
-
-
-def start_function(program: Program, function: Function) -> Emitter:
-    return Emitter(program, function.name, function.origin, not is_users(function.origin))
-
-
-def define_function(e: Emitter, function: Function, recursive: bool) -> None:
-    code, body = e.code, function.body
-    if recursive:  # it runs often, and its frames must be small
-        e.depth, e.heap.spare_slots = 2, 4
-    params = [CONTEXT_PARAMETER, *([str(CALLER)] if e.has_caller else [])]
-
-    def parameter(type: str) -> Value:
-        value = Value(type, f"%{code.name('p')}")
-        params.append(str(value))
-        return value
-
-    args = [_whole([parameter(t) for t in _part_types(p.type)], p.type) for p in body.params]
-    outputs = [(result, parameter("ptr")) for result, _ in _split(body.results, function, True)]
-
-    def bind() -> None:
-        for param, arg in zip(body.params, args):
-            if isinstance(arg, Ref) and not _is_given_away(e, param):
-                e.owners.borrow(param, arg)
-            else:
-                e.hold([param], [arg])
-        if recursive:
-            code.call("void", "@esque.check_stack", CONTEXT, e.place())
-            e.spend(_STEPS_IN_A_CALL)
-
-    with e.block(body, bind, outputs=outputs):
-        returned = [
-            part
-            for result, type in _split(body.results, function, False)
-            for part in _parts(_lasting(e, e.take(result), type), type)
-        ]
-    whole = Value(_struct([part.type for part in returned]), "poison")
-    for k, part in enumerate(returned):
-        whole = code.let(whole.type, f"insertvalue {whole}, {part}, {k}")
+def define_function(
+    module: Module, symbols: Mapping[Function, str], function: Function, linkage: str = "internal"
+) -> None:
+    """`symbols` names the function and its callees."""
+    takes_caller = function.planned.takes_caller
+    e = Emitter(module, symbols, function.name, symbols[function], function.origin, takes_caller)
+    if function.is_entry:
+        _define_entry(e, function, linkage)
+        return
+    code, types = e.code, _part_types(param.type for param in function.params)
+    params = [Value(type, f"%{code.name('p')}") for type in types]
+    buffers = {k: ptr(f"%{code.name('p')}") for k in _results(function, "buffer")}
+    parts = iter(params)
+    e.bind(function.params, [_whole(parts, param.type) for param in function.params])
+    if function.planned.recursive:
+        code.call("void", "@esque.check_stack", CONTEXT, e.place())
+        e.spend(_STEPS_IN_A_CALL)
+    results, returned = e.block(function.body, buffers), _results(function, "returned")
+    whole = Value(_return_type(function), "poison")
+    for at, part in enumerate(p for k, type in returned.items() for p in _parts(results[k], type)):
+        whole = code.let(whole.type, f"insertvalue {whole}, {part}, {at}")
     code.do(f"ret {whole}" if returned else "ret void")
-    e.finish(whole.type, params, noinline=function.inline is False)
+    all_params = [CONTEXT_PARAMETER, *[CALLER] * takes_caller, *params, *buffers.values()]
+    e.finish(whole.type, map(str, all_params), function.inline is False, linkage)
 
 
 @rule(Call)
@@ -102,84 +94,45 @@ def _call(e: Emitter, op: Call, instr: Instr) -> None:
     function, code = op.function, e.code
     for atom in instr.args[: function.size_count]:
         _require_size(e, e.checked(dim_of(atom)))
-    callee = e.program.emitters[function]
-    args = [CONTEXT, *([e.place()] if callee.has_caller else [])]
-    may_keep = not all(isinstance(t, Scalar) or is_small(t) for t in function.result_types)
-    for atom, param in zip(instr.args, function.params):
-        if isinstance(param.type, Scalar):
-            args.append(e.scalar(atom))
-        elif _is_given_away(e, param):
-            args += _parts(e.owners.take_to_keep(variable(atom)), param.type)
-        else:
-            args += _parts(e.ref(atom), param.type)
-            if may_keep:
-                e.owners.may_be_shared(variable(atom))
-    for result, _ in _split(instr.results, function, True):
-        e.owners.hold(result, e.allocate(result))
-        args.append(e.ref(result).data)
-    returned = _split(instr.results, function, False)
-    types = [part for _, type in returned for part in _part_types(type)]
-    whole = code.call(_struct(types), callee.symbol, *args)
-    parts = iter([code.field(whole, k, type) for k, type in enumerate(types)])
-    for result, type in returned:
-        value = _whole([next(parts) for _ in _part_types(type)], type)
-        if isinstance(value, Ref) and is_small(result.type):
-            counted, value = value, e.heap.clone(value, result.type, e.destination(result))
-            e.heap.release(counted)
-        e.hold([result], [value])
-
-
-def _split(results: Sequence[A], function: Function, small: bool) -> list[tuple[A, Type]]:
-    """The results that are declared as small tensors, or the others, with their declared types."""
-    return [(r, type) for r, type in zip(results, function.result_types) if is_small(type) == small]
+    args = [CONTEXT, *([e.place()] if function.planned.takes_caller else [])]
+    args += (part for atom in instr.args for part in _parts(e.value(atom), atom.type))
+    args += (e.allocate(instr.results[k]).data for k in _results(function, "buffer"))
+    whole = code.call(_return_type(function), e.symbols[function], *args)
+    returned = _results(function, "returned")
+    parts = (code.field(whole, k, type) for k, type in enumerate(_part_types(returned.values())))
+    e.bind([instr.results[k] for k in returned], [_whole(parts, t) for t in returned.values()])
 
 
 def _require_size(e: Emitter, size: Value) -> None:
     e.failures.require(e.code.compare("sge", size, 0), errors.NEGATIVE_SIZE, (size, I64))
 
 
-def define_entry(program: Program, function: Function) -> str:
-    """Defines `void (context, frame)`, and returns its name.
+def _define_entry(e: Emitter, function: Function, linkage: str) -> None:
+    """An entry is `void (context, frame)`.
 
     The frame has eight bytes for each parameter: a scalar, an enum, or a tensor's elements. Then
     come sixteen for each result. There the caller gives the buffer for a tensor of scalars, and
     finds any other result, followed by its owner if it has one.
     """
-    e = Emitter(program, function.name, function.origin, has_caller=False)
-    code, body, frame = e.code, function.body, ptr("%frame")
-    e.last_of_call = body.instrs[-1] if body.instrs else None
-    slots = [code.offset(frame, 8 * len(body.params) + 16 * k) for k in range(len(body.results))]
-    outputs = [
-        (result, code.load("ptr", slot))
-        for result, slot in zip(body.results, slots)
-        if has_buffer(result.type)
-    ]
-
-    def bind() -> None:
-        for k, param in enumerate(body.params):
-            slot = code.offset(frame, 8 * k)
-            if isinstance(param.type, Scalar):
-                e.define(param, scalars.load(code, param.type, slot))
-            else:
-                data = code.load("ptr", slot)
-                owner = data if isinstance(param.type, Enum) else e.heap.lasting
-                e.owners.borrow(param, Ref(data, owner))
-        shapes = (dim for param in body.params for dim in shape_of(param.type))
-        for dim in dict.fromkeys([*map(dim_of, body.params[: function.size_count]), *shapes]):
-            _require_size(e, e.checked(dim))
-
-    with e.block(body, bind, outputs=outputs):
-        for result, slot in zip(body.results, slots):
-            if isinstance(result.type, Scalar):
-                e.put(result, slot)
-            elif not has_buffer(result.type):
-                ref = e.owners.take(variable(result))
-                code.store(ref.data, slot)
-                code.store(ref.owner, code.offset(slot, 8))
+    code, params, body, frame = e.code, function.params, function.body, ptr("%frame")
+    slots = [code.offset(frame, 8 * len(params) + 16 * k) for k in range(len(body.results))]
+    buffers = {k: code.load("ptr", slots[k]) for k in _results(function, "buffer")}
+    for k, param in enumerate(params):
+        slot = code.offset(frame, 8 * k)
+        if isinstance(param.type, Scalar):
+            e.define(param, scalars.load(code, param.type, slot))
+        else:
+            data = code.load("ptr", slot)
+            e.refs[param] = Ref(data, data if isinstance(param.type, Enum) else e.heap.static)
+    shapes = (dim for param in params for dim in shape_of(param.type))
+    for dim in dict.fromkeys([*map(dim_of, params[: function.size_count]), *shapes]):
+        _require_size(e, e.checked(dim))
+    results = e.block(body, buffers)
+    for k in _results(function, "returned"):
+        if isinstance(result := results[k], Ref):
+            code.store(result.data, slots[k])
+            code.store(result.owner, code.offset(slots[k], 8))
+        else:
+            e.put(body.results[k], slots[k])
     code.do("ret void")
-    e.finish("void", [CONTEXT_PARAMETER, f"ptr noalias {frame.name}"])
-    return e.symbol
-
-
-def has_buffer(type: Type) -> bool:
-    return isinstance(type, Tensor) and not holds_enums(type)
+    e.finish("void", [CONTEXT_PARAMETER, f"ptr noalias {frame.name}"], linkage=linkage)

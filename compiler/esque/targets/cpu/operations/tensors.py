@@ -6,20 +6,19 @@ from collections.abc import Sequence
 
 from esque import errors
 from esque.base.scalars import I64, STRING, Scalar
-from esque.ir.low import Allocate, Gemm, Load, Store
+from esque.ir.low import Allocate, Copy, Gemm, Load, Release, Retain, Store, Unshare
 from esque.ir.nodes import Instr
 from esque.ir.ops import Broadcast, Conform, Convert, Elementwise, Reshape, Stack
-from esque.ir.values import Const, Enum, Var, dims_in, scalar_of, shape_of
+from esque.ir.storage import holds_enums
+from esque.ir.values import Atom, Const, Enum, dims_in, scalar_of, shape_of
 from esque.targets.cpu import gemm, runtime
 from esque.targets.cpu.code import Value, i64, known, ptr
-from esque.targets.cpu.emitter import Emitter, rule, variable
-from esque.targets.cpu.storage import holds_enums, is_small
+from esque.targets.cpu.emitter import Emitter, rule
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
 from esque.targets.cpu.values.heap import Ref
 from esque.targets.cpu.vectors.lanes import Cells, stream
 
-_MOST_CONSTANTS = 1 << 17  # in a table made of others; `[a, a]` doubles at every level
 # A thread's least share of a matrix product, in multiply-adds of 512 bits.
 _PART_WORK = 1 << 17
 
@@ -30,16 +29,16 @@ def _elementwise(e: Emitter, op: Elementwise, instr: Instr) -> None:
     if op.name in ("div", "rem") and scalar.is_integer:
         nonzero = e.code.compare("ne", args[1], 0)
         e.failures.require(nonzero, errors.DIVISION_BY_ZERO, (args[0], scalar))
-    e.define(instr.results[0], scalars.apply(e.module, e.code, op.name, scalar, args))
+    e.define(instr.result, scalars.apply(e.module, e.code, op.name, scalar, args))
 
 
 @rule(Convert)
 def _convert(e: Emitter, op: Convert, instr: Instr) -> None:
     (arg,) = instr.args
-    e.define(instr.results[0], scalars.convert(e.code, e.scalar(arg), scalar_of(arg.type), op.to))
+    e.define(instr.result, scalars.convert(e.code, e.scalar(arg), scalar_of(arg.type), op.to))
 
 
-def cell(e: Emitter, whole: Var, data: Value, indices: Sequence[Value]) -> Value:
+def cell(e: Emitter, whole: Atom, data: Value, indices: Sequence[Value]) -> Value:
     """The address of an element or a row."""
     shape = shape_of(whole.type)
     for axis, index in enumerate(indices):
@@ -50,23 +49,22 @@ def cell(e: Emitter, whole: Var, data: Value, indices: Sequence[Value]) -> Value
 
 @rule(Load)
 def _load(e: Emitter, op: Load, instr: Instr) -> None:
-    whole, (result,) = variable(instr.args[0]), instr.results
-    ref = e.ref(whole)
-    address = cell(e, whole, ref.data, [e.index(arg) for arg in instr.args[1:]])
+    ref, result = e.ref(instr.tensor), instr.result
+    address = cell(e, instr.tensor, ref.data, [e.index(index) for index in instr.indices])
     if isinstance(result.type, Scalar):
         e.define(result, scalars.load(e.code, result.type, address))
     elif isinstance(result.type, Enum):
         box = e.code.load("ptr", address)
-        e.owners.view(result, Ref(box, box), whole)
+        e.refs[result] = Ref(box, box)
     else:
-        e.owners.view(result, Ref(address, ref.owner), whole)
+        e.refs[result] = Ref(address, ref.owner)
 
 
 @rule(Store)
 def _store(e: Emitter, op: Store, instr: Instr) -> None:
-    (whole, value, *indices), (result,), code = instr.args, instr.results, e.code
-    ref = e.take_to_change(whole, result)
-    address = cell(e, result, ref.data, [e.index(index) for index in indices])
+    value, code = instr.value, e.code
+    ref = e.refs[instr.result] = e.ref(instr.tensor)
+    address = cell(e, instr.tensor, ref.data, [e.index(index) for index in instr.indices])
     if op.add:
         scalar = scalar_of(value.type)
         operands = [scalars.load(code, scalar, address), e.scalar(value)]
@@ -76,27 +74,41 @@ def _store(e: Emitter, op: Store, instr: Instr) -> None:
             count = e.sizes.count(shape_of(value.type))
             code.call("void", "@esque_release_all", CONTEXT, address, count)
         e.put(value, address)
-    e.owners.hold(result, ref)
 
 
 @rule(Allocate)
 def _allocate(e: Emitter, op: Allocate, instr: Instr) -> None:
-    e.owners.hold(instr.results[0], e.allocate(instr.results[0]))
+    e.allocate(instr.result)
+
+
+@rule(Copy)
+def _copy(e: Emitter, op: Copy, instr: Instr) -> None:
+    e.put(instr.value, e.allocate(instr.result, is_checked=False).data)
+
+
+@rule(Retain, Unshare)
+def _share(e: Emitter, op: Retain | Unshare, instr: Instr) -> None:
+    change = e.heap.retain if isinstance(op, Retain) else e.heap.unshare
+    e.refs[instr.result] = change(e.ref(instr.value), instr.value.type)
+
+
+@rule(Release)
+def _release(e: Emitter, op: Release, instr: Instr) -> None:
+    e.heap.release(e.ref(instr.value), op.if_counted, op.at_exit)
 
 
 @rule(Broadcast)
 def _broadcast(e: Emitter, op: Broadcast, instr: Instr) -> None:
-    item, (result,), code = instr.args[0], instr.results, e.code
+    item, result, code = instr.value, instr.result, e.code
     ref = e.allocate(result)
-    new_axes = shape_of(result.type)[: len(instr.args) - 1]
+    new_axes = shape_of(result.type)[: len(instr.sizes)]
     step = e.sizes.count(shape_of(item.type))
 
     def write(index: Value) -> None:
         address = e.heap.element(ref.data, result.type, e.sizes.product([index, step]))
         if isinstance(item.type, Enum):
-            code.store(e.heap.share(e.ref(item), item.type).data, address)
-        else:
-            e.put(item, address)
+            e.heap.retain(e.ref(item), item.type)
+        e.put(item, address)
 
     if isinstance(item, Const) and repr(item.value) in ("0", "0.0", "False"):
         code.clear(ref.data, e.heap.bytes_of(result.type))
@@ -104,7 +116,6 @@ def _broadcast(e: Emitter, op: Broadcast, instr: Instr) -> None:
         _fill(e, ref.data, e.sizes.count(new_axes), e.scalar(item), item.type)
     else:
         code.each(e.sizes.count(new_axes), write)
-    e.owners.hold(result, ref)
 
 
 def _fill(e: Emitter, data: Value, count: Value, value: Value, scalar: Scalar) -> None:
@@ -122,43 +133,35 @@ def _fill(e: Emitter, data: Value, count: Value, value: Value, scalar: Scalar) -
 
 @rule(Stack)
 def _stack(e: Emitter, op: Stack, instr: Instr) -> None:
-    (result,), items = instr.results, instr.args
-    rows = [[item] if isinstance(item, Const) else e.literals.get(item) for item in items]
-    if all(rows) and sum(len(row or ()) for row in rows) <= max(len(rows), _MOST_CONSTANTS):
-        elements = e.literals[result] = [element for row in rows for element in row or ()]
+    result, items = instr.result, instr.args
+    if result.place == "static":
+        rows = [[item] if isinstance(item, Const) else e.literals[item] for item in items]
+        elements = e.literals[result] = [element for row in rows for element in row]
         table = e.module.table([scalars.stored_constant(e.module, atom) for atom in elements])
-        e.owners.borrow(result, Ref(table, e.heap.lasting))
+        e.refs[result] = Ref(table, e.heap.static)
         return
     ref = e.allocate(result)
     for k, item in enumerate(items):
         e.put(item, cell(e, result, ref.data, [i64(k)]))
-    e.owners.hold(result, ref)
 
 
 @rule(Reshape, Conform)
 def _retype(e: Emitter, op: Reshape | Conform, instr: Instr) -> None:
-    source, (result,) = instr.args[0], instr.results
+    source, *sizes = instr.args
     if isinstance(op, Conform):
-        for dim, atom in zip(dims_in(source.type), instr.args[1:]):
+        for dim, atom in zip(dims_in(source.type), sizes):
             found = e.checked(dim)
             expected = scalars.convert(e.code, e.scalar(atom), scalar_of(atom.type), I64)
             same = e.code.compare("eq", found, expected)
             e.failures.require(same, errors.WRONG_SIZE, (expected, I64), (found, I64))
-    if isinstance(source.type, Scalar):
-        e.define(result, e.scalar(source))
-        return
-    var, ref = variable(source), e.ref(source)
-    if e.owners.is_last_use(var) and (is_small(var.type) or not is_small(result.type)):
-        e.owners.hold(result, e.owners.take(var))
-    else:
-        e.owners.view(result, Ref(ref.data, ref.owner), var)
+    e.bind(instr.results, [e.value(source)])
 
 
 @rule(Gemm)
 def _gemm(e: Emitter, op: Gemm, instr: Instr) -> None:
-    (c, a, b, *numbers), (result,) = instr.args, instr.results
+    (c, a, b, *numbers), scalar = instr.args, scalar_of(instr.result.type)
     m, n, k, c_at, c_row, a_at, a_row, a_column, b_at, b_row, b_column = map(e.index, numbers)
-    ref, scalar = e.take_to_change(c, result), scalar_of(result.type)
+    ref = e.refs[instr.result] = e.ref(c)
     e.module.products[scalar] = None
     work = e.code.binary("lshr", e.sizes.product([m, n, k, i64(scalar.bits)]), 9)
     e.spend(work)
@@ -172,4 +175,3 @@ def _gemm(e: Emitter, op: Gemm, instr: Instr) -> None:
     product = runtime.PRODUCT.on_stack(e.code, fields)
     most_parts = i64(1) if e.is_shared_out else e.code.divide(work, i64(_PART_WORK))
     e.code.call("void", "@esque_multiply", CONTEXT, product, most_parts)
-    e.owners.hold(result, ref)

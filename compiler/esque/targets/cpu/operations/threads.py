@@ -16,16 +16,14 @@ from esque.ir.nodes import Instr
 from esque.ir.values import Type, Var, scalar_of, shape_of, vars_in, vars_in_type
 from esque.ir.walk import free_vars
 from esque.passes.analysis.work import StepWork
+from esque.targets.cpu.blocking import steps_are_short
 from esque.targets.cpu.code import NULL, Code, Value, i64, ptr
-from esque.targets.cpu.emit.usage import stores_in_place
 from esque.targets.cpu.emitter import CALLER, Emitter
-from esque.targets.cpu.loops.blocking import steps_are_short
-from esque.targets.cpu.loops.states import State
 from esque.targets.cpu.operations.calls import CONTEXT_PARAMETER
 from esque.targets.cpu.storage import HEADER_BYTES
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
-from esque.targets.cpu.values.heap import Ref
+from esque.targets.cpu.values.heap import Ref, State
 from esque.targets.cpu.vectors.lanes import Cells, identity, stream
 
 # (emitter, start, stop, states, outputs) -> the states after those steps
@@ -37,15 +35,11 @@ _WORK_FOR_A_PRIVATE_BYTE = 32
 _MOST_PRIVATE_BYTES = 64 << 20
 
 
-def is_worth_sharing(e: Emitter, op: For, instr: Instr) -> bool:
-    return op.threads and not e.module.debug and stores_in_place(instr.body)
-
-
 def share_out(
     e: Emitter, op: For, instr: Instr, states: Sequence[State], outputs: Sequence[Value], run: Run
 ) -> list[State]:
     code, loop = e.code, _Loop(op, instr)
-    count = code.extreme("smax", e.scalar(instr.args[1]), i64(0))
+    count = code.extreme("smax", e.scalar(instr.stop), i64(0))
     terms = StepWork(instr, e.module.target).terms.items()
     work = e.sizes.product([count, e.sizes.sum(e.sizes.count(*term) for term in terms)])
     private_bytes = loop.private_offsets(e)[-1]
@@ -109,12 +103,12 @@ class _Loop:
 
     @property
     def params(self) -> Sequence[Var]:
-        return self.instr.blocks[0].params[1:]
+        return self.instr.carried
 
     @property
     def captured(self) -> list[Var]:
         sizes = (var for result in self.instr.results for var in vars_in_type(result.type))
-        read = [*free_vars(self.instr.blocks[0]), *vars_in(self.instr.args[1]), *sizes]
+        read = [*free_vars(self.instr.body), *vars_in(self.instr.stop), *sizes]
         return list(dict.fromkeys(read))
 
     @property
@@ -155,8 +149,9 @@ class _Loop:
 
 
 def _define_chunk(outer: Emitter, loop: _Loop, types: Sequence[str], run: Run) -> str:
-    e = Emitter(outer.program, "chunk", outer.origin, has_caller=True)
-    e.is_shared_out = True
+    symbol = outer.module.symbol("chunk")
+    e = Emitter(outer.module, outer.symbols, "chunk", symbol, outer.origin, has_caller=True)
+    e.is_shared_out, e.literals = True, outer.literals
     code, environment, chunk = e.code, ptr("%environment"), Value("i64", "%chunk")
     loaded = [code.load(type, code.offset(environment, 8 * k)) for k, type in enumerate(types)]
     count, length, private, caller, *others = loaded
@@ -168,7 +163,7 @@ def _define_chunk(outer: Emitter, loop: _Loop, types: Sequence[str], run: Run) -
         if isinstance(var.type, Scalar):
             e.define(var, next(rest))
         else:
-            e.owners.borrow(var, Ref(next(rest), e.heap.lasting))
+            e.refs[var] = Ref(next(rest), e.heap.static)
     tensors = {k: next(rest) for k in range(len(loop.params)) if k not in loop.totals}
 
     def own_sums() -> list[Value]:

@@ -2,49 +2,52 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from typing import TypeAlias
 
 from esque.base.scalars import I64
+from esque.ir.storage import FITTING_BYTES, element_bytes, holds_enums, small_bytes
 from esque.ir.values import Enum, Type, element_of, shape_of
 from esque.targets.cpu.code import TRUE, Value, i64, known, vector_of
 from esque.targets.cpu.runtime import FLEETING
-from esque.targets.cpu.storage import (
-    HEADER_BYTES,
-    element_bytes,
-    holds_enums,
-    memory_type,
-    small_bytes,
-)
+from esque.targets.cpu.storage import HEADER_BYTES, memory_type
 from esque.targets.cpu.values.failures import CONTEXT, Failures
 from esque.targets.cpu.values.sizes import Sizes
 
 _PAIR = "{ ptr, ptr }"
-_SLOT_BYTES = 256
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Ref:
     """A tensor or an enum at run time. An enum is its own owner."""
 
     data: Value
     owner: Value
-    unique: bool = False  # nothing else refers to its block, so it may be stored into
-    # It may lie in a stack frame or in another tensor's row, so it is copied before it is kept.
-    fleeting: bool = False
+
+
+State: TypeAlias = Value | Ref
+
+
+def flatten(values: Iterable[State]) -> list[Value]:
+    return [part for v in values for part in ((v.data, v.owner) if isinstance(v, Ref) else (v,))]
+
+
+def regroup(like: Iterable[State], parts: Iterable[Value]) -> list[State]:
+    """Undoes `flatten`."""
+    rest = iter(parts)
+    return [Ref(next(rest), next(rest)) if isinstance(v, Ref) else next(rest) for v in like]
 
 
 class Heap:
     def __init__(self, failures: Failures, sizes: Sizes) -> None:
         self.module, self.code, self.place = failures.module, failures.code, failures.place
         self.sizes = sizes
-        # The end of the call will free everything at once, which is quicker than walking a tree.
-        self.is_ending = False
-        self.spare_slots = 32  # for brief tensors
         # Owners that are not counted. A part is shared only if it is most of its owner, so what
-        # lasts for the whole call is always shared and what is fleeting is always copied.
-        self.lasting = self.module.uncounted_block()
-        self.fleeting = self.module.uncounted_block(I64.range.stop - 1, count=FLEETING)
+        # is static for the whole call is always shared, and what is local is always copied.
+        self.static = self.module.uncounted_block()
+        self.local = self.module.uncounted_block(I64.range.stop - 1, count=FLEETING)
 
     def bytes_of(self, type: Type) -> Value:
         return self.sizes.count(shape_of(type), element_bytes(type))
@@ -54,35 +57,27 @@ class Heap:
 
     def at(self, data: Value) -> Ref:
         """Memory that belongs to someone else, and is ours to fill."""
-        return Ref(data, self.fleeting, unique=True, fleeting=True)
+        return Ref(data, self.local)
+
+    def slot(self, type: Type) -> Ref:
+        return self.at(self.code.slot(small_bytes(type) or 0))
 
     def block(self, size: Value, references: Value) -> Ref:
         header = self.code.call("ptr", "@esque_allocate", CONTEXT, size, references, self.place())
-        return Ref(self.code.offset(header, HEADER_BYTES), header, unique=True)
+        return Ref(self.code.offset(header, HEADER_BYTES), header)
 
-    def allocate(self, type: Type, lengths: Sequence[Value] = (), is_brief: bool = False) -> Ref:
-        """An unfilled tensor. Give `lengths` unless one of its size exists already.
-
-        A brief one, which nothing keeps, goes in the stack frame if it turns out to fit.
-        """
-        if (small := small_bytes(type)) is not None:
-            return self.at(self.code.slot(small))
-        size = self.bytes_of(type) if not lengths else i64(element_bytes(type))
-        for length in lengths:
-            size = self._times(size, length)
-        count = self.sizes.count(shape_of(type)) if holds_enums(type) else i64(0)
-        if not is_brief or not self.spare_slots or holds_enums(type) or known(size) is not None:
-            return self.block(size, count)
-        self.spare_slots -= 1
-
-        def on_heap() -> list[Value]:
-            ref = self.block(size, count)
-            return [ref.data, ref.owner]
-
-        fits = self.code.compare("ule", size, _SLOT_BYTES)
-        in_frame = [self.code.slot(_SLOT_BYTES), self.fleeting]
-        data, owner = self.code.choose(fits, [lambda: in_frame, on_heap])
-        return Ref(data, owner, unique=True, fleeting=True)
+    def allocate(self, type: Type, lengths: Sequence[Value], on_stack_if_fits: bool) -> Ref:
+        """An unfilled tensor. Give `lengths` unless one of its size exists already."""
+        size = (
+            reduce(self._times, lengths, i64(element_bytes(type)))
+            if lengths
+            else self.bytes_of(type)
+        )
+        if not on_stack_if_fits:
+            return self.block(size, self._references(type))
+        fits, slot = self.code.compare("ule", size, FITTING_BYTES), self.code.slot(FITTING_BYTES)
+        arms = [lambda: [slot, self.local], lambda: flatten([self.block(size, i64(0))])]
+        return Ref(*self.code.choose(fits, arms))
 
     def scratch(self, count: Value, each: int) -> Ref:
         return self.block(self._times(count, i64(each)), i64(0))
@@ -103,49 +98,29 @@ class Heap:
         if holds_enums(type):
             code.call("void", "@esque_retain_all", to, count)
 
-    def clone(self, ref: Ref, type: Type, into: Ref | None = None) -> Ref:
-        copy = into or self.allocate(type)
-        self.fill(copy.data, ref, type)
-        return copy
-
-    def share(self, ref: Ref, type: Type) -> Ref:
-        """A counted reference to the same value, or to a copy that lasts."""
+    def retain(self, ref: Ref, type: Type) -> Ref:
         if isinstance(type, Enum):
             self.code.call("void", "@esque.retain", ref.owner)
-        elif ref.owner != self.lasting:
-            return self._through("@esque.share", ref, type)
-        return Ref(ref.data, ref.owner)
+            return ref
+        return ref if ref.owner == self.static else self._through("@esque.share", ref, type)
 
     def unshare(self, ref: Ref, type: Type) -> Ref:
-        """Trades a counted reference for one that may be stored into."""
-        if not ref.unique:
-            fleeting, ref = ref.fleeting, self._through("@esque.unshare", ref, type)
-            ref.unique, ref.fleeting = True, fleeting
-        return ref
+        return ref if ref.owner == self.local else self._through("@esque.unshare", ref, type)
 
-    def keep(self, ref: Ref, type: Type) -> Ref:
-        """Trades a counted reference for one that may outlive the function or the loop's step."""
-        if not ref.fleeting:
-            return ref
-        kept = self.share(ref, type)
-        self.release(ref)
-        kept.unique = ref.unique
-        return kept
-
-    def release(self, ref: Ref) -> None:
-        if ref.owner in (self.lasting, self.fleeting):
-            return
-        with self.code.when(
-            self.code.compare("ne", ref.owner, self.fleeting) if ref.fleeting else TRUE
-        ):
-            routine = "@esque_release_if_audited" if self.is_ending else "@esque_release"
-            self.code.call("void", routine, CONTEXT, ref.owner)
+    def release(self, ref: Ref, if_counted: bool = False, at_exit: bool = False) -> None:
+        if ref.owner not in (self.static, self.local):
+            routine = "@esque_release_if_audited" if at_exit else "@esque_release"
+            test = self.code.compare("ne", ref.owner, self.local) if if_counted else TRUE
+            with self.code.when(test):
+                self.code.call("void", routine, CONTEXT, ref.owner)
 
     def _through(self, routine: str, ref: Ref, type: Type) -> Ref:
-        code, size = self.code, self.bytes_of(type)
-        count = self.sizes.count(shape_of(type)) if holds_enums(type) else i64(0)
+        code, size, count = self.code, self.bytes_of(type), self._references(type)
         pair = code.call(_PAIR, routine, CONTEXT, ref.data, ref.owner, size, count, self.place())
         return Ref(code.field(pair, 0, "ptr"), code.field(pair, 1, "ptr"))
+
+    def _references(self, type: Type) -> Value:
+        return self.sizes.count(shape_of(type)) if holds_enums(type) else i64(0)
 
     def _times(self, a: Value, b: Value) -> Value:
         """An unsigned product that stays at the largest value, which cannot be allocated."""

@@ -13,19 +13,19 @@ from functools import reduce
 from esque.base.primitives import COMPARISONS
 from esque.base.scalars import I32, I64, Scalar
 from esque.ir.control import If
-from esque.ir.low import For, Load, Store
+from esque.ir.low import For, Load, Release, Store
 from esque.ir.nodes import Block, Instr, MalformedIR
 from esque.ir.ops import Convert, Elementwise
-from esque.ir.values import Atom, Extent, Size, Var, dim_of, scalar_of
+from esque.ir.storage import element_bytes
+from esque.ir.values import Atom, Extent, Size, Var, dim_of, scalar_of, variable
 from esque.passes.analysis.uniformity import Uniformity, address_of
 from esque.passes.analysis.work import code_size
+from esque.targets.cpu.blocking import run_in_blocks
 from esque.targets.cpu.code import Value, i64, lanes_of
-from esque.targets.cpu.emitter import Emitter, flatten, is_users, regroup, stand_in, variable
-from esque.targets.cpu.loops.blocking import run_in_blocks
-from esque.targets.cpu.loops.states import State
-from esque.targets.cpu.storage import element_bytes, memory_type
+from esque.targets.cpu.emitter import Emitter
+from esque.targets.cpu.storage import memory_type
 from esque.targets.cpu.values import scalars
-from esque.targets.cpu.values.heap import Ref
+from esque.targets.cpu.values.heap import Ref, State, flatten, regroup
 from esque.targets.cpu.values.sizes import Sizes
 from esque.targets.cpu.vectors.lanes import Cells, LaneSizes, alike, counting, fold, identity
 
@@ -57,7 +57,7 @@ class Group:
         e, around = self.e, self.e.origin
         self.bind(block.params, args)
         for instr in block.instrs:
-            e.move_to(instr.origin if is_users(instr.origin) else around)
+            e.move_to(instr.origin if instr.origin.is_users else around)
             self.bind(instr.results, self.instr(instr))
         e.move_to(around)
         for instr in block.instrs:
@@ -66,11 +66,7 @@ class Group:
         return [self.value(atom) for atom in block.results]
 
     def bind(self, variables: Sequence[Var], values: Sequence[State]) -> None:
-        for var, value in zip(variables, self.fitted(variables, values)):
-            if isinstance(value, Ref):
-                self.e.owners.borrow(var, value)
-            else:
-                self.e.define(var, value)
+        self.e.bind(variables, self.fitted(variables, values))
 
     def fitted(self, variables: Sequence[Var], values: Sequence[State]) -> list[State]:
         """The values as vectors, where the variables that they are for vary."""
@@ -113,6 +109,8 @@ class Group:
                 else:
                     cells.store(value)
                 return [e.ref(instr.tensor)]
+            case Release():  # of what a loop stacks; `block` frees the lanes' own version of it
+                return []
             case If():
                 return self.branch(instr)
             case For() as op:
@@ -179,7 +177,7 @@ class Group:
             if self.is_cheap(block):
                 return arm(lanes, block)
             scalar_results = [var for var in instr.results if isinstance(var.type, Scalar)]
-            unused = self.fitted(scalar_results, [stand_in(self.e, v.type) for v in scalar_results])
+            unused = self.fitted(scalar_results, [self.e.stand_in(v.type) for v in scalar_results])
             idle = [Value(value.type, "zeroinitializer") for value in flatten(unused)]
             any_lane = code.intrinsic("vector.reduce.or", mask, returns="i1")
             return code.choose(any_lane, [lambda: arm(lanes, block), lambda: idle])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from esque.base.scalars import Scalar
+from esque.ir.storage import element_bytes
 from esque.targets.cpu.code import (
     TRUE,
     Code,
@@ -17,7 +18,7 @@ from esque.targets.cpu.code import (
     lanes_of,
     vector_of,
 )
-from esque.targets.cpu.storage import element_bytes, memory_type
+from esque.targets.cpu.storage import memory_type
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.sizes import Sizes
 

@@ -8,9 +8,9 @@ from esque.ir.low import For
 from esque.ir.nodes import Instr
 from esque.ir.values import scalar_of
 from esque.targets.cpu.code import Value, lanes_of
-from esque.targets.cpu.emitter import Emitter, flatten
-from esque.targets.cpu.loops.states import State
+from esque.targets.cpu.emitter import Emitter
 from esque.targets.cpu.values import scalars
+from esque.targets.cpu.values.heap import State, flatten
 from esque.targets.cpu.vectors.lanes import fold, identity, shuffle
 
 

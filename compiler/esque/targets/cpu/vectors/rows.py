@@ -14,10 +14,10 @@ from esque.ir.nodes import Instr
 from esque.ir.values import Var, scalar_of
 from esque.ir.walk import free_vars
 from esque.passes.analysis.uniformity import Uniformity
+from esque.targets.cpu.blocking import run_in_blocks
 from esque.targets.cpu.code import TRUE, Value, i64, known
-from esque.targets.cpu.loops.blocking import run_in_blocks
-from esque.targets.cpu.loops.states import State
 from esque.targets.cpu.values import scalars
+from esque.targets.cpu.values.heap import State
 from esque.targets.cpu.vectors.groups import Group
 from esque.targets.cpu.vectors.lanes import Cells, counting, leading_lanes, shuffle
 from esque.targets.cpu.vectors.reductions import Reductions

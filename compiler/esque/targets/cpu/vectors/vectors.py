@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from esque.ir.low import For
 from esque.ir.nodes import Instr
 from esque.passes.analysis.uniformity import Uniformity
+from esque.targets.cpu.blocking import run_in_blocks
 from esque.targets.cpu.code import Value, i64, known
-from esque.targets.cpu.emit.usage import overwritable
 from esque.targets.cpu.emitter import Emitter
-from esque.targets.cpu.loops.blocking import run_in_blocks
-from esque.targets.cpu.loops.states import State
+from esque.targets.cpu.values.heap import State
 from esque.targets.cpu.vectors.lanes import leading_lanes, shuffle
 from esque.targets.cpu.vectors.reductions import Reductions
 from esque.targets.cpu.vectors.rows import GroupOfRows
@@ -25,8 +24,7 @@ class VectorLoop:
         assert op.vector
         self.plan, self.uniformity = op.vector, Uniformity(instr)
         self.sums = Reductions(e, op, instr, states)
-        # A step that overwrites its own input cannot be taken twice.
-        self.overlaps = op.vector.tail == "overlapped" and not any(overwritable(instr))
+        self.overlaps = op.vector.tail == "overlapped"
 
     def run(self, start: Value, stop: Value) -> list[State]:
         code, main = self.e.code, self.plan.lanes * self.plan.interleave

@@ -13,16 +13,15 @@ from esque.base.scalars import F64, Scalar
 from esque.ir.control import Call, Until
 from esque.ir.low import For, Gemm, Load, Store
 from esque.ir.nodes import Block, Instr
+from esque.ir.storage import is_small
 from esque.ir.values import Atom, Var, scalar_of, shape_of, vars_in
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.work import StepWork, TripCounts
 from esque.targets.cpu.code import NULL, TRUE, Value, i64, known, lane_type, lanes_of
-from esque.targets.cpu.emitter import Emitter, flatten, regroup
-from esque.targets.cpu.loops.states import State
-from esque.targets.cpu.storage import is_small
+from esque.targets.cpu.emitter import Emitter
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
-from esque.targets.cpu.values.heap import Ref
+from esque.targets.cpu.values.heap import Ref, State, flatten, regroup
 
 Steps = Callable[[Value, Value, Sequence[State]], list[State]]
 
@@ -44,7 +43,7 @@ def run_in_blocks(
     steps: Steps,
 ) -> list[State]:
     code, sums = e.code, _Sums(e, op, instr)
-    (length, period), count = sums.block_lengths(), known(e.scalar(instr.args[1]))
+    (length, period), count = sums.block_lengths(), known(e.scalar(instr.stop))
     is_long = count is None or count > (known(length) or 1)
     is_endless = e.module.interruptible and not _walks_a_tensor(instr)
     if not (is_long and (sums.places or is_endless)):
@@ -88,7 +87,7 @@ class _Sums:
     """A loop's sums. Each has a second level: an `f64`, or for a tensor a block, null at first."""
 
     def __init__(self, e: Emitter, op: For, loop: Instr) -> None:
-        self.e, self.op, self.loop, self.params = e, op, loop, loop.blocks[0].params[1:]
+        self.e, self.op, self.loop, self.params = e, op, loop, loop.carried
         self.places = [
             k
             for k, role in enumerate(op.roles)
@@ -163,7 +162,8 @@ def _zero(like: State, scalar: Scalar) -> Value:
 def _exchange(e: Emitter, routine: str, spill: Value, state: State, var: Var) -> Value:
     """Calls `routine` on a tensor of sums. A small one is copied, to stay in registers."""
     assert isinstance(state, Ref)
-    ref = e.heap.clone(state, var.type) if is_small(var.type) else state
+    ref = e.heap.slot(var.type) if is_small(var.type) else state
+    e.heap.fill(ref.data, state, var.type)
     count, bits = e.sizes.count(shape_of(var.type)), i64(scalar_of(var.type).bits)
     result = e.code.call("ptr", routine, CONTEXT, spill, ref.data, count, bits, e.place())
     e.heap.fill(state.data, ref, var.type)
@@ -179,7 +179,7 @@ def _tensor_block(e: Emitter, loop: Instr, sums: Sequence[Var]) -> Value:
 def steps_are_short(e: Emitter, loop: Instr, tensors: Sequence[Var]) -> Value:
     """Whether one step adds so few terms to a cell that the loops in it need not spill."""
     types = {var.type for var in tensors}
-    inner = instrs_in(loop.blocks[0].instrs)
+    inner = instrs_in(loop.body.instrs)
     sums = (_Sums(e, i.op, i) for i in inner if isinstance(i.op, For))
     if not any(each.params[k].type in types for each in sums for k in each.places):
         return TRUE
@@ -190,7 +190,7 @@ def steps_are_short(e: Emitter, loop: Instr, tensors: Sequence[Var]) -> Value:
 def _terms_and_budget(e: Emitter, loop: Instr, sums: Sequence[Var]) -> tuple[Value, Value]:
     """How many terms a step may add to one cell, and how many a cell takes between spills."""
     trip_counts, terms = TripCounts(loop), i64(1)
-    for counts in dict.fromkeys(_repeats(loop.blocks[0], ())):
+    for counts in dict.fromkeys(_repeats(loop.body, ())):
         terms = e.code.extreme("smax", terms, e.sizes.count(trip_counts(counts)))
     cells = e.sizes.sum(e.sizes.count(shape_of(var.type), _STEPS_TO_SPILL_A_CELL) for var in sums)
     return terms, e.code.extreme("smax", cells, i64(4 * _BLOCK))
@@ -201,11 +201,12 @@ def _repeats(block: Block, around: tuple[Instr, ...]) -> Iterator[tuple[Atom | N
     for instr in block.instrs:
         op = instr.op
         if isinstance(op, Call) or (isinstance(op, Store | Gemm) and op.add):
-            where = {var for arg in instr.args[2:] for var in vars_in(arg)}
+            operands = instr.indices if isinstance(op, Store) else instr.args
+            where = {var for arg in operands for var in vars_in(arg)}
             loops = [
-                loop.args[1] if isinstance(loop.op, For) else None
+                loop.stop if isinstance(loop.op, For) else None
                 for loop in around
-                if isinstance(op, Call) or where.isdisjoint(loop.blocks[0].params[:1])
+                if isinstance(op, Call) or not (isinstance(loop.op, For) and loop.index in where)
             ]
             yield (*loops, None) if isinstance(op, Call) else tuple(loops)
         for inner in instr.blocks:
@@ -214,7 +215,6 @@ def _repeats(block: Block, around: tuple[Instr, ...]) -> Iterator[tuple[Atom | N
 
 def _walks_a_tensor(loop: Instr) -> bool:
     """Whether the number of steps is bounded by the size of something in memory."""
-    (body,) = loop.blocks
-    accesses = (instr for instr in instrs_in(body.instrs) if isinstance(instr.op, Load | Store))
-    indices = (var for instr in accesses for arg in instr.args[1:] for var in vars_in(arg))
-    return len(body.results) >= len(body.params) or body.params[0] in indices
+    accesses = (i for i in instrs_in(loop.body.instrs) if isinstance(i.op, Load | Store))
+    indices = (var for instr in accesses for index in instr.indices for var in vars_in(index))
+    return bool(loop.rows) or loop.index in indices

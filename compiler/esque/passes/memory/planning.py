@@ -1,0 +1,313 @@
+"""Makes every allocation, copy and change of a reference count explicit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from esque.base.scalars import Scalar
+from esque.ir.builder import Copier
+from esque.ir.control import Call, Fail, If, Match, Until
+from esque.ir.low import Allocate, Duplicate, For, Gemm, Load, Release, Store
+from esque.ir.nodes import NOWHERE, Block, Function, Instr, MalformedIR
+from esque.ir.ops import Broadcast, Conform, Construct, Reshape, Stack, Unpack
+from esque.ir.ownership import consumes, references
+from esque.ir.storage import is_small
+from esque.ir.values import Atom, Const, Tensor, Var, variable
+from esque.ir.walk import copy_header, instrs_in
+from esque.passes.memory.conventions import infer_conventions
+from esque.passes.memory.escape import Escapes
+from esque.passes.memory.liveness import mentions, overwritable
+from esque.passes.memory.ownership import Ownership, Reference, place
+from esque.passes.memory.placement import STACK_SLOTS, Placement
+
+_MOST_CONSTANTS = 1 << 17  # in a table made of others; `[a, a]` doubles at every level
+
+
+def plan_memory(function: Function, group: Sequence[Function]) -> None:
+    """The callees outside the function's group are planned already, and need no bodies."""
+    if function.convention is None:
+        infer_conventions(group)
+    function.body = _Planner(function).function(function)
+
+
+def as_entry(function: Function) -> Function:
+    """A planned function itself if it is an entry, or else an entry that calls it."""
+    if function.is_entry:
+        return function
+    copier = Copier(function.origin)
+    entry = replace(copy_header(function, copier), is_entry=True, convention=None)
+    entry.body = copier.block(entry.params, lambda *args: copier.call(function, args))
+    plan_memory(entry, [entry])
+    return entry
+
+
+class _Planner(Ownership):
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self.escapes = Escapes(function)
+        self.placement = Placement(self.escapes, function.planned.recursive)
+        self.last = function.body.instrs[-1:] if function.is_entry else ()
+        self.table_sizes: dict[Atom, int] = {}  # of the constant tensors
+
+    # Blocks
+
+    def function(self, function: Function) -> Block:
+        def enter(params: Sequence[Var]) -> Sequence[Var]:
+            for param, passing in zip(params, function.planned.params):
+                if passing == "owned":
+                    self.own(param, Reference(param))
+            return params
+
+        buffers = [k for k, how in enumerate(function.planned.results) if how == "buffer"]
+        return self.plan(function.body, enter, self.keep, buffers)
+
+    def plan(
+        self,
+        block: Block,
+        enter: Callable[[Sequence[Var]], Sequence[Var]],
+        leave: Callable[[Sequence[Atom]], Sequence[Atom]],
+        outputs: Sequence[int] = (),
+        inherited: Sequence[Var] = (),
+    ) -> Block:
+        """`enter` binds the parameters. The results numbered in `outputs` end up in their
+        destinations, and `leave` takes the others.
+        """
+        with self.opened(block, inherited):
+            self.origin = NOWHERE
+            params = tuple(enter(block.params))
+            self.release_dead([*inherited, *block.params])
+            self.placement.reserve(block, outputs)
+            for instr in block.instrs:
+                self.advance(mentions(instr))
+                self.instr(instr)
+                self.is_exiting |= instr in self.last
+                self.release_dead(instr.results)
+            self.origin = NOWHERE
+            self.advance(references(block.results))
+            placed = {k: self.deliver(block.results[k], block, k) for k in outputs}
+            rest = iter(leave([atom for k, atom in enumerate(block.results) if k not in placed]))
+            results = tuple(placed.get(k) or next(rest) for k in range(len(block.results)))
+            self.release_dead()
+            parts = params, tuple(self.instrs), results
+        return block if parts == (block.params, block.instrs, block.results) else Block(*parts)
+
+    def is_at(self, atom: Atom, block: Block, k: int) -> bool:
+        return (
+            isinstance(atom, Var) and atom in self.known and self.known[atom].buffer == (block, k)
+        )
+
+    def deliver(self, atom: Atom, block: Block, k: int) -> Atom:
+        if not isinstance(atom.type, Tensor):
+            return self.consume([atom])[0]
+        return atom if self.is_at(atom, block, k) else self.copy(variable(atom), (block, k))
+
+    def consume(self, atoms: Sequence[Atom]) -> list[Atom]:
+        return [a if isinstance(a.type, Scalar) else self.take(variable(a)) for a in atoms]
+
+    def keep(self, atoms: Sequence[Atom]) -> list[Atom]:
+        taken = self.consume(atoms)
+        return [a if isinstance(a.type, Scalar) else self.promote(variable(a)) for a in taken]
+
+    # Instructions
+
+    def instr(self, instr: Instr) -> None:
+        self.origin = instr.origin
+        match instr.op:
+            case For() | Until():
+                self.loop(instr)
+            case If() | Match():
+                self.branch(instr)
+            case Call(callee):
+                self.invoke(instr, callee)
+            case _ if not references(instr.results):
+                self.add(instr)
+            case Load() | Unpack():
+                at, is_enum = len(self.instrs), isinstance(instr.op, Unpack)
+                parts = self.parts(instr.results, variable(instr.args[0]), is_enum)
+                self.instrs.insert(at, instr.with_parts(instr.op, instr.args, parts))
+            case Reshape() | Conform():
+                self.retype(instr)
+            case Store() | Gemm():
+                whole = self.writable(instr.tensor, instr.result)
+                self.rewrite(instr, [whole, *self.operands(instr, 1)])
+                self.own(instr.result, self.known[whole]._replace(unique=True))
+            case Stack() if self.is_table(instr):
+                self.static(instr)
+            case Construct(variant) if len(instr.args) == len(variant.enum.sizes):
+                self.static(instr)
+            case Construct():
+                self.rewrite(instr, self.operands(instr))
+                self.own(instr.result, Reference(instr.result))
+            case Allocate() | Broadcast() | Stack():
+                self.rewrite(instr, self.operands(instr))
+                self.own(instr.result, self.placement.allocate(instr.result))
+            case Fail():
+                self.add(instr)
+                for var in references(instr.results):
+                    self.own(var, place(var, None))
+            case _:
+                raise MalformedIR(f"{instr.op} is not in loop form")
+
+    def rewrite(self, instr: Instr, args: Sequence[Atom], blocks: Sequence[Block] = ()) -> None:
+        is_same = (tuple(args), tuple(blocks)) == (instr.args, instr.blocks)
+        self.add(instr if is_same else instr.with_parts(instr.op, args, instr.results, blocks))
+
+    def operands(self, instr: Instr, first: int = 0) -> list[Atom]:
+        pairs = list(zip(instr.args, consumes(instr)))[first:]
+        return [self.keep([arg])[0] if is_taken else arg for arg, is_taken in pairs]
+
+    def writable(self, atom: Atom, heir: Var) -> Var:
+        var = variable(atom)
+        return self.take_unique(var, None if self.is_last_use(var) else self.placement.claim(heir))
+
+    def static(self, instr: Instr) -> None:
+        instr.result.place = "static"
+        self.add(instr)
+
+    def is_table(self, stack: Instr) -> bool:
+        sizes = [1 if isinstance(a, Const) else self.table_sizes.get(a, 0) for a in stack.args]
+        if all(sizes) and sum(sizes) <= max(len(sizes), _MOST_CONSTANTS):
+            self.table_sizes[stack.result] = sum(sizes)
+        return stack.result in self.table_sizes
+
+    def parts(self, parts: Sequence[Var], whole: Var, are_fields: bool) -> list[Var]:
+        """Makes them views, and returns what to define in their stead.
+
+        A part gets a reference of its own where a view would make an update copy the whole.
+        """
+        mutated, overwritten = self.escapes.mutated, self.placement.overwritten
+        # A field is updated in place only once the enum has let go of it, so nothing may borrow.
+        detach, views = are_fields and not mutated.isdisjoint(parts), dict[Var, Var]()
+        for part in references(parts):
+            root = self.outlived(part, whole)
+            if detach or root in mutated or root in overwritten:
+                views[part] = view = Var(part.name, part.type)
+                self.view(view, whole)
+                self.own(part, self.known[self.duplicate(view, part)])
+            else:
+                self.view(part, whole)
+        return [views.get(part, part) for part in parts]
+
+    def retype(self, instr: Instr) -> None:
+        old, new, at = variable(instr.args[0]), instr.result, len(self.instrs)
+        if self.is_last_use(old) and (is_small(old.type) or not is_small(new.type)):
+            new.place = self.take(old)
+            self.own(new, self.known[old])
+        else:
+            (new,) = self.parts([new], old, are_fields=False)
+        self.instrs.insert(at, instr.with_parts(instr.op, instr.args, [new]))
+
+    def invoke(self, instr: Instr, callee: Function) -> None:
+        args, convention = self.operands(instr), callee.planned
+        returned = references(
+            r for r, how in zip(instr.results, convention.results) if how != "buffer"
+        )
+        for arg in references(args) if returned else ():
+            self.may_be_shared(arg)
+        # Where its sizes turn out to be constants, a result moves to the stack.
+        counted = {var: Var(var.name, var.type) for var in returned if is_small(var.type)}
+        self.add(instr.with_parts(instr.op, args, [counted.get(r, r) for r in instr.results]))
+        for var in references(instr.results):
+            if var in counted:
+                self.own(var, self.known[self.copy(counted[var], self.placement.claim(var), var)])
+                self.define(Release(), [counted[var]], [])
+            else:
+                self.own(var, Reference(var) if var in returned else self.placement.allocate(var))
+
+    def branch(self, instr: Instr) -> None:
+        inherited = self.hand_over()
+
+        def enter(fields: Sequence[Var]) -> Sequence[Var]:
+            return fields and self.parts(fields, variable(instr.value), are_fields=True)
+
+        arms, outcomes = list[Block](), list[list[Reference]]()
+        for arm in instr.blocks:
+            arms.append(self.plan(arm, enter, self.consume, inherited=inherited))
+            outcomes.append([self.known[var] for var in references(arms[-1].results)])
+        self.rewrite(instr, instr.args, arms)
+        for var, *cases in zip(references(instr.results), *outcomes):
+            buffers, counted = {c.buffer for c in cases}, {c.counted for c in cases}
+            buffer = buffers.pop() if len(buffers) == 1 else var
+            unique = all(case.is_writable for case in cases)
+            self.own(var, Reference(buffer, unique, counted.pop() if len(counted) == 1 else None))
+
+    # Loops
+
+    def loop(self, instr: Instr) -> None:
+        """A tensor that steps store into is made unique before the loop and stays so, which leaves
+        no test in the steps. A small tensor keeps one home for the whole loop.
+        """
+        op, body, placement = instr.op, instr.body, self.placement
+        candidates = list(overwritable(instr))
+        owned = {var: self.output(var, candidates) for var in instr.outputs}
+        initial, states = list(instr.initial), dict[int, Reference]()
+        for k, (atom, param, final) in enumerate(zip(initial, instr.carried, instr.finals)):
+            if not isinstance(atom.type, Scalar):
+                is_mutated = isinstance(atom.type, Tensor) and param in self.escapes.mutated
+                unique = is_mutated or is_small(atom.type)
+                initial[k] = var = (
+                    self.writable(atom, final) if unique else self.take(variable(atom))
+                )
+                states[k] = self.known[var]._replace(unique=unique)
+        replaced: set[int] = set()  # the states that a step may leave in other memory
+
+        def enter(params: Sequence[Var]) -> Sequence[Var]:
+            for k, state in states.items():
+                param = instr.carried[k]
+                counted = False if is_small(param.type) else state.counted or None
+                self.own(param, Reference((body, k), state.unique, counted))
+            return params
+
+        def leave(yielded: Sequence[Atom]) -> Sequence[Atom]:
+            following = {k: variable(yielded[k]) for k in states}
+            for k, var in following.items():
+                if not is_small(var.type):
+                    following[k] = var = (
+                        self.take_unique(var) if states[k].unique else self.take(var)
+                    )
+                if not self.is_at(var, body, k):
+                    replaced.add(k)
+                    following[k] = var if is_small(var.type) else self.promote(var)
+            moves = {k: var for k, var in following.items() if k in replaced and is_small(var.type)}
+            if len(moves) > 1:  # one may be in another's home
+                moves = {k: self.copy(var) for k, var in moves.items()}
+            following |= {k: self.copy(var, (body, k)) for k, var in moves.items()}
+            return [following.get(k, atom) for k, atom in enumerate(yielded)]
+
+        repeats, slots, placement.repeats = placement.repeats, placement.slots, True
+        is_apart = isinstance(op, For) and bool(op.vector or op.threads)  # from this stack frame
+        placement.slots = STACK_SLOTS if is_apart else slots
+        step = self.plan(body, enter, leave, range(len(initial), len(body.results)))
+        placement.repeats, placement.slots = repeats, slots if is_apart else placement.slots
+        tests = [self.plan(test, list, list) for test in instr.blocks[1:]]
+        if isinstance(op, For) and is_apart:
+            op = _runnable(op, step, instr.outputs, in_place=not replaced)
+        bounds = instr.args[: len(instr.args) - len(initial)]
+        self.add(instr.with_parts(op, [*bounds, *initial], instr.results, [step, *tests]))
+        for k, state in states.items():
+            final = instr.finals[k]
+            is_moved = k in replaced and not is_small(final.type)
+            owned[final] = (
+                Reference(final, state.unique, state.counted or None) if is_moved else state
+            )
+        for var, known in owned.items():
+            self.own(var, known)
+
+    def output(self, var: Var, candidates: Sequence[tuple[Var, Var]]) -> Reference:
+        for old in (old for new, old in candidates if new is var and self.is_last_use(old)):
+            if self.known[old].is_writable and self.placement.suits(var, old, self.known[old]):
+                var.place = self.take(old)
+                return self.known[old]
+        return self.placement.allocate(var)
+
+
+def _runnable(op: For, step: Block, outputs: Sequence[Var], in_place: bool) -> For:
+    """Lanes and threads share each tensor that a loop carries, and lanes can copy nothing."""
+    vector = op.vector if in_place else None
+    if vector and any(isinstance(instr.op, Duplicate) for instr in instrs_in(step.instrs)):
+        vector = None
+    # A step that overwrites its own input cannot be taken twice.
+    if vector and vector.tail == "overlapped" and any(isinstance(v.place, Var) for v in outputs):
+        vector = replace(vector, tail="masked")
+    return replace(op, vector=vector, threads=op.threads and in_place)
