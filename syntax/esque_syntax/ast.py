@@ -412,7 +412,7 @@ def walk(node: Node) -> Iterator[Node]:
         stack += reversed(children(node))
 
 
-def outline(root: Node) -> tuple[object, ...]:
+def structure(root: Node) -> tuple[object, ...]:
     """A flat value that is equal for two trees exactly when they differ in nothing but spans."""
 
     def summary(value: object) -> object:

@@ -35,7 +35,7 @@ def format_source(text: str) -> str:
         decl, diagnostics = parser.parse()
         if diagnostics or decl is None:
             return text
-        meaning.append((chunk.doc, ast.outline(decl)))
+        meaning.append((chunk.doc, ast.structure(decl)))
         pieces += _comments(text[done : chunk.offset], done)
         pieces += _declaration(chunk, parser, decl)
         done = chunk.offset + len(chunk.text)
@@ -44,7 +44,7 @@ def format_source(text: str) -> str:
         return text
     # Spacing can carry meaning (`-x` starts a line, `@name` is an attribute), so make sure.
     declarations, problems = parse_file(formatted)
-    is_same = meaning == [(chunk.doc, ast.outline(decl)) for chunk, decl in declarations]
+    is_same = meaning == [(chunk.doc, ast.structure(decl)) for chunk, decl in declarations]
     return formatted if is_same and not problems else text
 
 

@@ -24,12 +24,12 @@ def indents(fed: list[Token], decl: ast.Decl) -> dict[int, int]:
     """For the start of each token that begins a line, its count of indents."""
     after_attributes = decl.attributes[-1].span.end if decl.attributes else 0
     keyword = next(token for token in fed if token.start >= after_attributes)
-    margin = {keyword.start, *(attribute.span.start for attribute in decl.attributes)}
+    flush_left = {keyword.start, *(attribute.span.start for attribute in decl.attributes)}
     found: dict[int, int] = {}
     levels, line = [_Level(0, 0)], 0
     for before, token in zip([fed[0], *fed], fed):
         level, kind = levels[-1], token.kind
-        begins = token.start in margin or before.kind in (*CLOSER_OF, ",", ";")
+        begins = token.start in flush_left or before.kind in (*CLOSER_OF, ",", ";")
         opens_body = kind == "{" and (before.kind in ENDS_OPERAND or before.kind == "else")
         if token.starts_line:
             if kind in CLOSERS:

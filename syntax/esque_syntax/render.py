@@ -60,7 +60,7 @@ def _marks(source: Source, span: Span, label: str, is_primary: bool) -> list[_Ma
 class _Page:
     def __init__(self, severity: str, number_width: int, colour: bool) -> None:
         self.severity = severity
-        self.margin = " " * number_width
+        self.flush_left = " " * number_width
         self.colour = colour
         self.lines: list[str] = []
 
@@ -68,7 +68,7 @@ class _Page:
         return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if self.colour else text
 
     def row(self, text: str = "", number: str = "") -> None:
-        gutter = self.paint("frame", f"{number.rjust(len(self.margin))} |")
+        gutter = self.paint("frame", f"{number.rjust(len(self.flush_left))} |")
         self.lines.append(f"{gutter} {text}".rstrip())
 
     def title(self, diagnostic: Diagnostic) -> None:
@@ -82,7 +82,7 @@ class _Page:
             self.row()
         arrow = self.paint("frame", "-->" if lead.is_primary else ":::")
         place = f"{_visible(source.name)}:{lead.line + 1}:{lead.start + 1}"
-        self.lines.append(f"{self.margin}{arrow} {place}")
+        self.lines.append(f"{self.flush_left}{arrow} {place}")
         self.row()
         shown: tuple[int, int] | None = None
         for mark in sorted(marks, key=lambda mark: (mark.line, mark.start)):
@@ -113,8 +113,8 @@ class _Page:
         for kind, text in remarks:
             first, *rest = map(_visible, text.split("\n"))
             lead = f"{self.paint('frame', '=')} {self.paint('bold', kind)}"
-            self.lines.append(f"{self.margin} {lead}: {first}")
-            self.lines += [f"{self.margin}         {line}".rstrip() for line in rest]
+            self.lines.append(f"{self.flush_left} {lead}: {first}")
+            self.lines += [f"{self.flush_left}         {line}".rstrip() for line in rest]
 
 
 def _window(text: str, left: int) -> str:

@@ -1,4 +1,4 @@
-"""Filling in a declared function: its body, and its hand-written derivatives."""
+"""Filling in a declared function: its body, and its custom derivative rules."""
 
 from __future__ import annotations
 

@@ -42,7 +42,7 @@ Slot: TypeAlias = tuple[Symbol, Route]
 Arm: TypeAlias = tuple[Sequence[Var], Callable[..., Value]]
 
 
-class Left(Exception):
+class Diverged(Exception):
     """Control has returned or failed, so the rest of the path is not lowered."""
 
 
@@ -92,15 +92,15 @@ class SsaBuilder(Builder):
 
     # Leaving
 
-    def leave(self, value: Value) -> Left:
+    def leave(self, value: Value) -> Diverged:
         """Ends this path by returning `value`. The caller raises the result."""
         self._end("returns", value)
-        return Left()
+        return Diverged()
 
-    def fail(self, message: Sequence[str], *shown: Atom) -> Left:
+    def fail(self, message: Sequence[str], *shown: Atom) -> Diverged:
         """Ends this path in a run-time error. The caller raises the result."""
         self._end(Fail(tuple(message)), shown)
-        return Left()
+        return Diverged()
 
     def returning(
         self, types: Sequence[Type], build: Callable[[], Value], written: Sequence[Symbol] = ()
@@ -138,7 +138,7 @@ class SsaBuilder(Builder):
         self._path.ending, self._path.origin = fork, self.origin
         self._ends += [end for end in ends if end.ending != "continues"]
         if not live:
-            raise Left
+            raise Diverged
         self._path = live[0]
         self.instrs, self.variables = self._path.instrs, self._path.variables
         return self._path.value
@@ -277,7 +277,7 @@ class SsaBuilder(Builder):
         self.instrs, self.variables = root.instrs, dict(self.variables)
         try:
             self._end("continues", build(*root.params))
-        except Left:
+        except Diverged:
             pass
         finally:
             self._path, self._ends, self.instrs, self.variables, self.origin = outer

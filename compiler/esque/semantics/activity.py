@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from esque.base.query import query
 from esque.base.wording import listed
 from esque.frontend.inputs.sources import heads, parsed
-from esque.frontend.interprocedural.zero_gradients import Flow, may_hold_floats
+from esque.frontend.interprocedural.zero_gradients import GradientFlow, may_hold_floats
 from esque.frontend.resolve.targets import Binding
 from esque.frontend.types import Ref, Symbol, show
 from esque.semantics.database import Semantics
@@ -88,7 +88,7 @@ def why_inactive(db: Semantics, derivatives: list[Ref], ref: Ref, binding: Bindi
     statuses = ((_statuses(db, each) or {}).get(ref, {}).items() for each in derivatives)
     varied = {s for each in statuses for s, fields in each if fields & {"active", "unused"}}
     name, body = next(iter(db.checked(ref).bodies.items()))
-    signature, flow = db.signature(Ref(ref.module, name)), Flow(db, ref, body.value)
+    signature, flow = db.signature(Ref(ref.module, name)), GradientFlow(db, ref, body.value)
     if binding.symbol in varied:
         cut = flow.reaching([body.value]).get(binding.symbol)
         return cut.why if cut else "the result does not depend on it"

@@ -16,7 +16,7 @@ from esque.frontend.inputs.sources import Sources, parsed
 from esque.frontend.resolve.scopes import Scope
 from esque.frontend.resolve.targets import Binding, BindingKind
 from esque.frontend.types import ERROR, Ref, Signature, Size, Tensor, Type, parts, show, tree
-from esque.frontend.types.limits import MAX_DIAGNOSTICS, MAX_RANK, MAX_TYPE_PARTS, Excess
+from esque.frontend.types.limits import MAX_DIAGNOSTICS, MAX_RANK, MAX_TYPE_PARTS, LimitExceeded
 from esque.frontend.types.solver import Solver
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Fix, Note, Severity
@@ -75,7 +75,7 @@ class Context:
     ) -> tree.Expr:
         """Add a diagnostic, and give an expression that silences any that would follow from it."""
         if len(self.results.diagnostics) > MAX_DIAGNOSTICS:
-            raise Excess(f"this declaration has more than {MAX_DIAGNOSTICS} problems")
+            raise LimitExceeded(f"this declaration has more than {MAX_DIAGNOSTICS} problems")
         severity: Severity = "warning" if code[0] == "W" else "error"
         found = Diagnostic(code, message, span, label, help, (*notes,), (*fixes,), severity)
         self.results.diagnostics.append(found)
@@ -127,7 +127,7 @@ class Context:
         """`type`, unless repeated nesting has made it too large to work with."""
         type = self.solver.resolve(type)
         if isinstance(type, Tensor) and len(type.dims) > MAX_RANK:
-            raise Excess(f"a tensor here has more than {MAX_RANK} axes")
+            raise LimitExceeded(f"a tensor here has more than {MAX_RANK} axes")
         if next(islice(parts(type), MAX_TYPE_PARTS, None), None) is not None:
-            raise Excess(f"a type here has more than {MAX_TYPE_PARTS:,} parts")
+            raise LimitExceeded(f"a type here has more than {MAX_TYPE_PARTS:,} parts")
         return type

@@ -27,7 +27,7 @@ class Values:
     def __init__(self) -> None:
         self.definitions: dict[Symbol, tree.Expr] = {}  # of immutable `let`s and opaque sizes
         self.sizes: dict[Symbol, Size] = {}  # those as sizes, once they are needed
-        self.whole: set[Symbol] = set()  # variables that hold arithmetic on integer literals
+        self.integral: set[Symbol] = set()  # variables that hold arithmetic on integer literals
         self.reductions: dict[tree.Expr, ast.Op] = {}  # that drop their axis, and their operators
         # Set once a size is a constant only by way of a variable. What is wrong with such a size
         # is a run-time error, since a test on the variable may keep it from being reached.

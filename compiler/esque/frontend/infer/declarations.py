@@ -24,7 +24,7 @@ from esque.frontend.inputs.sources import Sources, parsed
 from esque.frontend.resolve import constants, names
 from esque.frontend.resolve.targets import Item, Module
 from esque.frontend.types import ERROR, UNIT, Fn, Ref, Signature, Type, Unknown, tree
-from esque.frontend.types.limits import Excess
+from esque.frontend.types.limits import LimitExceeded
 from esque.frontend.types.solver import ANY, prefer
 from esque.frontend.types.tree import tail
 from esque_syntax import ast
@@ -52,7 +52,7 @@ def signature(db: Sources, ref: Ref) -> Signature:
             if node.type is not None:
                 return Signature(ref, (), (), value_type(Context(db, ref), node.type))
             return Signature(ref, (), (), checked(db, ref).bodies[ref.name].value.type)
-    except Excess:
+    except LimitExceeded:
         pass
     return Signature(ref, (), (), ERROR, is_broken=True)
 
@@ -70,7 +70,7 @@ def checked(db: Sources, ref: Ref) -> Checked:
         )
     try:
         _declaration(cx, node)
-    except Excess as excess:
+    except LimitExceeded as excess:
         help = "break it into smaller parts"
         cx.results = Checked()
         cx.results.diagnostics = [

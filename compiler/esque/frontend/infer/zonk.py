@@ -1,4 +1,4 @@
-"""The end of inference: defaults are chosen, and every type in the tree is made final."""
+"""Zonking: each unknown in the tree is replaced by its solution, or else by its default."""
 
 from __future__ import annotations
 

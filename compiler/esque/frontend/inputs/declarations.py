@@ -117,7 +117,7 @@ def _declares_tuple(node: ast.Function, stacked: list[list[ast.AttributeArg]]) -
     if not isinstance(result, ast.Tuple) or len(result.items) != sum(map(len, stacked)):
         return False
     first = [param.type for param in node.params if param.name.text == stacked[0][0].name.text]
-    return not first or ast.outline(unwrap(first[0])) != ast.outline(result)
+    return not first or ast.structure(unwrap(first[0])) != ast.structure(result)
 
 
 class Declaration(NamedTuple):

@@ -138,7 +138,7 @@ def call_problems(db: Sources, ref: Ref) -> Iterator[Diagnostic]:
             label = "each level would need a higher derivative"
             yield Diagnostic("E0410", message, site.span, label)
         for mode in sorted({_MODES.get(transform, "vjp") for transform in transforms}):
-            for target in _one_sided(db, ref.module, mode).get(site.callee, ()):
+            for target in _bypassable(db, ref.module, mode).get(site.callee, ()):
                 if target not in warned:
                     warned.add(target)
                     yield _bypassed(db, site.span, mode, target)
@@ -187,7 +187,7 @@ def _io_chain(db: Sources, start: Ref | str | int) -> list[str]:
 
 
 @query
-def _one_sided(db: Sources, path: str, mode: str) -> dict[Ref, list[Ref]]:
+def _bypassable(db: Sources, path: str, mode: str) -> dict[Ref, list[Ref]]:
     """For each function, those that `mode` reaches from it and that lack a rule for it."""
     modules = names.modules(db, path)
     ruled = {Ref(m, name): found for m in modules for name, found in rules_in(db, m).items()}
@@ -208,7 +208,7 @@ def _one_sided(db: Sources, path: str, mode: str) -> dict[Ref, list[Ref]]:
 
 def bypassed_rules(db: Sources, ref: Ref, span: Span) -> list[Diagnostic]:
     """For a gradient of `ref` that is asked for from outside the program."""
-    targets = _one_sided(db, ref.module, "vjp").get(ref, ())
+    targets = _bypassable(db, ref.module, "vjp").get(ref, ())
     return [_bypassed(db, span, "vjp", target) for target in targets]
 
 

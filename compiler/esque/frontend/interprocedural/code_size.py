@@ -1,4 +1,4 @@
-"""Refuses short programs that would expand exponentially when they are compiled.
+"""Refuses short programs that monomorphisation would blow up exponentially.
 
 Later stages flatten every value into its leaves, and copy a function for each type and function
 that it is given.

@@ -1,4 +1,4 @@
-"""Finds gradients that are always zero, without differentiating.
+"""Activity analysis on the typed tree: finds gradients that are always zero.
 
 It follows a result backwards to the variables that it is computed from, noting what cuts the way.
 Where it is unsure it says that a gradient flows, so a warning is never wrong.
@@ -45,7 +45,7 @@ class Cut(NamedTuple):
 Summary: TypeAlias = tuple[Cut | None, ...]
 
 
-class Flow:
+class GradientFlow:
     """What a body's variables are computed from."""
 
     def __init__(
@@ -195,7 +195,7 @@ def _summarise(db: Sources, ref: Ref, assumed: Mapping[Ref, Summary]) -> Summary
     if is_unsure or not isinstance(node, ast.Function) or any(p.by_ref for p in found.params):
         return (None,) * len(found.params)
     value = results.bodies[ref.name].value
-    if not (flow := Flow(db, ref, value, assumed)).is_whole:
+    if not (flow := GradientFlow(db, ref, value, assumed)).is_whole:
         return (None,) * len(found.params)
     reached = flow.reaching([value])
     tangents = found.derivation.tangents if found.derivation else ()
@@ -232,7 +232,7 @@ def zero_gradients(db: Sources, ref: Ref, node: ast.Function) -> Iterator[Diagno
     for part in ast.walk(results.bodies[ref.name].value):
         match part:
             case tree.Builtin(args=[tree.Lambda(params=[tree.Bind() as x]) as f, *_]):
-                if part.name in TRANSFORMS and (flow := Flow(db, ref, f)).is_whole:
+                if part.name in TRANSFORMS and (flow := GradientFlow(db, ref, f)).is_whole:
                     reached = flow.reaching([f.body])
                     if cut := reached.get(x.symbol, _unused(ref, x.symbol.name, x.span)):
                         yield _warning(db, node, x.symbol.name, x.span, cut)

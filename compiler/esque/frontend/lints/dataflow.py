@@ -120,7 +120,7 @@ class Dataflow:
         a, b = self.value(a), self.value(b)
         if a is b:
             return True
-        if a.type != b.type or ast.outline(a) != ast.outline(b):
+        if a.type != b.type or ast.structure(a) != ast.structure(b):
             return False
         start, end = min(a.span.start, b.span.start), max(a.span.end, b.span.end)
         return not any(start < change.span.end <= end for change in self.changes(a))

@@ -1,4 +1,4 @@
-"""Signs that the author of a formula has kept its argument in a safe range."""
+"""Interval arithmetic, and other signs that a formula's argument is kept in a safe range."""
 
 from __future__ import annotations
 

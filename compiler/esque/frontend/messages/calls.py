@@ -29,9 +29,9 @@ def advise_map(
         return False
     pairs = [(cx.type_of(arg), param) for arg, param in zip(args, params)]
     extra = [_extra_axes(cx, *pair) for pair in pairs]
-    batches = {dims_of(type)[:n] for (type, _), n in zip(pairs, extra) if n > 0}
+    batch_dims = {dims_of(type)[:n] for (type, _), n in zip(pairs, extra) if n > 0}
     spans = {part.span for arg, n in zip(args, extra) if n > 0 for part in (arg, tail(arg))}
-    if len(batches) != 1 or min(extra) < 0 or not all(error.span in spans for error in errors):
+    if len(batch_dims) != 1 or min(extra) < 0 or not all(error.span in spans for error in errors):
         return False
     has_rows = any(dims_of(param) for param, n in zip(params, extra) if n)
     help = f"to apply `{call.name}` to each {'row' if has_rows else 'element'}, use `map`"

@@ -112,7 +112,7 @@ class Derivation(NamedTuple):
 
 
 class Signature(NamedTuple):
-    """A function's, or a constant's, which is a function of nothing.
+    """A function's, or a constant's, which is a function with no parameters.
 
     Its types mention its generics, named sizes and its own integer parameters (`-> f32[n]`).
     """

@@ -15,7 +15,7 @@ MAX_CLOSURE_COPIES = 500  # of `let` lambdas in one function, for uses at other 
 MAX_SPECIALISATIONS = 10_000  # copies of generic functions that one function needs
 
 
-class Excess(Exception):
+class LimitExceeded(Exception):
     """A limit was passed, so the rest of the declaration is not checked."""
 
     span: Span | None = None

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from esque.base.dims import Dim, Quotient
 from esque.frontend.types import Size, Type, parts, rebuild
-from esque.frontend.types.limits import MAX_SIZE_WEIGHT, Excess, weight
+from esque.frontend.types.limits import MAX_SIZE_WEIGHT, LimitExceeded, weight
 
 
 def combine(left: Size, op: str, right: Size) -> Size | None:
@@ -29,7 +29,7 @@ def combined_size(op: str, sizes: Iterable[Size]) -> Size:
     total: Size = Dim.constant(1 if op == "*" else 0)
     for size in sizes:
         if (found := combine(total, op, size)) is None:
-            raise Excess("a size here is too large")
+            raise LimitExceeded("a size here is too large")
         total = found
     return total
 

@@ -24,7 +24,7 @@ from esque.frontend.types import (
     substitute_size,
     tensor,
 )
-from esque.frontend.types.limits import MAX_SIZE_WEIGHT, Excess, weight
+from esque.frontend.types.limits import MAX_SIZE_WEIGHT, LimitExceeded, weight
 
 # The sorts of type that an `Unknown` may turn out to be. None of them is a function.
 INTEGER, FLOAT, LOGICAL = frozenset({"integer"}), frozenset({"float"}), frozenset({"bool"})
@@ -102,7 +102,7 @@ class Solver:
         self.open: set[Symbol] = set()  # the sizes being inferred that have no solution yet
         self.pending: list[_Equation] = []  # those that cannot be solved yet
         self.deferred: list[Callable[[], None]] = []  # checks that wait until inference is over
-        self.is_dry = False  # while checking code that will be thrown away
+        self.is_speculative = False  # while checking code that will be thrown away
         self._solved: dict[Symbol, Size] = {}
         self._blame: Blame = lambda: None
 
@@ -170,10 +170,10 @@ class Solver:
         if not known:
             return size
         if _terms_after(size, known) > 10 * MAX_SIZE_WEIGHT:
-            raise Excess("a size here is too large")
+            raise LimitExceeded("a size here is too large")
         size = substitute_size(size, dict(known.items()))
         if weight(size) > MAX_SIZE_WEIGHT:
-            raise Excess("a size here is too large")
+            raise LimitExceeded("a size here is too large")
         return size
 
     def settle(self, start: int = 0, *, guess: bool = False) -> bool:
@@ -210,7 +210,7 @@ class Solver:
         if a is b:
             return True
         if a is ERROR or b is ERROR:
-            if not self.is_dry:
+            if not self.is_speculative:
                 self._poison(b if a is ERROR else a)
             return True
         if isinstance(a, Unknown):

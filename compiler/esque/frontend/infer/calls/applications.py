@@ -12,7 +12,7 @@ from esque.frontend.infer.calls.instantiation import Instance
 from esque.frontend.infer.calls.invocation import abandon, miscounted
 from esque.frontend.infer.core.broadcasting import Operation, combined
 from esque.frontend.infer.core.expectations import expect
-from esque.frontend.infer.core.kernels import lend, refuse_aliases
+from esque.frontend.infer.core.kernels import borrow, refuse_aliases
 from esque.frontend.infer.core.lambdas import function
 from esque.frontend.infer.core.sizes import after, as_size
 from esque.frontend.inputs.sources import is_prelude, parsed
@@ -148,7 +148,7 @@ class _Application:
     def _value(self, node: Operand, param: Param) -> tree.Expr:
         cx, name = self.cx, self.call.name
         if isinstance(node, ast.MutRef) and param.by_ref:
-            return lend(cx, node)
+            return borrow(cx, node)
         if isinstance(node, ast.MutRef):
             message = f"`{name}` does not change `{param.name}`, so it takes no `&mut`"
             cx.report("E0504", message, node.span)

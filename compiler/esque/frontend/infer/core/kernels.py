@@ -49,7 +49,7 @@ def require_mutable(cx: Context, variable: tree.Use) -> bool:
     return False
 
 
-def lend(cx: Context, node: ast.MutRef) -> tree.Expr:
+def borrow(cx: Context, node: ast.MutRef) -> tree.Expr:
     """`&mut a` as an argument."""
     require_kernel(cx, "`&mut`", node.span)
     target = cx.infer(node.target)

@@ -62,23 +62,23 @@ def _keeps_size(cx: Context, cast: tree.Cast) -> bool:
     if isinstance(target, Scalar) and target.bits < 32 and type(cast.value) is not tree.SizeValue:
         return False
     if isinstance(source, Unknown):
-        is_integer = source.allowed == INTEGER or is_whole_arithmetic(cx, cast.value)
+        is_integer = source.allowed == INTEGER or is_integral_arithmetic(cx, cast.value)
     else:
         is_integer = sorts(source) == INTEGER
     return is_integer and (_is_wide(cast.type) or not isinstance(cast.value, tree.Literal))
 
 
-def is_whole_arithmetic(cx: Context, expr: tree.Expr) -> bool:
+def is_integral_arithmetic(cx: Context, expr: tree.Expr) -> bool:
     """Whether this is made of integer literals and sizes, and could yet turn out to be a float."""
     if not isinstance(type := follow(expr.type), Unknown) or type.allowed != NUMERIC:
         return False
     if isinstance(expr, tree.Chain):
         operands = (expr.first, *(step.operand for step in expr.steps))
-        return all(is_whole_arithmetic(cx, operand) for operand in operands)
+        return all(is_integral_arithmetic(cx, operand) for operand in operands)
     if isinstance(expr, tree.Unary):
-        return is_whole_arithmetic(cx, expr.operand)
+        return is_integral_arithmetic(cx, expr.operand)
     if isinstance(expr, tree.Use):
-        return expr.symbol in cx.values.whole
+        return expr.symbol in cx.values.integral
     return isinstance(expr, tree.Literal | tree.SizeValue)
 
 
@@ -108,7 +108,7 @@ def require_integer(cx: Context, expr: tree.Expr, role: str) -> tree.Expr:
     if narrow(expr.type, INTEGER):
         return expr
     help, fixes = "", []
-    if isinstance(expr, tree.Use) and expr.symbol in cx.values.whole:
+    if isinstance(expr, tree.Use) and expr.symbol in cx.values.integral:
         name = expr.symbol.name
         help = f"an earlier use made `{name}` a float: write `{name} as {cx.show(expr.type)}` there"
     elif "float" in sorts(follow(expr.type)):

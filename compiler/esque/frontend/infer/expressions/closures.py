@@ -8,7 +8,7 @@ from esque.frontend.context import Context
 from esque.frontend.context.results import Checked, Site
 from esque.frontend.infer.core.lambdas import function
 from esque.frontend.types import ERROR, Fn, Symbol, Type, Unknown, tree
-from esque.frontend.types.limits import MAX_CLOSURE_COPIES, Excess
+from esque.frontend.types.limits import MAX_CLOSURE_COPIES, LimitExceeded
 from esque.frontend.types.solver import ANY
 from esque_syntax import ast
 from esque_syntax.ast import unwrap
@@ -72,7 +72,9 @@ class Closure:
             cx.results.diagnostics = results.diagnostics
             cx.functions.copies += 1
         if cx.functions.copies > MAX_CLOSURE_COPIES:
-            raise Excess(f"the lambdas here are used with more than {MAX_CLOSURE_COPIES} types")
+            raise LimitExceeded(
+                f"the lambdas here are used with more than {MAX_CLOSURE_COPIES} types"
+            )
         here = cx.scope.visible, cx.enclosing
         cx.scope.visible, cx.enclosing = self.surroundings
         value = function(cx, self.node.value, params, self.result)
@@ -81,7 +83,7 @@ class Closure:
         symbol = cx.scope.symbol(self.binding.name) if self.copies else self.binding.symbol
         if not self.copies:
             self.binding.type = type
-        if not cx.solver.is_dry:
+        if not cx.solver.is_speculative:
             bind = tree.Bind(self.binding.span, type, symbol)
             self.lets.append(tree.Let(self.node.span, bind, value, False))
         self.copies.append(_Copy(symbol, type, list(dict.fromkeys(cx.calls.sites[start:]))))
@@ -94,7 +96,7 @@ class Closure:
         if not isinstance(value, ast.Lambda):
             return
         sites, later, pending = len(cx.calls.sites), len(cx.solver.deferred), len(cx.solver.pending)
-        cx.solver.is_dry = True
+        cx.solver.is_speculative = True
         self._check((ERROR,) * len(value.params))
-        cx.solver.is_dry = False
+        cx.solver.is_speculative = False
         del cx.calls.sites[sites:], cx.solver.deferred[later:], cx.solver.pending[pending:]

@@ -9,7 +9,7 @@ from esque.frontend.infer.core.annotations import parameter_type, stored_functio
 from esque.frontend.infer.core.expectations import check, discard, evaluate, expect
 from esque.frontend.infer.core.kernels import require_kernel
 from esque.frontend.infer.core.patterns import pattern
-from esque.frontend.infer.core.sizes import contained, is_whole_arithmetic
+from esque.frontend.infer.core.sizes import contained, is_integral_arithmetic
 from esque.frontend.infer.expressions.closures import Closure
 from esque.frontend.infer.expressions.exhaustiveness import check_exhaustive
 from esque.frontend.infer.expressions.mutation import assign, loop_header
@@ -116,8 +116,8 @@ def _let(cx: Context, node: ast.Let, block: list[tree.Statement]) -> None:
 def _remember(cx: Context, bound: tree.Pattern, value: tree.Expr) -> None:
     if isinstance(bound, tree.Bind):
         cx.values.definitions[bound.symbol] = value
-        if is_whole_arithmetic(cx, value):
-            cx.values.whole.add(bound.symbol)
+        if is_integral_arithmetic(cx, value):
+            cx.values.integral.add(bound.symbol)
     elif isinstance(bound, tree.TuplePattern) and isinstance(value, tree.MakeTuple):
         for item, part in zip(bound.items, value.items):
             _remember(cx, item, part)

@@ -23,7 +23,7 @@ from esque.frontend.resolve import constants
 from esque.frontend.resolve.builtins import Builtin
 from esque.frontend.resolve.targets import Binding, Item, Member, describe
 from esque.frontend.types import ERROR, Fn, Tensor, Tuple, Type, Unknown, tensor, tree
-from esque.frontend.types.limits import Excess
+from esque.frontend.types.limits import LimitExceeded
 from esque.frontend.types.sizes import known_value
 from esque.frontend.types.solver import ANY, NUMERIC
 from esque_syntax import ast
@@ -37,7 +37,7 @@ def infer(cx: Context, node: Operand, expected: Type | None) -> tree.Expr:
         return cx.checked_early.pop(node)
     try:
         found = _RULES[type(node)](cx, node, expected)
-    except Excess as excess:
+    except LimitExceeded as excess:
         excess.span = excess.span or node.span
         raise
     cx.results.types[node.span] = found.type

@@ -1,4 +1,4 @@
-"""Whether the arms of a `match` cover every value, and an example if they do not."""
+"""Exhaustiveness of a `match`, by Maranget's algorithm, with a value that it misses."""
 
 from __future__ import annotations
 

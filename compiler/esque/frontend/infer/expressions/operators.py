@@ -14,7 +14,7 @@ from esque.frontend.infer.core.expectations import expect
 from esque.frontend.infer.core.sizes import (
     after,
     integer,
-    is_whole_arithmetic,
+    is_integral_arithmetic,
     may_round_down,
     pin,
     size_of,
@@ -65,10 +65,10 @@ def unary(cx: Context, node: ast.Unary, expected: Type | None) -> tree.Expr:
 def chain(cx: Context, nodes: list[ast.Expr], ops: list[ast.Op], span: Span) -> tree.Expr:
     first = cx.infer(nodes[0])
     whole = tree.Chain(first.span, first.type, first, [])
-    left, is_whole = first, is_whole_arithmetic(cx, first)
+    left, is_whole = first, is_integral_arithmetic(cx, first)
     for op, node in zip(ops, nodes[1:]):
         right = cx.infer(node)
-        is_whole = is_whole and is_whole_arithmetic(cx, right)
+        is_whole = is_whole and is_integral_arithmetic(cx, right)
         type = binary(cx, op, left, right)
         if is_whole and op.text in ("/", "./"):
             cx.solver.deferred.append(partial(_ambiguous_division, cx, left, right))
@@ -161,11 +161,11 @@ def _matrix_product(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) 
         b.element, a.element, lambda: mismatch(cx, right, tensor(a.element, b.dims))
     ):
         return ERROR
-    batches = a.dims[:-2], b.dims[:-2]
-    if all(batches) and len(batches[0]) != len(batches[1]):
+    batch_dims = a.dims[:-2], b.dims[:-2]
+    if all(batch_dims) and len(batch_dims[0]) != len(batch_dims[1]):
         help = "batch axes must be equal, or one side must be a single matrix"
         return cx.report("E0302", shapes, span, "the batch axes differ", help).type
-    for x, y in zip(*batches):
+    for x, y in zip(*batch_dims):
         blame = partial(
             clash, cx, shapes, span, ((left, x), (right, y)), "batch axes must be equal"
         )
@@ -189,7 +189,7 @@ def _matrix_product(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) 
     if not cx.solver.require(x, y, inner_sizes_differ):
         return ERROR
     columns = b.dims[-1:] if len(b.dims) > 1 else ()
-    return tensor(a.element, (batches[0] or batches[1]) + a.dims[-2:-1] + columns)
+    return tensor(a.element, (batch_dims[0] or batch_dims[1]) + a.dims[-2:-1] + columns)
 
 
 def bounds(cx: Context, node: ast.Range) -> tuple[tree.Expr | None, tree.Expr | None]:

@@ -15,7 +15,7 @@ ATTRIBUTES = {
     "jvp": "Return the body's derivative along `dx` for `@jvp(x)`, or `v` for `@jvp(x = v)`.",
     "custom_vjp": "Use this function as the reverse-mode rule of the named one.",
     "custom_jvp": "Use this function as the forward-mode rule of the named one.",
-    "checkpoint": "Recompute this function on the way back, instead of saving its values.",
+    "checkpoint": "Recompute this function in the backward pass, instead of saving its values.",
     "allow": "Silence a warning by its name, or tell `esque test` of an `inexact_gradient`.",
     "io": "Let this function print, and call others that do.",
     "test": "Run this function in `esque test`. It passes by returning `true`.",
