@@ -58,6 +58,7 @@ def differentiated(text, name):
 
 @contextmanager
 def _thresholds(is_eager):
+    machine.host()  # a target that is made under the patches would lack their fields
     stages = [
         m for n, m in sys.modules.items() if n.startswith(("esque.passes", "esque.targets.cpu"))
     ]
