@@ -25,7 +25,7 @@ _EAGER = {
     "_PART_WORK": 64,
     "_LEAST_WORK": 1,
     "STRIP": 8,
-    "_BATCH": 4,
+    "_TILE": 4,
     "_SHORT_STRIP": 6,
     "_LEAST_GAIN": 0,
     "_BLOCK": 8,

@@ -7,7 +7,7 @@ from esque.ir.low import Allocate, Store
 from esque.ir.ops import Elementwise
 from esque.ir.values import dim_of
 from esque.ir.walk import instrs_in
-from esque.passes.loops import tiling as windows
+from esque.passes.loops import tiling
 from support.loop_form import Optimized
 
 NEIGHBOURS = {
@@ -74,7 +74,7 @@ def test_checkpoints_do_not_cost_a_step_further_temporaries():
     "term", ["sin(dot(x[i..i + K], w))", "pow(+/tabulate(K, |k| x[i + K - k] * w[k]) - 1, 2)"]
 )
 def test_the_adjoint_of_a_sliding_window_runs_along_the_signal(term, monkeypatch):
-    monkeypatch.setattr(windows, "_BATCH", 16)
+    monkeypatch.setattr(tiling, "_TILE", 16)
     f = Optimized(f"""
         @grad(x, w) fn f[N, K](x: f64[N + K], w: f64[K]) -> (f64[N + K], f64[K]) =
             +/tabulate(N, |i| {term})""")

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from esque.ir.labels import DerivativeKind
 from esque.ir.layout import Layout
 from esque.ir.storage import Convention
-from esque.ir.values import Atom, Extent, Shape, Type, Var, dim_of, substitute_type
+from esque.ir.values import Atom, Const, Extent, Shape, Type, Var, dim_of, substitute_type
 
 T = TypeVar("T")
 
@@ -195,7 +195,20 @@ class Instr:
 
     @property
     def trip_count(self) -> Extent:
-        return dim_of(self.stop) - dim_of(self.start)
+        start, stop = self.start, dim_of(self.stop)
+        return stop if type(start) is Const and not start.value else stop - dim_of(start)
+
+    def rebuilt(
+        self, instrs: Iterable[Instr], states: Sequence[State], rows: Mapping[Var, Atom]
+    ) -> Instr:
+        """A loop with this one's range and index, and these parts. `rows` is by output."""
+        initial, carried, yielded, finals = zip(*states) if states else [()] * 4
+        body = Block((self.index, *carried), tuple(instrs), (*yielded, *rows.values()))
+        return self.with_parts(self.op, (*self.bounds, *initial), (*finals, *rows), [body])
+
+    def with_body(self, instrs: Iterable[Instr]) -> Instr:
+        """The same loop, with other instructions between its parameters and its results."""
+        return replace(self, blocks=(replace(self.body, instrs=tuple(instrs)),))
 
 
 @dataclass(eq=False, slots=True)

@@ -1,0 +1,1 @@
+"""What passes ask about loop form. Nothing here changes code."""

@@ -22,7 +22,6 @@ from esque.passes.analysis.properties import (
     is_number,
     is_scalar_arithmetic,
     is_scalar_load,
-    trip_count,
 )
 from esque.passes.analysis.summaries import Summaries
 from esque.passes.analysis.uniformity import Uniformity, address_of, slides
@@ -31,7 +30,7 @@ from esque.targets.target import Target
 
 
 def steps_of(loop: Instr) -> int:
-    count = trip_count(loop).as_int
+    count = loop.trip_count.as_int
     return TYPICAL_TRIP_COUNT if count is None else max(count, 0)
 
 

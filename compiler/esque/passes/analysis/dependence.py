@@ -1,4 +1,4 @@
-"""Follows each state of a loop through its body, to learn how the steps depend on one another."""
+"""Follows the def-use chain of each loop-carried value, to learn how steps depend on each other."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Extent, Tensor, Var, dim_of, scalar_of, size, vars_in
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import slope
-from esque.passes.analysis.properties import REDUCTIONS, is_number, trip_count
+from esque.passes.analysis.properties import REDUCTIONS, is_number, may_reassociate
 from esque.passes.analysis.summaries import Summaries
 
 
@@ -31,28 +31,32 @@ class Chain:
     def only_adds(self) -> bool:
         return all(_combines_by(access) == "add" for access in self.accesses)
 
+    @property
+    def only_adds_to_cells(self) -> bool:
+        return not self.escapes and all(access.op == Store(add=True) for access in self.accesses)
+
 
 def chains_of(loop: Instr, summaries: Summaries) -> list[Chain]:
-    (body,) = loop.blocks
-    threads = [Chain(state) for state in body.params[1:]]
-    if threads:
-        _Follower(threads, summaries).steps(body, dict(enumerate(threads)))
-    return threads
+    summary = summaries[loop]
+    if summary.chains is None:
+        summary.chains = [Chain(state) for state in loop.carried]
+        if summary.chains:
+            _Follower(summary.chains, summaries).steps(loop.body, dict(enumerate(summary.chains)))
+    return summary.chains
 
 
 def roles_of(loop: Instr, summaries: Summaries, reassociate: bool | None = None) -> list[Role]:
-    assert isinstance(loop.op, Loop)
-    free = loop.op.reassociate if reassociate is None else reassociate
-    return [_role(loop, thread, free, summaries) for thread in chains_of(loop, summaries)]
+    free = may_reassociate(loop) if reassociate is None else reassociate
+    return [_role(loop, chain, free, summaries) for chain in chains_of(loop, summaries)]
 
 
-def _role(loop: Instr, thread: Chain, reassociate: bool, summaries: Summaries) -> Role:
-    if thread.escapes:
+def _role(loop: Instr, chain: Chain, reassociate: bool, summaries: Summaries) -> Role:
+    if chain.escapes:
         return "carried"
-    type = thread.latest.type
-    if isinstance(type, Tensor) and own_axis(loop, thread, summaries) is not None:
+    type = chain.latest.type
+    if isinstance(type, Tensor) and own_axis(loop, chain, summaries) is not None:
         return "own"
-    kinds = {_combines_by(access) for access in thread.accesses}
+    kinds = {_combines_by(access) for access in chain.accesses}
     if len(kinds) != 1 or "carried" in kinds:
         return "carried"
     (kind,) = kinds
@@ -73,11 +77,11 @@ def _combines_by(access: Instr) -> Role:
     return "carried"
 
 
-def own_axis(loop: Instr, thread: Chain, summaries: Summaries) -> int | None:
+def own_axis(loop: Instr, chain: Chain, summaries: Summaries) -> int | None:
     """An axis on which all accesses of a step have one index, which no other step has."""
-    if any(isinstance(access.op, Gemm) for access in thread.accesses):
+    if any(isinstance(access.op, Gemm) for access in chain.accesses):
         return None
-    for axis, indices in enumerate(zip(*[a.subscripts for a in thread.accesses])):
+    for axis, indices in enumerate(zip(*[a.subscripts for a in chain.accesses])):
         if all(index == indices[0] for index in indices):
             step = slope(indices[0], loop.index)
             if step and step.as_int and is_invariant(indices[0], loop, summaries, loop.index):
@@ -92,10 +96,10 @@ def _takes_own_run(loop: Instr, indices: Sequence[Extent], summaries: Summaries)
     step = slope(indices[0], loop.index)
     if not step or not step.terms or not is_invariant(step, loop, summaries):
         return False
-    nested = list(instrs_in(loop.blocks[0].instrs))
-    limited = [i.results[0] for i in nested if i.op == Elementwise("min") and size(step) in i.args]
+    nested = list(instrs_in(loop.body.instrs))
+    limited = [i.result for i in nested if i.op == Elementwise("min") and size(step) in i.args]
     counts = [step, *map(dim_of, limited)]
-    runs = {i.index for i in nested if isinstance(i.op, Loop) and trip_count(i) in counts}
+    runs = {i.index for i in nested if isinstance(i.op, Loop) and i.trip_count in counts}
     return all((index - step * Dim.of(loop.index)).as_symbol in runs for index in indices)
 
 
@@ -105,41 +109,41 @@ def is_invariant(dim: Extent, loop: Instr, summaries: Summaries, but: Var | None
 
 
 class _Follower:
-    def __init__(self, threads: Iterable[Chain], summaries: Summaries) -> None:
+    def __init__(self, chains: Iterable[Chain], summaries: Summaries) -> None:
         self.summaries = summaries
-        self.thread_of: dict[Atom, Chain] = {thread.latest: thread for thread in threads}
+        self.chain_of: dict[Atom, Chain] = {chain.latest: chain for chain in chains}
         # Each advance, with the version that it replaced.
         self.history: list[tuple[Chain, Var]] = []
 
     def use(self, atom: Atom) -> Chain | None:
-        thread = self.thread_of.get(atom)
-        if thread and thread.latest is not atom:
-            thread.escapes = True
-        return thread
+        chain = self.chain_of.get(atom)
+        if chain and chain.latest is not atom:
+            chain.escapes = True
+        return chain
 
     def escape(self, atoms: Iterable[Atom]) -> None:
         for atom in atoms:
             for var in vars_in(atom):
-                if thread := self.thread_of.get(var):
-                    thread.escapes = True
+                if chain := self.chain_of.get(var):
+                    chain.escapes = True
 
-    def advance(self, thread: Chain, version: Var) -> None:
-        self.history.append((thread, thread.latest))
-        self.thread_of[version], thread.latest = thread, version
+    def advance(self, chain: Chain, version: Var) -> None:
+        self.history.append((chain, chain.latest))
+        self.chain_of[version], chain.latest = chain, version
 
     def block(self, block: Block) -> dict[int, Chain]:
-        """Follows a block, and returns the threads that it yields, by position."""
+        """Follows a block, and returns the chains that it yields, by position."""
         mark = len(self.history)
         for instr in block.instrs:
             self.instr(instr)
         yielded = {k: t for k, result in enumerate(block.results) if (t := self.use(result))}
         self.escape(result for result in block.results if not isinstance(result, Var))
-        places = {thread: k for k, thread in yielded.items()}
-        for k, thread in yielded.items():
-            thread.escapes |= places[thread] != k
+        places = {chain: k for k, chain in yielded.items()}
+        for k, chain in yielded.items():
+            chain.escapes |= places[chain] != k
         while len(self.history) > mark:
-            thread, thread.latest = self.history.pop()
-            thread.escapes |= thread not in places
+            chain, chain.latest = self.history.pop()
+            chain.escapes |= chain not in places
         return yielded
 
     def steps(self, body: Block, passed: dict[int, Chain]) -> None:
@@ -147,11 +151,13 @@ class _Follower:
         self.agree(passed, self.block(body))
 
     def agree(self, first: dict[int, Chain], second: dict[int, Chain]) -> None:
-        for _, thread in first.items() ^ second.items():
-            thread.escapes = True
+        for _, chain in first.items() ^ second.items():
+            chain.escapes = True
 
     def instr(self, instr: Instr) -> None:
         op, args = instr.op, instr.args
+        if self.chain_of.keys().isdisjoint(self.summaries[instr].reads):
+            return
         if isinstance(op, Loop):
             self.loop(instr)
         elif isinstance(op, If | Match):
@@ -159,35 +165,36 @@ class _Follower:
             arms = [self.block(arm) for arm in instr.blocks]
             for arm in arms[1:]:
                 self.agree(arms[0], arm)
-            for k, thread in arms[0].items():
-                self.advance(thread, instr.results[k])
+            for k, chain in arms[0].items():
+                self.advance(chain, instr.results[k])
         elif isinstance(op, Load | Store | Gemm):
-            self.access(instr, args[0], args[1:])
-        elif isinstance(op, Elementwise) and op.name in REDUCTIONS and is_number(args[0].type):
-            swap = op.name != "sub" and args[0] not in self.thread_of
-            if all(arg in self.thread_of for arg in args):
+            whole, *others = args
+            self.access(instr, whole, others)
+        elif isinstance(op, Elementwise) and op.name in REDUCTIONS and is_number(instr.result.type):
+            left, right = args
+            if left in self.chain_of and right in self.chain_of:
                 self.escape(args)
-            self.access(instr, args[swap], [args[not swap]])
+            total, term = args if op.name == "sub" or left in self.chain_of else (right, left)
+            self.access(instr, total, [term])
         else:
             self.escape(self.summaries[instr].reads)
 
     def access(self, instr: Instr, target: Atom, others: Sequence[Atom]) -> None:
         self.escape(others if isinstance(target, Var) else [target, *others])
-        if thread := self.use(target):
-            thread.accesses.append(instr)
+        if chain := self.use(target):
+            chain.accesses.append(instr)
             if not isinstance(instr.op, Load):
-                self.advance(thread, instr.results[0])
-            elif isinstance(instr.results[0].type, Tensor):
-                thread.escapes = True
+                self.advance(chain, instr.result)
+            elif isinstance(instr.result.type, Tensor):
+                chain.escapes = True
 
-    def loop(self, instr: Instr) -> None:
-        (body,) = instr.blocks
-        self.escape([*instr.args[:2], *(a for a in instr.args[2:] if not isinstance(a, Var))])
+    def loop(self, loop: Instr) -> None:
+        self.escape([loop.stop, *(a for a in loop.initial if not isinstance(a, Var))])
         passed = {}
-        for k, (initial, state) in enumerate(zip(instr.args[2:], body.params[1:])):
-            if thread := self.use(initial):
-                passed[k] = thread
-                self.advance(thread, state)
-        self.steps(body, passed)
-        for k, thread in passed.items():
-            self.advance(thread, instr.results[k])
+        for k, (initial, state) in enumerate(zip(loop.initial, loop.carried)):
+            if chain := self.use(initial):
+                passed[k] = chain
+                self.advance(chain, state)
+        self.steps(loop.body, passed)
+        for k, chain in passed.items():
+            self.advance(chain, loop.finals[k])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from esque.base.primitives import EXPENSIVE, PRIMITIVES
 from esque.base.scalars import Scalar
@@ -14,12 +14,11 @@ from esque.ir.ops import Conform, Convert, Elementwise, Unpack
 from esque.ir.values import (
     Atom,
     Const,
-    Extent,
     Size,
     Tensor,
     Type,
+    Var,
     const,
-    dim_of,
     element_of,
     scalar_of,
 )
@@ -56,7 +55,7 @@ def is_arithmetic(instr: Instr) -> bool:
 
 
 def is_scalar_load(instr: Instr) -> bool:
-    return isinstance(instr.op, Load) and not isinstance(instr.results[0].type, Tensor)
+    return isinstance(instr.op, Load) and not isinstance(instr.result.type, Tensor)
 
 
 def cost(instr: Instr) -> int:
@@ -73,7 +72,8 @@ def needs_divisor_checked(op: Op, args: Sequence[Atom]) -> bool:
     """Like a load, such a division is sound only behind its check."""
     if not isinstance(op, Elementwise) or op.name not in ("div", "rem"):
         return False
-    return scalar_of(args[1].type).is_integer and not (isinstance(args[1], Const) and args[1].value)
+    _, divisor = args
+    return scalar_of(divisor.type).is_integer and not (isinstance(divisor, Const) and divisor.value)
 
 
 def is_scalar_arithmetic(instr: Instr) -> bool:
@@ -82,7 +82,7 @@ def is_scalar_arithmetic(instr: Instr) -> bool:
 
 
 def is_safe(instr: Instr) -> bool:
-    """Whether this is a calculation that may run where the program would not run it."""
+    """Whether this is arithmetic that may run where the program would not run it."""
     return is_scalar_arithmetic(instr) and not needs_divisor_checked(instr.op, instr.args)
 
 
@@ -97,12 +97,12 @@ def is_speculable(instr: Instr) -> bool:
 
 def is_map(instr: Instr) -> bool:
     """Whether this is a loop with no states."""
-    return isinstance(instr.op, Loop) and len(instr.args) == 2
+    return isinstance(instr.op, Loop) and not instr.initial
 
 
 def inner_loops(instr: Instr) -> list[Instr]:
     """If this is a loop, those directly inside it."""
-    inside = instr.blocks[0].instrs if isinstance(instr.op, Loop) else ()
+    inside = instr.body.instrs if isinstance(instr.op, Loop) else ()
     return [inner for inner in inside if isinstance(inner.op, Loop)]
 
 
@@ -110,5 +110,14 @@ def contains(instr: Instr, kind: type[Op]) -> bool:
     return any(isinstance(inner.op, kind) for inner in instrs_in([instr]))
 
 
-def trip_count(loop: Instr) -> Extent:
-    return dim_of(loop.args[1])
+def may_reassociate(instr: Instr) -> bool:
+    """Whether this is a loop that may accumulate in any order."""
+    return isinstance(instr.op, Loop) and instr.op.reassociate
+
+
+def is_expensive(instr: Instr) -> bool:
+    return any(isinstance(i.op, Loop) or cost(i) >= EXPENSIVE for i in instrs_in([instr]))
+
+
+def definitions_in(instrs: Iterable[Instr]) -> dict[Var, Instr]:
+    return {result: instr for instr in instrs for result in instr.results}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from esque.ir.control import Call, Loop, Until
 from esque.ir.low import Gemm, Store
@@ -11,20 +12,21 @@ from esque.ir.ops import Conform, Construct, Reshape
 from esque.ir.values import Atom, Size, Tensor, Var, vars_in_type
 from esque.passes.analysis.properties import fails_itself
 
+if TYPE_CHECKING:
+    from esque.passes.analysis.dependence import Chain
+
 _LOOPING = Loop, Until, Gemm, Call
-_UPDATING = Store, Gemm, Reshape, Conform
 
 
 def consumed_by(instr: Instr) -> tuple[Atom, ...]:
     """The operands and block results whose memory an instruction may take over and change."""
     op = instr.op
-    if not instr.blocks:
-        is_update = isinstance(op, _UPDATING)
-        return instr.args[:1] if is_update else instr.args if type(op) in (Call, Construct) else ()
+    if isinstance(op, Store | Gemm | Reshape):
+        return (instr.tensor,)
     if isinstance(op, Loop):
-        return instr.args + instr.blocks[0].results[: len(instr.args) - 2]
-    results = tuple([result for block in instr.blocks for result in block.results])
-    return instr.args + results if isinstance(op, Until) else results
+        return instr.initial + instr.yielded
+    operands = instr.args if isinstance(op, Call | Construct | Conform | Until) else ()
+    return operands + tuple([result for block in instr.blocks for result in block.results])
 
 
 def _read_by(atoms: Iterable[Atom]) -> dict[Var, None]:
@@ -40,7 +42,7 @@ def _read_by(atoms: Iterable[Atom]) -> dict[Var, None]:
 class Summary:
     """What an instruction does, together with everything nested in it."""
 
-    __slots__ = ("consumes", "fails", "has_loops", "reads", "size")
+    __slots__ = ("chains", "consumes", "fails", "has_loops", "reads", "size")
 
     def __init__(self, instr: Instr, summaries: Summaries) -> None:
         self.reads = _read_by(instr.args)
@@ -48,6 +50,7 @@ class Summary:
         self.fails = fails_itself(instr)
         self.has_loops = False  # in its blocks
         self.size = 1
+        self.chains: list[Chain] | None = None  # see `chains_of`
         for block in instr.blocks:
             self._include(block, summaries)
         for result in instr.results:
@@ -74,7 +77,7 @@ class Summary:
 
 
 class Summaries(dict[Instr, Summary]):
-    """Works each summary out once, so that asking at every level of a nest stays linear."""
+    """Works each summary out once, for all the passes that leave the instruction as it is."""
 
     def __missing__(self, instr: Instr) -> Summary:
         self[instr] = Summary(instr, self)

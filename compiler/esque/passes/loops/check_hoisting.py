@@ -33,13 +33,13 @@ _SUMS = (Elementwise("add"), Elementwise("sub"))
 
 @dataclass
 class _Level:
-    """A loop that is being copied."""
+    """A loop that is being rewritten."""
 
+    loop: Instr
     count: Extent
     may_hoist: bool
     branches: int  # how many were open when it began
-    index: Var = field(init=False)
-    margins: dict[Extent, None] = field(default_factory=dict)
+    constraints: dict[Extent, None] = field(default_factory=dict)
     takes_all: bool = False  # whether to move the checks that no test can stand for
     took_any: bool = False
 
@@ -55,36 +55,32 @@ class HoistChecks(Rewriter):
         self.levels: list[_Level] = []
         self.branches = 0
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
-        return isinstance(instr.op, Loop) and contains(instr, Assert)
+    def concerns(self, instr: Instr) -> bool:
+        return isinstance(instr.op, Assert)
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if isinstance(instr.op, Assert) and (self._hoist(args[0]) or self._take()):
-            self.assume(args[0], True)
-            return ()
+        if isinstance(instr.op, Assert) and self.levels:
+            condition, *_ = args
+            if self._hoist(condition) or self._take():
+                self.assume(condition, True)
+                return ()
         is_branch = bool(instr.blocks) and not isinstance(instr.op, Loop)
         self.branches += is_branch
         results = super().rewrite(instr, args)
         self.branches -= is_branch
         return results
 
-    def rewrite_loop(self, instr: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        checks = self._only_checks(instr)
-        level = _Level(count, bool(checks), self.branches)
-        level.takes_all = bool(checks and 4 * _work(checks.instrs) <= _work([instr]))
-
-        def index(step: Extent) -> Atom:
-            (level.index,) = step.symbols()
-            return level.index
-
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        checks = self._only_checks(loop)
+        level = _Level(loop, count, bool(checks), self.branches)
+        level.takes_all = bool(checks and 4 * _work(checks.instrs) <= _work([loop]))
         self.levels.append(level)
-        results = self.copy_loop(instr, count, initial, index)
+        results = super().rewrite_loop(loop, count, initial)
         self.levels.pop()
-        if checks and (level.margins or level.took_any):
-            loop = self.instrs.pop()
-            self._guard(None if level.took_any else list(level.margins), checks)
-            self.instrs.append(loop)
+        if checks and (level.constraints or level.took_any):
+            unchecked = self.instrs.pop()
+            self._guard(None if level.took_any else list(level.constraints), checks)
+            self.instrs.append(unchecked)
         return results
 
     def _only_checks(self, loop: Instr) -> Block | None:
@@ -98,7 +94,7 @@ class HoistChecks(Rewriter):
         )
         # A float sum may be rounded otherwise in the copy, which would then check other indices.
         sums = (i for i in instrs_in(checks.instrs) if i.op in _SUMS)
-        exact = not any(scalar_of(instr.results[0].type).is_float for instr in sums)
+        exact = not any(scalar_of(instr.result.type).is_float for instr in sums)
         return checks if plain and exact else None
 
     def _take(self) -> bool:
@@ -109,28 +105,29 @@ class HoistChecks(Rewriter):
 
     def _hoist(self, condition: Atom) -> bool:
         made = self.definition(condition)
-        margins = self.margins(condition, True)
-        if not made or made.op != Elementwise("le") or not margins:
+        constraints = self.constraints(condition, True)
+        if not made or made.op != Elementwise("le") or not constraints:
             return False
         best = None
         for level in reversed(self.levels):
-            corners = self._corners(margins, level)
+            corners = self._corners(constraints, level)
             if corners is None:
                 break
-            margins = corners
+            constraints = corners
             if level.may_hoist:
-                best = level, margins
+                best = level, constraints
         if best:
-            best[0].margins.update(dict.fromkeys(best[1]))
+            best[0].constraints.update(dict.fromkeys(best[1]))
         return best is not None
 
-    def _corners(self, margins: list[Extent], level: _Level) -> list[Extent] | None:
-        """Margins known before a loop, which imply the given ones in each of its steps."""
+    def _corners(self, constraints: list[Extent], level: _Level) -> list[Extent] | None:
+        """Constraints known before a loop, which imply the given ones in each of its steps."""
         corners: list[Extent] = []
-        for margin in margins:
-            if any(var.order > level.index.order for var in margin.symbols()):
+        index = self._index(level)
+        for constraint in constraints:
+            if not all(self.facts.dominates(var, index) for var in constraint.symbols()):
                 return None
-            ends = self.facts.least(margin, level.index, Dim.constant(0), level.count - 1)
+            ends = self.facts.least(constraint, index, Dim.constant(0), level.count - 1)
             if ends is None or any(map(may_divide_by_zero, ends)):
                 return None
             corners += ends
@@ -139,17 +136,20 @@ class HoistChecks(Rewriter):
             return None
         return corners if len(corners) <= _MOST_CORNERS else None
 
+    def _index(self, level: _Level) -> Var:
+        (index,) = self.dim(Dim.of(level.loop.index)).symbols()
+        return index
+
     def _may_overflow(self, dim: Extent) -> bool:
-        modest = {*self.function.params[: self.function.size_count]}
-        modest.update(level.index for level in self.levels)
+        modest = {*self.function.params[: self.function.size_count], *map(self._index, self.levels)}
         return any(var.type == I64 and var not in modest for var in dim.symbols())
 
-    def _guard(self, margins: list[Extent] | None, checks: Block) -> None:
+    def _guard(self, constraints: list[Extent] | None, checks: Block) -> None:
         slow = _FirstSteps(self.summaries)
         slow.copies = self.copies
         slow.splice(checks, ())
-        if margins and any(contains(instr, Loop) for instr in slow.instrs):
-            tests = (self.compute("le", ZERO, size(margin)) for margin in margins)
+        if constraints and any(contains(instr, Loop) for instr in slow.instrs):
+            tests = (self.compute("le", ZERO, size(constraint)) for constraint in constraints)
             passes = self.all_hold(tests)
             if passes != TRUE:
                 self.emit(If(), [passes], [Block((), (), ()), Block((), tuple(slow.instrs), ())])
@@ -176,8 +176,8 @@ class _FirstSteps(Copier):
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if isinstance(instr.op, Loop) and not instr.results:
-            (body,) = instr.blocks
+            (_, stop), body = args, instr.body
             if all(instr.index not in self.summaries[inner].reads for inner in body.instrs):
-                runs = self.apply("lt", ZERO, args[1])
+                runs = self.apply("lt", ZERO, stop)
                 return self.branch(runs, lambda: self.splice(body, [ZERO]), lambda: ())
         return super().rewrite(instr, args)

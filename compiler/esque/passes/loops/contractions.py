@@ -16,7 +16,7 @@ from esque.ir.nodes import Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Var, const, scalar_of, vars_in
 from esque.passes.analysis.dependence import chains_of, roles_of
-from esque.passes.analysis.properties import inner_loops, trip_count
+from esque.passes.analysis.properties import inner_loops
 from esque.passes.analysis.summaries import Summaries
 from esque.passes.tensor.gemm import pays
 
@@ -96,7 +96,9 @@ def contraction_at(path: Loops, sink: Instr, known: Dependences) -> Contraction 
         tuple(loop for loop in path if loop.index in indices)
         for indices in (a & b & output, (a - b) & output, (b - a) & output, (a & b) - output)
     )
-    if len(sum(sides, batch)) < len(path) or not pays(*(map(trip_count, side) for side in sides)):
+    if len(sum(sides, batch)) < len(path) or not pays(
+        *([loop.trip_count for loop in side] for side in sides)
+    ):
         return None
     return Contraction(path, sink, product.args, carriers, batch, *sides)
 

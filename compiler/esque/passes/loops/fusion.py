@@ -8,17 +8,18 @@ checks that protect it.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from esque.base.primitives import EXPENSIVE
 from esque.ir.control import Loop
 from esque.ir.low import Allocate
-from esque.ir.nodes import Block, Instr
+from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast, Stack
 from esque.ir.values import Atom, Extent, Var, vars_in
-from esque.passes.analysis.properties import is_scalar_arithmetic, is_scalar_load, trip_count
+from esque.passes.analysis.properties import is_scalar_arithmetic, is_scalar_load
 from esque.passes.analysis.summaries import Summaries
+from esque.passes.context import Context
 from esque.passes.loops.merge import Member, merged
 from esque.passes.rewriting.rewriter import Rewriter
 
@@ -26,10 +27,26 @@ _LARGEST, _LARGEST_UNRELATED, _GROUPS_TRIED = 600, 60, 8
 
 
 class Fuse(Rewriter):
-    def splice(self, block: Block, args: Iterable[Atom]) -> list[Atom]:
-        if sum(isinstance(instr.op, Loop) for instr in block.instrs) > 1:
-            block = Plan(block, self.summaries).fused()
-        return super().splice(block, args)
+    rewrites_inside = False
+
+    def __init__(self, function: Function, context: Context) -> None:
+        super().__init__(function, context)
+        self.merged: set[Instr] = set()  # these have yet to be simplified
+
+    def plan(self, block: Block) -> Plan | None:
+        several = sum(isinstance(instr.op, Loop) for instr in block.instrs) > 1
+        return Plan(block, self.summaries) if several else None
+
+    def arrange(self, block: Block) -> Block:
+        if (plan := self.plan(block)) is None:
+            return block
+        fused = plan.fused()
+        self.merged |= {*fused.instrs} - {*block.instrs}
+        return fused
+
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        rewrite = self.copy_loop if loop in self.merged else super().rewrite_loop
+        return rewrite(loop, count, initial)
 
 
 @dataclass
@@ -78,7 +95,7 @@ class Plan:
             if found is None:
                 self.groups.append(Group([]))
             if member and found is None:
-                self.by_count[trip_count(instr)].append(at)
+                self.by_count[instr.trip_count].append(at)
             self.groups[at].instrs.append(instr)
             self.groups[at].members += [member] if member else []
         for var in summary.reads:
@@ -88,12 +105,12 @@ class Plan:
 
     def _group_for(self, new: Member, nearest: int) -> int | None:
         candidates = [
-            at for at in self.by_count[trip_count(new.loop)][-_GROUPS_TRIED:] if at > nearest
+            at for at in self.by_count[new.loop.trip_count][-_GROUPS_TRIED:] if at > nearest
         ]
         members = self.groups[nearest].members
         if (
             members
-            and trip_count(members[0].loop) == trip_count(new.loop)
+            and members[0].loop.trip_count == new.loop.trip_count
             and self._may_share(new, nearest)
         ):
             candidates.insert(0, nearest)

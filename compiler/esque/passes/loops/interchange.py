@@ -11,13 +11,9 @@ from collections.abc import Sequence
 from esque.ir.control import Loop
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Elementwise
-from esque.ir.values import Atom, Const, Extent, Var, dim_of, size, substitute_dim
-from esque.passes.analysis.dependence import roles_of
-from esque.passes.analysis.properties import (
-    inner_loops,
-    is_number,
-    trip_count,
-)
+from esque.ir.values import Atom, Const, Extent, Var, dim_of, size
+from esque.passes.analysis.dependence import is_invariant, roles_of
+from esque.passes.analysis.properties import definitions_in, inner_loops, is_number
 from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
@@ -33,8 +29,7 @@ class Interchange(Rewriter):
         # and the vectors of last states.
         self.done: dict[Instr, tuple[Var, Sequence[Atom]]] = {}
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
+    def concerns(self, instr: Instr) -> bool:
         return any(_goes_across(instr, inner) for inner in inner_loops(instr))
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
@@ -44,7 +39,7 @@ class Interchange(Rewriter):
         return [self.load(vector, [dim_of(self.copies[index])]) for vector in vectors]
 
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        summary, count = self.summaries[loop], count
+        summary = self.summaries[loop]
         if summary.has_loops and not summary.fails and self.facts.proves(count):
             for inner in inner_loops(loop):
                 if (prologue := self._prologue(loop, inner)) is not None:
@@ -55,28 +50,27 @@ class Interchange(Rewriter):
         """If `inner` is a fold that should go outside: the code for what it reads from `outer`."""
         if not _goes_across(outer, inner):
             return None
-        instrs, outside = inner.blocks[0].instrs, self.summaries[outer].reads
-        if not all(map(is_formula, instrs)) or any(
-            v not in outside for v in trip_count(inner).symbols()
+        instrs, outside = inner.body.instrs, self.summaries[outer].reads
+        if not all(map(is_formula, instrs)) or not is_invariant(
+            inner.trip_count, outer, self.summaries
         ):
             return None
         formula = backward_slice(
             self.summaries[inner].reads,
-            {result: instr for instr in outer.blocks[0].instrs for result in instr.results},
+            definitions_in(outer.body.instrs),
             lambda var: var in outside or var is outer.index,
             self.summaries,
             _LONGEST_PROLOGUE,
         )
-        return None if formula is None else Block((outer.index,), tuple(formula), inner.args[2:])
+        return None if formula is None else Block((outer.index,), tuple(formula), inner.initial)
 
     def _swap(self, outer: Instr, inner: Instr, prologue: Block, width: Extent) -> Sequence[Atom]:
-        assert isinstance(inner.op, Loop)
         sums = [role == "add" for role in roles_of(inner, self.summaries)]
 
         def cell(k: Extent, j: Extent, *vectors: Atom) -> list[Atom]:
             self.splice(prologue, [size(j)])
             states = [self.load(vector, [j]) for vector in vectors]
-            after = self.splice(inner.blocks[0], [size(k), *states])
+            after, _ = self.step(inner, k, states)
             terms = [
                 self._term(*pair) if adds else None for *pair, adds in zip(states, after, sums)
             ]
@@ -96,7 +90,7 @@ class Interchange(Rewriter):
             starts = list(
                 self.for_loop(width, (), lambda j: self.splice(prologue, [size(j)]), Loop())
             )
-        return self.for_loop(substitute_dim(trip_count(inner), self.copies), starts, row, inner.op)
+        return self.for_loop(self.dim(inner.trip_count), starts, row, inner.op)
 
     def _term(self, before: Atom, after: Atom) -> Atom | None:
         """What is added to a sum in one step."""
@@ -118,5 +112,5 @@ def _goes_across(outer: Instr, inner: Instr) -> bool:
     """Whether `inner` folds scalars, and jumps through memory more than `outer` would."""
     if inner_loops(inner) or not all(is_number(result.type) for result in inner.results):
         return False
-    instrs = inner.blocks[0].instrs
+    instrs = inner.body.instrs
     return strided_loads(instrs, inner.index) > strided_loads(instrs, outer.index)

@@ -1,13 +1,16 @@
-"""Moves work that every step of a loop would repeat to before the loop."""
+"""Loop-invariant code motion: moves work that every step would repeat to before the loop.
+
+Expensive work in an inner loop that only the inner index affects is split off first. That leaves an
+invariant loop, which makes a table.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from esque.base.dims import product
 from esque.ir.builder import Copier
-from esque.ir.control import If
+from esque.ir.control import If, Loop
 from esque.ir.low import Allocate
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Broadcast, Reshape, Stack
@@ -19,41 +22,79 @@ from esque.ir.values import (
     scalar_of,
     shape_of,
     sizes,
-    vars_in,
     vars_in_type,
 )
+from esque.ir.walk import free_vars
 from esque.passes.analysis.properties import (
     element_is_number,
+    inner_loops,
+    is_expensive,
     is_plain,
     is_safe,
     is_scalar_load,
-    trip_count,
 )
+from esque.passes.analysis.uniformity import strided_loads
+from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import ZERO, Rewriter
 
 
-class Hoist(Rewriter):
-    def rewrite_loop(self, instr: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        results = super().rewrite_loop(instr, count, initial)
+class HoistInvariants(Rewriter):
+    rewrites_inside = False
+
+    def concerns(self, instr: Instr) -> bool:
+        if not isinstance(instr.op, Loop):
+            return False
+        outside = self.summaries[instr].reads.keys()
+        has_invariants = any(outside >= self.summaries[i].reads.keys() for i in instr.body.instrs)
+        return has_invariants or any(self._tabulated(instr, inner) for inner in inner_loops(instr))
+
+    def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
+        results = super().rewrite_loop(loop, count, initial)
         loop = self.instrs.pop()
-        (body,) = loop.blocks
-        free, guarded = self._invariants(loop)
+        instrs = [part for inner in loop.body.instrs for part in self._split(loop, inner)]
+        free, guarded = self._invariants(loop.body.params, instrs)
         for moved in free:
             self.add(moved)
-        gone = {*free, *guarded}
-        body = replace(body, instrs=tuple(i for i in body.instrs if i not in gone))
+        if gone := {*free, *guarded}:
+            loop = loop.with_body(instr for instr in instrs if instr not in gone)
         if guarded:
-            self._if_it_runs(loop, guarded, body)
-        self.add(replace(loop, blocks=(body,)))
+            self._if_it_runs(loop, guarded)
+        self.add(loop)
         return results
 
-    def _invariants(self, loop: Instr) -> tuple[list[Instr], list[Instr]]:
+    def _split(self, outer: Instr, inner: Instr) -> Sequence[Instr]:
+        wanted = self._tabulated(outer, inner) if isinstance(inner.op, Loop) else []
+        if wanted and self.facts.proves(inner.trip_count):
+            fission = Fission(inner, wanted, self.summaries, stacked=wanted)
+            if fission.is_possible():
+                return fission.split()
+        return [inner]
+
+    def _tabulated(self, outer: Instr, inner: Instr) -> list[Var]:
+        """The values of `inner` that are the same at each step of `outer`, and worth a table."""
+        same = {inner.index, *self.summaries[outer].reads}
+        if self.summaries[outer].fails or not same.issuperset(inner.trip_count.symbols()):
+            return []
+        found: list[Var] = []
+        for instr in inner.body.instrs:
+            # A fill is left alone: whatever updates it would have to copy it from the table.
+            if not isinstance(instr.op, Broadcast) and same.issuperset(self.summaries[instr].reads):
+                same.update(instr.results)
+                if self.is_worth_a_table(instr, outer, inner):
+                    found += instr.results
+        return found if not same.issuperset(self.summaries[inner].reads) else []
+
+    def is_worth_a_table(self, instr: Instr, outer: Instr, inner: Instr) -> bool:
+        return is_expensive(instr)
+
+    def _invariants(
+        self, params: Sequence[Var], instrs: list[Instr]
+    ) -> tuple[list[Instr], list[Instr]]:
         """Those that may run in any case, and those that may run only if the loop does."""
-        (body,) = loop.blocks
-        varying = set(body.params)
+        varying = set(params)
         conditional: set[Var] = set()
         free, guarded, checked = [], [], False
-        for instr in body.instrs:
+        for instr in instrs:
             summary = self.summaries[instr]
             # What follows a check may rely on it.
             checked |= summary.fails
@@ -70,9 +111,9 @@ class Hoist(Rewriter):
 
     def _is_harmless(self, instr: Instr) -> bool:
         if is_scalar_load(instr):
-            return self.facts.in_bounds(instr.subscripts, shape_of(instr.args[0].type))
+            return self.facts.in_bounds(instr.subscripts, shape_of(instr.tensor.type))
         if isinstance(instr.op, Reshape):
-            old, new = shape_of(instr.args[0].type), shape_of(instr.results[0].type)
+            old, new = shape_of(instr.tensor.type), shape_of(instr.result.type)
             return product(old) == product(new) and self.facts.proves(*new)
         if isinstance(instr.op, Stack):
             return all(map(is_plain, instr.args))
@@ -86,7 +127,7 @@ class Hoist(Rewriter):
         needed: set[Var] = set()
         kept = []
         for instr in reversed(guarded):
-            if not isinstance(instr.op, Allocate | Broadcast) or instr.results[0] in needed:
+            if not isinstance(instr.op, Allocate | Broadcast) or instr.result in needed:
                 kept.append(instr)
                 needed.update(self.summaries[instr].reads)
         in_types = {
@@ -96,15 +137,14 @@ class Hoist(Rewriter):
             return []
         return kept[::-1]
 
-    def _if_it_runs(self, loop: Instr, instrs: list[Instr], rest: Block) -> None:
-        if self.facts.proves(trip_count(loop) - 1):
+    def _if_it_runs(self, loop: Instr, instrs: list[Instr]) -> None:
+        if self.facts.proves(loop.trip_count - 1):
             for instr in instrs:
                 self.add(instr)
             return
-        used = {var for instr in rest.instrs for var in self.summaries[instr].reads}
-        used.update(var for result in rest.results for var in vars_in(result))
+        used = free_vars(loop.body)
         results = tuple(var for instr in instrs for var in instr.results if var in used)
-        runs = self.compute("lt", ZERO, loop.args[1])
+        runs = self.compute("lt", ZERO, loop.stop)
         arms = (
             Copier().copy_block(Block((), tuple(instrs), results)),
             self.block((), lambda: map(self._stand_in, results)),
@@ -114,3 +154,18 @@ class Hoist(Rewriter):
     def _stand_in(self, var: Var) -> Atom:
         zero, shape = const(0, scalar_of(var.type)), shape_of(var.type)
         return self.one(Allocate(), zero, *sizes(shape)) if shape else zero
+
+
+class HoistColumns(HoistInvariants):
+    """Also copies out a column that every row of a matrix meets, so that both lie along memory.
+
+    It waits for matrix products to be found, since those read a column where it is.
+    """
+
+    def is_worth_a_table(self, instr: Instr, outer: Instr, inner: Instr) -> bool:
+        return is_expensive(instr) or (
+            is_scalar_load(instr)
+            and not inner_loops(inner)
+            and strided_loads([instr], inner.index) > 0
+            and strided_loads([inner], inner.index) <= strided_loads([inner], outer.index)
+        )

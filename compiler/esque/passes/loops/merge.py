@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from esque.base.dims import Dim
 from esque.base.scalars import I64
+from esque.ir.builder import Copier
 from esque.ir.control import Loop
 from esque.ir.low import Load, Role
-from esque.ir.nodes import Block, Instr
+from esque.ir.nodes import Instr, State
 from esque.ir.values import Atom, Tensor, Var, vars_in
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import with_value
 from esque.passes.analysis.dependence import chains_of, own_axis, roles_of
 from esque.passes.analysis.properties import cost, is_arithmetic
 from esque.passes.analysis.summaries import Summaries
-from esque.passes.loops.cse import ValueNumbering
+from esque.passes.loops.cse import without_redundancy
 from esque_syntax.caching import cached_property
 
 _STEP = Dim.of(Var("", I64))  # stands for the index of any loop
@@ -32,7 +34,7 @@ class Member:
         self.tensors = {var for var in self.summary.reads if isinstance(var.type, Tensor)}
         # The work that vectors speed up, and that joining a loop without them would slow down.
         flat = self.in_any_order and not self.summary.has_loops
-        work = (cost(i) for i in instrs_in(loop.blocks[0].instrs) if is_arithmetic(i))
+        work = (cost(i) for i in instrs_in(loop.body.instrs) if is_arithmetic(i))
         self.vector_work = sum(work) if flat else 0
         self.is_scalar = not flat
 
@@ -45,44 +47,44 @@ class Member:
         """The tensors of which each step loads only from its own row."""
         others: set[Atom] = set()
         for instr in instrs_in([self.loop]):
-            own_row = isinstance(instr.op, Load) and instr.args[1] is self.loop.index
+            own_row = isinstance(instr.op, Load) and instr.indices[0] is self.loop.index
             others.update(() if own_row else instr.args)
             others.update(result for block in instr.blocks for result in block.results)
         return self.tensors - others
 
     @cached_property
-    def manners(self) -> list[set[object]]:
-        """For each state, the ways of using it that let two loops interleave."""
+    def patterns(self) -> list[set[object]]:
+        """For each state, the access patterns that let two loops interleave."""
         found: list[set[object]] = []
-        for thread, role in zip(chains_of(self.loop, self.summaries), self.roles):
+        for chain, role in zip(chains_of(self.loop, self.summaries), self.roles):
             found.append(set())
-            if role == "own" and (axis := own_axis(self.loop, thread, self.summaries)) is not None:
-                index = thread.accesses[0].subscripts[axis]
+            if role == "own" and (axis := own_axis(self.loop, chain, self.summaries)) is not None:
+                index = chain.accesses[0].subscripts[axis]
                 found[-1].add((axis, with_value(index, self.loop.index, _STEP)))
-            if role != "carried" and self.op.reassociate and thread.only_adds:
+            if role != "carried" and self.op.reassociate and chain.only_adds:
                 found[-1].add("adds")
         return found
 
     def can_feed(self, result: Var, reader: Member, sole_use: bool) -> bool:
         """Whether the reader can take this result a step at a time."""
-        slot, states = self.loop.results.index(result), reader.loop.args[2:]
+        slot, states = self.loop.results.index(result), reader.loop.initial
         if slot >= len(self.roles):
             return result in reader.read_by_rows
         if result in reader.read_by_rows:
-            self.manners[slot] &= {(0, _STEP)}
-            return bool(self.manners[slot])
+            self.patterns[slot] &= {(0, _STEP)}
+            return bool(self.patterns[slot])
         if not sole_use or [state for state in states if result in vars_in(state)] != [result]:
             return False
-        (body,) = reader.loop.blocks
+        body = reader.loop.body
         captured = result in body.results or any(
             result in self.summaries[instr].reads for instr in body.instrs
         )
-        # Every loop along a chain of them must keep to the same manner.
-        self.manners[slot] &= reader.manners[states.index(result)]
-        return not captured and bool(self.manners[slot])
+        # Every loop along a chain of them must keep to the same pattern.
+        self.patterns[slot] &= reader.patterns[states.index(result)]
+        return not captured and bool(self.patterns[slot])
 
 
-class _Forwarder(ValueNumbering):
+class _Forwarder(Copier):
     """Reads a step's row of a stacked output straight from the code that made it."""
 
     def __init__(self) -> None:
@@ -90,33 +92,32 @@ class _Forwarder(ValueNumbering):
         self.rows: dict[Atom, Atom] = {}
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if isinstance(instr.op, Load) and args[0] in self.rows:
-            row = self.rows[args[0]]
-            return super().rewrite(instr, [row, *args[2:]]) if args[2:] else [row]
+        if isinstance(instr.op, Load) and (row := self.rows.get(*self.atoms([instr.tensor]))):
+            _, _, *inner = args
+            return super().rewrite(instr, [row, *inner]) if inner else [row]
         return super().rewrite(instr, args)
 
 
 def merged(members: list[Member]) -> Instr:
-    index, copier = Var("i", I64), _Forwarder()
-    initial: list[Atom] = []
-    params: list[Var] = []
-    # By the result that each becomes: the place of a state, and its value so far.
-    states: dict[Atom, tuple[int, Atom]] = {}
-    for member in members:
-        loop, current = member.loop, []
-        for start in loop.args[2:]:
-            if start not in states:
-                initial.append(start)
-                params.append(Var("", start.type))
-            current.append(states.pop(start) if start in states else (len(params) - 1, params[-1]))
-        values = copier.splice(loop.blocks[0], [index, *(value for _, value in current)])
-        states.update((r, (k, v)) for r, (k, _), v in zip(loop.results, current, values))
-        copier.copies.update(zip(loop.results, values[: len(current)]))
-        copier.rows.update(zip(loop.results[len(current) :], values[len(current) :]))
-    ordered = {result: states[result][1] for result in sorted(states, key=lambda r: states[r][0])}
-    ordered |= copier.rows
-    body = Block((index, *params), tuple(copier.instrs), tuple(ordered.values()))
+    """One loop that takes a step of each in turn. A state that one hands to the next is shared."""
+    first, copier = members[0].loop, _Forwarder()
+    states: list[State] = []
+    slots: dict[Atom, int] = {}  # by the final value that each state has so far
+    outputs: dict[Var, Atom] = {}
+    for loop in (member.loop for member in members):
+        for start, final in zip(loop.initial, loop.finals):
+            slots[final] = slots.pop(start, len(states))
+            if slots[final] == len(states):
+                carried = Var("", start.type)
+                states.append(State(start, carried, carried, final))
+        current = [states[slots[final]].yielded for final in loop.finals]
+        values = dict(zip(loop.results, copier.splice(loop.body, [first.index, *current])))
+        for final in loop.finals:
+            states[slots[final]] = states[slots[final]]._replace(yielded=values[final], final=final)
+            copier.copies[final] = values[final]
+        outputs |= {output: values[output] for output in loop.outputs}
+        copier.rows.update(outputs.items())
     reverse = any(member.op.reverse and not member.in_any_order for member in members)
-    op, first = Loop(reverse, any(member.op.reassociate for member in members)), members[0].loop
-    results = tuple(result for result in ordered if isinstance(result, Var))
-    return first.with_parts(op, (*first.args[:2], *initial), results, (body,))
+    op = Loop(reverse, any(member.op.reassociate for member in members))
+    loop = first.rebuilt(copier.instrs, states, outputs)
+    return replace(loop, op=op, blocks=(without_redundancy(loop.body),))

@@ -37,7 +37,7 @@ from esque.ir.values import (
 )
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import stride
-from esque.passes.analysis.properties import element_is_number, inner_loops, trip_count
+from esque.passes.analysis.properties import element_is_number, inner_loops
 from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.context import Context
 from esque.passes.loops.contractions import (
@@ -59,6 +59,8 @@ _SHORT_STRIP = 48  # if a step meets many matrices, its tables would otherwise o
 
 
 class FindProducts(Rewriter):
+    rewrites_inside = False
+
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         self.strip_lengths: set[Var] = set()
@@ -88,7 +90,7 @@ class FindProducts(Rewriter):
         plain = a.view(found.rows, found.summed) and b.view(found.summed, found.columns)
         if (sources or not plain) and contraction_at(tuple(inner), found.sink, known):
             return None  # the inner loops are a product of their own, with smaller tables
-        unsure = [loop for loop in found.path if not self.facts.proves(self.dim(trip_count(loop)))]
+        unsure = [loop for loop in found.path if not self.facts.proves(self.dim(loop.trip_count))]
         unsized = {loop for loop in unsure if not loop.outputs}
         # Checks that are still inside the nest may be what protects the factors' loads.
         before = top.body.instrs[: top.body.instrs.index(inner[0])]
@@ -96,7 +98,7 @@ class FindProducts(Rewriter):
         parts = _split(found, sources, known, unsized - {top}) if splits else None
         if splits and parts is None:
             return None
-        is_strip = trip_count(top).as_symbol in self.strip_lengths
+        is_strip = top.trip_count.as_symbol in self.strip_lengths
         # A strip's length is never negative, as a count may be that is the size of nothing.
         if top in unsized or (not is_strip and _has_large_tables(found, sources)):
             return (
@@ -113,7 +115,7 @@ class FindProducts(Rewriter):
 def _has_large_tables(found: Contraction, sources: list[Var]) -> bool:
     """Whether the tables for all steps of the outermost loop could dwarf what it makes."""
     top, rank = found.path[0], len(found.path) - len(found.summed)
-    is_long = (trip_count(top).as_int or math.inf) > STRIP
+    is_long = (top.trip_count.as_int or math.inf) > STRIP
     kept = found.carriers[0].loop is top or any(len(shape_of(o.type)) >= rank for o in top.outputs)
     numbers = all(element_is_number(output.type) for output in top.outputs)
     return is_long and numbers and (bool(sources) or not kept)
@@ -149,7 +151,7 @@ class _Factor:
 
 
 def _view(access: Instr, rows: Loops, columns: Loops) -> Matrix | None:
-    sides = ({loop.index: trip_count(loop) for loop in side} for side in (rows, columns))
+    sides = ({loop.index: loop.trip_count for loop in side} for side in (rows, columns))
     return matrix_at(access.tensor, access.subscripts, *sides)
 
 
@@ -189,7 +191,7 @@ class _Emitter(Rewriter):
     ) -> list[Instr]:
         """The `unsure` loops may have negative counts."""
         self.inherit(found.sink)
-        self.counts = {loop: trip_count(loop) for loop in found.path}
+        self.counts = {loop: loop.trip_count for loop in found.path}
         self.counts |= {loop: dim_of(self.apply("max", loop.stop, ZERO)) for loop in unsure}
         carrier, slot, _ = found.carriers[0]
         start, flipped = (
@@ -229,12 +231,12 @@ class _Emitter(Rewriter):
             return self.store(total, term, [*map(self.dim, found.sink.subscripts)], add=True)
 
         runs = self._runs(found.summed, [found.sink], found.path)
-        shape = tuple(map(trip_count, inner))
+        shape = tuple(loop.trip_count for loop in inner)
         return self.choose(runs, lambda: [self.for_each(shape, start, step)], lambda: [start])[0]
 
     def _runs(self, loops: Loops, accesses: list[Instr], path: Loops) -> Atom:
         """In general an access is in bounds only if all these loops have steps."""
-        counts = {Dim.of(loop.index): trip_count(loop) for loop in path}
+        counts = {Dim.of(loop.index): loop.trip_count for loop in path}
         axes = (axis for i in accesses for axis in zip(i.subscripts, shape_of(i.tensor.type)))
         if all(counts.get(index) == length for index, length in axes):
             return TRUE
@@ -256,7 +258,7 @@ class _Emitter(Rewriter):
         loads = [instr for formula in tabled for instr in formula if isinstance(instr.op, Load)]
         return self.choose(
             self._runs(found.path, loads + [found.sink] * add, found.path),
-            lambda: [self.for_each(tuple(map(trip_count, found.batch)), c.tensor, step)],
+            lambda: [self.for_each(tuple(loop.trip_count for loop in found.batch), c.tensor, step)],
             lambda: [c.tensor if add else self.fill(0, c.tensor.type)],
         )[0]
 
@@ -264,7 +266,7 @@ class _Emitter(Rewriter):
         """Tabulates a factor, with the side that it reads along memory last."""
 
         def unfitness(side: Loops) -> tuple[float, ...]:
-            count = trip_count(side[-1]).as_int or math.inf
+            count = side[-1].trip_count.as_int or math.inf
             return strided_loads(factor.formula, side[-1].index), -count, len(side)
 
         if unfitness(rows) < unfitness(columns):
@@ -283,11 +285,11 @@ def _last_of(found: Contraction, loops: Sequence[Instr]) -> Instr:
     """The loop to run along memory: the innermost, unless it only spans a sliding window."""
     last = max(loops, key=found.path.index)
     if isinstance(found.sink.op, Store) and last not in found.batch:
-        along, width = found.sink.subscripts[-1], trip_count(last)
+        along, width = found.sink.subscripts[-1], last.trip_count
         for loop in (loop for loop in loops if loop in found.path[-len(found.carriers) :]):
             slides = stride(along, loop.index) == stride(along, last.index) == 1
-            shrinks = width.as_symbol and stride(trip_count(loop), width.as_symbol) == -1
-            is_longer = (trip_count(loop).as_int or math.inf) > (width.as_int or math.inf)
+            shrinks = width.as_symbol and stride(loop.trip_count, width.as_symbol) == -1
+            is_longer = (loop.trip_count.as_int or math.inf) > (width.as_int or math.inf)
             if slides and (shrinks or is_longer):
                 return loop
     return last

@@ -1,22 +1,28 @@
-"""Keeps tiny tensors in scalars, through loop states and branches too."""
+"""Scalar replacement of aggregates: keeps each cell of a tiny tensor in a scalar of its own.
+
+It does so through loop states and branches. An output whose rows are tiny, and are only ever read
+cell by cell, becomes one output for each cell, so that those which nothing reads are not kept.
+"""
 
 from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from esque.base.dims import Dim
-from esque.ir.control import Loop, Match
-from esque.ir.low import Load, Store
+from esque.ir.control import If, Loop, Match
+from esque.ir.low import Gemm, Load, Store
 from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import Broadcast, Stack
-from esque.ir.values import Atom, Const, Extent, Shape, Type, dim_of, shape_of, size
-from esque.ir.walk import instrs_in
+from esque.ir.values import Atom, Const, Extent, Shape, Type, dim_of, shape_of
+from esque.ir.walk import count_uses, instrs_in
 from esque.passes.analysis.dependence import Chain, chains_of
-from esque.passes.analysis.properties import contains, element_is_number
+from esque.passes.analysis.properties import contains, element_is_number, is_scalar_load
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
+from esque_syntax.caching import cached_property
 
 _LONGEST_AXIS, _MOST_CELLS = 4, 16
 
@@ -24,52 +30,79 @@ _LONGEST_AXIS, _MOST_CELLS = 4, 16
 class ReplaceScalars(Rewriter):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
-        self.indexed: set[Atom] = set()  # by something other than constants
-        for instr in instrs_in(function.body.instrs):
-            if isinstance(instr.op, Load | Store) and not _has_constant_place(instr.op, instr.args):
-                self.indexed.update([instr.args[0], *instr.results])
+        self.cell_outputs: dict[tuple[Atom, Shape], Atom] = {}
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
-        return isinstance(instr.op, Loop | Store) and any(is_tiny(r.type) for r in instr.results)
+    @cached_property
+    def indexed(self) -> set[Atom]:
+        """The tensors that are indexed by something other than constants."""
+        accesses = (
+            i for i in instrs_in(self.function.body.instrs) if isinstance(i.op, Load | Store)
+        )
+        return {a for i in accesses if not _are_constant(i.indices) for a in (i.tensor, *i.results)}
+
+    @cached_property
+    def read_by_cell(self) -> set[Atom]:
+        """The tensors whose only uses are loads of a constant cell of some row."""
+        loads = filter(is_scalar_load, instrs_in(self.function.body.instrs))
+        counts = Counter(load.tensor for load in loads if _are_constant(load.indices[1:]))
+        uses = count_uses(self.function.body)
+        return {whole for whole, count in counts.items() if count == uses[whole]}
+
+    def concerns(self, instr: Instr) -> bool:
+        values = instr.results + instr.rows if isinstance(instr.op, Loop) else instr.results
+        return isinstance(instr.op, Loop | Store | If) and any(is_tiny(v.type) for v in values)
 
     def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
-        if isinstance(op, Store) and self._is_known(args[0]) and _has_constant_place(op, args):
-            cells = {at: self.load(args[0], at) for at in places_in(type)}
-            at = tuple(map(dim_of, args[2:]))
-            if at in cells:
-                cells[at] = self.compute("add", cells[at], args[1]) if op.add else args[1]
+        if isinstance(op, Store):
+            whole, value, *indices = args
+            if self._is_known(whole) and (at := tuple(map(dim_of, indices))) in places_in(type):
+                cells = {place: self.load(whole, place) for place in places_in(type)}
+                cells[at] = self.compute("add", cells[at], value) if op.add else value
                 return self._gather(type, iter(cells.values()))
         return super().fold(op, args, type)
 
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        if self.cell_outputs and is_scalar_load(instr):
+            row, *cell = instr.subscripts
+            if output := self.cell_outputs.get((instr.tensor, tuple(cell))):
+                return [self.load(output, [self.dim(row)])]
+        return super().rewrite(instr, args)
+
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        (body,), initial = loop.blocks, initial
-        threads = chains_of(loop, self.summaries) if self.concerns(loop) else []
-        split = [self._splits(*state) for state in zip(threads, initial, body.results)]
-        if not any(split) or contains(loop, Match):
+        if not self.concerns(loop):
+            return super().rewrite_loop(loop, count, initial)
+        split = [*map(self._splits, chains_of(loop, self.summaries), initial, loop.yielded)]
+        split = [False] * len(split) if contains(loop, Match) else split
+        cells = [
+            (output, at)
+            for output, row in zip(loop.outputs, loop.rows)
+            if is_tiny(row.type) and output in self.read_by_cell
+            for at in places_in(row.type)
+        ]
+        if not any(split) and not cells:
             return super().rewrite_loop(loop, count, initial)
 
-        def scatter(states: Sequence[Atom]) -> list[Atom]:
-            return self._scatter(states, split)
+        def step(i: Extent, *scalars: Atom) -> list[Atom]:
+            yielded, rows = self.step(loop, i, self._gather_all(initial, split, iter(scalars)))
+            by_cell = [self.load(rows[loop.outputs.index(output)], at) for output, at in cells]
+            return self._scatter(yielded, split) + by_cell + rows
 
-        def gather(cells: Iterator[Atom]) -> list[Atom]:
-            return self._gather_all(initial, split, cells)
+        results = iter(self.for_loop(count, self._scatter(initial, split), step, loop.op))
+        finals = self._gather_all(initial, split, results)
+        self.cell_outputs.update(zip(cells, results))
+        return [*finals, *results]
 
-        def step(i: Extent, *cells: Atom) -> list[Atom]:
-            results = self.splice(body, [size(i), *gather(iter(cells))])
-            return scatter(results[: len(initial)]) + results[len(initial) :]
-
-        results = iter(self.for_loop(count, scatter(initial), step, loop.op))
-        return [*gather(results), *results]
-
-    def _splits(self, thread: Chain, initial: Atom, after: Atom) -> bool:
+    def _splits(self, chain: Chain, initial: Atom, after: Atom) -> bool:
         if not is_tiny(initial.type):
             return False
-        if thread.escapes:
-            return self.indexed.isdisjoint([thread.latest, after])
+        if chain.escapes:
+            return self.indexed.isdisjoint([chain.latest, after])
         # Reading the cells of a sum would hide it from a loop around this one.
-        constant = all(_has_constant_place(access.op, access.args) for access in thread.accesses)
-        return constant and (self._is_known(initial) or not thread.only_adds)
+        constant = all(
+            not isinstance(access.op, Gemm) and _are_constant(access.indices)
+            for access in chain.accesses
+        )
+        return constant and (self._is_known(initial) or not chain.only_adds)
 
     def _is_known(self, atom: Atom) -> bool:
         made = self.definition(atom)
@@ -118,5 +151,5 @@ def places_in(type: Type) -> list[Shape]:
     return list(itertools.product(*axes))
 
 
-def _has_constant_place(op: Op, args: Sequence[Atom]) -> bool:
-    return all(isinstance(index, Const) for index in args[1 if isinstance(op, Load) else 2 :])
+def _are_constant(indices: Sequence[Atom]) -> bool:
+    return all(isinstance(index, Const) for index in indices)

@@ -13,19 +13,12 @@ from esque.base.dims import Dim
 from esque.ir.low import Store
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Broadcast
-from esque.ir.values import (
-    Atom,
-    Extent,
-    Shape,
-    shape_of,
-    size,
-    substitute_dim,
-)
+from esque.ir.values import Atom, Extent, Shape, shape_of, size
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import is_invariant
-from esque.passes.analysis.properties import is_map, trip_count
+from esque.passes.analysis.properties import is_map
 from esque.passes.context import Context
-from esque.passes.rewriting.additions import Terms, is_flat_sum
+from esque.passes.rewriting.additions import AdditionLifter, is_flat_sum
 from esque.passes.rewriting.rewriter import TRUE, ZERO
 
 _WIDEST = 16
@@ -34,22 +27,20 @@ _WIDEST = 16
 _Target = tuple[int, Shape, int]
 
 
-class ScatterToGather(Terms[_Target]):
+class ScatterToGather(AdditionLifter[_Target]):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         self.collected: set[Atom] = set()  # new tensors that terms have been gathered into
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
+    def concerns(self, instr: Instr) -> bool:
         return is_flat_sum(instr) and any(
             store.op == Store(add=True)
             and (shift := _shift(store, instr)) is not None
-            and (shift or shape_of(store.args[0].type)[-1] != trip_count(instr))
+            and (shift or shape_of(store.tensor.type)[-1] != instr.trip_count)
             for store in instrs_in([instr])
         )
 
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        count = count
         if self.concerns(loop) and not self.summaries[loop].fails:
             with self.facts.scope():
                 self.facts.assume(count)
@@ -58,7 +49,7 @@ class ScatterToGather(Terms[_Target]):
         if not self.targets:
             return super().rewrite_loop(loop, count, initial)
         # A negative count takes no steps, and cannot be the size of a stack.
-        valid = TRUE if loop.results[len(initial) :] else self.compute("le", ZERO, size(count))
+        valid = TRUE if loop.outputs else self.compute("le", ZERO, size(count))
         results = self.choose(valid, lambda: self._gather(loop, count, initial), lambda: initial)
         self.targets = {}
         return results
@@ -67,7 +58,7 @@ class ScatterToGather(Terms[_Target]):
         zeros = self.zeros(loop)
 
         def step(i: Extent, *states: Atom) -> list[Atom]:
-            results, terms = self.splice_terms(loop.blocks[0], [size(i), *states], zeros)
+            results, terms = self.splice_terms(loop.body, [size(i), *states], zeros)
             return results + terms
 
         results: list[Atom] = [*self.for_loop(count, initial, step, loop.op)]
@@ -98,8 +89,7 @@ class ScatterToGather(Terms[_Target]):
             row, shift = store.subscripts[:-1], _shift(store, loop)
             if shift is None or not all(is_invariant(i, loop, self.summaries) for i in row):
                 return {}
-            row = tuple(substitute_dim(index, self.copies) for index in row)
-            targets[store] = slot, row, shift
+            targets[store] = slot, tuple(map(self.dim, row)), shift
         if spare is None or abs(spare) > _WIDEST:
             return {}
         # Rows that each take one shifted term are as fast as they are, unless they can fuse.
@@ -114,10 +104,8 @@ class ScatterToGather(Terms[_Target]):
             return self.store(current, total, row + at, add=True)
 
         # A row that does not exist was behind a branch, and has only zeros to add.
-        exists, columns = self.is_inside(whole, row), shape_of(whole.type)[-1:]
-        return self.choose(exists, lambda: [self.for_each(columns, whole, step)], lambda: [whole])[
-            0
-        ]
+        columns = shape_of(whole.type)[-1:]
+        return self.if_inside(whole, row, lambda: self.for_each(columns, whole, step), whole)
 
 
 def _shift(store: Instr, loop: Instr) -> int | None:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
-from esque.ir.control import Loop
-from esque.ir.low import Store
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Const, Extent, Var, shape_of
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import chains_of
+from esque.passes.analysis.properties import definitions_in, may_reassociate
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
@@ -19,45 +19,42 @@ _LONGEST_CHAIN = 12
 
 
 class SkipZeros(Rewriter):
+    rewrites_inside = False
+
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
-        instrs = instrs_in(function.body.instrs)
-        self.originals = {var: instr for instr in instrs for var in instr.results}
+        self.originals = definitions_in(instrs_in(function.body.instrs))
         self.masks: dict[Atom, frozenset[Atom]] = {}
         self.tested: set[Atom] = set()
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
-        return instr.op == Elementwise("select") and _is_zero(instr.args[2])
+    def concerns(self, instr: Instr) -> bool:
+        return self._mask(instr) is not None
 
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        mask = self._mask(loop, loop.op)
-        if mask is None:
-            return super().rewrite_loop(loop, count, initial)
+        plain = partial(super().rewrite_loop, loop, count, initial)
+        if (mask := self._mask(loop)) is None:
+            return plain()
         self.tested.add(mask)
-        results = self.choose(
-            self.atoms([mask])[0],
-            lambda: Rewriter.rewrite_loop(self, loop, count, initial),
-            lambda: initial,
-        )
+        results = self.choose(self.copies.get(mask, mask), plain, lambda: initial)
         self.tested.remove(mask)
         return results
 
-    def _mask(self, loop: Instr, op: Loop) -> Atom | None:
+    def _mask(self, loop: Instr) -> Var | None:
         """A condition from before the loop, without which it changes nothing."""
-        sums = len(loop.results) == len(loop.args) - 2 and all(
-            shape_of(r.type) for r in loop.results
-        )
-        if not op.reassociate or not sums or self.summaries[loop].fails:
+        if not may_reassociate(loop) or loop.outputs or self.summaries[loop].fails:
             return None
-        threads = chains_of(loop, self.summaries)
-        stores = [access for thread in threads for access in thread.accesses]
-        if any(t.escapes for t in threads) or any(s.op != Store(add=True) for s in stores):
+        chains = chains_of(loop, self.summaries)
+        if not all(shape_of(c.latest.type) and c.only_adds_to_cells for c in chains):
             return None
-        masks = [self._masks(store.args[1], _LONGEST_CHAIN) for store in stores]
-        inside = {var for instr in instrs_in([loop]) for var in instr.results}
-        inside.update(p for i in instrs_in([loop]) for block in i.blocks for p in block.params)
-        usable = frozenset.intersection(*masks) - inside - self.tested if masks else ()
+        masks = [self._masks(s.value, _LONGEST_CHAIN) for chain in chains for s in chain.accesses]
+        if not masks or not (usable := frozenset.intersection(*masks) - self.tested):
+            return None
+        nested = [*instrs_in([loop])]
+        usable -= {
+            *definitions_in(nested),
+            *(p for i in nested for b in i.blocks for p in b.params),
+        }
+        # Any of them will do.
         return min((m for m in usable if isinstance(m, Var)), key=lambda m: m.order, default=None)
 
     def _masks(self, value: Atom, depth: int) -> frozenset[Atom]:
@@ -73,8 +70,9 @@ class SkipZeros(Rewriter):
 
 def _combined(name: str, args: Sequence[Atom], masks: list[frozenset[Atom]]) -> frozenset[Atom]:
     match name:
-        case "select" if _is_zero(args[2]):
-            return masks[1] | {args[0]}
+        case "select":
+            (test, _, other), (_, chosen, _) = args, masks
+            return chosen | {test} if isinstance(other, Const) and other.value == 0 else frozenset()
         case "mul_zero" | "neg":
             return masks[0] | masks[-1]
         case "mul" if any(isinstance(a, Const) and math.isfinite(float(a.value)) for a in args):
@@ -82,7 +80,3 @@ def _combined(name: str, args: Sequence[Atom], masks: list[frozenset[Atom]]) -> 
         case "add" | "sub":
             return masks[0] & masks[1]
     return frozenset()
-
-
-def _is_zero(atom: Atom) -> bool:
-    return isinstance(atom, Const) and atom.value == 0

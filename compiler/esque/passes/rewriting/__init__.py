@@ -1,1 +1,1 @@
-"""What the passes are built from: the base copier, analyses, and ways to cut up a loop."""
+"""What passes are built from: their base class, and ways to cut up a loop."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Generic, TypeVar
 
-from esque.ir.control import If, Loop
-from esque.ir.low import Store
+from esque.ir.control import If
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Const, const, scalar_of
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.dependence import chains_of
+from esque.passes.analysis.properties import may_reassociate
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
@@ -19,13 +19,15 @@ Target = TypeVar("Target", bound=Hashable)
 
 def is_flat_sum(instr: Instr) -> bool:
     """Whether this is a loop that may add in any order, and holds no blocks but branches."""
-    if not isinstance(instr.op, Loop) or not instr.op.reassociate:
-        return False
-    return all(not i.blocks or isinstance(i.op, If) for i in instrs_in(instr.blocks[0].instrs))
+    return may_reassociate(instr) and all(
+        not i.blocks or isinstance(i.op, If) for i in instrs_in(instr.body.instrs)
+    )
 
 
-class Terms(Rewriter, Generic[Target]):
+class AdditionLifter(Rewriter, Generic[Target]):
     """Leaves out the stores in `targets`, and totals what they would have added to each target."""
+
+    rewrites_inside = False
 
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
@@ -34,16 +36,13 @@ class Terms(Rewriter, Generic[Target]):
 
     def additions(self, loop: Instr) -> dict[int, list[Instr]]:
         """The stores of each state that a loop only adds to."""
-        return {
-            slot: thread.accesses
-            for slot, thread in enumerate(chains_of(loop, self.summaries))
-            if not thread.escapes and all(a.op == Store(add=True) for a in thread.accesses)
-        }
+        chains = enumerate(chains_of(loop, self.summaries))
+        return {slot: chain.accesses for slot, chain in chains if chain.only_adds_to_cells}
 
     def zeros(self, instr: Instr) -> dict[Target, Const]:
         """For each target that an instruction adds to."""
         stores = (inner for inner in instrs_in([instr]) if inner in self.targets)
-        return {self.targets[store]: const(0, scalar_of(store.args[1].type)) for store in stores}
+        return {self.targets[store]: const(0, scalar_of(store.value.type)) for store in stores}
 
     def splice_terms(
         self, block: Block, args: Sequence[Atom], zeros: dict[Target, Const]
@@ -56,8 +55,9 @@ class Terms(Rewriter, Generic[Target]):
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if instr in self.targets:
-            self._count(self.targets[instr], args[1])
-            return args[:1]
+            whole, term, *_ = args
+            self._count(self.targets[instr], term)
+            return [whole]
         if not isinstance(instr.op, If) or not self.targets or not (zeros := self.zeros(instr)):
             return super().rewrite(instr, args)
 
@@ -65,7 +65,8 @@ class Terms(Rewriter, Generic[Target]):
             results, terms = self.splice_terms(block, (), zeros)
             return results + terms
 
-        results = self.choose(args[0], lambda: arm(instr.blocks[0]), lambda: arm(instr.blocks[1]))
+        (test,), (then, other) = args, instr.blocks
+        results = self.choose(test, lambda: arm(then), lambda: arm(other))
         for target, term in zip(zeros, results[len(instr.results) :]):
             self._count(target, term)
         return results[: len(instr.results)]

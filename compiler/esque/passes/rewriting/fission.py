@@ -1,4 +1,4 @@
-"""Splits a loop in two: one that stacks some values for all steps, and one that does the rest."""
+"""Loop fission: one loop stacks some values for all steps, and a second does the rest."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from dataclasses import replace
 from esque.ir.builder import Copier
 from esque.ir.control import Assert, Loop
 from esque.ir.low import Load
-from esque.ir.nodes import Block, Instr
+from esque.ir.nodes import Instr, State
 from esque.ir.values import Atom, Var, shape_of, tensor, vars_in, vars_in_type
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.properties import (
+    definitions_in,
     element_is_number,
     fails_itself,
     is_scalar_load,
-    trip_count,
 )
 from esque.passes.analysis.summaries import Summaries
 from esque.simplify import prune
@@ -37,11 +37,10 @@ class Fission:
         The second loop reads the `stacked` values from the first, even if it could load them again.
         """
         self.loop, self.summaries, self.stacked = loop, summaries, stacked
-        (self.body,) = loop.blocks
-        self.definitions = {var: instr for instr in self.body.instrs for var in instr.results}
-        self.slots = {state: k for k, state in enumerate(self.body.params[1:])}
+        self.body, self.definitions = loop.body, definitions_in(loop.body.instrs)
+        self.slots = {state.carried: state for state in loop.states}
         self.first: set[Instr] = set()
-        self.first_states: set[int] = set()
+        self.first_states: set[Var] = set()
         self.inputs: dict[Var, None] = {}  # what the first loop reads from outside
         self._include(wanted)
         self._include_checks(checked)
@@ -54,10 +53,10 @@ class Fission:
                 if made not in self.first:
                     self.first.add(made)
                     pending += self.summaries[made].reads
-            elif (k := self.slots.get(var)) is not None:
-                if k not in self.first_states:
-                    self.first_states.add(k)
-                    pending += vars_in(self.body.results[k]) + vars_in(self.loop.args[2 + k])
+            elif state := self.slots.get(var):
+                if var not in self.first_states:
+                    self.first_states.add(var)
+                    pending += vars_in(state.yielded) + vars_in(state.initial)
             elif var is not self.loop.index:
                 self.inputs[var] = None
 
@@ -72,15 +71,17 @@ class Fission:
             self.first.update(checks)
             self._include(var for check in checks for var in self.summaries[check].reads)
 
-    def _second(self) -> tuple[list[Instr], list[int], list[Var]]:
-        """The second loop's instructions and results, and what the first stacks for it."""
-        states = len(self.slots)
-        slots = [
-            k
-            for k, result in enumerate(self.body.results)
-            if (k not in self.first_states if k < states else not self._is_early(result))
-        ]
-        needed = dict.fromkeys(var for k in slots for var in vars_in(self.body.results[k]))
+    def _results(self, early: bool) -> tuple[list[State], dict[Var, Atom]]:
+        """The states and the rows of the first loop, or of the second."""
+        states = [state for var, state in self.slots.items() if self._is_early(var) == early]
+        rows = zip(self.loop.outputs, self.loop.rows)
+        return states, {output: row for output, row in rows if self._is_early(row) == early}
+
+    def _second(self) -> tuple[list[Instr], list[Var]]:
+        """The second loop's instructions, and what the first stacks for it."""
+        states, rows = self._results(early=False)
+        results = [*(state.yielded for state in states), *rows.values()]
+        needed = dict.fromkeys(var for result in results for var in vars_in(result))
         instrs = []
         for instr in reversed(self.body.instrs):
             again = self._is_free(instr) and any(result in needed for result in instr.results)
@@ -88,24 +89,24 @@ class Fission:
                 instrs.append(instr)
                 needed.update(self.summaries[instr].reads)
         made = {result for instr in instrs for result in instr.results}
-        return instrs[::-1], slots, [v for v in needed if self._is_early(v) and v not in made]
+        return instrs[::-1], [v for v in needed if self._is_early(v) and v not in made]
 
     def _is_early(self, atom: Atom) -> bool:
         if not isinstance(atom, Var):
             return False
-        return self.definitions.get(atom) in self.first or self.slots.get(atom) in self.first_states
+        return self.definitions.get(atom) in self.first or atom in self.first_states
 
     def _is_free(self, instr: Instr) -> bool:
         """Whether it is a load that the second loop can as well do again."""
         outside = self.summaries[self.loop].reads
         regular = all(v in outside or v is self.loop.index for v in self.summaries[instr].reads)
-        if not is_scalar_load(instr) or instr.results[0] in self.stacked:
+        if not is_scalar_load(instr) or instr.result in self.stacked:
             return False
-        return regular and instr.args[0] not in self.loop.args
+        return regular and instr.tensor not in self.loop.initial
 
     def is_possible(self) -> bool:
         """Only the order of failed checks may change, and stacking may not copy a large state."""
-        instrs, _, crossing = self._second()
+        instrs, crossing = self._second()
         failing = [i for i in instrs_in([self.loop]) if fails_itself(i)]
         both = all(any(self.summaries[i].fails for i in part) for part in (self.first, instrs))
         if both and not all(isinstance(instr.op, Assert) for instr in failing):
@@ -122,53 +123,33 @@ class Fission:
         if atom in seen:
             return False
         if atom in self.slots:
-            return self._is_fresh(self.body.results[self.slots[atom]], {atom, *seen})
+            return self._is_fresh(self.slots[atom].yielded, {atom, *seen})
         made = self.definitions.get(atom)
         if made is None or not isinstance(made.op, Loop):
             return made is not None and not self.summaries[made].consumes
-        slot = made.results.index(atom)
-        return slot >= len(made.args) - 2 or self._is_fresh(made.args[2 + slot], seen)
+        return all(self._is_fresh(s.initial, seen) for s in made.states if s.final is atom)
 
     def split(self) -> tuple[Instr, Instr]:
-        instrs, slots, crossing = self._second()
-        stacks = {var: Var(var.name, tensor(var.type, [trip_count(self.loop)])) for var in crossing}
-        early = [k for k in range(len(self.body.results)) if k not in slots]
-        first = self._part([i for i in self.body.instrs if i in self.first], early, stacks)
-        reader = _RowReader(stacks)
-        second = self._part(instrs, slots, {})
-        return first, replace(second, blocks=(reader.read(second.blocks[0]),))
-
-    def _part(self, instrs: list[Instr], slots: list[int], stacks: dict[Var, Var]) -> Instr:
-        loop, body = self.loop, self.body
-        states = [k for k in slots if k < len(self.slots)]
-        block = Block(
-            (body.params[0], *(body.params[1 + k] for k in states)),
-            tuple(instrs),
-            (*(body.results[k] for k in slots), *stacks),
+        loop, (instrs, crossing) = self.loop, self._second()
+        stacks = {Var(var.name, tensor(var.type, [loop.trip_count])): var for var in crossing}
+        states, rows = self._results(early=True)
+        first = loop.rebuilt(
+            (i for i in self.body.instrs if i in self.first), states, rows | stacks
         )
-        args = (*loop.args[:2], *(loop.args[2 + k] for k in states))
-        results = (*(loop.results[k] for k in slots), *stacks.values())
-        return loop.with_parts(loop.op, args, results, (block,))
+        loads = [loop.with_parts(Load(), [stack, loop.index], [v]) for stack, v in stacks.items()]
+        second = loop.rebuilt(loads + instrs, *self._results(early=False))
+        body = _RowReader(stacks, loop.index).copy_block(second.body)
+        return first, replace(second, blocks=(prune(body),))
 
 
 class _RowReader(Copier):
-    """Copies the second loop's body, with each value of the first read from its stack."""
+    """Reads the elements of a stacked value straight from its stack."""
 
-    def __init__(self, stacks: dict[Var, Var]) -> None:
+    def __init__(self, stacks: dict[Var, Var], index: Var) -> None:
         super().__init__()
-        self.stacks = stacks
-        self.rows: dict[Atom, tuple[Atom, ...]] = {}
-
-    def read(self, body: Block) -> Block:
-        def step(*params: Var) -> list[Atom]:
-            for var, stack in self.stacks.items():
-                self.copies[var] = row = self.one(Load(), stack, params[0])
-                self.rows[row] = stack, params[0]
-            return self.splice(body, params)
-
-        return prune(self.block(self.fresh(body.params), step))
+        self.rows: dict[Atom, list[Atom]] = {row: [stack, index] for stack, row in stacks.items()}
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if isinstance(instr.op, Load) and args[0] in self.rows:
-            return [self.one(Load(), *self.rows[args[0]], *args[1:])]
+        if isinstance(instr.op, Load) and instr.tensor in self.rows:
+            args = self.atoms([*self.rows[instr.tensor], *instr.indices])
         return super().rewrite(instr, args)

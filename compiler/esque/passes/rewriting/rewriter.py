@@ -1,5 +1,8 @@
 """The base of the passes over loop form: a copier that simplifies, and knows integer ranges.
 
+It copies only the instructions that concern the pass, and those that read their results. The loops
+around them are rebuilt with their own variables, and all other code is kept as it is.
+
 In loop form every loop runs from the `i64` 0 to a count. An integer whose value is known to be a
 polynomial is a `Size`, and one narrower than `i64` is known to fit its type.
 """
@@ -8,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from esque.base.dims import Dim
 from esque.base.scalars import BOOL, I64
@@ -32,7 +36,6 @@ from esque.ir.values import (
     substitute_dim,
     substitute_type,
 )
-from esque.ir.walk import instrs_in
 from esque.passes.analysis.constraints import Facts
 from esque.passes.analysis.properties import REDUCTIONS, is_plain, is_signed, is_speculable
 from esque.passes.context import Context
@@ -50,6 +53,8 @@ _MOST_SPECULATED = 8
 class Rewriter(Simplifier):
     # Whether to try to decide the comparisons that are copied. Those that are new always are.
     decides = False
+    # Whether all that is nested in an instruction that concerns the pass goes through `rewrite`.
+    rewrites_inside = True
 
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(context.effects)
@@ -58,18 +63,29 @@ class Rewriter(Simplifier):
         self.facts = Facts()
         # The numbers that loops may be accumulating. A select between them would hide that.
         self.running: set[Atom] = set()
+        self.replaced: set[Var] = set()  # whatever reads one of these goes through `rewrite`
+        self._holds_concern: dict[Instr, bool] = {}
+        self._revised: Instr | None = None  # is being rewritten, and may keep its variables
         self.facts.assume(*map(Dim.of, function.params[: function.size_count]))
         self.facts.assume(*(dim for param in function.params for dim in shape_of(param.type)))
 
     @classmethod
     def run(cls, function: Function, context: Context) -> None:
-        """Replaces a function's body by its rewritten copy."""
-        if any(map(cls.concerns, instrs_in(function.body.instrs))):
-            function.body = prune(cls(function, context).body(function.body), context.effects)
+        cls(function, context).rewrite_function()
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
-        """A quick test, without which on some instruction the pass has nothing to do."""
+    def rewrite_function(self) -> None:
+        old = self.function.body
+        if not any(map(self._is_affected, old.instrs)):
+            return
+        new = self.block(old.params, lambda *_: self._revise(old))
+        if (new.instrs, new.results) != (old.instrs, old.results):
+            # The nests that were there before have been pruned before.
+            nests = (nest for nest in self._holds_concern if len(nest.results) == 1)
+            clean = {nest for nest in nests if not self.summaries[nest].fails}
+            self.function.body = prune(new, self.effects, clean)
+
+    def concerns(self, instr: Instr) -> bool:
+        """Whether the pass may change this instruction, as far as a quick test tells."""
         return isinstance(instr.op, Loop)
 
     @contextmanager
@@ -77,24 +93,29 @@ class Rewriter(Simplifier):
         with super().scope() as instrs, self.facts.scope():
             yield instrs
 
+    def block(self, params: Iterable[Var], build: Callable[..., Iterable[Atom]]) -> Block:
+        self.facts.define(params := tuple(params))
+        return super().block(params, build)
+
     def add(self, instr: Instr) -> None:
         super().add(instr)
         op, results = instr.op, instr.results
+        self.facts.define(results)
         if isinstance(op, Elementwise):
             if op.name in REDUCTIONS:
                 self._pass_on_running(instr.args, results)
-            if op.name == "min" and results[0].type == I64:
+            if op.name == "min" and instr.result.type == I64:
                 self.facts.assume_later(lambda: self._lesser(*map(dim_of, results + instr.args)))
         elif isinstance(op, Assert):
-            self.assume(instr.args[0], True)
-            self.available.setdefault((_PASSED, instr.args[:1]), ())
+            self.assume(instr.condition, True)
+            self.available.setdefault((_PASSED, (instr.condition,)), ())
         elif isinstance(op, If):
-            self._pass_on_running(instr.blocks[0].results + instr.blocks[1].results, results)
+            self._pass_on_running([a for arm in instr.blocks for a in arm.results], results)
         elif instr.blocks:
             self._pass_on_running(instr.args, results)
         if isinstance(op, _MAKE_TENSORS):
             # Whatever keeps these sizes from being negative stays, even if the tensors go.
-            made = results[len(instr.args) - 2 if instr.blocks else 0 :]
+            made = instr.outputs if instr.blocks else results
             self.facts.assume_later(lambda: (dim for var in made for dim in shape_of(var.type)))
 
     def _pass_on_running(self, sources: Iterable[Atom], results: Iterable[Var]) -> None:
@@ -119,31 +140,25 @@ class Rewriter(Simplifier):
     def allocate(self, type: Type) -> Var:
         return self.one(Allocate(), const(0, scalar_of(type)), *sizes(shape_of(type)))
 
-    def is_inside(self, whole: Atom, place: Shape) -> Atom:
-        pairs = zip(sizes(place), sizes(shape_of(whole.type)))
-        return self.all_hold(
-            test
-            for i, n in pairs
-            for test in (self.compute("le", ZERO, i), self.compute("lt", i, n))
-        )
-
     def all_hold(self, tests: Iterable[Atom]) -> Atom:
         total: Atom = TRUE
         for test in tests:
             total = self.compute("bit_and", total, test)
         return total
 
+    def if_inside(self, whole: Atom, place: Shape, build: Callable[[], Atom], other: Atom) -> Atom:
+        """What `build` makes if a tensor has this cell or row, and otherwise `other`."""
+        pairs = zip(sizes(place), sizes(shape_of(whole.type)))
+        tests = (self.compute(*test) for i, n in pairs for test in (("le", ZERO, i), ("lt", i, n)))
+        return self.choose(self.all_hold(tests), lambda: [build()], lambda: [other])[0]
+
     def load_if_inside(self, whole: Atom, place: Shape) -> Atom:
         """Zero, if there is no such cell."""
         zero = const(0, scalar_of(whole.type))
-        inside = self.is_inside(whole, place)
-        return self.choose(inside, lambda: [self.load(whole, place)], lambda: [zero])[0]
+        return self.if_inside(whole, place, lambda: self.load(whole, place), zero)
 
     def store_if_inside(self, whole: Atom, value: Atom, place: Shape, add: bool) -> Atom:
-        inside = self.is_inside(whole, place)
-        return self.choose(inside, lambda: [self.store(whole, value, place, add)], lambda: [whole])[
-            0
-        ]
+        return self.if_inside(whole, place, lambda: self.store(whole, value, place, add), whole)
 
     def transposed(self, matrix: Atom) -> Atom:
         return self.tabulate(shape_of(matrix.type)[::-1], lambda at: self.load(matrix, at[::-1]))
@@ -152,15 +167,19 @@ class Rewriter(Simplifier):
         self, count: Extent, initial: Sequence[Atom], step: Callable[..., Iterable[Atom]], op: Op
     ) -> list[Var]:
         """A loop whose block is `step(index, *states)`, given the index as a dimension."""
+        params = [Var("i", I64), *(Var("", state.type) for state in initial)]
+        return self.emit(op, [ZERO, size(count), *initial], [self._loop_body(params, count, step)])
 
+    def _loop_body(
+        self, params: Iterable[Var], count: Extent, step: Callable[..., Iterable[Atom]]
+    ) -> Block:
         def body(index: Var, *states: Var) -> Iterable[Atom]:
             i = Dim.of(index)
             self.running.update(state for state in states if state.type != BOOL)
             self.facts.assume_later(lambda: (count - 1, i, count - 1 - i))
             return step(i, *states)
 
-        params = [Var("i", I64), *(Var("", state.type) for state in initial)]
-        return self.emit(op, [ZERO, size(count), *initial], [self.block(params, body)])
+        return self.block(params, body)
 
     def tabulate(self, shape: Shape, element: Callable[[Shape], Atom], at: Shape = ()) -> Atom:
         """The tensor that has `element(indices)` at each place."""
@@ -222,42 +241,81 @@ class Rewriter(Simplifier):
     # Conditions
 
     def assume(self, condition: Atom, truth: bool) -> None:
-        self.facts.assume_later(lambda: self.margins(condition, truth))
+        self.facts.assume_later(lambda: self.constraints(condition, truth))
 
-    def margins(self, condition: Atom, truth: bool, depth: int = 4) -> list[Extent]:
+    def constraints(self, condition: Atom, truth: bool, depth: int = 4) -> list[Extent]:
         """What is at least zero when a condition has the given truth."""
         made = self.definition(condition)
         if not made or not isinstance(made.op, Elementwise) or not depth:
             return []
         name = made.op.name
-        if name == "not":
-            return self.margins(made.args[0], not truth, depth - 1)
-        if name == ("bit_and" if truth else "bit_or"):
-            return [m for arg in made.args for m in self.margins(arg, truth, depth - 1)]
-        if name not in _OPPOSITE or not is_signed(made.args[0].type):
+        if name in ("not", "bit_and" if truth else "bit_or"):
+            truth ^= name == "not"
+            return [c for arg in made.args for c in self.constraints(arg, truth, depth - 1)]
+        if name not in _OPPOSITE or (gap := _gap(made.args)) is None:
             return []
-        name, gap = name if truth else _OPPOSITE[name], dim_of(made.args[1]) - dim_of(made.args[0])
+        name = name if truth else _OPPOSITE[name]
         if name == "ne":
             return [side - 1 for side in (gap, -gap) if self.facts.proves(side)]
-        return _margins(name, gap)
+        return _constraints(name, gap)
 
     # Copying
 
+    def arrange(self, block: Block) -> Block:
+        """Lets a pass reorder or regroup a block's instructions before they are rewritten."""
+        return block
+
+    def splice(self, block: Block, args: Iterable[Atom]) -> list[Atom]:
+        self._revised = None
+        return super().splice(self.arrange(block), args)
+
+    def _revise(self, block: Block) -> list[Atom]:
+        """Like `splice`, but keeps what it can. So no block may be revised twice."""
+        self._revised = None
+        for instr in self.arrange(block).instrs:
+            if not self._is_affected(instr) and (instr.op, instr.args) not in self.available:
+                self.add(instr)
+                continue
+            self.inherit(instr)
+            self._revised = None if self.rewrites_inside and self.concerns(instr) else instr
+            results = self.rewrite(instr, self.atoms(instr.args))
+            self.bind(instr.results, results)
+            self.replaced.update(old for old, new in zip(instr.results, results) if new is not old)
+        return self.atoms(block.results)
+
+    def _is_affected(self, instr: Instr) -> bool:
+        if self.replaced and not self.replaced.isdisjoint(self.summaries[instr].reads):
+            return True
+        if not instr.blocks:
+            return self.concerns(instr)
+        if instr not in self._holds_concern:
+            inside = (self._is_affected(i) for block in instr.blocks for i in block.instrs)
+            self._holds_concern[instr] = self.concerns(instr) or any(inside)
+        return self._holds_concern[instr]
+
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if isinstance(instr.op, Assert) and (_PASSED, (args[0],)) in self.available:
-            return ()
         if isinstance(instr.op, Loop):
             start, stop, *initial = args
             return self.rewrite_loop(instr, dim_of(stop) - dim_of(start), initial)
         if isinstance(instr.op, If):
-            then, other = instr.blocks
-            return self.choose(
-                args[0], lambda: self.splice(then, ()), lambda: self.splice(other, ())
-            )
+            (test,), (then, other) = args, instr.blocks
+            arm = self._revise if instr is self._revised else partial(self.splice, args=())
+            return self.choose(test, lambda: arm(then), lambda: arm(other))
+        if isinstance(instr.op, Assert) and (_PASSED, tuple(args[:1])) in self.available:
+            return ()
         return super().rewrite(instr, args)
 
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        return self.copy_loop(loop, count, initial)
+        """Emits what replaces a loop, given its copied trip count and initial states."""
+        same_types = all(self.type_of(result) is result.type for result in loop.results)
+        if loop is not self._revised or not same_types or _fixed_states(loop):
+            return self.copy_loop(loop, count, initial)
+        old = loop.body
+        new = self._loop_body(old.params, count, lambda *_: self._revise(old))
+        args = (ZERO, size(count), *initial)
+        is_same = (args, new.instrs, new.results) == (loop.args, old.instrs, old.results)
+        self.add(loop if is_same else loop.with_parts(loop.op, args, loop.results, [new]))
+        return _results_of(self.instrs[-1])
 
     def copy_loop(
         self,
@@ -266,17 +324,14 @@ class Rewriter(Simplifier):
         initial: Sequence[Atom],
         index: Callable[[Extent], Atom] = size,
     ) -> Sequence[Atom]:
-        """A state that no step changes is its initial value."""
-        body = loop.body
-        fixed = {k: initial[k] for k, var in enumerate(body.params[1:]) if var is body.results[k]}
+        fixed = _fixed_states(loop)
 
         def step(i: Extent, *states: Atom) -> list[Atom]:
-            return self.splice(body, [index(i), *(fixed.get(k, s) for k, s in enumerate(states))])
+            current = (initial[k] if k in fixed else state for k, state in enumerate(states))
+            return self.splice(loop.body, [index(i), *current])
 
-        results = self.for_loop(count, initial, step, loop.op)
-        (copy,) = self.instrs[-1].blocks
-        fixed |= {k: initial[k] for k, var in enumerate(copy.params[1:]) if var is copy.results[k]}
-        return [fixed.get(k, result) for k, result in enumerate(results)]
+        self.for_loop(count, initial, step, loop.op)
+        return [initial[k] if k in fixed else r for k, r in enumerate(_results_of(self.instrs[-1]))]
 
     def step(
         self, loop: Instr, index: Extent, states: Iterable[Atom]
@@ -295,7 +350,8 @@ class Rewriter(Simplifier):
 
     def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
         if isinstance(op, Load):
-            return self._fold_load(args[0], args[1:], type)
+            whole, *indices = args
+            return self._fold_load(whole, indices, type)
         if isinstance(op, Store):
             return None
         if isinstance(op, Elementwise):
@@ -321,16 +377,16 @@ class Rewriter(Simplifier):
         if made is None or made.blocks:
             return None
         match made.op:
-            case Broadcast() if not shape_of(made.args[0].type):
-                return self.broadcast(made.args[0], shape_of(type))
+            case Broadcast() if not shape_of(made.value.type):
+                return self.broadcast(made.value, shape_of(type))
             case Stack() if isinstance(indices[0], Const):
                 # An index outside the items is in code that a failed check keeps from running.
                 item = made.args[min(max(int(indices[0].value), 0), len(made.args) - 1)]
                 return self.make(Load(), item, *indices[1:]) if indices[1:] else item
             case Load():
                 return self.make(Load(), *made.args, *indices)
-            case Store(add=False) if made.args[2:] == tuple(indices):
-                return made.args[1]
+            case Store(add=False) if made.indices == tuple(indices):
+                return made.value
         return None
 
     def _fold_select(self, test: Atom, a: Atom, b: Atom) -> Atom | None:
@@ -342,21 +398,35 @@ class Rewriter(Simplifier):
         return None
 
     def _decide(self, name: str, args: Sequence[Atom]) -> Atom | None:
-        if name not in _OPPOSITE or not all(is_signed(arg.type) for arg in args):
+        if name not in _OPPOSITE or (gap := _gap(args)) is None:
             return None
-        gap = dim_of(args[1]) - dim_of(args[0])
         if not all(map(self.facts.knows, gap.symbols())):
             return None
         for claim, truth in ((name, TRUE), (_OPPOSITE[name], FALSE)):
             cases = ("lt", "gt") if claim == "ne" else (claim,)
-            if any(self.facts.proves(*_margins(case, gap)) for case in cases):
+            if any(self.facts.proves(*_constraints(case, gap)) for case in cases):
                 return truth
         return None
 
 
-def _margins(comparison: str, gap: Extent) -> list[Extent]:
-    """Those of `a comparison b`, where `gap` is `b - a`."""
+def _gap(sides: Sequence[Atom]) -> Extent | None:
+    """`b - a`, for a comparison of signed integers."""
+    a, b = sides
+    return dim_of(b) - dim_of(a) if is_signed(a.type) else None
+
+
+def _constraints(comparison: str, gap: Extent) -> list[Extent]:
     if comparison == "eq":
         return [gap, -gap]
-    margin = gap if comparison in ("lt", "le") else -gap
-    return [margin - 1 if comparison in ("lt", "gt") else margin]
+    slack = gap if comparison in ("lt", "le") else -gap
+    return [slack - 1 if comparison in ("lt", "gt") else slack]
+
+
+def _fixed_states(loop: Instr) -> set[int]:
+    """The states that no step changes, each of which is its initial value throughout."""
+    return {k for k, (old, new) in enumerate(zip(loop.carried, loop.yielded)) if new is old}
+
+
+def _results_of(loop: Instr) -> list[Atom]:
+    fixed = _fixed_states(loop)
+    return [loop.initial[k] if k in fixed else result for k, result in enumerate(loop.results)]

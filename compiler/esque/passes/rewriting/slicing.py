@@ -1,4 +1,4 @@
-"""The scalar code behind one value, cut out of its loops so that it can run somewhere else."""
+"""Program slicing: the scalar code behind a value, which can then run somewhere else."""
 
 from __future__ import annotations
 

@@ -14,7 +14,6 @@ from esque.passes.analysis.properties import (
     is_number,
     is_scalar_arithmetic,
     is_scalar_load,
-    trip_count,
 )
 from esque.passes.schedule.planning import Nest, Planner
 
@@ -38,7 +37,8 @@ class Collapse(Planner[Nest]):
     def _is_contiguous(self, nest: Nest) -> bool:
         """Whether the indices serve only to go through the last axes of tensors, whole."""
         outer, *_, inner = nest
-        indices, counts = tuple(loop.index for loop in nest), tuple(map(trip_count, nest))
+        indices = tuple(loop.index for loop in nest)
+        counts = tuple(loop.trip_count for loop in nest)
         numbers: list[Atom] = [*inner.body.results, *sizes(counts)]
         for instr in inner.body.instrs:
             if isinstance(instr.op, Store) and instr.tensor in self.summaries[outer].reads:
@@ -58,7 +58,7 @@ class Collapse(Planner[Nest]):
 
     def apply(self, plan: Nest, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
         inner, depth = plan[-1], len(plan)
-        counts = [self.dim(trip_count(each)) for each in plan]
+        counts = [self.dim(each.trip_count) for each in plan]
         if not self.facts.proves(*counts):  # two negative counts would make a positive one
             return self.copy_loop(loop, counts[0], initial)
 

@@ -9,7 +9,7 @@ from esque.ir.low import For
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Enum, element_of
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.properties import element_is_number, trip_count
+from esque.passes.analysis.properties import element_is_number
 from esque.passes.analysis.summaries import Summaries
 from esque.passes.analysis.work import StepWork
 from esque.passes.context import Context
@@ -21,7 +21,7 @@ def parallelize(function: Function, context: Context) -> None:
         return
     ops = {}
     for loop, op in _outermost(function.body, context.summaries, is_repeated=False):
-        count, step = trip_count(loop).as_int, StepWork(loop, context.target).as_int
+        count, step = loop.trip_count.as_int, StepWork(loop, context.target).as_int
         if count is None or step is None or count * step >= 2 * context.target.chunk_work:
             ops[loop] = replace(op, threads=True)
     mark(function, ops)
@@ -43,7 +43,7 @@ def _outermost(
 
 def _can_share(loop: Instr, op: For, summaries: Summaries) -> bool:
     """Threads must not share what is counted: enums, and tensors that a step would copy."""
-    if "carried" in op.roles or summaries[loop].fails or (trip_count(loop).as_int or 2) < 2:
+    if "carried" in op.roles or summaries[loop].fails or (loop.trip_count.as_int or 2) < 2:
         return False
     outside = summaries[loop].reads.keys()
     return (

@@ -17,7 +17,7 @@ from esque.ir.values import Atom, Const, Extent, Size, dim_of, size
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import stride
 from esque.passes.analysis.costs import steps_of
-from esque.passes.analysis.properties import inner_loops, is_number, is_signed, trip_count
+from esque.passes.analysis.properties import inner_loops, is_number, is_signed
 from esque.passes.context import Context
 from esque.passes.loops.scatter_to_gather import ScatterToGather
 from esque.passes.rewriting.rewriter import ZERO
@@ -54,7 +54,7 @@ class _Peel(Planner[tuple[int, int]]):
         return edges if gains else None
 
     def apply(self, plan: tuple[int, int], loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
-        (head, tail), count = plan, self.dim(trip_count(loop))
+        (head, tail), count = plan, self.dim(loop.trip_count)
         interior = count - head - tail
 
         def step(i: Extent, *current: Atom) -> list[Atom]:
@@ -99,6 +99,6 @@ def _edges(loop: Instr) -> tuple[int, int]:
             with_above = name in ("min", "max", *(("le", "gt"), ("lt", "ge"))[direction == 1])
             if (at := point.as_int) is not None and at < _WIDEST_EDGE:
                 head = max(head, at + (not with_above))
-            elif (at := (trip_count(loop) - point).as_int) is not None and at <= _WIDEST_EDGE:
+            elif (at := (loop.trip_count - point).as_int) is not None and at <= _WIDEST_EDGE:
                 tail = max(tail, at - with_below)
     return head, tail

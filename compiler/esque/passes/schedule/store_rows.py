@@ -11,7 +11,7 @@ from functools import reduce
 from esque.ir.control import Loop
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Extent, Shape, shape_of
-from esque.passes.analysis.properties import element_is_number, inner_loops, is_number, trip_count
+from esque.passes.analysis.properties import element_is_number, inner_loops, is_number
 from esque.passes.loops.scalar_replacement import is_tiny, places_in
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.schedule.planning import Nest, Planner
@@ -49,7 +49,7 @@ class _Storing(Rewriter):
             return yielded + [self._store_row(whole, i, row) for whole, row in zip(outputs, rows)]
 
         outputs = [self.allocate(output.type) for output in loop.outputs]
-        results = self.for_loop(trip_count(loop), [*loop.initial, *outputs], step, loop.op)
+        results = self.for_loop(loop.trip_count, [*loop.initial, *outputs], step, loop.op)
         return prune(Block((), tuple(self.instrs), tuple(results)), self.effects)
 
     def _store_row(self, whole: Atom, i: Extent, row: Atom) -> Atom:

@@ -18,7 +18,7 @@ from esque.ir.values import Atom, Const, scalar_of, shape_of, size, tensor
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.costs import steps_of
 from esque.passes.analysis.dependence import chains_of
-from esque.passes.analysis.properties import is_scalar_load, trip_count
+from esque.passes.analysis.properties import is_scalar_load
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import TRUE
 from esque.passes.schedule.planning import Nest, Planner, nests_in
@@ -71,11 +71,11 @@ class Transpose(Planner[_Plan]):
         strided, by_rows = list[Instr](), list[Instr]()
         for access in filter(_is_cell, inside):
             (row, column), (rows, columns) = access.indices, shape_of(access.tensor.type)
-            if row is not down.index or rows != trip_count(down) or access in self.planned:
+            if row is not down.index or rows != down.trip_count or access in self.planned:
                 continue
             if isinstance(column, Const) and self._is_narrow(access):
                 strided.append(access)
-            elif column in loops and trip_count(loops[column]) == columns:
+            elif column in loops and loops[column].trip_count == columns:
                 (strided if loops[column] in outer else by_rows).append(access)
         return strided, by_rows
 
@@ -105,7 +105,7 @@ class Transpose(Planner[_Plan]):
         return saved > 0
 
     def apply(self, plan: _Plan, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
-        count, outer = self.dim(trip_count(loop)), self.swapped
+        count, outer = self.dim(loop.trip_count), self.swapped
         transposed_if = cache(self._transposed_if)
         self.swapped = outer | {load: transposed_if(TRUE, load.tensor) for load in plan.loads}
         for k, accesses in plan.states.items():
