@@ -45,17 +45,16 @@ class Group:
 
     def step(self, loop: Instr, states: Sequence[State], outputs: Sequence[Value]) -> list[State]:
         code = self.e.code
-        index = code.binary("add nsw", code.splat(self.first, self.width), counting(self.width))
-        following = self.fitted(loop.carried, self.block(loop.body, [index, *states]))
+        self.bind(loop.carried, states)
+        following = self.fitted(loop.carried, self.block(loop.body))
         for row, data in zip(loop.rows, outputs):
             scalar = scalar_of(row.type)
             address = code.offset(data, self.first, memory_type(scalar))
             self.cells(scalar, address, i64(1)).store(self.scalar(row))
         return following
 
-    def block(self, block: Block, args: Sequence[State]) -> list[State]:
+    def block(self, block: Block) -> list[State]:
         e, around = self.e, self.e.origin
-        self.bind(block.params, args)
         for instr in block.instrs:
             e.move_to(instr.origin if instr.origin.is_users else around)
             self.bind(instr.results, self.instr(instr))
@@ -80,12 +79,23 @@ class Group:
         return self.scalar(atom) if isinstance(atom.type, Scalar) else self.e.ref(atom)
 
     def scalar(self, atom: Atom) -> Value:
-        if isinstance(atom, Size) and self.uniformity.varies(atom):
-            return scalars.convert(self.e.code, self.evaluate(atom.dim), I64, atom.type)
+        is_formula = isinstance(atom, Size) or atom is self.uniformity.index
+        if is_formula and self.uniformity.varies(atom):
+            return scalars.convert(
+                self.e.code, self.evaluate(dim_of(atom)), I64, scalar_of(atom.type)
+            )
         return self.e.scalar(atom)
 
     def evaluate(self, dim: Extent) -> Value:
-        return LaneSizes(self.e.code, self.e.values.__getitem__)(dim)
+        """Most bodies use the index only in affine addresses, so its vector is made on demand."""
+        code = self.e.code
+
+        def value_of(var: Var) -> Value:
+            if var is not self.uniformity.index:
+                return self.e.values[var]
+            return code.binary("add nsw", code.splat(self.first, self.width), counting(self.width))
+
+        return LaneSizes(code, value_of)(dim)
 
     def instr(self, instr: Instr) -> Sequence[State]:
         e, code, args = self.e, self.e.code, instr.args
@@ -127,9 +137,8 @@ class Group:
         lane = code.intrinsic("ssub.sat", limit, self.first)
         lane = code.extreme("smin", code.extreme("smax", lane, i64(-1)), i64(self.width))
         sides = alike(code, counting(self.width, "i32"), code.cast("trunc", lane, "i32"))
-        return scalars.apply(
-            self.e.module, code, comparison, I32, sides[:: 1 if a is index else -1]
-        )
+        ordered = sides if a is index else sides[::-1]
+        return scalars.apply(self.e.module, code, comparison, I32, ordered)
 
     def cells(self, scalar: Scalar, address: Value, stride: Value | None) -> Cells:
         widest = self.e.module.target.widest_shuffle
@@ -167,7 +176,7 @@ class Group:
         tensors: list[list[Ref]] = []
 
         def arm(lanes: Group, block: Block) -> list[Value]:
-            results = self.fitted(instr.results, lanes.block(block, ()))
+            results = self.fitted(instr.results, lanes.block(block))
             tensors.append([result for result in results if isinstance(result, Ref)])
             return [result for result in results if isinstance(result, Value)]
 
@@ -219,7 +228,8 @@ class Group:
                 index = (
                     code.binary("sub", code.binary("sub", count, 1), done) if op.reverse else done
                 )
-                results = self.block(instr.body, [index, *regroup(states, parts)])
+                self.bind(instr.body.params, [index, *regroup(states, parts)])
+                results = self.block(instr.body)
                 for var, ref, row in zip(stacked, outputs, instr.rows):
                     value = self.scalar(row)
                     at = e.heap.element(ref.data, var.type, code.binary("mul", index, self.width))

@@ -52,7 +52,7 @@ class _Rows:
         assert op.vector
         self.plan, self.uniformity, around = op.vector, Uniformity(instr), outer.uniformity
         self.sums = Reductions(self.e, op, instr, [outer.value(atom) for atom in instr.initial])
-        used = [around.index, *free_vars(instr.body)]
+        used = (var for var in free_vars(instr.body) if var is not around.index)
         self.inputs = {var: self.e.values[var] for var in used if around.varies(var)}
         adds = (store for store in instr.body.instrs if store.op == Store(add=True))
         self.common_adds = [store for store in adds if not around.varies(*store.indices)]
@@ -61,15 +61,15 @@ class _Rows:
         code, lanes = self.e.code, self.outer.width
         mask = self.outer.mask or code.splat(TRUE, lanes)
         waiting = code.cast("zext", code.pure(f"i{lanes}", f"bitcast {mask} to i{lanes}"), "i64")
-        slots = {
-            v: code.slot(8 * lanes) for v in self.inputs if v is not self.outer.uniformity.index
-        }
+        slots = {var: code.slot(8 * lanes) for var in self.inputs}
         for var, slot in slots.items():
             Cells(code, scalar_of(var.type), lanes, None, slot, i64(1)).store(self.inputs[var])
         progress = [waiting, *self.sums.fresh(lanes)]
-        if 1 < self.plan.interleave <= lanes:
-            progress = self.take(self.plan.interleave, progress, slots)
-        _, *sums = self.take(1, progress, slots)
+        rows = self.plan.interleave if self.plan.interleave <= lanes else 1
+        progress = self.take(rows, progress, slots)
+        if rows > 1 and (self.outer.mask or lanes % rows):
+            progress = self.take(1, progress, slots)
+        _, *sums = progress
         self.e.values.update(self.inputs)
         starts = [code.splat(start, lanes) for start in self.sums.among(self.sums.states)]
         return self.sums.as_states(self.sums.combined(starts, sums))
@@ -103,14 +103,12 @@ class _Rows:
         return code.repeat(code.compare("ne", first_of(progress[0]), 0), progress, one)
 
     def inputs_of(self, row: Value, slots: dict[Var, Value]) -> dict[Var, Value]:
-        code, inputs = self.e.code, {}
+        code = self.e.code
+        inputs = {self.outer.uniformity.index: code.binary("add nsw", self.outer.first, row)}
         for var, slot in slots.items():
             scalar = scalar_of(var.type)
             inputs[var] = scalars.load(code, scalar, self.e.heap.element(slot, scalar, row))
-        return {
-            self.outer.uniformity.index: code.binary("add nsw", self.outer.first, row),
-            **inputs,
-        }
+        return inputs
 
     def jammed(self, inputs: Sequence[dict[Var, Value]]) -> list[Value]:
         """Runs the loop for some rows. Each of its sums has a lane for each row."""
@@ -136,7 +134,8 @@ class _Rows:
             rest = code.binary("and", code.binary("sub", stop, start), width - 1)
             middle = code.binary("sub", stop, rest)
             fresh = self.sums.fresh(width) * rows
-            whole = partial = code.loop(start, middle, fresh, step, by=width)
+            whole = fresh if middle == start else code.loop(start, middle, fresh, step, by=width)
+            partial = whole
             if known(rest) != 0:
                 partial = code.choose(
                     code.compare("ne", rest, 0),

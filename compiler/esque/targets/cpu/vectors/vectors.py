@@ -1,4 +1,4 @@
-"""Vector loops. An unmasked loop does most of the steps, and masked groups do the rest."""
+"""A whole vector loop: its main part and its tail, as its `Vectorization` describes them."""
 
 from __future__ import annotations
 
@@ -58,8 +58,10 @@ class VectorLoop:
 
         def steps(first: Value, end: Value, states: Sequence[State]) -> list[State]:
             def one(index: Value, partial: list[Value]) -> list[Value]:
-                left = code.extreme("smin", code.binary("sub", end, index), i64(width))
-                mask = leading_lanes(code, left, width) if masked else None
+                mask = None
+                if masked:
+                    left = code.extreme("smin", code.binary("sub", end, index), i64(width))
+                    mask = leading_lanes(code, left, width)
                 if last is not None:
                     index = code.extreme("smin", index, last)
                 return self.group(index, width, mask, partial)
