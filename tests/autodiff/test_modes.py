@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from esque import pipeline
-from esque.autodiff import adjoints, forward
+from esque.autodiff import forward
+from esque.autodiff.reverse import adjoints
 from esque.base.stack import with_big_stack
 from esque.ir import control, interpret, ops
 from esque.ir.nodes import Op

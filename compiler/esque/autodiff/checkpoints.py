@@ -68,8 +68,9 @@ class _Checkpointer(Copier):
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         pair = self.pairs.get(instr)
-        if isinstance(instr.op, Index) and instr.args[0] in self.shifts:
-            args[1] = size(dim_of(args[1]) - self.shifts[instr.args[0]])
+        if isinstance(instr.op, Index) and instr.tensor in self.shifts:
+            whole, row, *rest = args
+            args = [whole, size(dim_of(row) - self.shifts[instr.tensor]), *rest]
         if pair is None:
             return self.copy(instr, instr.op, args)
         if instr is pair.saving:
@@ -82,32 +83,28 @@ def _pairs(block: Block, uses: Counter[Atom]) -> list[_Pair]:
     savers = {
         output: instr
         for instr in block.instrs
-        if isinstance(instr.op, Loop) and not instr.op.reverse and len(instr.args) > 2
-        for output in _outputs(instr)
+        if isinstance(instr.op, Loop) and not instr.op.reverse and instr.initial
+        for output in instr.outputs
     }
     pairs: dict[Instr, _Pair] = {}
     for reverse in block.instrs:
         if not (isinstance(reverse.op, Loop) and reverse.op.reverse and reverse.derivative):
             continue
-        rows = Counter(i.args[0] for i in instrs_in([reverse]) if _reads_own_row(i, reverse))
+        rows = Counter(i.tensor for i in instrs_in([reverse]) if _reads_own_row(i, reverse))
         private = [var for var in savers if var in rows and rows[var] == uses[var]]
-        saving = next((savers[v] for v in private if savers[v].args[:2] == reverse.args[:2]), None)
+        saving = next((savers[v] for v in private if savers[v].bounds == reverse.bounds), None)
         if saving and saving not in pairs:
-            boxed = (element_of(var.type) for var in (*_outputs(saving), *_outputs(reverse)))
+            boxed = (element_of(var.type) for var in (*saving.outputs, *reverse.outputs))
             if not any(isinstance(element, Enum) for element in boxed):
                 pairs[saving] = _Pair(saving, reverse, [v for v in private if savers[v] is saving])
     return list(pairs.values())
 
 
-def _outputs(loop: Instr) -> Sequence[Var]:
-    return loop.results[len(loop.args) - 2 :]
-
-
 def _reads_own_row(instr: Instr, loop: Instr) -> bool:
     if not isinstance(instr.op, Index) or instr.op.picks[0] is not Pick.AT:
         return False
-    row = dim_of(loop.blocks[0].params[0]) - dim_of(loop.args[0])
-    return not shape_of(instr.args[1].type) and dim_of(instr.args[1]) == row
+    row, *_ = instr.indices
+    return not shape_of(row.type) and dim_of(row) == dim_of(loop.index) - dim_of(loop.start)
 
 
 def _bytes(values: Sequence[Atom], skipped_axes: int = 0) -> Extent:
@@ -136,9 +133,9 @@ def _may_exceed(pair: _Pair, budget: int, nested: bool) -> bool:
 
 def _inputs_last(pair: _Pair, block: Block) -> bool:
     """Whether a replay can read what the loop read without forcing a copy of it on every run."""
-    captured = {var for var in free_vars(pair.saving.blocks[0]) if isinstance(var.type, Tensor)}
+    captured = {var for var in free_vars(pair.saving.body) if isinstance(var.type, Tensor)}
     for instr in instrs_in(block.instrs[block.instrs.index(pair.saving) + 1 :]):
-        taken = instr.args[:1] if isinstance(instr.op, Update) else instr.args
+        taken = [instr.tensor] if isinstance(instr.op, Update) else instr.args
         if isinstance(instr.op, Update | Loop | Until | Call) and captured.intersection(taken):
             return False
     return True
@@ -154,7 +151,7 @@ class _Segments:
         # A plain copy: a loop that is only replayed needs no checkpoints inside it.
         plain = Copier().inherit(c)
         plain.copies = c.copies
-        self.segment = self._segment(plain.copy_block(pair.saving.blocks[0]))
+        self.segment = self._segment(plain.copy_block(pair.saving.body))
         self.captured = free_vars(self.segment)
         self.replay = self._outline()
         self.length = self._length(budget)
@@ -184,7 +181,7 @@ class _Segments:
         c = self.c
         rows = self.segment.results[len(self.initial) :]
         private = [
-            row for row, out in zip(rows, _outputs(self.pair.saving)) if out in self.pair.private
+            row for row, out in zip(rows, self.pair.saving.outputs) if out in self.pair.private
         ]
         steps, per_step, per_state = (
             c.one(Convert(F64), size(dim))
@@ -210,32 +207,33 @@ class _Segments:
         ]
 
     def _private(self, results: Sequence[Atom], wanted: bool = True) -> list[Atom]:
-        pairs = zip(results[len(self.initial) :], _outputs(self.pair.saving))
+        pairs = zip(results[len(self.initial) :], self.pair.saving.outputs)
         return [result for result, out in pairs if (out in self.pair.private) == wanted]
 
     def forward(self) -> list[Atom]:
         c, count, saving = self.c, len(self.initial), self.pair.saving
-        public = [out for out in _outputs(saving) if out not in self.pair.private]
+        public = [out for out in saving.outputs if out not in self.pair.private]
         results = (*self.segment.results[:count], *self._private(self.segment.results, False))
         unsaved = prune(replace(self.segment, results=results))
 
-        def skim(k: Var, *states: Var) -> list[Atom]:
+        def run_unsaved(k: Var, *states: Var) -> list[Atom]:
             first, last = self._bound(dim_of(k)), self._bound(dim_of(k) + 1)
             after = inline(c, unsaved, [first, last, *states[:count]])
             stored = self._store(states[count:], after[count:], first)
             return [*after[:count], *stored, *states[:count]]
 
-        early = c.loop(dim_of(self.early), [*self.initial, *self._blank(public)], skim)
+        early = c.loop(dim_of(self.early), [*self.initial, *self._blank(public)], run_unsaved)
         self.checkpoints = early[count + len(public) :]
         first = self._bound(dim_of(self.early))
         final = c.call(self.replay, [*self.captured, first, self.stop, *early[:count]])
         self.latest = self._private(final)
         stored = self._store(early[count : count + len(public)], self._private(final, False), first)
         by_output = dict(zip([*public, *self.pair.private], [*stored, *self.latest]))
-        return [*final[:count], *(by_output[out] for out in _outputs(saving))]
+        return [*final[:count], *(by_output[out] for out in saving.outputs)]
 
     def backward(self, args: Sequence[Atom]) -> list[Var]:
-        c, reverse, count = self.c, self.pair.reverse, len(args) - 2
+        c, reverse, (_, _, *initial) = self.c, self.pair.reverse, args
+        count = len(initial)
 
         def unwind(k: Var, *states: Var) -> list[Atom]:
             first = self._bound(dim_of(k))
@@ -253,9 +251,9 @@ class _Segments:
             saved = c.branch(c.apply("eq", size(dim_of(k)), self.early), latest, replayed)
             c.bind(self.pair.private, saved)
             c.shifts.update(dict.fromkeys(self.pair.private, dim_of(first) - dim_of(self.start)))
-            step = c.copy_block(reverse.blocks[0])
+            step = c.copy_block(reverse.body)
             after = c.emit(reverse.op, [first, last, *states[:count]], [step])
             return [*after[:count], *self._store(states[count:], after[count:], first)]
 
-        initial = [*args[2:], *self._blank(_outputs(reverse))]
+        initial += self._blank(reverse.outputs)
         return c.loop(dim_of(self.early) + 1, initial, unwind, Loop(reverse=True, reassociate=True))

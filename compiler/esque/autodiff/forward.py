@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from esque.autodiff.flow import MARK, Activity, Slopes, loop_states, mask
+from esque.autodiff.analysis.activity import Activity, Dependences
+from esque.autodiff.analysis.dataflow import MARK, mask
+from esque.autodiff.context import Context
+from esque.autodiff.custom_rules import apply_rule
 from esque.autodiff.partials import PARTIALS, Site, through_reduction
-from esque.autodiff.program import Program
-from esque.autodiff.rules import apply_rule
 from esque.autodiff.spaces import fields_like
 from esque.ir import ops
 from esque.ir.builder import Copier
@@ -27,9 +28,9 @@ Positions = tuple[int, ...]
 
 
 class ForwardMode:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.slopes = Slopes("jvp_rule")
+    def __init__(self, cx: Context) -> None:
+        self.cx = cx
+        self.dependences = Dependences("jvp_rule")
         self._made: dict[tuple[Function, Positions, Positions, bool], Function] = {}
 
     def jvp(self, function: Function, wrt: Positions, of: Positions) -> Block:
@@ -42,14 +43,11 @@ class ForwardMode:
         if key not in self._made:
             params = function.params + tuple(_new_tangent(function.params[k]) for k in wrt)
             types = function.result_types + tuple(function.result_types[k] for k in of)
-            helper = Function(
-                f"{function.name}_jvp", params, types, function.size_count, function.origin
-            )
-            helper.checkpoint, helper.in_library = function.checkpoint, function.in_library
-            helper.derivative = function.derivative
+            helper = function.variant("_jvp", params, types)
+            helper.checkpoint, helper.derivative = function.checkpoint, function.derivative
             self._made[key] = helper
             helper.body = _Tangents(self, function, wrt, of, guarded).function(params)
-            self.program.derived.append(helper)
+            self.cx.derived.append(helper)
         return self._made[key]
 
 
@@ -69,7 +67,7 @@ class _Tangents(Copier):
     ) -> None:
         super().__init__(source.origin)
         self.mode, self.source, self.wrt, self.of, self.guarded = mode, source, wrt, of, guarded
-        self.active = Activity(mode.slopes[source], mask(wrt), mask(of))
+        self.active = Activity(mode.dependences[source], mask(wrt), mask(of))
         self.tangents: dict[Atom, Atom] = {}
 
     def function(self, params: Sequence[Var]) -> Block:
@@ -90,9 +88,7 @@ class _Tangents(Copier):
                 tangent.name = _tangent_name(value)
 
     def _tangent(self, value: Atom) -> Atom:
-        return self.tangents.get(value) or self.mode.program.spaces.zeros(
-            self, *self.atoms([value])
-        )
+        return self.tangents.get(value) or self.mode.cx.spaces.zeros(self, *self.atoms([value]))
 
     def _is_guarded(self, value: Atom) -> bool:
         return self.guarded or bool(self.active.graph.sources[value] & MARK)
@@ -144,8 +140,8 @@ class _Tangents(Copier):
 
     def _linear(self, instr: Instr, args: list[Atom]) -> Atom:
         op = instr.op
-        if isinstance(op, ops.Update) and op.add and instr.args[1] not in self.tangents:
-            return self.tangents[instr.args[0]]
+        if isinstance(op, ops.Update) and op.add and instr.value not in self.tangents:
+            return self.tangents[instr.tensor]
         moves = [is_differentiable(arg.type) for arg in args]
         if isinstance(op, ops.Construct):  # a tangent has zeros in its integer fields too
             sizes = len(op.variant.enum.sizes) + len(op.variant.sizes)
@@ -169,7 +165,7 @@ class _Tangents(Copier):
         self._file([outputs[k] for k in wanted], tangents)
 
     def _call(self, instr: Instr, callee: Function, args: list[Atom]) -> Sequence[Atom]:
-        graph = self.mode.slopes[callee]
+        graph = self.mode.dependences[callee]
         of = tuple(k for k, result in enumerate(instr.results) if self.active(result))
         reaches = [graph.sinks[param] & mask(of) for param in callee.params]
         wrt = tuple(k for k, arg in enumerate(instr.args) if arg in self.tangents and reaches[k])
@@ -184,7 +180,7 @@ class _Tangents(Copier):
         return results[: len(instr.results)]
 
     def _branch(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        subject = instr.args[0]
+        (subject,) = instr.args
 
         def arm(number: int, block: Block) -> Block:
             def build(*params: Var) -> list[Atom]:
@@ -203,30 +199,30 @@ class _Tangents(Copier):
 
     def _loop(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         """The tangents of states become states after them, and likewise for outputs."""
-        step, states = instr.blocks[0], loop_states(instr)
-        count = len(states)
-        carried = [state for state in states if self.active(state[1])]
-        pairs = zip(step.results[count:], instr.results[count:])
-        outputs = [(out, stack) for out, stack in pairs if self.active(stack)]
-        initial = [self._tangent(first) for first, *_ in carried]
+        step, count = instr.body, len(instr.initial)
+        active = [state for state in instr.states if self.active(state.carried)]
+        outputs = [
+            (row, stack) for row, stack in zip(instr.rows, instr.outputs) if self.active(stack)
+        ]
+        initial = [self._tangent(state.initial) for state in active]
         params = self.fresh(step.params)
         dots = [Var("", tangent.type) for tangent in initial]
-        self._file([state for _, state, _, _ in carried], dots)
+        self._file([state.carried for state in active], dots)
 
         def build(*_: Var) -> list[Atom]:
             results = self.splice(step, params)
-            afters = [self._tangent(after) for _, _, after, _ in carried]
-            rows = [self._tangent(out) for out, _ in outputs]
-            return results[:count] + afters + results[count:] + rows
+            yielded = [self._tangent(state.yielded) for state in active]
+            rows = [self._tangent(row) for row, _ in outputs]
+            return results[:count] + yielded + results[count:] + rows
 
         blocks = [self.block([*params, *dots], build)]
         for done in map(self.copy_block, instr.blocks[1:]):
             blocks.append(replace(done, params=(*done.params, *(Var("", d.type) for d in dots))))
         results = self.emit(instr.op, args + initial, blocks)
-        split = count + isinstance(instr.op, Until)
-        for (*_, last), tangent in zip(carried, results[split:]):
-            if self.active(last):
-                self._file([last], [tangent])
+        split = len(instr.results) - len(instr.outputs)
+        for state, tangent in zip(active, results[split:]):
+            if self.active(state.final):
+                self._file([state.final], [tangent])
         del results[split : split + len(dots)]
         self._file([stack for _, stack in outputs], results[len(instr.results) :])
         return results[: len(instr.results)]

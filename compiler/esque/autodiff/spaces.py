@@ -9,7 +9,7 @@ from esque.ir import leafwise
 from esque.ir.builder import Builder
 from esque.ir.layout import Variant
 from esque.ir.ops import Index, Pick, Unpack, Update
-from esque.ir.values import Atom, Enum, const, element_of, shape_of
+from esque.ir.values import Atom, Enum, blank, element_of, shape_of
 
 
 class Spaces:
@@ -51,10 +51,6 @@ class Spaces:
             return [self.add(b, total, self.sum_axes(b, part, like, count - 1, first))]
 
         return b.loop(shape_of(value.type)[first], [self.zeros(b, like)], step)[0]
-
-
-def blank(type: Scalar) -> Atom:
-    return const("" if type.kind == "string" else 0, type)
 
 
 def fields_like(b: Builder, value: Atom, variant: Variant, fields: Sequence[Atom]) -> list[Atom]:

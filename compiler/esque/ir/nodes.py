@@ -249,6 +249,7 @@ class Function:
     library_name: str | None = None
     inline: bool | None = None  # True for `@inline`, False for `@noinline`
     checkpoint: bool = False
+    shifts_by_max: bool = False  # like `softmax`, so a row whose maximum is infinite gives NaN
     has_effects: bool | None = None  # once settled, so that callers need no look at the body
     is_entry: bool = False  # called from outside the program, and by nothing in it
     convention: Convention | None = None  # once memory is planned
@@ -265,6 +266,11 @@ class Function:
         if self.convention is None:
             raise MalformedIR(f"the memory of {self.name} is not planned")
         return self.convention
+
+    def variant(self, suffix: str, params: Iterable[Var], results: Iterable[Type]) -> Function:
+        """The header of a function made from this one, with the same shape parameters."""
+        header = self.name + suffix, tuple(params), tuple(results), self.size_count, self.origin
+        return Function(*header, in_library=self.in_library)
 
     def result_types_for(self, args: Sequence[Atom]) -> list[Type]:
         by = dict(zip(self.params, args))

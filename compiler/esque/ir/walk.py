@@ -25,6 +25,12 @@ def instrs_in(instrs: Sequence[Instr]) -> Iterator[Instr]:
             pending += block.instrs[::-1]
 
 
+def map_blocks(instr: Instr, change: Callable[[Block], Block]) -> Instr:
+    """`instr` with each of its blocks changed, or itself if none does."""
+    blocks = tuple(map(change, instr.blocks))
+    return instr if blocks == instr.blocks else replace(instr, blocks=blocks)
+
+
 def defined_in(block: Block) -> Iterator[Var]:
     """The parameters and results of a block, its instructions and the blocks nested in them."""
     yield from block.params

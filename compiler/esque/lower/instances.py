@@ -99,6 +99,7 @@ class Instance:
         if attributes & {"inline", "noinline"}:
             function.inline = "noinline" not in attributes
         function.checkpoint = "checkpoint" in attributes
+        function.shifts_by_max = "shifts_by_max" in attributes
         return function
 
     def _is_spelt_by_a_library_call(self) -> bool:

@@ -33,7 +33,9 @@ from esque.ir.values import (
     dim_of,
     scalar_of,
     shape_of,
+    size,
     sizes,
+    substitute_dim,
 )
 from esque.simplify.constants import fold_conversion, fold_primitive
 
@@ -47,6 +49,8 @@ class Algebra(Copier):
         super().__init__()
         self.definitions: dict[Var, Instr] = {}
         self.ranges: dict[Var, tuple[Extent, Extent]] = {}  # of loop indices
+        self.shape_params: set[Var] = set()
+        self.nonnegative: set[Extent] = set()
 
     def add(self, instr: Instr) -> None:
         for result in instr.results:
@@ -65,17 +69,22 @@ class Algebra(Copier):
         instr = self.definition(atom)
         return instr.args[0] if instr and instr.op == op else None
 
-    def in_bounds(self, index: Atom, length: Extent) -> bool:
-        """Knows constants, and a loop's index plus an offset."""
-        first = last = dim_of(index)
-        for var in first.symbols():
-            if var in self.ranges and var not in (offset := first - dim_of(var)).symbols():
-                start, stop = self.ranges[var]
-                first, last = start + offset, stop - 1 + offset
-                break
-        return all(
-            (slack.as_int or 0) >= 0 and not slack.symbols() for slack in (first, length - 1 - last)
-        )
+    def proves(self, slack: Extent) -> bool:
+        """Whether it is never negative. If it is linear in a loop's index, one end tells."""
+        if slack in self.nonnegative or slack.is_nonnegative(self.shape_params.__contains__):
+            return True
+        indices = [var for var in slack.symbols() if var in self.ranges]
+        if not indices:
+            return False
+        index = max(indices, key=lambda var: var.order)
+        start, stop = self.ranges[index]
+
+        def at(place: Extent) -> Extent:
+            return substitute_dim(slack, {index: size(place)})
+
+        slope = at(dim_of(index) + 1) - slack
+        ends = [(slope, start), (-slope, stop - 1)] * (index not in slope.symbols())
+        return any(self.proves(rise) and self.proves(at(least)) for rise, least in ends)
 
     def fold(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
         """The result of `op`, which has type `type`, if there is a simpler way to it."""
@@ -132,14 +141,16 @@ class Algebra(Copier):
         return None
 
     def _row(self, whole: Atom, index: Atom, type: Type) -> Atom | None:
-        inner = self.definition(whole)
-        if inner is None or not self.in_bounds(index, shape_of(whole.type)[0]):
+        inner, at, length = self.definition(whole), dim_of(index), shape_of(whole.type)[0]
+        if not (
+            inner
+            and inner.op in (_REPEAT, Stack())
+            and all(map(self.proves, (at, length - 1 - at)))
+        ):
             return None
-        if inner.op == Broadcast():
+        if inner.op == _REPEAT:
             return self._repeated(inner.value, type)
-        if isinstance(inner.op, Stack) and isinstance(index, Const):
-            return inner.args[int(index.value)]
-        return None
+        return inner.args[int(index.value)] if isinstance(index, Const) else None
 
     def _is_nothing(self, atom: Atom) -> bool:
         """Whether adding `atom` does nothing. In a derivative, a zero's sign is of no account."""

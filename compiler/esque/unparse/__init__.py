@@ -1,8 +1,8 @@
 """CEIR as an esque file that a person might have written. This is how users read gradients.
 
-`program` finds what to declare, and `prepare` rewrites each function into operations that have a
+`outline` finds what to declare, and `legalize` rewrites each function into operations that have a
 spelling. `functions`, `control`, `calls` and `operations` write them, while `variables` decides
-what is folded, what is named and what is mutable, from the facts in `flow`. Their output is a
+what is folded, what is named and what is mutable, from the facts in `def_use`. Their output is a
 `document`, which `names` and `comments` finish.
 """
 
@@ -18,7 +18,7 @@ from esque.ir.walk import defined_in
 from esque.unparse import comments, functions, types
 from esque.unparse.document import Source, lay_out
 from esque.unparse.names import name_locals
-from esque.unparse.program import Program
+from esque.unparse.outline import Outline
 
 __all__ = ["Derivation", "Unparsed", "unparse"]
 
@@ -61,40 +61,40 @@ def unparse(
     A `note` becomes a comment at its top. The rest is for text that is to join another file: a
     function that `is_declared` there keeps its signature, and no variable takes an `avoided` name.
     """
-    return with_big_stack(lambda: _unparse(Program(entry, is_declared, avoided), note, activity))
+    return with_big_stack(lambda: _unparse(Outline(entry, is_declared, avoided), note, activity))
 
 
-def _unparse(program: Program, note: str, activity: Mapping[Variable, Status]) -> Unparsed:
+def _unparse(outline: Outline, note: str, activity: Mapping[Variable, Status]) -> Unparsed:
     text = [f"# {comments.printable(note)}", ""] if note else []
     origins: list[tuple[Source, ...]] = []
     ranges, labels = {}, list[tuple[int, Label]]()
-    for definition in program.definitions:
-        doc = types.declaration(program, definition)
-        name_locals(doc, program.taken)
+    for definition in outline.definitions:
+        doc = types.declaration(outline, definition)
+        name_locals(doc, outline.taken)
         text += [*(line.text for line in lay_out(doc)), ""]
     origins += [()] * len(text)
-    for function in program.bodies:
-        lines = lay_out(functions.declaration(program, function))
-        ranges[program.names[function]] = range(len(text), len(text) + len(lines))
+    for function in outline.bodies:
+        lines = lay_out(functions.declaration(outline, function))
+        ranges[outline.names[function]] = range(len(text), len(text) + len(lines))
         for number, line in enumerate(lines, len(text)):
             labels += [(number, label) for mark in line.marks for label in mark.origin.labels]
-        text += [*comments.annotate(lines, program.entry.origin.file), ""]
+        text += [*comments.annotate(lines, outline.entry.origin.file), ""]
         origins += [*map(comments.origins, lines), ()]
-    declared = {program.names[function]: function for function in program.declared}
+    declared = {outline.names[function]: function for function in outline.declared}
     return Unparsed(
-        "\n".join(text), tuple(origins), ranges, declared, _derivations(program, activity, labels)
+        "\n".join(text), tuple(origins), ranges, declared, _derivations(outline, activity, labels)
     )
 
 
 def _derivations(
-    program: Program, activity: Mapping[Variable, Status], labels: Sequence[tuple[int, Label]]
+    outline: Outline, activity: Mapping[Variable, Status], labels: Sequence[tuple[int, Label]]
 ) -> dict[Variable, Derivation]:
     found = {variable: Derivation(status) for variable, status in activity.items()}
     for number, (variable, kind, passed_from) in labels:
         if kind and not passed_from and variable in found:
             lines = found[variable].lines.setdefault(kind, [])
             lines += [number] * (number not in lines[-1:])
-    for var in (var for body in program.bodies.values() for var in defined_in(body)):
+    for var in (var for body in outline.bodies.values() for var in defined_in(body)):
         for variable, _, passed_from in var.labels:
             if variable in found:
                 found[variable].passed_from |= passed_from & found.keys()

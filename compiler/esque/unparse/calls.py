@@ -14,9 +14,9 @@ from esque.ir.values import Atom, Const, Var, dim_of, element_of
 from esque.unparse import expressions as ex
 from esque.unparse.document import Doc, Local, Mark, bracketed, cat
 from esque.unparse.expressions import Expr
+from esque.unparse.legalize import PrintLine, name_of
 from esque.unparse.operations import shows_parameters, shows_type
-from esque.unparse.prepare import PrintLine, name_of
-from esque.unparse.program import shown_sizes
+from esque.unparse.outline import shown_sizes
 from esque.unparse.records import Pattern, pack, pack_argument
 from esque.unparse.types import square
 from esque.unparse.variables import Variables
@@ -46,7 +46,7 @@ def bind(
     value = replace(value, doc=cat(Mark(v.origin), value.doc), pinned=pinned)
     if layout == Tuple(()):
         v.evaluate(value)
-    elif not isinstance(layout, Tuple | Struct | Records) and v.flow.is_used(results[0]):
+    elif not isinstance(layout, Tuple | Struct | Records) and v.def_use.is_used(results[0]):
         v.define(results[0], value, is_fixed)
     elif layout == flat(results) and _assigns_all(v, results, value):
         pass
@@ -74,7 +74,7 @@ def _assigns_all(v: Variables, results: Sequence[Var], value: Expr) -> bool:
 def variant_pattern(pattern: Pattern, variant: Variant) -> Doc:
     sizes = square([pattern.size() for _ in variant.sizes])
     fields = bracketed("(", map(pattern, variant.fields), ")") if variant.fields else ""
-    return cat(pattern.v.program.variant_name(variant), sizes, fields)
+    return cat(pattern.v.outline.variant_name(variant), sizes, fields)
 
 
 def unpack(v: Variables, instr: Instr, variant: Variant) -> None:
@@ -84,8 +84,8 @@ def unpack(v: Variables, instr: Instr, variant: Variant) -> None:
 
 
 def call(v: Variables, instr: Instr, function: Function) -> None:
-    has_effects = v.program.effects.directly(instr)
-    if v.program.is_printed(function):
+    has_effects = v.outline.effects.directly(instr)
+    if v.outline.is_printed(function):
         _call_declared(v, instr, function, has_effects)
         return
     args = instr.args[function.size_count :]
@@ -102,8 +102,8 @@ def call(v: Variables, instr: Instr, function: Function) -> None:
 
 
 def _call_declared(v: Variables, instr: Instr, function: Function, has_effects: bool) -> None:
-    program, count = v.program, function.size_count
-    signature, carried = program.signature(function), program.carried.get(function, {})
+    outline, count = v.outline, function.size_count
+    signature, carried = outline.signature(function), outline.carried.get(function, {})
     borrowed = {}
     for result, param in carried.items():
         is_shared = instr.args.count(instr.args[param]) > 1
@@ -111,7 +111,7 @@ def _call_declared(v: Variables, instr: Instr, function: Function, has_effects: 
         v.touch(borrowed[param])  # so that no other argument mentions it
 
     telling = [p.type for p, arg in zip(function.params, instr.args) if shows_type(v, arg)]
-    name: Doc = program.names[function]
+    name: Doc = outline.names[function]
     is_inferred = shown_sizes(telling).issuperset(function.params[:count])
     if not is_inferred or not shows_parameters(v, function, telling):
         name = cat(name, v.types.arguments(function, map(dim_of, instr.args[:count])))
@@ -121,7 +121,7 @@ def _call_declared(v: Variables, instr: Instr, function: Function, has_effects: 
         if position in borrowed:
             next(values)
             operands.append(Expr(cat("&mut ", borrowed[position])))
-        elif function in program.declared:
+        elif function in outline.declared:
             operands.append(pack_argument(v, layout, values))
         else:
             operands.append(pack(v, layout, values))
@@ -130,7 +130,7 @@ def _call_declared(v: Variables, instr: Instr, function: Function, has_effects: 
     for local in borrowed.values():
         v.touch(local)
     results = [var for k, var in enumerate(instr.results) if k not in carried]
-    returned = signature.result if program.keeps_signature(function) else None
+    returned = signature.result if outline.keeps_signature(function) else None
     changed = {instr.results[result]: borrowed[param] for result, param in carried.items()}
     bind(v, results, ex.call(name, operands), returned, has_effects or bool(changed), changed)
 
@@ -148,9 +148,9 @@ def effect(v: Variables, instr: Instr, op: Assert | Fail | Print) -> None:
         name = "print_str" if value.type == STRING else "print_f32" if has_six_decimals else "print"
         v.state(ex.call(v.library(name), [v.take(value)]).doc, ";")
     else:
-        condition = v.take(instr.args[0]) if isinstance(op, Assert) else Expr("false")
+        condition = v.take(instr.condition) if isinstance(op, Assert) else Expr("false")
         parts = (op.message[0].removeprefix(ASSERTION_FAILED), *op.message[1:])
-        message = _message(v, parts, instr.args[isinstance(op, Assert) :])
+        message = _message(v, parts, instr.shown)
         v.state(ex.call(v.library("assert"), [condition, message]).doc)
     v.effect()
 

@@ -31,7 +31,7 @@ from esque.unparse.document import (
     scope,
 )
 from esque.unparse.expressions import Expr, Power
-from esque.unparse.prepare import Scan
+from esque.unparse.legalize import Scan
 from esque.unparse.records import Pattern, lambda_
 from esque.unparse.variables import Frame, Statement, Step, Variables
 
@@ -129,7 +129,7 @@ def _write(v: Variables, instr: Instr) -> None:
             _branch(v, instr)
         case Scan():
             _scan(v, instr, op)
-        case Loop() if len(instr.results) > len(instr.args) - 2:
+        case Loop() if instr.outputs:
             _tabulate(v, instr)
         case Loop():
             _for(v, instr, op)
@@ -143,12 +143,12 @@ def _write(v: Variables, instr: Instr) -> None:
             calls.effect(v, instr, op)
         case ops.Unpack(variant):
             calls.unpack(v, instr, variant)
-        case ops.Update() if not any(shape_of(arg.type) for arg in instr.args[2:]):
+        case ops.Update() if not any(shape_of(arg.type) for arg in instr.indices):
             operations.update(v, instr, op)
         case ops.Convert() if (
-            v.is_shape_parameter(instr.args[0]) and instr.results[0] not in v.flow.sized
+            v.is_shape_parameter(instr.args[0]) and instr.result not in v.def_use.sized
         ):
-            v.places[instr.results[0]] = operations.expression(v, instr)  # shorter than a name
+            v.places[instr.result] = operations.expression(v, instr)  # shorter than a name
         case _:
             bind(v, instr.results, operations.expression(v, instr))
 
@@ -193,8 +193,8 @@ def _assigned_results(v: Variables, instr: Instr) -> dict[int, Local]:
     assigned: dict[int, Local] = {}
     claimed: set[Var] = set()
     for position, result in enumerate(instr.results):
-        root = v.flow.branch_root(instr.blocks, position)
-        if root is None or root.var in claimed or root.var in v.flow.sized:
+        root = v.def_use.branch_root(instr.blocks, position)
+        if root is None or root.var in claimed or root.var in v.def_use.sized:
             continue
         local = v.reusable(root.var)
         is_due_there = local is not None and v.targets.get(result) is local
@@ -235,15 +235,13 @@ def _expression_of(step: Step) -> Expr | None:
 
 
 def _for(v: Variables, instr: Instr, op: Loop) -> None:
-    (body,), initial = instr.blocks, instr.args[2:]
-    index, *states = body.params
-    locals_ = []
-    for start, state, result in zip(initial, states, instr.results):
+    body, states, locals_ = instr.body, instr.carried, []
+    for start, state, _, result in instr.states:
         heir = Var(state.name or result.name, state.type)
-        locals_.append(v.own(start, heir, is_shared=start in v.flow.last_use[body]))
+        locals_.append(v.own(start, heir, is_shared=start in v.def_use.last_use[body]))
     steps = _steps(v, instr, op)
     with v.frame(body, repeats=True) as frame:
-        counter = _index(v, index)
+        counter = _index(v, instr.index)
         for state, local in zip(states, locals_):
             v.settle(state, local)
         written = write_body(v, frame, list(zip(locals_, body.results)))
@@ -257,12 +255,12 @@ def _for(v: Variables, instr: Instr, op: Loop) -> None:
 
 
 def _steps(v: Variables, instr: Instr, op: Loop) -> Expr:
-    steps = operations.span(v, instr.args[:2])
+    steps = operations.span(v, instr.bounds)
     return ex.call(v.library("reverse"), [steps]) if op.reverse else steps
 
 
 def _index(v: Variables, index: Var) -> Doc:
-    if not v.flow.is_used(index):
+    if not v.def_use.is_used(index):
         return "_"
     local = v.declare(index)
     local.name = local.name or "i"
@@ -270,11 +268,10 @@ def _index(v: Variables, index: Var) -> Doc:
 
 
 def _tabulate(v: Variables, instr: Instr) -> None:
-    (body,), (start, stop) = instr.blocks, instr.args
-    (index,), type = body.params, scalar_of(start.type)
-    count = v.sizes([dim_of(stop) - dim_of(start)])
+    body, index, start, type = instr.body, instr.index, instr.start, scalar_of(instr.start.type)
+    count = v.sizes([instr.trip_count])
     with v.frame(body, repeats=True) as frame:
-        if not v.flow.is_used(index) or start == Const(0, I32):
+        if not v.def_use.is_used(index) or start == Const(0, I32):
             counter = _index(v, index)
         else:
             counter = Local("i")
@@ -290,26 +287,25 @@ def _tabulate(v: Variables, instr: Instr) -> None:
 
 
 def _scan(v: Variables, instr: Instr, op: Scan) -> None:
-    (body,), count = instr.blocks, len(instr.args) - 2
-    initial, steps = _state(v, instr.args[2:]), _steps(v, instr, op)
+    body, initial, steps = instr.body, _state(v, instr.initial), _steps(v, instr, op)
 
     def state_and_output() -> Expr:
-        state = ex.several([v.take(atom, typed=True) for atom in body.results[:count]])
-        return ex.several([state, _state(v, body.results[count:])])
+        state = ex.several([v.take(atom, typed=True) for atom in instr.yielded])
+        return ex.several([state, _state(v, instr.rows)])
 
     with v.frame(body, repeats=True) as frame:
-        v.flow.hints[body.params[0]] = "i"
-        pattern = Pattern(v, [*body.params[1:], body.params[0]])
-        params = [pattern(flat(body.params[1:])), pattern(body.params[0].type)]
+        v.def_use.hints[instr.index] = "i"
+        pattern = Pattern(v, [*instr.carried, instr.index])
+        params = [pattern(flat(instr.carried)), pattern(instr.index.type)]
         written = write_body(v, frame, values=body.results, build=state_and_output)
     step = lambda_(params, pattern.locals, written.bare())
-    layout = Tuple((flat(instr.results[:count]), flat(instr.results[count:])))
+    layout = Tuple((flat(instr.finals), flat(instr.outputs)))
     v.reassociates |= op.reassociate
     bind(v, instr.results, ex.call(v.library("scan_with"), [initial, step, steps]), layout)
 
 
 def _until(v: Variables, instr: Instr) -> None:
-    initial, limit = _state(v, instr.args[1:]), v.take(instr.args[0])
+    initial, limit = _state(v, instr.initial), v.take(instr.limit)
     functions, is_fixed = [], False
     for block in instr.blocks:
         with v.frame(block, repeats=True) as frame:
@@ -319,7 +315,7 @@ def _until(v: Variables, instr: Instr) -> None:
         functions.append(lambda_([state], pattern.locals, written.bare()))
         is_fixed |= written.is_fixed
     value = ex.call(v.library("iterate_until"), [initial, *functions, limit])
-    bind(v, instr.results[1:], value, is_fixed=is_fixed)
+    bind(v, instr.finals, value, is_fixed=is_fixed)
 
 
 def _state(v: Variables, atoms: Sequence[Atom]) -> Expr:

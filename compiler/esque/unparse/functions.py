@@ -8,25 +8,25 @@ from esque.ir.layout import Layout, Records, Struct, Tuple
 from esque.ir.nodes import Function
 from esque.unparse.comments import sections
 from esque.unparse.control import write_body
+from esque.unparse.def_use import DefUse
 from esque.unparse.document import NEWLINE, Doc, Local, Mark, Source, bracketed, cat, indent, scope
-from esque.unparse.flow import Flow
 from esque.unparse.names import name_locals
-from esque.unparse.program import Program
+from esque.unparse.outline import Outline
 from esque.unparse.records import Pattern, pack
 from esque.unparse.variables import Variables
 
 
-def declaration(program: Program, function: Function) -> Doc:
-    body, count = program.bodies[function], function.size_count
-    signature, carried = program.signature(function), program.carried.get(function, {})
-    v = Variables(program, Flow(body, program.carried))
+def declaration(outline: Outline, function: Function) -> Doc:
+    body, count = outline.bodies[function], function.size_count
+    signature, carried = outline.signature(function), outline.carried.get(function, {})
+    v = Variables(outline, DefUse(body, outline.carried))
     with v.frame(body, repeats=False) as frame:
         pattern = Pattern(v, function.params)
         for _ in range(count):
             pattern.size()
         names = [pattern.name(layout, name) for name, layout in signature.params]
         for local in pattern.locals:
-            local.keeps_name = function is program.entry and _is_distinct(local, pattern.locals)
+            local.keeps_name = function is outline.entry and _is_distinct(local, pattern.locals)
         moves = [(pattern.locals[param], body.results[k]) for k, param in carried.items()]
         for local, _ in moves:
             local.is_mutable = v.is_kernel = True
@@ -35,7 +35,7 @@ def declaration(program: Program, function: Function) -> Doc:
             for k, (name, (_, layout)) in enumerate(zip(names, signature.params), count)
         ]
         head = cat(
-            program.names[function],
+            outline.names[function],
             v.types.generics(function, function.params[:count]),
             bracketed("(", params, cat(") -> ", v.types(signature.result), " {")),
             pattern.declaration(),
@@ -48,7 +48,7 @@ def declaration(program: Program, function: Function) -> Doc:
         )
         written = write_body(v, frame, moves, values, build, typed=True)
 
-    attributes = ["@io"] * (function in program.io) + ["@reassociate"] * v.reassociates
+    attributes = ["@io"] * (function in outline.io) + ["@reassociate"] * v.reassociates
     attributes += ["@noinline"] * (function.inline is False)
     doc = cat(
         *(cat(attribute, NEWLINE) for attribute in attributes),
@@ -59,7 +59,7 @@ def declaration(program: Program, function: Function) -> Doc:
         NEWLINE,
         "}",
     )
-    name_locals(doc, program.taken, v.used_names)
+    name_locals(doc, outline.taken, v.used_names)
     return doc
 
 

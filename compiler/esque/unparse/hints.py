@@ -8,7 +8,7 @@ from esque.ir import ops
 from esque.ir.control import Call, If, Loop, Match
 from esque.ir.nodes import Instr
 from esque.ir.values import shape_of
-from esque.unparse.prepare import Named, name_of
+from esque.unparse.legalize import Named, name_of
 
 _NOUNS = {
     "add": "total",
@@ -35,13 +35,13 @@ def hints(instr: Instr) -> list[str]:
         case If() | Match():
             columns = zip(*(arm.results for arm in instr.blocks))
             return [next(filter(None, map(name_of, column)), "chosen") for column in columns]
-        case Loop() if len(instr.args) == 2:
-            return [f"{name_of(row) or 'row'}s" for row in instr.blocks[0].results]
+        case Loop() if not instr.initial:
+            return [f"{name_of(row) or 'row'}s" for row in instr.rows]
     return [_plain(instr)] if len(instr.results) == 1 else []
 
 
 def _plain(instr: Instr) -> str:
-    op, type, names = instr.op, instr.results[0].type, [name_of(arg) for arg in instr.args]
+    op, type, names = instr.op, instr.result.type, [name_of(arg) for arg in instr.args]
     if isinstance(op, ops.Index):
         if names[0].startswith("saved_"):
             return names[0].removeprefix("saved_")

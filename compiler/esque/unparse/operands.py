@@ -8,14 +8,14 @@ from esque.base.scalars import I32, I64, Scalar
 from esque.ir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of
 from esque.unparse.document import Doc
 from esque.unparse.expressions import Expr, Power, adapting, cast, literal
-from esque.unparse.program import Program
+from esque.unparse.outline import Outline
 from esque.unparse.types import Types, polynomial
 
 
 class Operands:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.types = Types(program, lambda var: self.places[var].doc)
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+        self.types = Types(outline, lambda var: self.places[var].doc)
         self.places: dict[Var, Expr] = {}
         # The structs that variables hold, by their definition and their leaves.
         self.records: dict[tuple[object, tuple[Atom, ...]], Expr] = {}
@@ -24,7 +24,7 @@ class Operands:
 
     def library(self, name: str, is_called: bool = True) -> str:
         self.used_names.add(name)
-        return self.program.library(name, is_called)
+        return self.outline.library(name, is_called)
 
     def read(self, atom: Atom, spaced: bool = True) -> Expr:
         """An operand, without folding anything into it."""

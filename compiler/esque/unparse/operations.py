@@ -22,15 +22,15 @@ from esque.ir.values import (
 from esque.unparse import expressions as ex
 from esque.unparse.document import Doc, cat, width
 from esque.unparse.expressions import Expr, Power
-from esque.unparse.prepare import Keep, Named
-from esque.unparse.program import Definition, shown_sizes
+from esque.unparse.legalize import Keep, Named
+from esque.unparse.outline import Definition, shown_sizes
 from esque.unparse.records import pack
 from esque.unparse.types import square
 from esque.unparse.variables import LONGEST_FOLD, Variables
 
 
 def expression(v: Variables, instr: Instr) -> Expr:
-    op, args, result = instr.op, instr.args, instr.results[0]
+    op, args, result = instr.op, instr.args, instr.result
     if not isinstance(op, ops.Stack | ops.Construct):
         _fit_on_a_line(v, args)
     match op:
@@ -41,7 +41,7 @@ def expression(v: Variables, instr: Instr) -> Expr:
         case ops.Reduce():
             return _reduction(v, op, args[0])
         case ops.Broadcast(axis):
-            return _broadcast(v, args[0], axis, args[1:])
+            return _broadcast(v, instr.value, axis, instr.sizes)
         case ops.MatMul():
             left, right = _agreed(v, args)
             return ex.binary(left, "@", right)
@@ -50,9 +50,9 @@ def expression(v: Variables, instr: Instr) -> Expr:
             order = [] if is_plain else [Expr(str(axis)) for axis in axes]
             return _builtin(v, "transpose", v.take(args[0]), *order)
         case ops.Reshape():
-            return _builtin(v, "reshape", v.take(args[0]), *_sizes(v, args[1:]))
+            return _builtin(v, "reshape", v.take(instr.tensor), *_sizes(v, instr.sizes))
         case ops.Conform():
-            return ex.cast(v.take(args[0]), v.types(result.type))
+            return ex.cast(v.take(instr.value), v.types(result.type))
         case ops.Concat():
             return _builtin(v, "concat", *map(v.take, args))
         case ops.Reverse():
@@ -64,7 +64,7 @@ def expression(v: Variables, instr: Instr) -> Expr:
         case ops.Stack():
             return ex.alike(_of_one_type(v, args, whole=True), ex.stack)
         case ops.Index(picks):
-            return ex.index(v.take(args[0]), subscripts(v, picks, args[1:]))
+            return ex.index(v.take(instr.tensor), subscripts(v, picks, instr.indices))
         case ops.Update():
             base, values, indices = args
             return _builtin(v, "scatter_add", v.take(base), v.take(indices), v.take(values, True))
@@ -190,7 +190,7 @@ def _construct(v: Variables, op: ops.Construct, args: Sequence[Atom]) -> Expr:
     declared = variant.leaf_types(Enum(enum, tuple(map(dim_of, enum.sizes))), variant.sizes)
     telling = [type for type, arg in zip(declared, args[own:]) if shows_type(v, arg)]
     known = shown_sizes(telling)
-    name: Doc = v.program.variant_name(variant)
+    name: Doc = v.outline.variant_name(variant)
     if not known.issuperset(variant.sizes):
         name = cat(name, square(v.types.dims(map(dim_of, args[shared:own]))))
     is_loose = not known.issuperset(enum.sizes) or not shows_parameters(v, enum, telling)
@@ -209,7 +209,7 @@ def shows_parameters(v: Variables, of: Definition | Function, types: Sequence[Ty
     shown: set[Scalar] = set()
     for element in map(element_of, types):
         if isinstance(element, Enum):
-            shown.update(v.program.type_parameters[element.definition])
+            shown.update(v.outline.type_parameters[element.definition])
         else:
             shown.add(element)
-    return shown.issuperset(v.program.type_parameters[of])
+    return shown.issuperset(v.outline.type_parameters[of])

@@ -34,7 +34,7 @@ def pack(
                 cat(name, ": ", pack(v, item, values, rows, typed).doc)
                 for name, item in layout.fields()
             ]
-            return Expr(cat(v.program.names[definition], bracketed("(", fields, ")")))
+            return Expr(cat(v.outline.names[definition], bracketed("(", fields, ")")))
         case Records(element, shape):
             atoms = [next(values) for _ in leaves(layout)]
             # The layout's own sizes may be those of a declaration, rather than of this place.
@@ -80,14 +80,10 @@ class Pattern:
             return tuple_of([self(item) for item in layout.items])
         return self.name(layout, drops_unused=True)
 
-    def several(self, variables: Sequence[Var]) -> Doc:
-        parts = [self(var.type) for var in variables]
-        return parts[0] if len(parts) == 1 else tuple_of(parts)
-
     def name(self, layout: Layout, wish: str = "", drops_unused: bool = False) -> Doc:
         """One variable for a whole value, whose leaves are then its fields."""
         variables = [next(self.rest) for _ in leaves(layout)]
-        if drops_unused and not any(map(self.v.flow.is_used, variables)):
+        if drops_unused and not any(map(self.v.def_use.is_used, variables)):
             return "_"
         if isinstance(layout, Tuple | Struct | Records):
             hint = layout.definition.name.lower() if isinstance(layout, Struct) else ""
@@ -98,7 +94,7 @@ class Pattern:
                 self.v.records[_kind(part), held] = Expr(cat(local, path))
             for var, path in zip(variables, _paths(layout)):
                 self.v.places[var] = Expr(cat(local, path))
-                self._sized_fields += [var] * (var in self.v.flow.sized)
+                self._sized_fields += [var] * (var in self.v.def_use.sized)
         else:
             local = self.v.declare(variables[0])
             local.name = identifier(wish) or local.name

@@ -25,7 +25,7 @@ from esque.unparse.document import (
 )
 from esque.unparse.expressions import tuple_of
 from esque.unparse.names import identifier
-from esque.unparse.program import Definition, Program
+from esque.unparse.outline import Definition, Outline
 
 
 def polynomial(dim: Extent, name: Callable[[Var], Doc], spaced: bool = False) -> Doc:
@@ -59,17 +59,17 @@ def as_written(layout: Layout) -> Layout:
 class Types:
     """Writes types, given how to write the variables in their sizes."""
 
-    def __init__(self, program: Program, name: Callable[[Var], Doc]) -> None:
-        self.program, self.name = program, name
+    def __init__(self, outline: Outline, name: Callable[[Var], Doc]) -> None:
+        self.outline, self.name = outline, name
 
     def dims(self, dims: Iterable[Extent]) -> list[Doc]:
         return [polynomial(dim, self.name) for dim in dims]
 
     def arguments(self, of: Definition | Function, dims: Iterable[Extent]) -> Doc:
-        return square([*(p.name for p in self.program.type_parameters[of]), *self.dims(dims)])
+        return square([*(p.name for p in self.outline.type_parameters[of]), *self.dims(dims)])
 
     def generics(self, of: Definition | Function, sizes: Iterable[Var]) -> Doc:
-        parameters = self.program.type_parameters[of]
+        parameters = self.outline.type_parameters[of]
         bounded = [f"{p}: {'Float' if p.is_float else 'Integer'}" for p in parameters]
         return square([*bounded, *map(self.name, sizes)])
 
@@ -82,12 +82,12 @@ class Types:
             case Tensor(element, shape) | Records(element, shape):
                 return cat(self(element), square(self.dims(shape)))
             case Struct(definition, dims) | Enum(definition, dims):
-                return cat(self.program.names[definition], self.arguments(definition, dims))
+                return cat(self.outline.names[definition], self.arguments(definition, dims))
 
 
-def declaration(program: Program, definition: Definition) -> Doc:
+def declaration(outline: Outline, definition: Definition) -> Doc:
     locals_: dict[Var, Local] = {}
-    types = Types(program, locals_.__getitem__)
+    types = Types(outline, locals_.__getitem__)
 
     def declare(sizes: Sequence[Var]) -> Declare:
         locals_.update((var, Local(identifier(var.name) or "K")) for var in sizes)
@@ -97,10 +97,10 @@ def declaration(program: Program, definition: Definition) -> Doc:
         for variant in enum.variants:
             own = cat(declare(variant.sizes), square([locals_[var] for var in variant.sizes]))
             fields = bracketed("(", map(types, variant.fields), ")") if variant.fields else ""
-            yield scope(program.variant_name(variant, is_qualified=False), own, fields)
+            yield scope(outline.variant_name(variant, is_qualified=False), own, fields)
 
     shared = declare(definition.sizes)
-    head = cat(program.names[definition], shared, types.generics(definition, definition.sizes))
+    head = cat(outline.names[definition], shared, types.generics(definition, definition.sizes))
     if isinstance(definition, StructDef):
         keyword, gap = "struct ", SPACE
         members: list[Doc] = [cat(name, ": ", types(item)) for name, item in definition.fields]

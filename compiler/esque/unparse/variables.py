@@ -14,17 +14,17 @@ from typing import Any, TypeAlias
 
 from esque.ir.nodes import Block
 from esque.ir.values import Atom, Var
+from esque.unparse.def_use import DefUse
 from esque.unparse.document import NOWHERE, Declare, Doc, Local, Mark, Source, cat, walk, width
 from esque.unparse.expressions import (
     Expr,
     several,
     variable,
 )
-from esque.unparse.flow import Flow
+from esque.unparse.legalize import name_of
 from esque.unparse.names import identifier
 from esque.unparse.operands import Operands
-from esque.unparse.prepare import name_of
-from esque.unparse.program import Program
+from esque.unparse.outline import Outline
 
 LONGEST_FOLD = 72
 _COMPOUND = frozenset(dot + operator for dot in ("", ".") for operator in "+-*/%")
@@ -80,9 +80,9 @@ class Frame:
 
 
 class Variables(Operands):
-    def __init__(self, program: Program, flow: Flow) -> None:
-        super().__init__(program)
-        self.flow = flow
+    def __init__(self, outline: Outline, def_use: DefUse) -> None:
+        super().__init__(outline)
+        self.def_use = def_use
         self.origin = NOWHERE
         self.frames: list[Frame] = []
         self.targets: dict[Var, Local] = {}  # where a value is due by the end of its block
@@ -116,7 +116,11 @@ class Variables(Operands):
         let = self._lets.get(atom) if isinstance(atom, Var) else None
         if let is None or let.frame is not self.frames[-1] or let.local.is_mutable:
             return None
-        if self.flow.uses[atom] != 1 or atom in self.flow.sized or self._last_effect > let.time:
+        if (
+            self.def_use.uses[atom] != 1
+            or atom in self.def_use.sized
+            or self._last_effect > let.time
+        ):
             return None
         if self._last_assignment > let.time:
             read = (part for part in walk(let.value.doc) if isinstance(part, Local))
@@ -187,7 +191,7 @@ class Variables(Operands):
             frame.is_fixed = True
 
     def declare(self, var: Var) -> Local:
-        local = Local(identifier(var.name), hint=identifier(self.flow.hints.get(var, "")))
+        local = Local(identifier(var.name), hint=identifier(self.def_use.hints.get(var, "")))
         self.places[var] = variable(local)
         self._owners[local] = self.frames[-1]
         self._occupants[local] = var
@@ -203,7 +207,7 @@ class Variables(Operands):
     def define(self, var: Var, value: Expr, is_fixed: bool = False) -> None:
         """Puts a new value in the variable where it is due if that is free, or else in a `let`."""
         local = self.free_target(var)
-        earlier = self.flow.previous.get(var)
+        earlier = self.def_use.previous.get(var)
         if not local and earlier and var.name and earlier.name == var.name:
             local = self.reusable(earlier)
         if local and local not in self.busy:
@@ -275,9 +279,9 @@ class Variables(Operands):
     def is_dead(self, var: Var) -> bool:
         """Whether nothing reads `var` after the current instruction."""
         for frame in reversed(self.frames):
-            if self.flow.last_use[frame.block].get(var, -1) > frame.position:
+            if self.def_use.last_use[frame.block].get(var, -1) > frame.position:
                 return False
-            if self.flow.home[var] is frame.block:
+            if self.def_use.home[var] is frame.block:
                 break
             if frame.repeats:
                 return False
@@ -285,7 +289,7 @@ class Variables(Operands):
 
     def free_target(self, var: Var) -> Local | None:
         local = self.targets.get(var)
-        is_free = local and var not in self.flow.sized and self.is_dead(self._occupants[local])
+        is_free = local and var not in self.def_use.sized and self.is_dead(self._occupants[local])
         return local if is_free and local not in self.busy else None
 
     def reusable(self, atom: Atom) -> Local | None:
@@ -314,7 +318,7 @@ class Variables(Operands):
 
     def _made_mutable(self, atom: Atom, heir: Var) -> Local | None:
         """The variable of a `let` that can simply become a `let mut`."""
-        if not isinstance(atom, Var) or atom not in self._lets or atom in self.flow.sized:
+        if not isinstance(atom, Var) or atom not in self._lets or atom in self.def_use.sized:
             return None
         local = self._lets[atom].local
         is_namesake = atom.name == heir.name or not (atom.name and heir.name)
@@ -326,25 +330,25 @@ class Variables(Operands):
         """Notes that a mutable variable now holds `var`."""
         self._record(self._occupants, local, var)
         self._record(self.places, var, variable(local))
-        if var in self.flow.sized:
+        if var in self.def_use.sized:
             self.let(var, variable(local))
 
     def restore_name(self, var: Var, local: Local) -> None:
         """Gives a loop's last state the name that the source has for it."""
-        is_continued = var in self.targets or var in self.flow.continued
-        is_renamed = identifier(var.name) not in ("", local.name) and self.flow.uses[var]
-        if is_renamed and not is_continued and var not in self.flow.sized:
+        is_continued = var in self.targets or var in self.def_use.continued
+        is_renamed = identifier(var.name) not in ("", local.name) and self.def_use.uses[var]
+        if is_renamed and not is_continued and var not in self.def_use.sized:
             self.let(var, variable(local))
 
     def aim(self, block: Block, result: Atom, local: Local) -> None:
         """Asks for a block's result, and the versions that lead to it, to be made in `local`."""
-        root = self.flow.root(result, block)
+        root = self.def_use.root(result, block)
         is_continued = root is not None and root.var is self._occupants[local]
         version: Atom | None = result
-        while isinstance(version, Var) and self.flow.home[version] is block:
+        while isinstance(version, Var) and self.def_use.home[version] is block:
             if version is result or identifier(version.name) in ("", local.name):
                 self.targets.setdefault(version, local)
-            version = self.flow.previous.get(version) if is_continued else None
+            version = self.def_use.previous.get(version) if is_continued else None
 
     def _record(self, table: dict[Any, Any], key: Var | Local, value: object) -> None:
         """Changes an entry until the end of the current block."""

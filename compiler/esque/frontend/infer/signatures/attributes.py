@@ -37,7 +37,7 @@ LINTS = {
 ALLOWS = ("zero_gradient", "inexact_gradient", *LINTS.values())
 DERIVATIVES = ("grad", "value_and_grad", "jvp")
 
-_PRELUDE_ONLY = ("elementwise", "batched", "overload")
+_PRELUDE_ONLY = ("elementwise", "batched", "overload", "shifts_by_max")
 
 
 def check_attributes(cx: Context, node: ast.Decl) -> tuple[frozenset[str], frozenset[str]]:

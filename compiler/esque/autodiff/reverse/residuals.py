@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from esque.base.dims import Dim
-from esque.base.primitives import PRIMITIVES
 from esque.base.scalars import I64
 from esque.ir.builder import Builder
 from esque.ir.control import Call
@@ -54,11 +53,11 @@ def plan(
     forward: Sequence[Instr],
     backward: Block,
     keep: Callable[[Instr], bool],
-    volatile: Callable[[Var], bool],
+    overwritten: Callable[[Var], bool],
 ) -> Plan:
     """Saves the `inputs` and the results of instructions to `keep`, if needed; replays the rest.
 
-    An instruction that reads a volatile tensor is kept too, unless the tensor is itself replayed:
+    An instruction that reads an overwritten tensor is kept too, unless that is itself replayed:
     saving the element that was read is cheap, and saving the tensor is not.
     """
     replayable: dict[Instr, Sequence[Var]] = {}
@@ -66,7 +65,7 @@ def plan(
     for instr in forward:
         if not keep(instr):
             operands = reads(instr)
-            if all(var in rebuilt or not volatile(var) for var in operands):
+            if all(var in rebuilt or not overwritten(var) for var in operands):
                 replayable[instr] = operands
                 rebuilt.update(instr.results)
 
@@ -90,15 +89,6 @@ def plan(
     return Plan(forward, backward, saved[::-1], replayed, needed)
 
 
-def is_dear(instr: Instr) -> bool:
-    """Whether its results cost clearly more to compute again than to store."""
-    if isinstance(instr.op, Elementwise):
-        return PRIMITIVES[instr.op.name].is_transcendental
-    if isinstance(instr.op, Call):
-        return any(isinstance(i.op, Call) or is_dear(i) for i in instr.op.function.body.instrs)
-    return bool(instr.blocks) or isinstance(instr.op, MatMul | Reduce)
-
-
 def _describe(instr: Instr) -> str:
     """A name for a saved value that the source leaves unnamed, such as `tanh_h`."""
     op = instr.op
@@ -107,7 +97,7 @@ def _describe(instr: Instr) -> str:
         return f"{op.name}_{operand}" if operand else ""
     if isinstance(op, Call):
         return f"{op.function.name.removesuffix('_forward')}_value"
-    if isinstance(op, Index) and isinstance(whole := instr.args[0], Var) and whole.name:
+    if isinstance(op, Index) and isinstance(whole := instr.tensor, Var) and whole.name:
         return f"{whole.name}_read"
     return {MatMul: "product", Reduce: "reduced"}.get(type(op), "")
 

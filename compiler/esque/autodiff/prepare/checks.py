@@ -6,14 +6,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from esque import errors
-from esque.autodiff.flow import steps_of
 from esque.base.dims import Dim, product
 from esque.base.scalars import I32, I64
 from esque.ir import ops
 from esque.ir.control import Assert, Loop
 from esque.ir.nodes import Function, Instr, Origin
 from esque.ir.ops import Pick
-from esque.ir.values import Atom, Extent, Shape, dim_of, shape_of, size, substitute_dim
+from esque.ir.values import Atom, Extent, Shape, dim_of, shape_of, size
 from esque.simplify.algebra import Algebra
 
 ZERO: Extent = Dim.constant(0)
@@ -34,17 +33,16 @@ class Checks(Algebra):
 
     def __init__(self, function: Function) -> None:
         super().__init__()
-        self._sizes = set(function.params[: function.size_count])
-        self.checked: set[Extent] = set()  # what checks have found not to be negative
+        self.shape_params = set(function.params[: function.size_count])
 
     def check(self, checks: Iterable[Check]) -> None:
         origin = self.origin
         for check in checks:
-            if not self.proves(margin := check.high - check.low):
+            if not self.proves(slack := check.high - check.low):
                 self.origin = check.origin
                 holds = self.compare("le", check.low, check.high)
                 self.emit(Assert(check.message), [holds, *map(position, check.shown)])
-                self.checked.add(margin)
+                self.nonnegative.add(slack)
         self.origin = origin
 
     def compare(self, name: str, a: Extent, b: Extent) -> Atom:
@@ -52,23 +50,6 @@ class Checks(Algebra):
         if operands[0].type != operands[1].type:
             operands = size(a), size(b)
         return self.apply(name, *operands)
-
-    def proves(self, margin: Extent) -> bool:
-        """Whether it is never negative. If it is linear in a loop's index, one end tells."""
-        if margin in self.checked or margin.is_nonnegative(self._sizes.__contains__):
-            return True
-        indices = [var for var in margin.symbols() if var in self.ranges]
-        if not indices:
-            return False
-        index = max(indices, key=lambda var: var.order)
-        start, stop = self.ranges[index]
-
-        def at(place: Extent) -> Extent:
-            return substitute_dim(margin, {index: size(place)})
-
-        slope = at(dim_of(index) + 1) - margin
-        ends = [(slope, start), (-slope, stop - 1)] * (index not in slope.symbols())
-        return any(self.proves(rise) and self.proves(at(least)) for rise, least in ends)
 
 
 def position(dim: Extent) -> Atom:
@@ -104,12 +85,12 @@ def validity(instr: Instr) -> list[Check]:
     """What making a view would have checked."""
     op, origin = instr.op, instr.origin
     if isinstance(op, ops.Index):
-        return bounds(op, instr.args[0], instr.args[1:], origin)
+        return bounds(op, instr.tensor, instr.indices, origin)
     if isinstance(op, Loop):
-        return _not_negative([steps_of(instr)], origin)
+        return _not_negative([instr.trip_count], origin)
     if not isinstance(op, ops.Broadcast | ops.Conform | ops.Reshape):
         return []
-    old, new = shape_of(instr.args[0].type), tuple(map(dim_of, instr.args[1:]))
+    old, new = shape_of(instr.args[0].type), tuple(map(dim_of, instr.sizes))
     equal = [(pair, errors.WRONG_SIZE) for pair in zip(new, old) if isinstance(op, ops.Conform)]
     if isinstance(op, ops.Reshape):
         equal = [((product(old), product(new)), errors.BAD_RESHAPE)]

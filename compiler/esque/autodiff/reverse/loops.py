@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from esque.autodiff.adjoints import Adjoints, new_adjoint
-from esque.autodiff.flow import loop_states
-from esque.autodiff.residuals import Plan, is_dear, mentions, unpack
+from esque.autodiff.analysis.coverage import is_expensive
+from esque.autodiff.reverse.adjoints import Adjoints, new_adjoint
+from esque.autodiff.reverse.residuals import Plan, mentions, unpack
 from esque.base.scalars import Scalar
 from esque.ir.builder import Builder
 from esque.ir.control import Loop, Until
@@ -30,7 +30,7 @@ from esque.ir.values import (
 from esque.ir.walk import free_vars, reads
 
 if TYPE_CHECKING:
-    from esque.autodiff.sweep import Sweep
+    from esque.autodiff.reverse.sweep import Sweep
 
 _CANNOT_FAIL = ("add", "sub", "mul", "min", "max")
 
@@ -38,66 +38,60 @@ _CANNOT_FAIL = ("add", "sub", "mul", "min", "max")
 def reverse_loop(sweep: Sweep, instr: Instr, adj: Adjoints) -> list[Instr]:
     """Emits the adjoint of a `Loop` or `Until`, and returns what replaces it going forward."""
     outer = sweep.affordable
-    sweep.affordable = outer | set(_swept_tensors(instr, {})).intersection(
-        free_vars(instr.blocks[0])
-    )
+    sweep.affordable = outer | set(_traversed(instr, {})).intersection(free_vars(instr.body))
     forward = _LoopSweep(sweep, instr).run(adj)
     sweep.affordable = outer
     return forward
 
 
-def _swept_tensors(instr: Instr, counts: Mapping[Var, Extent]) -> Iterator[Atom]:
+def _traversed(instr: Instr, counts: Mapping[Var, Extent]) -> Iterator[Atom]:
     """The tensors that a loop nest indexes with a loop for each axis, of about its length."""
     if isinstance(instr.op, Loop):
-        steps = dim_of(instr.args[1]) - dim_of(instr.args[0])
-        for inner in instr.blocks[0].instrs:
-            yield from _swept_tensors(inner, {**counts, instr.blocks[0].params[0]: steps})
+        for inner in instr.body.instrs:
+            yield from _traversed(inner, {**counts, instr.index: instr.trip_count})
     elif isinstance(instr.op, Index) and set(instr.op.picks) == {Pick.AT}:
         whole, *indices = instr.args
         loops = [counts.get(index) if isinstance(index, Var) else None for index in indices]
-        margins = [
-            steps and (steps - dim).as_int for steps, dim in zip(loops, shape_of(whole.type))
-        ]
-        if len(set(indices)) == len(indices) and None not in margins:
+        gaps = [steps and (steps - dim).as_int for steps, dim in zip(loops, shape_of(whole.type))]
+        if len(set(indices)) == len(indices) and None not in gaps:
             yield whole
 
 
 class _LoopSweep:
     def __init__(self, sweep: Sweep, instr: Instr) -> None:
         self.sweep, self.instr, self.b = sweep, instr, sweep.b
-        self.step, self.states = instr.blocks[0], loop_states(instr)
+        self.step = instr.body
         self.ahead = Builder().inherit(instr)  # gathers the forward instructions
         if isinstance(instr.op, Loop):
-            self.op, self.index = instr.op, self.step.params[0]
-            self.start, self.stop = instr.args[:2]
+            self.op, self.index = instr.op, instr.index
+            self.start, self.stop = instr.bounds
         else:
-            counter = scalar_of(instr.results[0].type)
+            steps, *_ = instr.results
+            steps.name, counter = steps.name or "steps", scalar_of(steps.type)
             self.op, self.index = Loop(), Var("step", counter)
-            self.start, self.stop = const(0, counter), instr.results[0]
-            self.stop.name = self.stop.name or "steps"
-        count = len(self.states)
+            self.start, self.stop = const(0, counter), steps
         # Pairs of a step's output and the tensor of them all.
-        self.outputs = list(zip(self.step.results[count:], instr.results[count:]))
+        self.outputs = list(zip(instr.rows, instr.outputs))
 
     def run(self, adj: Adjoints) -> list[Instr]:
         sweep = self.sweep
-        carried = [state for state in self.states if sweep.active(state[1])]
+        active = [state for state in self.instr.states if sweep.active(state.carried)]
         outer = sweep.active_reads(replace(self.instr, blocks=(self.step,)))
         seeds = [(out, adj.take(stack)) for out, stack in self.outputs if stack in adj]
-        initial = [adj.take(last) for *_, last in carried]
+        initial = [adj.take(state.final) for state in active]
 
         inner = adj.nested()
         totals = [new_adjoint(value) for value in outer]
-        d_states = [new_adjoint(state) for _, state, _, _ in carried]
+        d_states = [new_adjoint(state.carried) for state in active]
         with self.b.scope() as instrs:
             for value, total in zip(outer, totals):
                 inner.add(value, total)
-            for (_, _, after, _), d_after in zip(carried, d_states):
-                inner.add(after, d_after)
+            for state, d_yielded in zip(active, d_states):
+                inner.add(state.yielded, d_yielded)
             for out, seed in seeds:
                 inner.add(out, self.b.at(seed, self._row(self.index)))
             forward = self._hoist_sizes(sweep.block(self.step, inner))
-            results = [inner.result(state) for _, state, _, _ in carried]
+            results = [inner.result(state.carried) for state in active]
             results += map(inner.result, outer)
         initial += map(adj.take, outer)
 
@@ -105,12 +99,12 @@ class _LoopSweep:
         plan = self._plan(forward, backward)
         # Steps that neither pass an adjoint on nor replay a state can run in any order.
         changes = any(before is not after for before, after in zip(d_states, results))
-        in_order = changes or any(state in plan.saved for _, state, _, _ in self.states)
+        in_order = changes or any(state in plan.saved for state in self.instr.carried)
         if self._needs_list(plan):
             finals = self._through_list(plan, initial)
         else:
             finals = self._through_tensors(plan, initial, in_order)
-        for source, final in zip([*(first for first, *_ in carried), *outer], finals):
+        for source, final in zip([*(state.initial for state in active), *outer], finals):
             adj.add(source, final)
         return self.ahead.instrs
 
@@ -119,7 +113,7 @@ class _LoopSweep:
         local, rest = set(self.step.params), []
         for instr in forward:
             exact = isinstance(instr.op, Elementwise) and instr.op.name in _CANNOT_FAIL
-            type = instr.results[0].type if exact else None
+            type = instr.result.type if exact else None
             if isinstance(type, Scalar) and type.is_integer and local.isdisjoint(reads(instr)):
                 self.ahead.add(instr)
             else:
@@ -131,34 +125,34 @@ class _LoopSweep:
         return size(dim_of(index) - dim_of(self.start), scalar_of(index.type))
 
     def _plan(self, forward: list[Instr], backward: Block) -> Plan:
-        """A step is replayed from its state; once that is saved, what is dear is saved too."""
-        states = [state for _, state, _, _ in self.states]
-        outputs = {out for out, _ in self.outputs}
+        """A step is replayed from its state; once that is saved, what is expensive is saved too."""
+        states, outputs = self.instr.carried, set(self.instr.rows)
         local = {self.index, *states, *(var for instr in forward for var in instr.results)}
 
         def is_output(instr: Instr) -> bool:
-            return is_dear(instr) and outputs.issuperset(instr.results)
+            return is_expensive(instr) and outputs.issuperset(instr.results)
 
         def is_worth_saving(instr: Instr) -> bool:
-            is_dear_step = self.sweep.is_dear_step(instr) or self._is_dear_recurrence(instr)
-            return (is_dear_step and _can_stack(instr.results, local)) or is_output(instr)
+            is_expensive_step = self.sweep.is_expensive_step(
+                instr
+            ) or self._is_expensive_recurrence(instr)
+            return (is_expensive_step and _can_stack(instr.results, local)) or is_output(instr)
 
         plan = self.sweep.plan(states, forward, backward, is_output)
         if set(plan.saved).isdisjoint(states):
             return plan
         return self.sweep.plan(states, forward, backward, is_worth_saving)
 
-    def _is_dear_recurrence(self, instr: Instr) -> bool:
+    def _is_expensive_recurrence(self, instr: Instr) -> bool:
         """An inner loop that its functions make slow, and whose length the sizes decide."""
-        if not isinstance(instr.op, Loop) or not (states := loop_states(instr)):
+        if not isinstance(instr.op, Loop) or not instr.initial:
             return False
-        function, steps = self.sweep.function, instr.blocks[0].instrs
-        count = dim_of(instr.args[1]) - dim_of(instr.args[0])
+        function, steps = self.sweep.function, instr.body.instrs
         return (
-            set(count.symbols()).issubset(function.params[: function.size_count])
+            set(instr.trip_count.symbols()).issubset(function.params[: function.size_count])
             and not any(inner.blocks for inner in steps)
-            and any(isinstance(inner.op, Elementwise) and is_dear(inner) for inner in steps)
-            and not any(self.sweep.is_volatile(state) for _, state, _, _ in states)
+            and any(isinstance(inner.op, Elementwise) and is_expensive(inner) for inner in steps)
+            and not any(map(self.sweep.is_overwritten, instr.carried))
         )
 
     def _needs_list(self, plan: Plan) -> bool:
@@ -168,7 +162,7 @@ class _LoopSweep:
             return True
         if not plan.saved or isinstance(self.instr.op, Loop):
             return False
-        in_place = any(self.sweep.is_volatile(state) for _, state, _, _ in self.states)
+        in_place = any(map(self.sweep.is_overwritten, self.instr.carried))
         return in_place or self.sweep.recurses(self.instr)
 
     def _through_tensors(self, plan: Plan, initial: list[Atom], in_order: bool) -> list[Var]:
@@ -185,10 +179,8 @@ class _LoopSweep:
     def _stack(self, plan: Plan) -> dict[Atom, Var]:
         """Emits the forward loop. Returns, for each saved value, the tensor of it by step."""
         step = Block(self.step.params, tuple(plan.forward), self.step.results)
-        instr, stacks = (
-            replace(self.instr, blocks=(step, *self.instr.blocks[1:])),
-            dict(self.outputs),
-        )
+        instr = replace(self.instr, blocks=(step, *self.instr.blocks[1:]))
+        stacks = dict(self.outputs)
         new = [var for var in plan.saved if var not in stacks]
         if not new:
             self.ahead.add(instr)
@@ -196,7 +188,7 @@ class _LoopSweep:
         results = instr.results
         if isinstance(instr.op, Until):
             self.ahead.add(instr)
-            results = tuple(Var("", last.type) for *_, last in self.states)
+            results = tuple(Var("", final.type) for final in instr.finals)
         elif not self.outputs and not self._count_is_valid():
             self.stop = self.ahead.apply("max", self.start, self.stop)
             self.stop.name = "stop"
@@ -204,9 +196,8 @@ class _LoopSweep:
         stacks |= {
             var: Var(f"saved_{var.name}".rstrip("_"), tensor(var.type, [count])) for var in new
         }
-        params = (self.index, *(state for _, state, _, _ in self.states))
-        body = Block(params, tuple(plan.forward), (*self.step.results, *new))
-        args = (self.start, self.stop, *(first for first, *_ in self.states))
+        body = Block((self.index, *instr.carried), step.instrs, (*step.results, *new))
+        args = (self.start, self.stop, *instr.initial)
         results += tuple(stacks[var] for var in new)
         self.ahead.add(instr.with_parts(self.op, args, results, (body,)))
         return stacks
@@ -218,11 +209,11 @@ class _LoopSweep:
 
     def _through_list(self, plan: Plan, initial: list[Atom]) -> list[Var]:
         """Each step links a box to those before it, and the reverse loop unlinks them."""
-        instr, boxes, count = self.instr, self.sweep.boxes, len(self.states)
+        instr, boxes = self.instr, self.sweep.boxes
         earlier, trail = Var("saved", boxes.type), Var("saved", boxes.type)
         linking = Builder().inherit(instr)
         variant, box = boxes.pack(linking, "Step", [*plan.saved, earlier])
-        results = (*self.step.results[:count], box, *self.step.results[count:])
+        results = (*instr.yielded, box, *instr.rows)
         blocks = [Block((*self.step.params, earlier), (*plan.forward, *linking.instrs), results)]
         for done in instr.blocks[1:]:
             blocks.append(replace(done, params=(*done.params, Var("", boxes.type))))

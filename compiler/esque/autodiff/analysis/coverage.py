@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
-from esque.autodiff.flow import loop_states, steps_of
-from esque.autodiff.spaces import blank
 from esque.base.dims import Dim, product
+from esque.base.primitives import PRIMITIVES
 from esque.base.scalars import I32, I64, Scalar
 from esque.ir import ops
 from esque.ir.builder import Builder
@@ -26,7 +26,6 @@ from esque.ir.values import (
     Var,
     dim_of,
     element_of,
-    scalar_of,
     shape_of,
 )
 from esque.ir.walk import free_vars, instrs_in
@@ -43,18 +42,13 @@ _VIEWS = (
 )
 
 
-def elements(value: Atom) -> Extent:
-    return product(shape_of(value.type))
-
-
 def as_branch(loop: Instr) -> list[Instr]:
     """A test for whether a loop has steps, and an `If` that holds it and has the same results."""
-    b, initial = Builder().inherit(loop), loop.args[2:]
-    stacks = loop.results[len(initial) :]
+    b = Builder().inherit(loop)
     # With outputs, a negative count is an error, which the loop must still report.
-    test = b.apply("ne" if stacks else "lt", *loop.args[:2])
-    empty = (b.broadcast(blank(scalar_of(s.type)), shape_of(s.type)) for s in stacks)
-    arms = Block((), (loop,), loop.results), b.block((), lambda: [*initial, *empty])
+    test = b.apply("ne" if loop.outputs else "lt", *loop.bounds)
+    empty = b.block((), lambda: [*loop.initial, *(b.blank(out.type) for out in loop.outputs)])
+    arms = Block((), (loop,), loop.results), empty
     return [*b.instrs, loop.with_parts(If(), (test,), loop.results, arms)]
 
 
@@ -63,10 +57,10 @@ def _guarded_loops(body: Block) -> Iterator[Instr]:
     tests: dict[Atom, Sequence[Atom]] = {}
     for instr in instrs_in(body.instrs):
         if instr.op in (ops.Elementwise("lt"), ops.Elementwise("ne")):
-            tests[instr.results[0]] = instr.args
-        elif isinstance(instr.op, If) and (bounds := tests.get(instr.args[0])):
+            tests[instr.result] = instr.args
+        elif isinstance(instr.op, If) and (bounds := tests.get(instr.condition)):
             inner = instr.blocks[0].instrs
-            yield from (i for i in inner if isinstance(i.op, Loop) and i.args[:2] == bounds)
+            yield from (i for i in inner if isinstance(i.op, Loop) and i.bounds == bounds)
 
 
 def is_elementwise(op: Op) -> bool:
@@ -86,6 +80,15 @@ def is_elementwise(op: Op) -> bool:
     )
 
 
+def is_expensive(instr: Instr) -> bool:
+    """Whether its results cost clearly more to compute again than to store."""
+    if isinstance(instr.op, ops.Elementwise):
+        return PRIMITIVES[instr.op.name].is_transcendental
+    if isinstance(instr.op, Call):
+        return any(isinstance(i.op, Call) or is_expensive(i) for i in instr.op.function.body.instrs)
+    return bool(instr.blocks) or isinstance(instr.op, ops.MatMul | ops.Reduce)
+
+
 def _is_count(instr: Instr) -> bool:
     """Whether it may make a number of a size, which one element alone would get wrong."""
     return isinstance(instr.op, ops.Convert) and instr.args[0].type in (I32, I64)
@@ -96,8 +99,8 @@ def _is_view(instr: Instr) -> bool:
     if is_elementwise(instr.op):
         return True
     if isinstance(instr.op, ops.Index):
-        return not any(shape_of(arg.type) for arg in instr.args[1:])
-    return isinstance(instr.op, _VIEWS) or (isinstance(instr.op, Loop) and len(instr.args) == 2)
+        return not any(shape_of(arg.type) for arg in instr.indices)
+    return isinstance(instr.op, _VIEWS) or (isinstance(instr.op, Loop) and not instr.initial)
 
 
 @dataclass
@@ -109,7 +112,7 @@ class _Uses:
 
     def read(self, value: Atom, count: Extent) -> None:
         if isinstance(value.type, Tensor):
-            self.reads[value] = self.reads.get(value, _NONE) + count
+            self.reads[value] = self.reads[value] + count if value in self.reads else count
 
 
 class Coverage:
@@ -127,13 +130,14 @@ class Coverage:
         returns: bool = True,
     ) -> None:
         self.function, self._of = function, of
+        self._elements: Callable[[Atom], Extent] = cache(lambda x: product(shape_of(x.type)))
         self._sizes = set(function.params[: function.size_count])
-        self._steady = set(self._sizes)  # the same at every step of every loop
+        self._invariant = set(self._sizes)  # the same at every step of every loop
         self.whole: set[Atom] = set()  # read all over, whenever they are defined
-        self._swept: dict[Instr, set[Atom]] = {}  # read all over by each step of a loop
+        self._traversed: dict[Instr, set[Atom]] = {}  # read all over by each step of a loop
         self.partial: set[Atom] = set()  # defined again and again, and not always read all over
         self.views: set[Atom] = set()  # of those, the ones that need not be made
-        self.seldom: set[Instr] = set()  # inner loops that may have steps only now and then
+        self.irregular: set[Instr] = set()  # inner loops that may have steps only now and then
         self._needed: set[Atom] = set()  # that have to exist, whatever is read of them
         body = function.body
         self._opened = set(() if returns else body.results)  # enums whose tensors are read in part
@@ -163,10 +167,10 @@ class Coverage:
             for factors, often in count.terms
         )
 
-    def swept(self, instr: Instr) -> list[Var]:
+    def traversed(self, instr: Instr) -> list[Var]:
         """The `partial` tensors from outside a loop that each of its steps reads all over."""
-        found = self._swept.get(instr, set()) & self.partial
-        return [var for var in free_vars(instr.blocks[0]) if var in found] if found else []
+        found = self._traversed.get(instr, set()) & self.partial
+        return [var for var in free_vars(instr.body) if var in found] if found else []
 
     def work(self, instrs: Sequence[Instr], results: Iterable[Atom]) -> Extent:
         """How many elements some of a block's instructions are sure to read."""
@@ -174,7 +178,8 @@ class Coverage:
         return sum(uses.reads.values(), _ONE)
 
     def _is_read(self, value: Atom, uses: _Uses) -> bool:
-        return self.covers(uses.reads.get(value, _NONE), elements(value))
+        count, size = uses.reads.get(value, _NONE), self._elements(value)
+        return count is size or self.covers(count, size)
 
     def _block(self, block: Block, uses: _Uses) -> _Uses:
         """Adds to what is done with the block's results all that the block does itself."""
@@ -194,7 +199,7 @@ class Coverage:
     def _made(self, value: Var, uses: _Uses) -> Extent:
         """How many elements of a view have to be found."""
         all_of_it = value in uses.handed_on or self._is_read(value, uses)
-        return elements(value) if all_of_it else uses.reads.get(value, _NONE)
+        return self._elements(value) if all_of_it else uses.reads.get(value, _NONE)
 
     def _instr(self, instr: Instr, uses: _Uses) -> None:
         op = instr.op
@@ -206,31 +211,31 @@ class Coverage:
             callee = self._of(op.function)
             for arg, param in zip(instr.args, op.function.params):
                 is_whole = op.function.vjp_rule or (callee and param in callee.whole)
-                uses.read(arg, elements(arg) if is_whole else _ONE)
+                uses.read(arg, self._elements(arg) if is_whole else _ONE)
                 if callee and param in callee._opened:
                     self._opened.add(arg)
         elif isinstance(op, ops.Update):
-            uses.handed_on.add(instr.args[0])
-            for arg in instr.args[1:]:
-                uses.read(arg, elements(arg))
+            uses.handed_on.add(instr.tensor)
+            for arg in (instr.value, *instr.indices):
+                uses.read(arg, self._elements(arg))
         elif isinstance(op, ops.Construct):
             uses.handed_on.update(instr.args)
         elif isinstance(op, _ALIASES):
-            self._alias(instr.args[0], instr.results[0], uses, uses)
+            self._alias(instr.args[0], instr.result, uses, uses)
         elif not any(isinstance(arg.type, Tensor) for arg in instr.args):
             return
         elif _is_view(instr) or isinstance(op, ops.Index):
             (result,) = instr.results
-            count = self._made(result, uses) if _is_view(instr) else elements(result)
+            count = self._made(result, uses) if _is_view(instr) else self._elements(result)
             for arg in instr.args:
                 uses.read(arg, count if shape_of(result.type) else _ONE)
         else:
             for arg in instr.args:
-                uses.read(arg, elements(arg))
+                uses.read(arg, self._elements(arg))
 
     def _alias(self, value: Atom, alias: Var, uses: _Uses, of_alias: _Uses) -> None:
         is_whole = self._is_read(alias, of_alias)
-        uses.read(value, elements(value) if is_whole else of_alias.reads.get(alias, _NONE))
+        uses.read(value, self._elements(value) if is_whole else of_alias.reads.get(alias, _NONE))
         if alias in of_alias.handed_on:
             uses.handed_on.add(value)
 
@@ -244,26 +249,24 @@ class Coverage:
                     self._opened.add(value)
             arms.append(self._block(arm, inner))
             if any(field in inner.reads and field not in self.whole for field in arm.params):
-                self._opened.add(instr.args[0])
+                self._opened.add(instr.value)
         for value in {value: None for arm in arms for value in arm.reads}:
             always = all(self._is_read(value, arm) for arm in arms)
-            uses.read(value, elements(value) if always else _ONE)
+            uses.read(value, self._elements(value) if always else _ONE)
         if arms:
             uses.handed_on |= set.intersection(*(arm.handed_on for arm in arms))
 
     def _loop(self, instr: Instr, uses: _Uses) -> None:
-        step, states = instr.blocks[0], loop_states(instr)
-        inner = _Uses(handed_on={after for _, _, after, _ in states})
-        stacks = instr.results[len(states) :] if isinstance(instr.op, Loop) else ()
+        states, stacks, inner = instr.states, instr.outputs, _Uses(handed_on=set(instr.yielded))
         runs = bool(states) or not stacks
-        runs = runs or any(self._made(stack, uses) == elements(stack) for stack in stacks)
-        for out, stack in zip(step.results[len(states) :], stacks):
-            inner.read(out, elements(out) if runs else uses.reads.get(stack, _NONE))
-        self._block(step, inner)
+        runs = runs or any(self._made(stack, uses) == self._elements(stack) for stack in stacks)
+        for out, stack in zip(instr.rows, stacks):
+            inner.read(out, self._elements(out) if runs else uses.reads.get(stack, _NONE))
+        self._block(instr.body, inner)
         for done in instr.blocks[1:]:
             self._block(done, _Uses())
-        self._swept[instr] = {value for value in inner.reads if self._is_read(value, inner)}
-        count = steps_of(instr) if isinstance(instr.op, Loop) and runs else _ONE
+        self._traversed[instr] = {value for value in inner.reads if self._is_read(value, inner)}
+        count = instr.trip_count if isinstance(instr.op, Loop) and runs else _ONE
         count += int(instr in self._guarded)
         for value, each in inner.reads.items():
             uses.read(value, each * count)
@@ -280,8 +283,8 @@ class Coverage:
             is_loop = isinstance(instr.op, Loop | Until)
             for inner in instr.blocks:
                 self._classify(inner, set() if is_loop else paid, repeated or is_loop)
-            if repeated and isinstance(instr.op, Loop) and self._is_seldom(instr):
-                self.seldom.add(instr)
+            if repeated and isinstance(instr.op, Loop) and self._is_irregular(instr):
+                self.irregular.add(instr)
             for k, result in enumerate(instr.results):
                 if shape_of(result.type) and self._is_paid(instr, k, paid):
                     paid.add(result)
@@ -295,15 +298,13 @@ class Coverage:
         if value in self.whole:
             paid.add(value)
         if not repeated:
-            self._steady.add(value)
+            self._invariant.add(value)
         elif shape_of(value.type) and value not in paid:
             self.partial.add(value)
 
-    def _is_seldom(self, loop: Instr) -> bool:
-        plain = all(
-            isinstance(element_of(r.type), Scalar) for r in loop.results[len(loop.args) - 2 :]
-        )
-        varies = not self._steady.issuperset(steps_of(loop).symbols())
+    def _is_irregular(self, loop: Instr) -> bool:
+        plain = all(isinstance(element_of(output.type), Scalar) for output in loop.outputs)
+        varies = not self._invariant.issuperset(loop.trip_count.symbols())
         return plain and varies and loop not in self._guarded
 
     def _is_paid(self, instr: Instr, k: int, paid: Collection[Atom]) -> bool:
@@ -315,8 +316,8 @@ class Coverage:
                 return True
             callee = self._of(op.function)
             return bool(callee and op.function.body.results[k] in callee._results_unread._fresh)
-        if isinstance(op, Loop) and k < len(instr.args) - 2:
-            return instr.args[2 + k] in paid
+        if isinstance(op, Loop) and k < len(instr.initial):
+            return instr.initial[k] in paid
         if isinstance(op, (ops.Update, *_ALIASES)):
             return instr.args[0] in paid
         if not _is_view(instr):
@@ -324,7 +325,8 @@ class Coverage:
         if result in self._needed and not isinstance(op, ops.Index):
             return True
         return any(
-            arg in paid and self.covers(elements(arg), elements(result)) for arg in instr.args
+            arg in paid and self.covers(self._elements(arg), self._elements(result))
+            for arg in instr.args
         )
 
     def _is_lazy(self, instr: Instr, k: int) -> bool:

@@ -96,8 +96,8 @@ class _RuleCopier(Copier):
             seeded = [p for p, arg in zip(op.function.params, instr.args) if arg in self.seeded]
             wanted = range(len(instr.results))
             return _inline(self, op.function, args, wanted, seeded, self.stamp)
-        if op == _TIMES and instr.results[0] in self.seeded:
+        if op == _TIMES and instr.result in self.seeded:
             op = Elementwise("mul_zero")
-        elif op == _OVER and instr.results[0] in self.seeded:
+        elif op == _OVER and instr.result in self.seeded:
             op, args = Elementwise("mul_zero"), [args[0], self.apply("div", 1, args[1])]
         return self.copy(instr, op, args)

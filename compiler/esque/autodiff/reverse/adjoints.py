@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from esque.autodiff.flow import Activity
+from esque.autodiff.analysis.activity import Activity
 from esque.autodiff.partials import PARTIALS, Site, through_reduction
 from esque.autodiff.spaces import Spaces, fields_like
 from esque.base.dims import Dim, product
@@ -123,8 +123,7 @@ def _reduce(adj: Adjoints, op: ops.Reduce, instr: Instr, d: Atom) -> None:
 
 @_rule(ops.Broadcast)
 def _broadcast(adj: Adjoints, op: ops.Broadcast, instr: Instr, d: Atom) -> None:
-    x, *new = instr.args
-    adj.add(x, adj.spaces.sum_axes(adj.b, d, x, len(new), op.axis))
+    adj.add(instr.value, adj.spaces.sum_axes(adj.b, d, instr.value, len(instr.sizes), op.axis))
 
 
 @_rule(ops.MatMul)
@@ -132,7 +131,7 @@ def _matmul(adj: Adjoints, op: ops.MatMul, instr: Instr, d: Atom) -> None:
     b, (left, right) = adj.b, instr.args
     left_rank, right_rank, rank = (len(shape_of(a.type)) for a in (left, right, d))
     # Only a dot product's adjoint is element-wise; the others must stay plain matrix products.
-    times = "mul_zero" if rank == 0 and adj.is_guarded(instr.results[0]) else "mul"
+    times = "mul_zero" if rank == 0 and adj.is_guarded(instr.result) else "mul"
 
     def flip(matrix: Atom) -> Atom:
         *batch, rows, columns = range(len(shape_of(matrix.type)))
@@ -158,17 +157,13 @@ def _matmul(adj: Adjoints, op: ops.MatMul, instr: Instr, d: Atom) -> None:
         return b.sum_axes(b.one(op, d, flip(right)), rank - left_rank)
 
     def for_right() -> Atom:
-        left = instr.args[0]
-        if left in adj.active.graph.nan_rows and adj.is_guarded(instr.results[0]):
+        left, _ = instr.args
+        if left in adj.active.graph.nan_rows and adj.is_guarded(instr.result):
             left = _without_unused_nans(b, left, d) if right_rank <= max(left_rank, 2) else left
+        if left_rank == 1 and rank:
+            return outer(left, d) if rank == 1 else flip(outer(d, left))
         if left_rank == 1:
-            return (
-                outer(d, left)
-                if rank == 0
-                else outer(left, d)
-                if rank == 1
-                else flip(outer(d, left))
-            )
+            return outer(d, left)
         if right_rank == 1:
             return b.one(op, merge(d, 0), merge(left, 1))
         if right_rank == 2:
@@ -196,12 +191,12 @@ def _transpose(adj: Adjoints, op: ops.Transpose, instr: Instr, d: Atom) -> None:
 
 @_rule(ops.Reshape)
 def _reshape(adj: Adjoints, op: ops.Reshape, instr: Instr, d: Atom) -> None:
-    adj.add(instr.args[0], adj.b.one(op, d, *sizes(shape_of(instr.args[0].type))))
+    adj.add(instr.tensor, adj.b.one(op, d, *sizes(shape_of(instr.tensor.type))))
 
 
 @_rule(ops.Conform)
 def _conform(adj: Adjoints, op: ops.Conform, instr: Instr, d: Atom) -> None:
-    adj.add(instr.args[0], adj.b.conform(d, instr.args[0].type))
+    adj.add(instr.value, adj.b.conform(d, instr.value.type))
 
 
 @_rule(ops.Reverse)

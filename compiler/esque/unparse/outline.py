@@ -14,14 +14,14 @@ from esque.ir.nodes import Block, Function, Signature
 from esque.ir.ops import Construct
 from esque.ir.values import Enum, Tensor, Type, Var, dims_in
 from esque.ir.walk import Effects, call_groups, callees, instrs_in, is_recursive
-from esque.unparse.flow import Carried, accumulators
+from esque.unparse.def_use import Carried, accumulators
+from esque.unparse.legalize import legalize
 from esque.unparse.names import UNUSABLE, identifier
-from esque.unparse.prepare import prepare
 
 Definition = StructDef | EnumDef
 
 
-class Program:
+class Outline:
     def __init__(
         self, entry: Function, is_declared: Callable[[Function], bool], avoided: Collection[str]
     ) -> None:
@@ -94,7 +94,7 @@ class Program:
             if not self.is_printed(function):
                 self._library.add(function.library_name or "")
             elif function not in self.bodies:
-                self.bodies[function] = prepare(function, self.effects)
+                self.bodies[function] = legalize(function, self.effects)
                 ops = [instr.op for instr in instrs_in(self.bodies[function].instrs)]
                 pending += [op.function for op in reversed(ops) if isinstance(op, Call)]
 

@@ -12,7 +12,7 @@ from esque.ir.control import Call, If, Loop, Match, Until
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Size, Var, vars_in, vars_in_type
 from esque.unparse.hints import hints
-from esque.unparse.prepare import name_of
+from esque.unparse.legalize import name_of
 
 # For each function, the parameter that each of some results carries on.
 Carried: TypeAlias = dict[Function, dict[int, int]]
@@ -29,18 +29,18 @@ def accumulators(function: Function, body: Block, carried: Carried) -> dict[int,
     """Which parameter each result of a reverse pass carries on. Those become `&mut`."""
     if function.signature or function.derivative != "adjoint":
         return {}
-    flow, found = Flow(body, carried), dict[int, int]()
+    def_use, found = DefUse(body, carried), dict[int, int]()
     for position, result in enumerate(body.results):
-        root = flow.root(result, body)
+        root = def_use.root(result, body)
         is_whole = not isinstance(result.type, Scalar)  # a scalar reads better as a result
         if is_whole and root and root.var is not result and name_of(result) in ("", root.var.name):
             param = body.params.index(root.var)
-            if param not in found.values() and root.var not in flow.sized:
+            if param not in found.values() and root.var not in def_use.sized:
                 found[position] = param
     return found
 
 
-class Flow:
+class DefUse:
     def __init__(self, body: Block, carried: Carried) -> None:
         self._carried = carried
         self.uses: Counter[Atom] = Counter()
@@ -104,13 +104,11 @@ class Flow:
         args, results = instr.args, instr.results
         match instr.op:
             case ops.Update():
-                return [(results[0], args[0], True)]
+                return [(instr.result, instr.tensor, True)]
             case ops.Elementwise("add" | "sub"):
                 return [(results[0], args[0], False)]
-            case Loop():
-                return [(result, start, True) for result, start in zip(results, args[2:])]
-            case Until():
-                return [(result, start, False) for result, start in zip(results[1:], args[1:])]
+            case Loop() | Until():
+                return [(s.final, s.initial, isinstance(instr.op, Loop)) for s in instr.states]
             case Call(function):
                 return [
                     (results[r], args[p], True) for r, p in self._carried.get(function, {}).items()
@@ -129,7 +127,6 @@ def _size_operands(instr: Instr) -> Sequence[Atom]:
         case ops.Construct(variant):
             return instr.args[: len(variant.enum.sizes) + len(variant.sizes)]
         case ops.Index(picks) | ops.Update(picks):
-            where = instr.args[1 + isinstance(instr.op, ops.Update) :]
-            picked = ops.split_picks(picks, where)
+            picked = ops.split_picks(picks, instr.indices)
             return [operands[0] for pick, operands in picked if pick is ops.Pick.SLICE]
     return ()

@@ -2,8 +2,7 @@
 
 `reverse(x)[i]` becomes `x[N - 1 - i]`, and `(if c { x } else { y })[i]` becomes
 `if c { x[i] } else { y[i] }`. Slices, transposes, reshapes, broadcasts, joins, element-wise
-operations and `tabulate` go the same way. The optimiser does this for the function, but for its
-gradient that would be too late.
+operations and `tabulate` go the same way.
 """
 
 from __future__ import annotations
@@ -12,15 +11,15 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from esque.autodiff.checks import ZERO, Check, Checks, bounds, in_range, position, validity
-from esque.autodiff.coverage import Coverage, as_branch, is_elementwise
-from esque.autodiff.residuals import is_dear
+from esque.autodiff.analysis.coverage import as_branch, is_elementwise, is_expensive
+from esque.autodiff.context import Context
+from esque.autodiff.prepare.checks import ZERO, Check, Checks, bounds, in_range, position, validity
 from esque.base.dims import Dim, product
 from esque.base.scalars import I32
 from esque.ir import ops
-from esque.ir.builder import Builder
+from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, If, Loop, Match, Until
-from esque.ir.nodes import Block, Instr
+from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Pick
 from esque.ir.values import (
     Atom,
@@ -40,9 +39,46 @@ from esque.simplify import prune
 
 # How many instructions one element may take, which could otherwise grow exponentially.
 _LONGEST = 200
-# How often dear work may be repeated, for the sake of an inner loop that reads its result.
+# How often expensive work may be repeated, for the sake of an inner loop that reads its result.
 _MOST_REPEATS = 16
 _ONCE: Extent = Dim.constant(1)
+
+
+def merge_indexing(function: Function, cx: Context) -> Block:
+    """Reads `m[i][j]` as `m[i, j]`, whose adjoint needs no row of zeros."""
+    reads = [instr for instr in instrs_in(function.body.instrs) if isinstance(instr.op, ops.Index)]
+    if {instr.result for instr in reads}.isdisjoint(instr.tensor for instr in reads):
+        return function.body
+    return _RowMerger(cx.aliases[function].is_marked).body(function.body)
+
+
+def read_through_views(function: Function, cx: Context) -> Block:
+    if not cx.coverages[function].views:
+        return function.body
+    reader = _ViewReader(function, cx)
+    body = reader.body(function.body)
+    return body if reader.changed else function.body
+
+
+class _RowMerger(Copier):
+    def __init__(self, overwritten: Callable[[Atom], bool]) -> None:
+        super().__init__()
+        self.overwritten = overwritten
+        self.rows: dict[Atom, tuple[Atom, ops.Index, list[Atom]]] = {}
+
+    def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
+        op = instr.op
+        if not isinstance(op, ops.Index) or any(shape_of(index.type) for index in instr.indices):
+            return self.copy(instr, op, args)
+        whole, outer, operands = self.rows.get(instr.tensor, (instr.tensor, None, []))
+        # Reading a tensor later than the source does could keep it past its update.
+        if outer and not self.overwritten(whole):
+            op, args = ops.Index(outer.picks + op.picks), operands + self.atoms(instr.indices)
+        else:
+            whole = instr.tensor
+        if set(op.picks) == {Pick.AT}:
+            self.rows[instr.result] = whole, op, args
+        return self.copy(instr, op, args)
 
 
 @dataclass(frozen=True)
@@ -51,7 +87,7 @@ class _View:
     formulas: Sequence[Block]  # for an instruction with blocks: what each does for this result
     sources: frozenset[Atom]  # the tensors behind it
     length: int  # of the code for one element
-    is_dear: bool
+    is_expensive: bool
     time: int  # when it began
     depth: int  # how many blocks were open
 
@@ -61,14 +97,13 @@ class _NoEffects(Effects):
         return False
 
 
-class ReadThrough(Checks):
+class _ViewReader(Checks):
     """Leaves the views behind as dead code."""
 
-    def __init__(
-        self, coverage: Coverage, volatile: Callable[[Atom], bool], effects: Effects
-    ) -> None:
-        super().__init__(coverage.function)
-        self.coverage, self.volatile, self.effects = coverage, volatile, effects
+    def __init__(self, function: Function, cx: Context) -> None:
+        super().__init__(function)
+        self.coverage, self.effects = cx.coverages[function], cx.effects
+        self.overwritten = cx.aliases[function].is_marked
         self.changed = False
         self.views: dict[Atom, _View] = {}
         self.open: list[Extent | None] = []  # how often each open block runs, if that is known
@@ -81,29 +116,28 @@ class ReadThrough(Checks):
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op, began = instr.op, self.clock
         lazy = [r in self.coverage.views or r in self.views for r in instr.results]
-        if isinstance(op, ops.Index) and not lazy[0] and self._view(args[0]):
-            self.changed = True
-            return [self._part(op, args[0], args[1:], instr.results[0])]
-        choice = self._view(args[0]) if isinstance(op, Match) else None
+        if isinstance(op, ops.Index) and not any(lazy):
+            whole, *where = args
+            if self._view(whole):
+                self.changed = True
+                return [self._part(op, whole, where, instr.result)]
+        choice = self._view(*args) if isinstance(op, Match) else None
         if choice and choice.formulas and sum(1 for _ in instrs_in([instr])) <= _LONGEST:
             self.changed = True
             return self._in_arms(choice, lambda value: self.copy(instr, op, [value]))
-        swept = list(filter(self._view, self.atoms(self.coverage.swept(instr))))
-        if swept and instr in self.coverage.seldom and instr not in self.guarded:
+        traversed = list(filter(self._view, self.atoms(self.coverage.traversed(instr))))
+        if traversed and instr in self.coverage.irregular and instr not in self.guarded:
             self.guarded.add(instr)
             return self.splice(Block((), tuple(as_branch(instr)), instr.results), ())
-        for view in swept:
+        for view in traversed:
             self._sink(view)
         if not any(lazy):
             args = list(map(self._sink, args))
         is_opaque = isinstance(op, Call) and not is_elementwise(op)
         if is_opaque or isinstance(op, ops.Update | Loop | Until):
-            self._take(a for a, old in zip(args, instr.args) if self.volatile(old))
+            self._take(a for a, old in zip(args, instr.args) if self.overwritten(old))
         blocks = tuple(self._nested(instr, args, block, lazy) for block in instr.blocks)
-        made = Instr(
-            op, tuple(args), self.fresh(instr.results), blocks, self.origin, self.attributes
-        )
-        self.add(made)
+        self.add(made := instr.with_parts(op, args, self.fresh(instr.results), blocks))
         for k, result in enumerate(made.results):
             if lazy[k] and not is_opaque:
                 self._note(made, k, result, began)
@@ -113,7 +147,8 @@ class ReadThrough(Checks):
         params, is_branch = self.fresh(block.params), isinstance(instr.op, If | Match)
         count: Extent | None = _ONCE if is_branch else None
         if isinstance(instr.op, Loop):
-            self.ranges[params[0]] = start, stop = dim_of(args[0]), dim_of(args[1])
+            (index, *_), (start, stop) = params, map(dim_of, args[: len(instr.bounds)])
+            self.ranges[index] = start, stop
             count = stop - start
 
         def build(*_: Var) -> list[Atom]:
@@ -127,12 +162,12 @@ class ReadThrough(Checks):
     def _within(
         self, count: Extent | None, params: Sequence[Var], build: Callable[..., Iterable[Atom]]
     ) -> Block:
-        checked, sunk = set(self.checked), dict(self.sunk)
+        checked, sunk = set(self.nonnegative), dict(self.sunk)
         self.open.append(count)
-        self.checked.update([count - 1] if count else ())
+        self.nonnegative.update([count - 1] if count else ())
         block = self.block(params, build)
         self.open.pop()
-        self.checked, self.sunk = checked, sunk
+        self.nonnegative, self.sunk = checked, sunk
         return block
 
     def _take(self, atoms: Iterable[Atom]) -> None:
@@ -162,22 +197,22 @@ class ReadThrough(Checks):
         length = 1 + len(inside) + sum(view.length for view in inner)
         if length <= _LONGEST:
             sources = frozenset(tensors).union(*(view.sources for view in inner))
-            dear = any(map(self._is_dear, inside))
+            expensive = any(map(self._is_expensive, inside))
             self.views[result] = _View(
-                instr, formulas, sources, length, dear, began, len(self.open)
+                instr, formulas, sources, length, expensive, began, len(self.open)
             )
 
-    def _is_dear(self, instr: Instr) -> bool:
+    def _is_expensive(self, instr: Instr) -> bool:
         if tensors := [result for result in instr.results if shape_of(result.type)]:
             return any(result not in self.views for result in tensors)
-        return is_dear(instr) and not isinstance(instr.op, ops.Elementwise | If | Match)
+        return is_expensive(instr) and not isinstance(instr.op, ops.Elementwise | If | Match)
 
     def _view(self, atom: Atom) -> _View | None:
         """Reading a source after its update would keep the old value, at the price of a copy."""
         view = self.views.get(atom)
         if not view or any(self.taken_at.get(source, 0) > view.time for source in view.sources):
             return None
-        return None if view.is_dear and self._repeats(view) else view
+        return None if view.is_expensive and self._repeats(view) else view
 
     def _repeats(self, view: _View) -> bool:
         counts = [count.as_int if count else None for count in self.open[view.depth :]]
@@ -192,7 +227,8 @@ class ReadThrough(Checks):
             args = [self._sink(arg) for arg in view.instr.args]
             blocks = [self._nested(view.instr, args, block, [False]) for block in view.formulas]
             (self.sunk[atom],) = (copy,) = self.emit(view.instr.op, args, blocks)
-            copy.name = atom.name if isinstance(atom, Var) else ""
+            if isinstance(atom, Var):
+                copy.name, copy.labels = atom.name, atom.labels
             self.inherit(outer)
         return self.sunk.get(atom, atom)
 
@@ -231,30 +267,30 @@ class ReadThrough(Checks):
             own = [c[:4] for pair in zip(at, shape) for c in in_range(*pair, self.origin)]
             self.check([check for check in checks if check[:4] not in own])
             return self.at(whole, *map(position, at))
-        op, args = view.instr.op, view.instr.args
-        checks = [*validity(view.instr), *checks]
+        made = view.instr
+        op, args, checks = made.op, made.args, [*validity(made), *checks]
         match op:
             case If() | Match():
                 return self._in_arms(view, lambda value: [self._element(value, at, checks)])[0]
             case ops.Index():
-                return self._element(args[0], _place(op, args[1:], at), checks)
+                return self._element(made.tensor, _place(op, made.indices, at), checks)
             case ops.Transpose(axes):
                 return self._element(args[0], tuple(x for _, x in sorted(zip(axes, at))), checks)
             case ops.Broadcast(axis):
-                return self._element(args[0], at[:axis] + at[axis + len(args) - 1 :], checks)
+                return self._element(made.value, at[:axis] + at[axis + len(made.sizes) :], checks)
             case ops.Reverse():
                 return self._element(args[0], (shape[0] - 1 - at[0], *at[1:]), checks)
             case ops.Elementwise() | ops.Convert() | Call():
-                return self._calculated(view.instr, at, checks)
+                return self._calculated(made, at, checks)
         self.check(checks)
         match op:
             case ops.Concat() | ops.Stack():
                 return self._joined(args, at, isinstance(op, ops.Stack))
             case Loop():
-                index = size(dim_of(args[0]) + at[0], scalar_of(args[0].type))
+                index = size(dim_of(made.start) + at[0], scalar_of(made.start.type))
                 return self._element(self._spliced(view.formulas[0], [index]), at[1:], ())
             case ops.Reshape():
-                at = _reshaped(at, shape, shape_of(args[0].type))
+                at = _reshaped(at, shape, shape_of(made.tensor.type))
         return self._element(args[0], at, ())
 
     def _spliced(self, formula: Block, args: Sequence[Atom]) -> Atom:

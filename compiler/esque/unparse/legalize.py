@@ -53,9 +53,12 @@ class Scan(Loop):
     """A loop whose outputs are in the order of its steps, also in reverse."""
 
 
-def prepare(function: Function, effects: Effects) -> Block:
+_STORE_ROW = ops.Update((ops.Pick.AT,))
+
+
+def legalize(function: Function, effects: Effects) -> Block:
     """The body, with the same parameters. A `Loop` has states or outputs in it, never both."""
-    return prune(_Preparer(function.body, effects).body(function.body), effects)
+    return prune(_Legalizer(function.body, effects).body(function.body), effects)
 
 
 def name_of(atom: Atom) -> str:
@@ -98,7 +101,7 @@ def _as_value(atom: Atom) -> Atom:
     return atom
 
 
-class _Preparer(Copier):
+class _Legalizer(Copier):
     def __init__(self, body: Block, effects: Effects) -> None:
         super().__init__()
         self.effects = effects
@@ -108,7 +111,7 @@ class _Preparer(Copier):
         self.reduced: dict[Atom, set[Shape]] = {}
 
     def add(self, instr: Instr) -> None:
-        has_no_outputs = isinstance(instr.op, Loop) and len(instr.results) == len(instr.args) - 2
+        has_no_outputs = isinstance(instr.op, Loop) and not instr.outputs
         if has_no_outputs or isinstance(instr.op, ops.Elementwise | ops.Convert | ops.Stack):
             instr.args = tuple(map(_as_value, instr.args))
         self.definitions.update(dict.fromkeys(instr.results, instr))
@@ -193,8 +196,7 @@ class _Preparer(Copier):
 
     def counted_until(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         """`iterate_until` does not say how many steps it took, so a state counts them."""
-        (step, done), counter = instr.blocks, args[0].type
-        assert isinstance(counter, Scalar)
+        (step, done), counter = instr.blocks, scalar_of(instr.limit.type)
         name = instr.results[0].name or "steps"
         counting = self.block(
             [*self.fresh(step.params), Var(name, counter)],
@@ -207,8 +209,7 @@ class _Preparer(Copier):
         return [steps, *states]
 
     def loop_with_outputs(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
-        count = len(args) - 2
-        outputs = instr.results[count:]
+        count, outputs = len(instr.initial), instr.outputs
         if not outputs or not (count or (op.reverse and self.effects(instr))):
             return self.copy(instr, op, args)
         if all(map(_has_zero, outputs)):
@@ -221,26 +222,26 @@ class _Preparer(Copier):
 
     def filling_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         """Makes each output a state that starts as zeros, and has a row stored in each step."""
-        body, count = self.copy_block(instr.blocks[0]), len(args) - 2
-        index, rows = body.params[0], body.results[count:]
-        place = size(dim_of(index) - dim_of(args[0]), scalar_of(index.type))
+        loop = instr.with_parts(op, args, instr.results, [self.copy_block(instr.body)])
+        body, place = (
+            loop.body,
+            size(dim_of(loop.index) - dim_of(loop.start), scalar_of(loop.index.type)),
+        )
         computed = {result: inner for inner in body.instrs for result in inner.results}
         # A row is stored as soon as it is known, so that its variable is free for the next value.
         stores: dict[Instr | None, list[Instr]] = {}
         empty, before, after = [], [], []
-        for row, output in zip(rows, instr.results[count:]):
+        for row, output in zip(loop.rows, loop.outputs):
             type = substitute_type(output.type, self.copies)
             name = output.name or (f"all_{name_of(row)}" if name_of(row) else "rows")
             old, new = Var(name, type), Var(name, type)
             maker = computed.get(row) if isinstance(row, Var) else None
-            store = (maker or instr).with_parts(
-                ops.Update((ops.Pick.AT,)), (old, row, place), [new]
-            )
+            store = (maker or instr).with_parts(_STORE_ROW, (old, row, place), [new])
             stores.setdefault(maker, []).append(store)
             empty.append(self.fill(0, type))
             before.append(old)
             after.append(new)
         steps = [step for inner in body.instrs for step in (inner, *stores.get(inner, ()))]
-        params, results = (*body.params, *before), (*body.results[:count], *after)
+        params, results = (*body.params, *before), (*loop.yielded, *after)
         filling = Block(params, (*stores.get(None, ()), *steps), results)
         return self.emit(op, [*args, *empty], [filling])

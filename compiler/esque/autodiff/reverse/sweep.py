@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from esque.autodiff.adjoints import RULES, Adjoints
-from esque.autodiff.coverage import as_branch
-from esque.autodiff.flow import Activity, Slopes, mask
-from esque.autodiff.loops import reverse_loop
-from esque.autodiff.program import Program
-from esque.autodiff.residuals import Boxes, Plan, is_dear, plan, unpack
-from esque.autodiff.rules import apply_rule
-from esque.autodiff.spaces import blank
+from esque.autodiff.analysis.activity import Activity, Dependences
+from esque.autodiff.analysis.coverage import as_branch, is_expensive
+from esque.autodiff.analysis.dataflow import mask
+from esque.autodiff.context import Context
+from esque.autodiff.custom_rules import apply_rule
+from esque.autodiff.reverse.adjoints import RULES, Adjoints
+from esque.autodiff.reverse.loops import reverse_loop
+from esque.autodiff.reverse.residuals import Boxes, Plan, plan, unpack
 from esque.base.scalars import BOOL, I32, Scalar
 from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, If, Loop, Match, Until
 from esque.ir.nodes import Attributes, Block, Function, Instr
 from esque.ir.ops import Unpack
-from esque.ir.values import Atom, Enum, Tensor, Var, const, is_differentiable, scalar_of
+from esque.ir.values import Atom, Enum, Tensor, Var, blank, const, is_differentiable, scalar_of
 from esque.ir.walk import free_vars, instrs_in, reads
 
 # Each level of nesting replays the levels inside it. Past this many, results are saved instead,
@@ -26,6 +27,9 @@ from esque.ir.walk import free_vars, instrs_in, reads
 _MOST_REPLAYS = 3
 # A branch hands on up to this many scalars as they are, and anything more in a box.
 _MOST_LOOSE = 3
+# When so many calls need a callee's guarded derivative, the others share it. In a stack of like
+# layers only the last has no mask after it, and should not cost a second derivative.
+_MANY_CALLS = 4
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Request:
     wrt: tuple[int, ...]
     of: tuple[int, ...]
     accumulated: tuple[int, ...] = ()  # of `wrt`, those whose adjoint so far is passed in
-    volatile: tuple[int, ...] = ()  # parameters that the caller goes on to update in place
+    overwritten: tuple[int, ...] = ()  # parameters that the caller goes on to update in place
     guarded: bool = False  # the results' adjoints may be masked or infinite
 
 
@@ -58,38 +62,48 @@ class Split:
 
 class Sweep:
     def __init__(
-        self, program: Program, slopes: Slopes, request: Request, split: Callable[[Request], Split]
+        self,
+        cx: Context,
+        dependences: Dependences,
+        request: Request,
+        split: Callable[[Request], Split],
     ) -> None:
-        self.program, self.slopes, self.request, self._split = program, slopes, request, split
+        self.cx, self.dependences, self.request, self._split = cx, dependences, request, split
         self.function = function = request.function
         self.b = Builder(function.origin)
         self.b.attributes = Attributes("adjoint")
         self.boxes = Boxes(function)
-        self.active = Activity(slopes[function], mask(request.wrt), mask(request.of))
-        # Volatile tensors that an enclosing loop reads all over, which pays for a copy.
+        self.active = Activity(dependences[function], mask(request.wrt), mask(request.of))
+        # Overwritten tensors that an enclosing loop reads all over, which pays for a copy.
         self.affordable: set[Atom] = set()
-        self.coverage = program.coverages[function]
-        self._guarded: set[Instr] = set()
+        self.coverage = cx.coverages[function]
+        self._in_branch: set[Instr] = set()
+        calls = (
+            i
+            for i in instrs_in(function.body.instrs)
+            if any(map(self.active.graph.is_marked, i.results))
+        )
+        self._guarded_calls = Counter(i.op.function for i in calls if isinstance(i.op, Call))
         self._heights: dict[Instr, int] = {}
         # Replaying these would multiply the cost by a depth: of recursion, or of nesting.
         self._pinned: set[Instr] = set()
 
     def adjoints(self) -> Adjoints:
-        return Adjoints(self.b, self.program.spaces, self.active, self.request.guarded)
+        return Adjoints(self.b, self.cx.spaces, self.active, self.request.guarded)
 
-    def is_volatile(self, atom: Atom) -> bool:
-        graph = self.program.buffers[self.function]
-        marked = graph.is_marked(atom) or graph.sources[atom] & mask(self.request.volatile)
+    def is_overwritten(self, atom: Atom) -> bool:
+        graph = self.cx.aliases[self.function]
+        marked = graph.is_marked(atom) or graph.sources[atom] & mask(self.request.overwritten)
         return bool(marked) and atom not in self.affordable
 
     def recurses(self, instr: Instr) -> bool:
-        group = self.program.groups[self.function]
+        group = self.cx.groups[self.function]
         inner = instrs_in([instr]) if group else ()
         return any(isinstance(i.op, Call) and i.op.function in group for i in inner)
 
-    def is_dear_step(self, instr: Instr) -> bool:
-        """Whether an instruction that `block` returned is dear, with no loop or branch inside."""
-        return is_dear(instr) and not self._heights[instr]
+    def is_expensive_step(self, instr: Instr) -> bool:
+        """Whether an instruction that `block` returned is expensive, and holds no blocks."""
+        return is_expensive(instr) and not self._heights[instr]
 
     def plan(
         self,
@@ -99,7 +113,7 @@ class Sweep:
         keep: Callable[[Instr], bool] = lambda _: False,
     ) -> Plan:
         return plan(
-            inputs, forward, backward, lambda i: i in self._pinned or keep(i), self.is_volatile
+            inputs, forward, backward, lambda i: i in self._pinned or keep(i), self.is_overwritten
         )
 
     def active_reads(self, instr: Instr) -> list[Var]:
@@ -113,7 +127,7 @@ class Sweep:
             self.b.origin, self.b.attributes = instr.origin, instr.attributes.of("adjoint")
             carries = any(result in adj for result in instr.results)
             forward.append(self._instr(instr, adj) if carries else [instr])
-            height = self.program.height(instr)
+            height = self.cx.height(instr)
             self._heights.update(dict.fromkeys(forward[-1], height))
             if height > _MOST_REPLAYS or self.recurses(instr):
                 self._pinned.update(forward[-1])
@@ -122,9 +136,9 @@ class Sweep:
 
     def _instr(self, instr: Instr, adj: Adjoints) -> list[Instr]:
         op = instr.op
-        seldom = instr in self.coverage.seldom and instr not in self._guarded
-        if seldom and any(map(self.is_volatile, self.coverage.swept(instr))):
-            self._guarded.add(instr)
+        irregular = instr in self.coverage.irregular and instr not in self._in_branch
+        if irregular and any(map(self.is_overwritten, self.coverage.traversed(instr))):
+            self._in_branch.add(instr)
             test, branch = as_branch(instr)
             self.active.graph.integer_tests.update(test.results)
             return [test, self._branch(branch, adj)]
@@ -140,7 +154,7 @@ class Sweep:
             adj.open(instr.args[0], op.variant, instr.results)
             adj.close(instr.args[0], op.variant, instr.results)
         else:
-            RULES[type(op)](adj, op, instr, adj.take(instr.results[0]))
+            RULES[type(op)](adj, op, instr, adj.take(instr.result))
         return [instr]
 
     def _custom(self, instr: Instr, rule: Function, adj: Adjoints) -> None:
@@ -153,15 +167,16 @@ class Sweep:
             adj.add(args[k], part)
 
     def _call(self, instr: Instr, callee: Function, adj: Adjoints) -> Instr:
-        args, graph = instr.args, self.slopes[callee]
+        args, graph = instr.args, self.dependences[callee]
         of = tuple(k for k, result in enumerate(instr.results) if result in adj)
         reaches = [graph.sinks[param] & mask(of) for param in callee.params]
         wrt = tuple(k for k, arg in enumerate(args) if self.active(arg) and reaches[k])
         seeds = [adj.take(instr.results[k]) for k in of]
         totals = {k: adj.take(args[k]) for k in wrt if self._accumulates(callee, k, args[k], adj)}
-        volatile = tuple(k for k, arg in enumerate(args) if self.is_volatile(arg))
+        overwritten = tuple(k for k, arg in enumerate(args) if self.is_overwritten(arg))
         guarded = any(adj.is_guarded(instr.results[k]) for k in of)
-        split = self._split(Request(callee, wrt, of, tuple(totals), volatile, guarded))
+        guarded |= self._guarded_calls[callee] >= _MANY_CALLS
+        split = self._split(Request(callee, wrt, of, tuple(totals), overwritten, guarded))
 
         types = split.forward.result_types_for(args)[len(instr.results) :]
         outputs = (*instr.results, *map(Var, split.names, types))
@@ -174,14 +189,14 @@ class Sweep:
         """Whether the callee adds to the caller's adjoint, rather than returning a fresh one."""
         if isinstance(arg.type, Scalar):
             return False
-        if isinstance(arg.type, Tensor) and self.program.groups[callee]:
+        if isinstance(arg.type, Tensor) and self.cx.groups[callee]:
             # A tensor that the callee updates or returns gets its adjoint from the results'.
-            handed_on = self.program.buffers[callee].sinks[callee.params[position]]
+            handed_on = self.cx.aliases[callee].sinks[callee.params[position]]
             return arg in adj or not handed_on
-        return arg in adj and not self.program.buffers.is_dense(callee, position)
+        return arg in adj and not self.cx.aliases.is_dense(callee, position)
 
     def _branch(self, instr: Instr, adj: Adjoints) -> Instr:
-        b, subject = self.b, instr.args[0]
+        b, (subject,) = self.b, instr.args
         seeds = {k: adj.take(result) for k, result in enumerate(instr.results) if result in adj}
         outer = list(dict.fromkeys([*filter(self.active, [subject]), *self.active_reads(instr)]))
         totals = {value: adj.take(value) for value in outer if value in adj}
@@ -204,7 +219,7 @@ class Sweep:
 
         touched = [value for value in outer if any(value in inner for inner, *_ in swept)]
         # Matching again would keep the enum, and so the tensor in it that is about to change.
-        rematches = not (variants and self.is_volatile(subject))
+        rematches = not (variants and self.is_overwritten(subject))
         plans = []
         for arm, (inner, forward, instrs) in zip(instr.blocks, swept):
             with b.scope() as zeros:
@@ -212,14 +227,14 @@ class Sweep:
             backward = Block((), (*instrs, *zeros), results)
             # Saving these any further out would copy them also when the arm does not run.
             inputs = [
-                v for v in free_vars(arm) if v in self.coverage.partial and self.is_volatile(v)
+                v for v in free_vars(arm) if v in self.coverage.partial and self.is_overwritten(v)
             ]
             if not rematches and isinstance(subject, Var):
                 inputs += [subject, *arm.params]
             bare = self.plan(inputs, forward, backward)
-            # Once an arm has to save something, saving what is dear costs little more.
+            # Once an arm has to save something, saving what is expensive costs little more.
             plans.append(
-                self.plan(inputs, forward, backward, self.is_dear_step) if bare.saved else bare
+                self.plan(inputs, forward, backward, self.is_expensive_step) if bare.saved else bare
             )
         names = [variant.name for variant in variants] or ["Then", "Else"]
         saving, arms = self._bridge_arms(instr, plans, names)

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from esque.autodiff.adjoints import new_adjoint
-from esque.autodiff.flow import Slopes
-from esque.autodiff.program import Program
-from esque.autodiff.residuals import Plan, is_dear, mentions, unpack
-from esque.autodiff.sweep import Request, Split, Sweep
+from esque.autodiff.analysis.activity import Dependences
+from esque.autodiff.analysis.coverage import is_expensive
+from esque.autodiff.context import Context
+from esque.autodiff.reverse.adjoints import new_adjoint
+from esque.autodiff.reverse.residuals import Plan, mentions, unpack
+from esque.autodiff.reverse.sweep import Request, Split, Sweep
 from esque.ir.builder import Builder
 from esque.ir.layout import Variant
 from esque.ir.nodes import Block, Function, Instr
-from esque.ir.values import Atom, Type, Var, vars_in_type
+from esque.ir.values import Atom, Var, vars_in_type
 
 # A forward half returns up to this many residuals as they are. Boxing more keeps signatures from
 # growing exponentially down a chain of calls.
@@ -20,9 +21,9 @@ _MOST_LOOSE = 6
 
 
 class ReverseMode:
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.slopes = Slopes("vjp_rule")
+    def __init__(self, cx: Context) -> None:
+        self.cx = cx
+        self.dependences = Dependences("vjp_rule")
         self.primals: dict[Function, Function] = {}  # of each forward half
         self._splits: dict[Request, Split] = {}
 
@@ -36,7 +37,7 @@ class ReverseMode:
         )
 
     def _start(self, request: Request) -> Sweep:
-        return Sweep(self.program, self.slopes, request, self._split)
+        return Sweep(self.cx, self.dependences, request, self._split)
 
     def _sweep(self, sweep: Sweep) -> tuple[list[Instr], Block]:
         """The forward instructions, and (*cotangents, *accumulators) -> gradients."""
@@ -55,7 +56,7 @@ class ReverseMode:
         if request not in self._splits:
             if request.function.checkpoint:
                 self._split_checkpointed(request)
-            elif self.program.groups[request.function]:
+            elif self.cx.groups[request.function]:
                 self._split_recursive(request)
             else:
                 self._split_plain(request)
@@ -72,24 +73,18 @@ class ReverseMode:
         function = forward = request.function
         if residuals:
             types = function.result_types + tuple(var.type for var in residuals)
-            forward = self._helper(function, "forward", function.params, types)
+            forward = function.variant("_forward", function.params, types)
+            self.cx.derived.append(forward)
             self.primals[forward] = function
         returned = [*map(_like, function.body.results), *map(_like, residuals)]
         inputs = [*(function.params[k] for k in params), *(returned[k] for k in outputs)]
         seeds, totals = _seeds(request)
         gradients = tuple(function.params[k].type for k in request.wrt)
-        backward = self._helper(function, "backward", (*inputs, *seeds, *totals), gradients)
+        backward = function.variant("_backward", (*inputs, *seeds, *totals), gradients)
+        self.cx.derived.append(backward)
         backward.derivative = "adjoint"
         split = Split(forward, backward, params, outputs, [var.name for var in residuals])
         return self._splits.setdefault(request, split)
-
-    def _helper(
-        self, of: Function, role: str, params: tuple[Var, ...], results: tuple[Type, ...]
-    ) -> Function:
-        helper = Function(f"{of.name}_{role}", params, results, of.size_count, of.origin)
-        helper.in_library = of.in_library
-        self.program.derived.append(helper)
-        return helper
 
     def _split_checkpointed(self, request: Request) -> None:
         """Nothing is saved: the reverse half runs the function again."""
@@ -102,7 +97,7 @@ class ReverseMode:
     def _split_recursive(self, request: Request) -> None:
         """The residual is one box, since the body needs the signatures before it is swept."""
         function, sweep = request.function, self._start(request)
-        kept = [param for param in function.params if sweep.is_volatile(param)]
+        kept = [param for param in function.params if sweep.is_overwritten(param)]
         params = [k for k, param in enumerate(function.params) if param not in kept]
         box = Var("saved", sweep.boxes.type)
         split = self._declare(request, params, [len(function.result_types)], [box])
@@ -113,8 +108,8 @@ class ReverseMode:
 
     def _split_plain(self, request: Request) -> None:
         function, sweep = request.function, self._start(request)
-        kept = [param for param in function.params if sweep.is_volatile(param)]
-        plan = sweep.plan(kept, *self._sweep(sweep), is_dear)
+        kept = [param for param in function.params if sweep.is_overwritten(param)]
+        plan = sweep.plan(kept, *self._sweep(sweep), is_expensive)
         results = function.body.results
         returned = [var for var in plan.saved if var in results]
         saved = [var for var in plan.saved if var not in results]
