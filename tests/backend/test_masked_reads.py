@@ -45,7 +45,7 @@ def test_nothing_but_a_freeze_uses_a_masked_read(features):
     target = Target.of_cpu(machine.host().triple, "generic", features)
     gathers = "fn f[N](x: f32[N], k: i32[N]) -> f32 = +/tanh(x[clamp(k, 0, N - 1)])"
     texts = [python_module(loop_form(*f), target)[0] for f in ((SOURCE, "dfill"), (gathers, "f"))]
-    texts.append(gemm.module(F32, gemm.Registers.of(target.triple, features)))
+    texts.append(gemm.module(F32, target))
     for text in texts:
         reads = re.findall(r"(%\S+) = call .*@llvm\.masked\.(?:load|gather).*\n(.*)", text)
         assert reads

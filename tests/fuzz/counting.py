@@ -87,9 +87,7 @@ def _heap():
 
 @cache
 def _product(scalar):
-    target = machine.host()
-    text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
-    return loader._link(_counted(text), [gemm.symbol(scalar)[1:]], [])
+    return loader._link(_counted(gemm.module(scalar, machine.host())), [], [])
 
 
 class Counted:

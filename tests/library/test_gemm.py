@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 from esque.base.scalars import F32, F64
-from esque.targets.cpu import gemm
+from esque.runtime import loader, machine
+from esque.runtime.c import kernels_file
+from esque.targets.cpu import gemm, runtime
 from esque.targets.cpu.gemm.plan import LONG_DEPTH
+from esque.targets.target import Target
 from support.llvm_text import CPUS, HOST, Compiled
 
 SIZE, POINTER = ctypes.c_int64, ctypes.c_void_p
@@ -17,17 +20,23 @@ MATRIX = (POINTER, SIZE, SIZE)
 SIGNATURE = ctypes.CFUNCTYPE(
     None, SIZE, SIZE, SIZE, *MATRIX, *MATRIX, POINTER, SIZE, ctypes.c_bool, POINTER, SIZE, SIZE
 )
-TARGETS = {name: (cpu, gemm.Registers.of("", cpu.features)) for name, cpu in CPUS.items()}
-TARGETS["arm tiles"] = (HOST, gemm.Registers.of("aarch64-linux-gnu", "+neon"))
+# The kernels that are shipped, and those with Arm's tiles, compiled for this CPU.
+TARGETS = [*CPUS, "arm tiles"]
 GUARD = 64
 
 
 class Product:
     def __init__(self, target, scalar):
-        cpu, registers = TARGETS[target]
-        name = gemm.symbol(scalar)[1:]
-        self.code = Compiled(gemm.module(scalar, registers), cpu, [name])
-        self.function = SIGNATURE(self.code.addresses[name])
+        name = runtime.kernel(scalar).name[1:]
+        if target in CPUS:
+            cpu = Target.of_cpu(machine.host().triple, *CPUS[target])
+            self.addresses = loader._link(kernels_file(cpu), [name], [])
+        else:
+            self.code = Compiled(
+                gemm.module(scalar, Target.of_cpu("aarch64", "", "")), HOST, [name]
+            )
+            self.addresses = self.code.addresses
+        self.function = SIGNATURE(self.addresses[name])
         self.dtype = np.dtype(f"float{scalar.bits}")
         self.scratch = np.full(gemm.SCRATCH_BYTES + 1 + GUARD, 255, np.uint8)
 

@@ -13,7 +13,7 @@ import scipy.special
 from esque.base.primitives import PRIMITIVES
 from esque.base.scalars import F32, F64
 from esque.targets.cpu import mathlib
-from esque.targets.cpu.formula import vector
+from esque.targets.cpu.code import vector_of
 from support.llvm_text import CPUS, Compiled
 
 SAMPLES = 1500
@@ -49,7 +49,7 @@ def dtype_of(scalar):
 
 @cache
 def compiled(name, scalar, cpu, lanes):
-    type = vector(lanes, "float" if scalar is F32 else "double")
+    type = vector_of("float" if scalar is F32 else "double", lanes)
     first = "i32" if name == "polygamma" else type
     binary = PRIMITIVES[name].arity == 2
     arguments = f"{first} %x, " * binary + f"{type} %y"

@@ -5,6 +5,7 @@ import pytest
 
 from esque.base.scalars import F32, F64
 from esque.targets.cpu import gemm, mathlib
+from esque.targets.target import Target
 
 TARGETS = {
     "aarch64-linux-gnu": ("+neon", "fmla"),
@@ -20,5 +21,5 @@ def test_cross_compiles_to_fused_arithmetic(triple):
     features, instruction = TARGETS[triple]
     machine = llvm.Target.from_triple(triple).create_target_machine(features=features)
     functions = mathlib.definitions([(name, F64, 2) for name in mathlib.VECTOR], fma=True)
-    for text in (functions, gemm.module(F32, gemm.Registers.of(triple, features))):
+    for text in (functions, gemm.module(F32, Target.of_cpu(triple, "", features))):
         assert instruction in machine.emit_assembly(llvm.parse_assembly(text))

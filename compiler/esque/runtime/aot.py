@@ -66,7 +66,7 @@ class Build:
         whole = machine.optimize(machine.parse(text, target), target, module.effort)
         public = {function.name for function in whole.functions if not function.is_declaration}
         for scalar in module.products:
-            text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
+            text = gemm.module(scalar, target)
             whole.link_in(machine.optimize(machine.parse(text, target, whole), target, "by hand"))
         whole.link_in(machine.parse(c.bitcode(target), target, whole))
         for function in whole.functions:

@@ -19,8 +19,7 @@ from esque.base.scalars import Scalar
 from esque.errors import RunError
 from esque.ir.data import dtype_of
 from esque.runtime import c, machine
-from esque.runtime.cache import cached, read, write
-from esque.targets.cpu import gemm
+from esque.runtime.cache import cached
 from esque.targets.cpu.interfaces.python_arguments import NUMERIC
 from esque.targets.cpu.module import Effort, Module
 
@@ -39,28 +38,7 @@ class Unit:
     products: tuple[Scalar, ...]
 
 
-class _Kernel:
-    """The matrix product for one type. Unless it is cached, it compiles on another core."""
-
-    def __init__(self, scalar: Scalar) -> None:
-        target = machine.host()
-        text = gemm.module(scalar, gemm.Registers.of(target.triple, target.features))
-        self._key, self._symbol = _key(text, "by hand"), gemm.symbol(scalar)[1:]
-        self._code = read(self._key) or machine.Job(text, target, "by hand")
-
-    def link(self) -> Any:
-        if isinstance(self._code, machine.Job):
-            self._code = write(self._key, self._code.result())
-        return _link(self._code, [self._symbol], [])
-
-
-_kernel = cache(_Kernel)
-
-
 def compile_unit(text: str, exports: Iterable[str], module: Module) -> Unit:
-    with machine.LOCK:
-        for scalar in module.products:
-            _kernel(scalar)
     effort = module.effort
     code = cached(_key(text, effort), lambda: machine.compile_object(text, machine.host(), effort))
     return Unit(code, tuple(exports), tuple(module.products))
@@ -69,7 +47,7 @@ def compile_unit(text: str, exports: Iterable[str], module: Module) -> Unit:
 def load(unit: Unit) -> Any:
     """The result maps the exports to their addresses, and unloads them when it is dropped."""
     with machine.LOCK:
-        needs = [core(), *map(product, unit.products)]
+        needs = [core(), *([kernels()] if unit.products else [])]
         return _link(unit.code, unit.exports, needs)
 
 
@@ -86,8 +64,9 @@ def core() -> Any:
 
 
 @cache
-def product(scalar: Scalar) -> Any:
-    return _kernel(scalar).link()
+def kernels() -> Any:
+    """The matrix products."""
+    return _link(c.kernels_file(machine.host()), [], [])
 
 
 def _key(text: str, effort: Effort) -> str:

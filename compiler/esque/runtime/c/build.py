@@ -6,6 +6,7 @@ same bytes, in any folder.
 
 from __future__ import annotations
 
+import itertools
 import re
 import subprocess
 import sys
@@ -15,8 +16,10 @@ from pathlib import Path
 import llvmlite.binding as llvm
 
 from esque import errors
-from esque.runtime.c import COMPILED
-from esque.targets.cpu import runtime, storage
+from esque.base.scalars import F32, F64
+from esque.runtime.c import COMPILED, FAMILIES
+from esque.targets.cpu import gemm, runtime, storage
+from esque.targets.target import Target
 
 SOURCES = Path(__file__).parent
 
@@ -30,38 +33,59 @@ FOR_PYTHON = ["python_arguments.c", "from_python.c"]
 FOR_C = ["from_c.c"]
 
 FLAGS = [
-    *("-std=gnu11", "-Wall", "-Wextra", "-Wshadow", "-Werror"),
-    *("-O2", "-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize", "-fno-strict-aliasing"),
-    *("-mcpu=baseline", "-fPIC", "-fomit-frame-pointer", "-g0", "-fno-ident"),
+    *("-O2", "-fno-unroll-loops", "-fno-vectorize", "-fno-slp-vectorize"),
+    *("-fPIC", "-fomit-frame-pointer", "-g0", "-fno-ident"),
+    *("-fno-unwind-tables", "-fno-asynchronous-unwind-tables"),
+]
+C_FLAGS = [
+    *("-std=gnu11", "-fno-strict-aliasing", "-Wall", "-Wextra", "-Wshadow", "-Werror"),
     # These would need more of the system than its C library, or object to a change of stack.
     *("-fno-stack-protector", "-fno-stack-check", "-U_FORTIFY_SOURCE", "-fno-sanitize=undefined"),
-    *("-fno-unwind-tables", "-fno-asynchronous-unwind-tables"),
     f'-DOUT_OF_MEMORY="{errors.worded(errors.OUT_OF_MEMORY)}"',
     f'-DSTACK_OVERFLOW="{errors.worded(errors.STACK_OVERFLOW)}"',
+    f"-DSCRATCH_BYTES={gemm.SCRATCH_BYTES}",
+    *("-mcpu=baseline", "-I", str(SOURCES)),
 ]
 
 
 def build() -> dict[Path, bytes]:
     """The contents of every generated file."""
-    files, assertions = {}, _assertions()
-    for architecture, own_flags in ARCHITECTURES.items():
-        for system, version in SYSTEMS.items():
-            flags = ["-target", f"{architecture}-{version}", *own_flags]
-            core, path = [f"system/{system}.c", *CORE], COMPILED / f"{architecture}-{system}"
-            files[path.with_suffix(".o")] = _compile([*core, *FOR_PYTHON], flags, assertions)
-            bitcode = _compile([*core, *FOR_C], [*flags, "-emit-llvm"])
-            files[path.with_suffix(".bc")] = _for_any_cpu(bitcode)
-    modules = [data for path, data in files.items() if path.suffix == ".bc"]
-    return files | {runtime.DECLARATIONS: _declarations(modules).encode()}
+    files = {}
+    for architecture, system in itertools.product(ARCHITECTURES, SYSTEMS):
+        stem, target = f"{architecture}-{system}", ["-target", f"{architecture}-{SYSTEMS[system]}"]
+        flags = [*target, *C_FLAGS, *ARCHITECTURES[architecture]]
+        core = _includes([f"system/{system}.c", *CORE])
+        source = core + _includes(FOR_PYTHON) + _assertions()
+        files[f"{stem}.o"] = _compile("runtime.c", source, flags)
+        bitcode = _compile("runtime.c", core + _includes(FOR_C), [*flags, "-emit-llvm"])
+        files[f"{stem}.bc"] = _for_any_cpu(bitcode)
+        for family, features in FAMILIES[architecture].items():
+            flags = [*target, "-Wno-override-module", "-mcpu=" + "+".join(["baseline", *features])]
+            source = _kernels(architecture, features)
+            files[f"{stem}-gemm-{family}.o"] = _compile("gemm.ll", source, flags)
+    declarations = _declarations([data for name, data in files.items() if name.endswith(".bc")])
+    compiled = {COMPILED / name: data for name, data in files.items()}
+    return compiled | {runtime.DECLARATIONS: declarations.encode()}
 
 
-def _compile(names: list[str], flags: list[str], epilogue: str = "") -> bytes:
-    source = "".join(f'#include "{name}"\n' for name in names) + epilogue
+def _includes(names: list[str]) -> str:
+    return "".join(f'#include "{name}"\n' for name in names)
+
+
+def _compile(name: str, source: str, flags: list[str]) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "runtime.c").write_text(source, "utf-8")
-        clang = [sys.executable, "-m", "ziglang", "cc", *FLAGS, *flags, "-I", str(SOURCES)]
-        subprocess.run([*clang, "-c", "runtime.c", "-o", "runtime.o"], cwd=folder, check=True)
-        return Path(folder, "runtime.o").read_bytes()
+        Path(folder, name).write_text(source, "utf-8")
+        clang = [sys.executable, "-m", "ziglang", "cc", *FLAGS, *flags]
+        subprocess.run([*clang, "-c", name, "-o", "out.o"], cwd=folder, check=True)
+        return Path(folder, "out.o").read_bytes()
+
+
+def _kernels(architecture: str, features: list[str]) -> str:
+    target = Target.of_cpu(architecture, "generic", ",".join(f"+{name}" for name in features))
+    context = llvm.create_context()
+    both, other = (llvm.parse_assembly(gemm.module(s, target), context) for s in (F32, F64))
+    both.link_in(other)
+    return str(both)
 
 
 def _for_any_cpu(bitcode: bytes) -> bytes:
@@ -93,6 +117,7 @@ def _declarations(modules: list[bytes]) -> str:
     return (
         "; Generated by `python -m esque.runtime.c.build`.\n"
         + "".join(sorted(set.intersection(*defined)))
+        + "".join(f"declare void {runtime.kernel(scalar).name}()\n" for scalar in (F32, F64))
         + f"; They use {' '.join(f'@{name}' for name in sorted(used))}\n"
     )
 

@@ -17,13 +17,12 @@ typedef struct {
     int64_t b_row, b_column;
     void *c;
     int64_t c_row, accumulate;
-    int64_t scratch_bytes; // the same for every product
     const Place *place;
     int64_t parts; // which changes no bit of the result
 } Product;
 
 static void multiply_part(Context *context, const Product *p, int64_t part) {
-    if (!context->scratch) context->scratch = allocate_or_fail(context, p->scratch_bytes, p->place);
+    if (!context->scratch) context->scratch = allocate_or_fail(context, SCRATCH_BYTES, p->place);
     p->kernel(
         p->m, p->n, p->k, p->a, p->a_row, p->a_column, p->b, p->b_row, p->b_column, p->c, p->c_row,
         p->accumulate, context->scratch, part, p->parts

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from esque.base.scalars import I64
@@ -72,6 +73,12 @@ Step = Callable[[Value, list[Value]], Sequence[Value]]
 class _Preheader(NamedTuple):
     line: int  # the entry of `Code.lines` that holds its instructions
     values: dict[str, Value]
+
+
+@dataclass(slots=True)
+class _Loop:
+    values: list[Value]  # loop-carried: at the start of a step, then at its end, then after all
+    again: Value = FALSE
 
 
 class Code:
@@ -286,6 +293,32 @@ class Code:
         self.begin(after)
         return self._merge(ends)
 
+    @contextmanager
+    def _looping(self, enter: Value, initial: Sequence[Value]) -> Iterator[_Loop]:
+        before, head, after = self.label, self.name("loop"), self.name("after")
+        self._preheaders.append(_Preheader(len(self.lines), {}))
+        self.lines.append("")
+        self.branch(enter, head, after)
+        self.begin(head)
+        current = [Value(value.type, f"%{self.name()}") for value in initial]
+        self._depths.update((value.name, len(self._preheaders)) for value in current)
+        place = len(self.lines)
+        self.lines += [""] * len(current)
+        loop = _Loop(list(current))
+        with self.scope():
+            yield loop
+        last, following = self.label, loop.values
+        self._preheaders.pop()
+        self.branch(loop.again, head, after)
+        for k, (now, first, then) in enumerate(zip(current, initial, following, strict=True)):
+            sources = f"[{first.name}, %{before}], [{then.name}, %{last}]"
+            self.lines[place + k] = f"  {now.name} = phi {now.type} {sources}"
+        self.begin(after)
+        final = [
+            first if then == now else then for now, first, then in zip(current, initial, following)
+        ]
+        loop.values = self._merge([(initial, before), (final, last)])
+
     def repeat(
         self,
         enter: Value,
@@ -296,28 +329,10 @@ class Code:
 
         A value that steps leave alone comes back under its initial name.
         """
-        before, head, after = self.label, self.name("loop"), self.name("after")
-        self._preheaders.append(_Preheader(len(self.lines), {}))
-        self.lines.append("")
-        self.branch(enter, head, after)
-        self.begin(head)
-        current = [Value(value.type, f"%{self.name()}") for value in initial]
-        self._depths.update((value.name, len(self._preheaders)) for value in current)
-        place = len(self.lines)
-        self.lines += [""] * len(current)
-        with self.scope():
-            following, again = step(list(current))
-        last = self.label
-        self._preheaders.pop()
-        self.branch(again, head, after)
-        for k, (now, first, then) in enumerate(zip(current, initial, following, strict=True)):
-            sources = f"[{first.name}, %{before}], [{then.name}, %{last}]"
-            self.lines[place + k] = f"  {now.name} = phi {now.type} {sources}"
-        self.begin(after)
-        final = [
-            first if then == now else then for now, first, then in zip(current, initial, following)
-        ]
-        return self._merge([(initial, before), (final, last)])
+        with self._looping(enter, initial) as loop:
+            following, loop.again = step(loop.values)
+            loop.values = list(following)
+        return loop.values
 
     def loop(
         self,
@@ -339,12 +354,18 @@ class Code:
         enter = TRUE if is_entered else self.compare("slt", start, stop)
         return self.repeat(enter, [start, *initial], counted)[1:]
 
-    def each(self, count: Value, action: Callable[[Value], None]) -> None:
-        def step(index: Value, _: list[Value]) -> list[Value]:
-            action(index)
-            return []
+    @contextmanager
+    def counting(self, stop: Value, by: int = 1) -> Iterator[Value]:
+        """A loop from 0 that carries nothing but its index."""
+        with self._looping(self.compare("slt", i64(0), stop), [i64(0)]) as loop:
+            (index,) = loop.values
+            yield index
+            index = self.binary("add nuw", index, by)
+            loop.values, loop.again = [index], self.compare("ult", index, stop)
 
-        self.loop(i64(0), count, [], step)
+    def each(self, count: Value, action: Callable[[Value], None]) -> None:
+        with self.counting(count) as index:
+            action(index)
 
     def _merge(self, ends: Sequence[tuple[Sequence[Value], str]]) -> list[Value]:
         merged = []

@@ -1,218 +1,177 @@
-"""Writes hand-made LLVM routines as Python formulas: `x * y + 1` emits two instructions."""
+"""Python's operators on the values of a `Code`, for routines that are written by hand.
+
+`x * y + 1` appends two instructions.
+"""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import TypeAlias
 
-Operand: TypeAlias = "Value | float"
+from esque.targets.cpu.code import Code, Value, commas, i64, lane_type, lanes_of, literal
+
+Operand: TypeAlias = "Term | float"
 
 
-def vector(lanes: int, element: str) -> str:
-    return element if lanes == 1 else f"<{lanes} x {element}>"
-
-
-def _lanes_and_element(type: str) -> tuple[int, str]:
-    *prefix, element = type.strip("<>").split()
-    return int(prefix[0]) if prefix else 1, element
-
-
-class Value:
+class Term:
     """A scalar or a vector. Integers count as signed, and no operator sets a fast-math flag."""
 
-    def __init__(self, routine: Routine, type: str, text: str) -> None:
-        self.routine, self.type, self.text = routine, type, text
-        self.lanes, self.element = _lanes_and_element(type)
-
-    def __str__(self) -> str:
-        return f"{self.type} {self.text}"
+    def __init__(self, code: Code, value: Value) -> None:
+        self.code, self.value = code, value
+        self.type, self.element = value.type, lane_type(value.type)
 
     @property
     def is_float(self) -> bool:
         return self.element in ("float", "double")
 
-    def like(self, other: Operand) -> Value:
-        """`other`, as a constant of this value's type if it is a number."""
-        return other if isinstance(other, Value) else self.routine.constant(self.type, other)
+    def like(self, other: Operand | Value) -> Term:
+        """`other` in the same function, and of this term's type if it is a number."""
+        if isinstance(other, Term | Value):
+            return other if isinstance(other, Term) else Term(self.code, other)
+        if self.element == "float":
+            (other,) = struct.unpack("f", struct.pack("f", other))
+        text = "0x" + struct.pack(">d", other).hex() if self.is_float else str(other)
+        return Term(self.code, literal(self.type, text))
 
-    def binary(self, other: Operand, on_integers: str, on_floats: str = "") -> Value:
-        opcode = on_floats if self.is_float else on_integers
-        return self.routine.emit(self.type, f"{opcode} {self}, {self.like(other).text}")
+    def binary(self, other: Operand, on_integers: str, on_floats: str = "") -> Term:
+        op = on_floats if self.is_float else on_integers
+        return self.like(self.code.binary(op, self.value, self.like(other).value))
 
-    def _compare(self, other: Operand, on_integers: str, on_floats: str) -> Value:
-        opcode = f"fcmp {on_floats}" if self.is_float else f"icmp {on_integers}"
-        type = vector(self.lanes, "i1")
-        return self.routine.emit(type, f"{opcode} {self}, {self.like(other).text}")
+    def _compare(self, other: Operand, on_integers: str, on_floats: str) -> Term:
+        how = on_floats if self.is_float else on_integers
+        return self.like(self.code.compare(how, self.value, self.like(other).value))
 
-    def __add__(self, other: Operand) -> Value:
+    def __add__(self, other: Operand) -> Term:
         return self.binary(other, "add", "fadd")
 
-    def __sub__(self, other: Operand) -> Value:
+    def __sub__(self, other: Operand) -> Term:
         return self.binary(other, "sub", "fsub")
 
-    def __rsub__(self, other: float) -> Value:
+    def __rsub__(self, other: float) -> Term:
         return self.like(other) - self
 
-    def __mul__(self, other: Operand) -> Value:
+    def __mul__(self, other: Operand) -> Term:
         return self.binary(other, "mul", "fmul")
 
-    def __truediv__(self, other: Operand) -> Value:
+    def __truediv__(self, other: Operand) -> Term:
         return self.binary(other, "sdiv", "fdiv")
 
-    def __rtruediv__(self, other: float) -> Value:
+    def __rtruediv__(self, other: float) -> Term:
         return self.like(other) / self
 
-    def __and__(self, other: Operand) -> Value:
+    def __and__(self, other: Operand) -> Term:
         return self.binary(other, "and")
 
-    def __or__(self, other: Operand) -> Value:
+    def __or__(self, other: Operand) -> Term:
         return self.binary(other, "or")
 
-    def __xor__(self, other: Operand) -> Value:
+    def __xor__(self, other: Operand) -> Term:
         return self.binary(other, "xor")
 
-    def __lshift__(self, other: Operand) -> Value:
+    def __lshift__(self, other: Operand) -> Term:
         return self.binary(other, "shl")
 
-    def __rshift__(self, other: Operand) -> Value:
+    def __rshift__(self, other: Operand) -> Term:
         return self.binary(other, "ashr")
 
-    def __lt__(self, other: Operand) -> Value:
+    def __lt__(self, other: Operand) -> Term:
         return self._compare(other, "slt", "olt")
 
-    def __gt__(self, other: Operand) -> Value:
+    def __gt__(self, other: Operand) -> Term:
         return self._compare(other, "sgt", "ogt")
 
-    def __ge__(self, other: Operand) -> Value:
+    def __ge__(self, other: Operand) -> Term:
         return self._compare(other, "sge", "oge")
 
-    def equals(self, other: Operand) -> Value:
+    def equals(self, other: Operand) -> Term:
         return self._compare(other, "eq", "oeq")
 
-    def __invert__(self) -> Value:
+    def __invert__(self) -> Term:
         return self ^ -1
 
-    def __neg__(self) -> Value:
-        return self.routine.emit(self.type, f"fneg {self}")
+    def __neg__(self) -> Term:
+        return self.like(self.code.pure(self.type, f"fneg {self.value}"))
 
-    def __abs__(self) -> Value:
+    def __abs__(self) -> Term:
         return self.intrinsic("fabs")
 
-    def cast(self, opcode: str, element: str) -> Value:
-        type = vector(self.lanes, element)
-        return self.routine.emit(type, f"{opcode} {self} to {type}")
+    def cast(self, op: str, element: str) -> Term:
+        return self.like(self.code.cast(op, self.value, element))
 
-    def intrinsic(self, name: str, *others: Operand) -> Value:
-        """Calls `llvm.NAME`, which LLVM declares by itself, on operands of this type."""
-        return self.routine.call(self.type, f"@llvm.{name}", self, *map(self.like, others))
+    def intrinsic(self, name: str, *others: Operand) -> Term:
+        return self.like(self.code.intrinsic(name, *self._with(others)))
 
-    def any(self) -> Value:
-        return self if self.lanes == 1 else self.routine.call("i1", "@llvm.vector.reduce.or", self)
+    def call(self, returns: str, symbol: str, *others: Operand) -> Term:
+        """Calls a function with this term as its first argument."""
+        return self.like(self.code.call(returns, symbol, *self._with(others)))
 
-    def mul_add(self, factor: Operand, addend: Operand) -> Value:
+    def _with(self, others: Sequence[Operand]) -> list[Value]:
+        return [self.value, *(self.like(other).value for other in others)]
+
+    def any(self) -> Term:
+        return self if lanes_of(self.type) == 1 else self.call("i1", "@llvm.vector.reduce.or")
+
+    def mul_add(self, factor: Operand, addend: Operand) -> Term:
         """`self * factor + addend`, rounded once or twice as suits the CPU."""
         return self.intrinsic("fmuladd", factor, addend)
 
-    def where(self, condition: Value, other: Operand) -> Value:
-        """This value, replaced by `other` where `condition` holds."""
-        return self.routine.emit(self.type, f"select {condition}, {self.like(other)}, {self}")
+    def where(self, condition: Term, other: Operand) -> Term:
+        """This term, replaced by `other` where `condition` holds."""
+        return self.like(self.code.select(condition.value, self.like(other).value, self.value))
 
-    def at_most(self, limit: Operand) -> Value:
+    def at_most(self, limit: Operand) -> Term:
         return self.where(self > limit, limit)
 
-    def at_least(self, limit: Operand) -> Value:
+    def at_least(self, limit: Operand) -> Term:
         return self.where(self < limit, limit)
 
 
-class Variable:
-    """A mutable slot, which LLVM turns into registers."""
-
-    def __init__(self, initial: Value) -> None:
-        self._routine, self._type = initial.routine, initial.type
-        self._slot = self._routine.allocate(initial.type)
-        self.set(initial)
-
-    def get(self) -> Value:
-        return self._routine.emit(self._type, f"load {self._type}, {self._slot}")
-
-    def set(self, value: Value) -> None:
-        self._routine.do(f"store {value}, {self._slot}")
+def _values(terms: Sequence[Term]) -> list[Value]:
+    return [term.value for term in terms]
 
 
-class Routine:
-    """One function being written."""
-
-    def __init__(self, symbol: str, parameter_types: Sequence[str]) -> None:
-        self.symbol = symbol
-        self.parameters = [Value(self, type, f"%p{i}") for i, type in enumerate(parameter_types)]
-        self._slots: list[str] = []
-        self._lines: list[str] = []
-
-    def constant(self, type: str, number: float) -> Value:
-        lanes, element = _lanes_and_element(type)
-        if lanes > 1:
-            return Value(self, type, f"splat ({self.constant(element, number)})")
-        if type == "float":
-            (number,) = struct.unpack("f", struct.pack("f", number))
-        if type in ("float", "double"):
-            return Value(self, type, "0x" + struct.pack(">d", number).hex())
-        return Value(self, type, str(number))
-
-    def do(self, instruction: str) -> None:
-        self._lines.append(instruction)
-
-    def emit(self, type: str, instruction: str) -> Value:
-        name = f"%v{len(self._lines)}"
-        self.do(f"{name} = {instruction}")
-        return Value(self, type, name)
-
-    def call(self, type: str, symbol: str, *arguments: Value) -> Value:
-        return self.emit(type, f"call {type} {symbol}({', '.join(map(str, arguments))})")
-
-    def run(self, symbol: str, *arguments: Operand) -> None:
-        """Calls a function that returns nothing. Plain numbers are passed as `i64`."""
-        typed = (str(a) if isinstance(a, Value) else f"i64 {a}" for a in arguments)
-        self.do(f"call void {symbol}({', '.join(typed)})")
-
-    def allocate(self, type: str) -> Value:
-        name = f"%slot{len(self._slots)}"
-        self._slots.append(f"{name} = alloca {type}")
-        return Value(self, "ptr", name)
-
-    @contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
-        label = len(self._lines)
-        self.do(f"br {condition}, label %then{label}, label %after{label}\nthen{label}:")
-        yield
-        self.do(f"br label %after{label}\nafter{label}:")
-
-    def leave(self) -> None:
-        """Returns early from a function that returns nothing."""
-        self.do(f"ret void\nunreached{len(self._lines)}:")
-
-    @contextmanager
-    def loop(self, stop: Value, step: Operand = 1) -> Iterator[Value]:
-        """Counts from 0 while below `stop`. LLVM neither unrolls nor vectorises the loop."""
-        counter, label = Variable(stop.like(0)), len(self._lines)
-        self.do(f"br label %loop{label}\nloop{label}:")
-        index = counter.get()
-        with self.when(index < stop):
-            yield index
-            counter.set(index + step)
-            self.do(f"br label %loop{label}, !llvm.loop !{AS_WRITTEN}\nunreached{label}:")
-
-    def define(self, result: Value | None, attributes: str, linkage: str = "internal") -> str:
-        parameters = ", ".join(map(str, self.parameters))
-        head = f"define {linkage} {result.type if result else 'void'} {self.symbol}({parameters})"
-        lines = [*self._slots, *self._lines, f"ret {result or 'void'}"]
-        return f"{head} nounwind {attributes} {{\n  " + "\n  ".join(lines) + "\n}\n"
+def when(condition: Term) -> AbstractContextManager[None]:
+    return condition.code.when(condition.value)
 
 
-# A module with a `Routine.loop` includes this metadata, numbered clear of the module's own.
-AS_WRITTEN = 2_000_000_000
-LOOP_METADATA = (
-    f"!{AS_WRITTEN} = distinct !{{!{AS_WRITTEN}, "
-    '!{!"llvm.loop.unroll.disable"}, !{!"llvm.loop.isvectorized", i32 1}}\n'
-)
+def replace_if(
+    condition: Term, terms: Sequence[Term], others: Callable[[], Sequence[Term]]
+) -> list[Term]:
+    """Like `where`, but with a branch, so that the others are computed only if they are needed."""
+    arms = [lambda: _values(others()), partial(_values, terms)]
+    return list(map(condition.like, condition.code.choose(condition.value, arms)))
+
+
+@contextmanager
+def loop(stop: Term, by: int = 1) -> Iterator[Term]:
+    with stop.code.counting(stop.value, by) as index:
+        yield stop.like(index)
+
+
+def fold(
+    stop: Term, initial: Sequence[Term], step: Callable[[Term, list[Term]], Sequence[Term]]
+) -> list[Term]:
+    """`step(index, terms)` for each index from 0 up to `stop`."""
+
+    def on_values(index: Value, values: list[Value]) -> list[Value]:
+        return _values(step(stop.like(index), list(map(stop.like, values))))
+
+    return list(map(stop.like, stop.code.loop(i64(0), stop.value, _values(initial), on_values)))
+
+
+def define(
+    symbol: str,
+    types: Sequence[str],
+    write: Callable[..., Term | None],
+    attributes: str,
+    linkage: str = "internal",
+) -> str:
+    """The function whose body `write` appends, given its parameters."""
+    code, params = Code(), [Value(type, f"%p{k}") for k, type in enumerate(types)]
+    result = write(*(Term(code, param) for param in params))
+    code.do(f"ret {result.value if result else 'void'}")
+    returns = result.type if result else "void"
+    return code.define(f"{linkage} {returns} {symbol}({commas(params)}) nounwind {attributes}")

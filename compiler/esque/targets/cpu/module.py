@@ -10,7 +10,7 @@ from typing import Literal
 from esque.base.scalars import Scalar
 from esque.ir.layout import EnumDef
 from esque.ir.nodes import Origin
-from esque.targets.cpu import gemm, mathlib, runtime
+from esque.targets.cpu import mathlib, runtime
 from esque.targets.cpu.code import NULL, Value, commas, ptr, quoted
 from esque.targets.cpu.debug import DebugInfo
 from esque.targets.target import Target
@@ -123,7 +123,6 @@ class Module:
             mathlib.definitions(self._math, self.target.has_fma),
             runtime.inline_functions(),
             runtime.declarations(),
-            *map(gemm.declaration, self.products),
             self.debug.text() if self.debug else "",
         ]
         return "\n".join(filter(None, parts))

@@ -23,4 +23,6 @@ declare void @esque_release_if_audited(ptr, ptr) nounwind
 declare void @esque_report_error() cold nounwind
 declare void @esque_retain_all(ptr, i64) nounwind
 declare void @esque_share_out(ptr, ptr, ptr, i64) nounwind
+declare void @esque_gemm_f32()
+declare void @esque_gemm_f64()
 ; They use @__isoc99_fscanf @__isoc99_sscanf @__sched_cpucount @__stderrp @__stdoutp @_longjmp @_setjmp @atexit @atol @bcmp @calloc @clock_gettime @fclose @fflush @fgets @fopen @fprintf @free @getenv @getpid @madvise @malloc @memcmp @posix_memalign @printf @pthread_cond_broadcast @pthread_cond_init @pthread_cond_wait @pthread_create @pthread_join @pthread_mutex_init @pthread_mutex_lock @pthread_mutex_unlock @putc @putchar @sched_getaffinity @sched_yield @snprintf @stderr @stdout @strlen @strrchr @strstr @strtol @sysconf @usleep

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from esque.base.scalars import Scalar
 from esque.targets.cpu.code import NULL, Code, Value, commas, i64, ptr
 from esque.targets.cpu.storage import HEADER_BYTES
 
@@ -62,7 +63,7 @@ CONTEXT = CStruct(
 PRODUCT = CStruct(
     "Product",
     **_words("*kernel m n k *a a_row a_column *b b_row b_column *c c_row accumulate"),
-    **_words("scratch_bytes *place parts"),
+    **_words("*place parts"),
 )
 # The tables for calls from Python.
 NESTING = CStruct("Nesting", **_words("parts record"))
@@ -77,6 +78,11 @@ DIRECT = CStruct(
 
 # The count of a block that is not counted, but that nothing else refers to.
 FLEETING = -2
+
+
+def kernel(scalar: Scalar) -> Value:
+    """The matrix product, which `gemm` generates. Only the library calls it."""
+    return ptr(f"@esque_gemm_{scalar}")
 
 
 @cache

@@ -8,19 +8,16 @@ are added depends on the inner size alone, so no way of sharing the work changes
 from __future__ import annotations
 
 from esque.base.scalars import Scalar
-from esque.targets.cpu.formula import LOOP_METADATA
+from esque.targets.cpu import runtime
 from esque.targets.cpu.gemm import blocks, packing, tiles
-from esque.targets.cpu.gemm.plan import SCRATCH_BYTES, Plan, Registers
+from esque.targets.cpu.gemm.plan import SCRATCH_BYTES, Plan
+from esque.targets.target import Target
 
-__all__ = ["SCRATCH_BYTES", "Registers", "declaration", "module", "symbol"]
-
-
-def symbol(scalar: Scalar) -> str:
-    return f"@esque_gemm_{scalar}"
+__all__ = ["SCRATCH_BYTES", "module"]
 
 
-def declaration(scalar: Scalar) -> str:
-    """The function's parameters, in order:
+def module(scalar: Scalar, target: Target) -> str:
+    """It exports `runtime.kernel(scalar)`, whose parameters are:
 
     - `m, n, k`: C is `m` by `n`, and `k` is the inner size. Any may be 0.
     - `a, a_row, a_column`, `b, b_row, b_column`, `c, c_row`: each matrix, with the number of
@@ -29,10 +26,5 @@ def declaration(scalar: Scalar) -> str:
     - `scratch`: `SCRATCH_BYTES` of memory that nothing else is using.
     - `part, parts`: which of `parts` disjoint pieces of C to compute.
     """
-    return f"declare void {symbol(scalar)}({', '.join(blocks.ENTRY_PARAMETERS)}) nounwind\n"
-
-
-def module(scalar: Scalar, registers: Registers) -> str:
-    plan = Plan(scalar.bits // 8, registers)
-    routines = [*packing.define(plan), *tiles.define(plan), *blocks.define(plan, symbol(scalar))]
-    return "".join(routines) + LOOP_METADATA
+    plan, symbol = Plan(scalar, target), runtime.kernel(scalar).name
+    return "".join([*packing.define(plan), *tiles.define(plan), *blocks.define(plan, symbol)])

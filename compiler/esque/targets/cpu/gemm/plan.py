@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
-from esque.targets.cpu.formula import Operand, Routine, Value, vector
+from esque.base.scalars import Scalar
+from esque.ir.storage import element_bytes
+from esque.targets.cpu.code import i64
+from esque.targets.cpu.formula import Term, define, when
+from esque.targets.cpu.storage import register_type
+from esque.targets.cpu.values import scalars
+from esque.targets.cpu.vectors.lanes import Cells, leading_lanes
+from esque.targets.target import Target
 
 ROWS = 6  # of a tile
 DEPTH = 256  # terms that are added in registers before they join the total in memory
@@ -20,44 +28,22 @@ SCRATCH_BYTES = ALIGNMENT + B_BYTES + A_BYTES + SUBTOTAL_SIDE**2 * 8
 
 
 @dataclass(frozen=True, slots=True)
-class Registers:
-    """A CPU's vector registers."""
-
-    bytes: int
-    count: int
-
-    @staticmethod
-    def of(triple: str, features: str) -> Registers:
-        """From LLVM's names for a target, such as `x86_64-linux-gnu` and `+avx2,-avx512f`."""
-        enabled = features.split(",")
-        if "+avx512f" in enabled:
-            return Registers(64, 32)
-        if "+avx" in enabled or "+avx2" in enabled:
-            return Registers(32, 16)
-        return Registers(16, 32 if triple.startswith(("aarch64", "arm64")) else 16)
-
-
-@dataclass(frozen=True, slots=True)
 class Plan:
-    element_bytes: int
-    registers: Registers
+    scalar: Scalar
+    target: Target
 
     @property
-    def element(self) -> str:
-        return "float" if self.element_bytes == 4 else "double"
+    def element_bytes(self) -> int:
+        return element_bytes(self.scalar)
 
     @property
     def lanes(self) -> int:
-        return self.registers.bytes // self.element_bytes
-
-    @property
-    def vector(self) -> str:
-        return vector(self.lanes, self.element)
+        return self.target.lanes(self.scalar.bits)
 
     @property
     def vectors(self) -> int:
         """Across a tile. Each takes a register in every row and one for B; A takes one more."""
-        return (self.registers.count - 1) // (ROWS + 1)
+        return (self.target.vector_registers - 1) // (ROWS + 1)
 
     @property
     def width(self) -> int:
@@ -69,58 +55,46 @@ class Plan:
         """Columns of B packed at once. All of A is read again for each such block."""
         return B_BYTES // (DEPTH * self.element_bytes)
 
-    @property
-    def attributes(self) -> str:
-        return f'noinline "min-legal-vector-width"="{8 * self.registers.bytes}"'
+    def define(
+        self,
+        symbol: str,
+        types: Sequence[str],
+        write: Callable[..., None],
+        linkage: str = "internal",
+    ) -> str:
+        """`write` is given this plan, and then the function's parameters."""
+        attributes = f'noinline "min-legal-vector-width"="{self.target.vector_bits}"'
+        return define(symbol, types, partial(write, self), attributes, linkage)
 
-    def at(self, base: Value, offset: Operand) -> Value:
-        index = offset if isinstance(offset, Value) else f"i64 {offset}"
-        return base.routine.emit("ptr", f"getelementptr {self.element}, {base}, {index}")
+    def at(self, base: Term, offset: Term | int) -> Term:
+        count = offset.value if isinstance(offset, Term) else offset
+        return base.like(base.code.offset(base.value, count, register_type(self.scalar)))
 
-    def load_one(self, address: Value) -> Value:
-        return address.routine.emit(self.element, f"load {self.element}, {address}")
+    def load_one(self, address: Term) -> Term:
+        return address.like(scalars.load(address.code, self.scalar, address.value))
 
-    def load(self, address: Value, mask: Value | None = None) -> Value:
+    def load(self, address: Term, mask: Term | None = None) -> Term:
         """A vector. Lanes outside `mask` are 0, and their memory is not touched."""
-        routine, align = address.routine, self.element_bytes
-        if mask is None:
-            return routine.emit(self.vector, f"load {self.vector}, {address}, align {align}")
-        operands = f"ptr align {align} {address.text}, {mask}, {self.zero(routine)}"
-        read = routine.emit(self.vector, f"call {self.vector} @llvm.masked.load({operands})")
-        return routine.emit(self.vector, f"freeze {read}")  # see `lanes.pinned`
+        return address.like(self._cells(address, mask).load())
 
-    def store(self, value: Value, address: Value, mask: Value | None = None) -> None:
-        align = self.element_bytes
-        if mask is None:
-            value.routine.do(f"store {value}, {address}, align {align}")
-        else:
-            operands = f"{value}, ptr align {align} {address.text}, {mask}"
-            value.routine.do(f"call void @llvm.masked.store({operands})")
+    def store(self, vector: Term, address: Term, mask: Term | None = None) -> None:
+        self._cells(address, mask).store(vector.value)
 
-    def zero(self, routine: Routine) -> Value:
-        return routine.constant(self.vector, 0)
+    def splat(self, x: Term) -> Term:
+        return x.like(x.code.splat(x.value, self.lanes))
 
-    def splat(self, x: Value) -> Value:
-        type = vector(self.lanes, x.type)
-        first = x.routine.emit(type, f"insertelement {type} poison, {x}, i32 0")
-        return self.shuffle(first, first, [0] * self.lanes)
-
-    def shuffle(self, a: Value, b: Value, picks: list[int]) -> Value:
-        return a.routine.emit(a.type, f"shufflevector {a}, {b}, {self._indices(a.routine, picks)}")
-
-    def first_lanes(self, count: Value) -> Value:
+    def first_lanes(self, count: Term) -> Term:
         """The mask of the lanes below `count`."""
-        limit = self.splat(count.at_most(self.lanes).cast("trunc", "i32"))
-        return self._indices(count.routine, list(range(self.lanes))) < limit
+        return count.like(leading_lanes(count.code, count.at_most(self.lanes).value, self.lanes))
 
-    def cases(self, count: Value) -> Iterator[Value | None]:
+    def cases(self, count: Term) -> Iterator[Term | None]:
         """Emits the caller's code twice: unmasked, and masked for a `count` below `lanes`."""
         ragged = count < self.lanes
-        with count.routine.when(~ragged):
+        with when(~ragged):
             yield None
-        with count.routine.when(ragged):
+        with when(ragged):
             yield self.first_lanes(count)
 
-    def _indices(self, routine: Routine, indices: list[int]) -> Value:
-        items = ", ".join(f"i32 {index}" for index in indices)
-        return Value(routine, vector(self.lanes, "i32"), f"<{items}>")
+    def _cells(self, address: Term, mask: Term | None) -> Cells:
+        active = mask.value if mask else None
+        return Cells(address.code, self.scalar, self.lanes, active, address.value, stride=i64(1))

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from esque.targets.cpu.formula import Routine, Variable
+from functools import partial
+
+from esque.targets.cpu.formula import Term, fold, loop, replace_if, when
 from esque.targets.cpu.gemm.plan import ROWS, Plan
+from esque.targets.cpu.values import scalars
 
 # (rows, columns, source, source_row, c, c_row, accumulate): copies or adds a matrix to C.
 DEPOSIT = "@deposit"
@@ -18,60 +21,65 @@ def tile(vectors: int) -> str:
 
 
 def define(plan: Plan) -> list[str]:
-    return [_deposit(plan), *(_tile(plan, vectors + 1) for vectors in range(plan.vectors))]
-
-
-def _tile(plan: Plan, vectors: int) -> str:
     types = ["i64", "i64", "i64", "ptr", "i64", "i64", "ptr", "ptr", "i64", "i1", "i1"]
-    routine = Routine(tile(vectors), types)
-    rows, columns, depth, a, a_row, a_column, panel, *result = routine.parameters
-    c, c_row, accumulate, is_narrow = result
-    offsets = range(0, vectors * plan.lanes, plan.lanes)
-    sums = {(i, j): Variable(plan.zero(routine)) for i in range(ROWS) for j in offsets}
+    return [
+        plan.define(DEPOSIT, ["i64", "i64", "ptr", "i64", "ptr", "i64", "i1"], _deposit),
+        *(plan.define(tile(k), types, partial(_tile, k)) for k in range(1, plan.vectors + 1)),
+    ]
 
+
+def _tile(vectors: int, plan: Plan, *params: Term) -> None:
+    rows, columns, depth, a, a_row, a_column, panel, c, c_row, accumulate, is_narrow = params
+    code, offsets = c.code, range(0, vectors * plan.lanes, plan.lanes)
+    cells = [(i, j) for i in range(ROWS) for j in offsets]  # each is one vector of sums
     # A tile that overhangs A repeats the last row.
     starts = [plan.at(a, (rows - 1).at_most(i) * a_row) for i in range(ROWS)]
-    with routine.loop(depth) as step:
-        line = plan.at(panel, step * plan.width)
-        right = {j: plan.load(plan.at(line, j)) for j in offsets}
-        for i, start in enumerate(starts):
+
+    def add_terms(step: Term, sums: list[Term]) -> list[Term]:
+        line, old, new = plan.at(panel, step * plan.width), iter(sums), []
+        right = [plan.load(plan.at(line, j)) for j in offsets]
+        for start in starts:
             left = plan.splat(plan.load_one(plan.at(start, step * a_column)))
-            for j in offsets:
-                sums[i, j].set(left.mul_add(right[j], sums[i, j].get()))
+            new += [left.mul_add(factor, next(old)) for factor in right]
+        return new
+
+    zero = c.like(scalars.number(0.0, plan.scalar, plan.lanes))
+    sums = fold(depth, [zero] * len(cells), add_terms)
 
     if vectors == 1:
-        with routine.when(is_narrow):
-            spilled = routine.allocate(f"[{ROWS} x {plan.vector}]")
-            for i in range(ROWS):
-                plan.store(sums[i, 0].get(), plan.at(spilled, i * plan.lanes))
-            routine.run(DEPOSIT, rows, columns, spilled, plan.lanes, c, c_row, accumulate)
-            routine.leave()
+        with when(is_narrow):
+            spilled = c.like(code.slot(ROWS * plan.lanes * plan.element_bytes))
+            for i, total in enumerate(sums):
+                plan.store(total, plan.at(spilled, i * plan.lanes))
+            rows.call("void", DEPOSIT, columns, spilled, plan.lanes, c, c_row, accumulate)
+            code.leave()
 
     # The last vector ends at the last column. Lanes that it shares are left to the one before.
     shared, last = offsets.stop - columns, offsets[-1]
-    places = {
-        (i, j): plan.at(c, (rows - 1).at_most(i) * c_row + (j - shared if j == last else j))
-        for i, j in sums
-    }
-    with routine.when(accumulate):
-        for (i, j), total in sums.items():
-            old = plan.load(places[i, j])
-            new = total.get() + old
-            total.set(new.where(plan.first_lanes(shared), old) if j == last else new)
-    for key, total in reversed(sums.items()):
-        plan.store(total.get(), places[key])
-    return routine.define(None, plan.attributes)
+    places = [
+        plan.at(c, (rows - 1).at_most(i) * c_row + (j - shared if j == last else j))
+        for i, j in cells
+    ]
+
+    def accumulated() -> list[Term]:
+        return [
+            (total + old).where(plan.first_lanes(shared), old) if j == last else total + old
+            for (_, j), total, old in zip(cells, sums, map(plan.load, places))
+        ]
+
+    for total, place in reversed(list(zip(replace_if(accumulate, sums, accumulated), places))):
+        plan.store(total, place)
 
 
-def _deposit(plan: Plan) -> str:
-    routine = Routine(DEPOSIT, ["i64", "i64", "ptr", "i64", "ptr", "i64", "i1"])
-    rows, columns, source, source_row, c, c_row, accumulate = routine.parameters
-    with routine.loop(columns, plan.lanes) as j:
+def _deposit(plan: Plan, *params: Term) -> None:
+    rows, columns, source, source_row, c, c_row, accumulate = params
+
+    def deposit_vector(i: Term, j: Term, mask: Term | None) -> None:
+        place, part = plan.at(c, i * c_row + j), plan.load(plan.at(source, i * source_row + j))
+        (total,) = replace_if(accumulate, [part], lambda: [part + plan.load(place, mask)])
+        plan.store(total, place, mask)
+
+    with loop(columns, plan.lanes) as j:
         for mask in plan.cases(columns - j):
-            with routine.loop(rows) as i:
-                place = plan.at(c, i * c_row + j)
-                total = Variable(plan.load(plan.at(source, i * source_row + j)))
-                with routine.when(accumulate):
-                    total.set(total.get() + plan.load(place, mask))
-                plan.store(total.get(), place, mask)
-    return routine.define(None, plan.attributes)
+            with loop(rows) as i:
+                deposit_vector(i, j, mask)

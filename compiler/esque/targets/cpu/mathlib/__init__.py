@@ -8,25 +8,31 @@ infinities and NaN as C does. The rest are scalar, and all but `polygamma` come 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from esque.base.primitives import PRIMITIVES
 from esque.base.scalars import Scalar
-from esque.targets.cpu.formula import LOOP_METADATA, Routine, Value, vector
+from esque.targets.cpu.code import vector_of
+from esque.targets.cpu.formula import Term, define
 from esque.targets.cpu.mathlib import exponential, gamma, power, trigonometric
 
 
 class Formula(NamedTuple):
-    write: Callable[..., Value]
+    write: Callable[..., Term]
     # The largest error, in units in the last place of the result. Only vector code has one.
     max_ulp: float | None = None
-    asks_fma: bool = False  # `write` is told last whether the CPU fuses multiply-adds
-    is_gamma: bool = False  # a call into `gamma.support`, too long to inline
+    asks_fma: bool = False  # `write` is told as `fma` whether the CPU fuses multiply-adds
+    callees: Callable[[], str] | None = None  # declares or defines the functions that it calls
+    is_inlined: bool = True
 
 
-def _hypot(a: Value, b: Value) -> Value:
-    return a.routine.call(a.type, "@hypotf" if a.type == "float" else "@hypot", a, b)
+def _hypot(a: Term, b: Term) -> Term:
+    return a.call(a.type, "@hypotf" if a.type == "float" else "@hypot", b)
+
+
+def _libm_hypot() -> str:
+    return "declare float @hypotf(float, float)\ndeclare double @hypot(double, double)\n"
 
 
 FUNCTIONS = {
@@ -42,10 +48,10 @@ FUNCTIONS = {
     "pow": Formula(power.power, 1.5, asks_fma=True),
     "tan": Formula(lambda x: x.intrinsic("tan")),
     "atan2": Formula(lambda y, x: y.intrinsic("atan2", x)),
-    "hypot": Formula(_hypot),
+    "hypot": Formula(_hypot, callees=_libm_hypot),
     "rem": Formula(lambda x, y: x.binary(y, "srem", "frem")),
-    "lgamma": Formula(gamma.lgamma, is_gamma=True),
-    "polygamma": Formula(gamma.polygamma, is_gamma=True),
+    "lgamma": Formula(gamma.lgamma, callees=gamma.callees, is_inlined=False),
+    "polygamma": Formula(gamma.polygamma, callees=gamma.callees, is_inlined=False),
 }
 MAX_ULP = {name: formula.max_ulp for name, formula in FUNCTIONS.items() if formula.max_ulp}
 VECTOR = frozenset(MAX_ULP)
@@ -59,19 +65,18 @@ def definitions(used: Iterable[tuple[str, Scalar, int]], fma: bool) -> str:
     """Internal definitions of the `used` functions. `fma` says the CPU fuses multiply-adds."""
     wanted = sorted(set(used), key=lambda function: symbol(*function))
     parts = [_definition(*function, fma) for function in wanted]
-    if any(FUNCTIONS[name].is_gamma for name, _, _ in wanted):
-        parts += [gamma.support(), LOOP_METADATA]
-    if any(name == "hypot" for name, _, _ in wanted):
-        parts.append("declare float @hypotf(float, float)\ndeclare double @hypot(double, double)\n")
-    return "".join(parts)
+    callees = dict.fromkeys(FUNCTIONS[name].callees for name, _, _ in wanted)
+    return "".join([*parts, *(write() for write in callees if write)])
 
 
 @cache
 def _definition(name: str, scalar: Scalar, lanes: int, fma: bool) -> str:
-    type = vector(lanes, "float" if scalar.bits == 32 else "double")
+    type = vector_of("float" if scalar.bits == 32 else "double", lanes)
     primitive, formula = PRIMITIVES[name], FUNCTIONS[name]
     first = f"i{primitive.first.bits}" if primitive.first else type
-    routine = Routine(symbol(name, scalar, lanes), [first, *[type] * (primitive.arity - 1)])
-    result = formula.write(*routine.parameters, *([fma] if formula.asks_fma else []))
-    inlining = "noinline" if formula.is_gamma else "alwaysinline"
-    return routine.define(result, f"{inlining} willreturn memory(none)")
+    return define(
+        symbol(name, scalar, lanes),
+        [first, *[type] * (primitive.arity - 1)],
+        partial(formula.write, fma=fma) if formula.asks_fma else formula.write,
+        f"{'alwaysinline' if formula.is_inlined else 'noinline'} willreturn memory(none)",
+    )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from esque.targets.cpu.formula import Value
+from esque.targets.cpu.formula import Term
 from esque.targets.cpu.mathlib.floats import (
     SINGLE,
     bits_of,
@@ -20,14 +20,14 @@ from esque.targets.cpu.mathlib.floats import (
 LN2 = math.log(2)
 
 
-def clamp_exponent(x: Value) -> Value:
+def clamp_exponent(x: Term) -> Term:
     """Limits `x` to just beyond where `exp` underflows and overflows. NaN stays."""
     format = format_of(x)
     lowest = -(format.bias + format.fraction_bits + 1) * LN2
     return x.at_least(lowest).at_most((format.bias + 1.25) * LN2)
 
 
-def powers_of_two(n: Value) -> tuple[Value, Value]:
+def powers_of_two(n: Term) -> tuple[Term, Term]:
     """Two factors of `2^n`, so that a product with both may be denormal or infinite."""
     format = format_of(n)
     twice_biased, place = n + 2 * format.bias, format.fraction_bits
@@ -35,12 +35,12 @@ def powers_of_two(n: Value) -> tuple[Value, Value]:
     return from_bits(half), from_bits((twice_biased << place) - half)
 
 
-def scale(x: Value, n: Value) -> Value:
+def scale(x: Term, n: Term) -> Term:
     first, second = powers_of_two(n)
     return x * first * second
 
 
-def _split_exp(x: Value) -> tuple[Value, Value]:
+def _split_exp(x: Term) -> tuple[Term, Term]:
     """`(p, n)` such that `exp(x) = (1 + p) * 2^n`, with `p` small."""
     whole, n = nearest(x, 1 / LN2)
     high, low = table("ln2", x)
@@ -48,26 +48,26 @@ def _split_exp(x: Value) -> tuple[Value, Value]:
     return (r * r).mul_add(polynomial("exp", r), r), n
 
 
-def exp(x: Value) -> Value:
+def exp(x: Term) -> Term:
     p, n = _split_exp(clamp_exponent(x))
     first, second = powers_of_two(n)
     return p.mul_add(first, first) * second
 
 
-def expm1(x: Value) -> Value:
+def expm1(x: Term) -> Term:
     p, n = _split_exp(x.at_least(-40).at_most((format_of(x).bias + 1.25) * LN2))
     half = power_of_two(n - 1)  # 2^n itself may overflow when the result does not
     return (half.mul_add(p, half - 0.5) * 2).where(abs(x) < 2.0**-60, x)
 
 
-def tanh(x: Value) -> Value:
+def tanh(x: Term) -> Term:
     p, n = _split_exp(abs(x).at_most(20) * 2)
     power = power_of_two(n)
     grown = power.mul_add(p, power - 1)
     return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
-def erf(x: Value) -> Value:
+def erf(x: Term) -> Term:
     """An odd polynomial below 1; above, `1 - exp(-x²) * f(1 / (x + 2))` for a polynomial `f`."""
     size = abs(x).at_most(4 if format_of(x) is SINGLE else 6)
     square = size * size
@@ -78,7 +78,7 @@ def erf(x: Value) -> Value:
     return far.where(size < 1, near).intrinsic("copysign", x)
 
 
-def ndtr(x: Value, fma: bool) -> Value:
+def ndtr(x: Term, fma: bool) -> Term:
     """The tail is `exp(-x²/2) * t * f(t)`, for `t = 1 / (|x| + 4)` and a polynomial `f`."""
     size = abs(x).at_most(14.5 if format_of(x) is SINGLE else 39)
     exponent, error = exact_product(size, size * -0.5, fma)
@@ -88,7 +88,7 @@ def ndtr(x: Value, fma: bool) -> Value:
     return tail.where(x > 0, 1 - tail)
 
 
-def split_log(x: Value) -> tuple[Value, Value]:
+def split_log(x: Term) -> tuple[Term, Term]:
     """`(f, n)` such that a positive `x` is `(1 + f) * 2^n`, with `1 + f` between √½ and √2."""
     format = format_of(x)
     denormal = x < 2.0 ** (1 - format.bias)
@@ -101,12 +101,12 @@ def split_log(x: Value) -> tuple[Value, Value]:
     return f, n.where(denormal, n - format.fraction_bits)
 
 
-def with_log_limits(x: Value, logarithm: Value) -> Value:
+def with_log_limits(x: Term, logarithm: Term) -> Term:
     """`logarithm`, put right where `x` is not a positive finite number."""
     return x.where(x < math.inf, logarithm).where(x.equals(0), -math.inf).where(x < 0, math.nan)
 
 
-def _log_plus(x: Value, correction: Value) -> Value:
+def _log_plus(x: Term, correction: Term) -> Term:
     # With s = f / (2 + f), log(1 + f) = 2 atanh(s) = 2s + s³ P(s²), and 2s = f - f²/2 + s f²/2.
     f, n = split_log(x)
     s = f / (f + 2)
@@ -116,10 +116,10 @@ def _log_plus(x: Value, correction: Value) -> Value:
     return with_log_limits(x, n.mul_add(high, f - (half_f2 - small)))
 
 
-def log(x: Value) -> Value:
+def log(x: Term) -> Term:
     return _log_plus(x, x.like(-0.0))
 
 
-def log1p(x: Value) -> Value:
+def log1p(x: Term) -> Term:
     rounded = x + 1
     return _log_plus(rounded, (x - (rounded - 1)) / rounded).where(x.equals(0), x)

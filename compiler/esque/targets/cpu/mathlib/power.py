@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from esque.targets.cpu.formula import Value
+from esque.targets.cpu.formula import Term
 from esque.targets.cpu.mathlib.exponential import (
     LN2,
     clamp_exponent,
@@ -25,7 +25,7 @@ from esque.targets.cpu.mathlib.floats import (
 )
 
 
-def power(x: Value, y: Value, fma: bool) -> Value:
+def power(x: Term, y: Term, fma: bool) -> Term:
     size = abs(x)
     result = _single(size, y) if format_of(x) is SINGLE else _double(size, y, fma)
     result = result.where(size.equals(1) & abs(y).equals(math.inf), 1)
@@ -35,13 +35,13 @@ def power(x: Value, y: Value, fma: bool) -> Value:
     return result.where(x.equals(1) | y.equals(0), 1)
 
 
-def _is_whole(x: Value) -> Value:
+def _is_whole(x: Term) -> Term:
     limit = 2.0 ** format_of(x).fraction_bits
     size = abs(x)
     return (size >= limit) | (size + limit - limit).equals(size)
 
 
-def _single(x: Value, y: Value) -> Value:
+def _single(x: Term, y: Term) -> Term:
     """Works in doubles, with polynomials only as long as a single's result needs."""
     f, n = (part.cast("fpext", "double") for part in split_log(x))
     s = f / (f + 2)
@@ -53,7 +53,7 @@ def _single(x: Value, y: Value) -> Value:
     return (r.mul_add(polynomial("short_exp2", r), 1) * power_of_two(n)).cast("fptrunc", "float")
 
 
-def _double(x: Value, y: Value, fma: bool) -> Value:
+def _double(x: Term, y: Term, fma: bool) -> Term:
     log_high, log_low = _long_log(x, fma)
     product, error = exact_product(with_log_limits(x, log_high), y, fma)
     exponent = clamp_exponent(product)
@@ -66,7 +66,7 @@ def _double(x: Value, y: Value, fma: bool) -> Value:
     return scale(head + (r * r).mul_add(polynomial("exp", r), r_low.mul_add(head, head_low)), n)
 
 
-def _long_log(x: Value, fma: bool) -> tuple[Value, Value]:
+def _long_log(x: Term, fma: bool) -> tuple[Term, Term]:
     """`log(x)` to about 65 bits, as `n log 2 + 2s + s³ (2/3 + s² P(s²))` in pairs of doubles."""
     f, n = split_log(x)
     divisor, divisor_low = ordered_sum(x.like(2), f)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from esque.targets.cpu.formula import Value, Variable
+from esque.targets.cpu.formula import Term, replace_if
 from esque.targets.cpu.mathlib.floats import (
     SINGLE,
     bits_of,
@@ -25,17 +25,17 @@ SINGLE_WORD, DOUBLE_WORD = 26, 53  # bits in each word of the two tables of 2/π
 _WINDOW = 5  # words that reduce any double
 
 
-def sin(x: Value, fma: bool) -> Value:
+def sin(x: Term, fma: bool) -> Term:
     rest, quarters = _reduce(x, fma)
     return _sine(rest, quarters).where(x.equals(0), x)
 
 
-def cos(x: Value, fma: bool) -> Value:
+def cos(x: Term, fma: bool) -> Term:
     rest, quarters = _reduce(x, fma)
     return _sine(rest, quarters + 1)
 
 
-def _sine(rest: Value, quarters: Value) -> Value:
+def _sine(rest: Term, quarters: Term) -> Term:
     square = rest * rest
     sine = (rest * square).mul_add(polynomial("sin", square), rest)
     cosine = square.mul_add(square.mul_add(polynomial("cos", square), -0.5), 1)
@@ -43,20 +43,21 @@ def _sine(rest: Value, quarters: Value) -> Value:
     return from_bits(bits_of(cosine.where((quarters & 1).equals(0), sine)) ^ sign)
 
 
-def _reduce(x: Value, fma: bool) -> tuple[Value, Value]:
+def _reduce(x: Term, fma: bool) -> tuple[Term, Term]:
     """`(rest, quarters)` such that `x` is `rest + quarters * π/2`, give or take whole turns."""
     single = format_of(x) is SINGLE
-    rest, quarters = map(Variable, _reduce_modest(x))
-    huge = abs(x) > (2.0**11 if single else 2.0**20)
-    # The branch only skips work, so LLVM's vectoriser is free to drop it.
-    with x.routine.when(huge.any()):
+    modest, huge = _reduce_modest(x), abs(x) > (2.0**11 if single else 2.0**20)
+
+    def with_huge() -> list[Term]:
         exact = _reduce_huge_single(x) if single else _reduce_huge_double(x, fma)
-        for variable, value in zip((rest, quarters), exact):
-            variable.set(variable.get().where(huge, value))
-    return rest.get(), quarters.get()
+        return [part.where(huge, better) for part, better in zip(modest, exact)]
+
+    # The branch only skips work, so LLVM's vectoriser is free to drop it.
+    rest, quarters = replace_if(huge.any(), modest, with_huge)
+    return rest, quarters
 
 
-def _reduce_modest(x: Value) -> tuple[Value, Value]:
+def _reduce_modest(x: Term) -> tuple[Term, Term]:
     """Subtracts π/2 in pieces that are short enough for their multiples to be exact."""
     whole, quarters = nearest(x, 2 / math.pi)
     first, second, third, fourth = table("half_pi", x)
@@ -66,11 +67,11 @@ def _reduce_modest(x: Value) -> tuple[Value, Value]:
     return whole.mul_add(-fourth, rest + whole.mul_add(-third, error)), quarters
 
 
-def _without_turns(quarters: Value) -> Value:
+def _without_turns(quarters: Term) -> Term:
     return (quarters * 0.25).intrinsic("roundeven").mul_add(-4, quarters)
 
 
-def _reduce_huge_single(single: Value) -> tuple[Value, Value]:
+def _reduce_huge_single(single: Term) -> tuple[Term, Term]:
     """In doubles, where the product of a single and a word is exact."""
     x = single.cast("fpext", "double")
     words, tails = table("two_over_pi", single), table("two_over_pi_tails", single)
@@ -85,7 +86,7 @@ def _reduce_huge_single(single: Value) -> tuple[Value, Value]:
     return rest.cast("fptrunc", "float"), quarters.cast("trunc", "i32")
 
 
-def _reduce_huge_double(x: Value, fma: bool) -> tuple[Value, Value]:
+def _reduce_huge_double(x: Term, fma: bool) -> tuple[Term, Term]:
     words = [x.like(word) for word in table("two_over_pi", x)]
     for skipped in (16, 8, 4, 2, 1):
         beyond = abs(x) >= 2.0 ** (54 + DOUBLE_WORD * skipped)

@@ -11,8 +11,8 @@ from esque.ir.nodes import Instr
 from esque.ir.ops import Broadcast, Conform, Convert, Elementwise, Reshape, Stack
 from esque.ir.storage import holds_enums
 from esque.ir.values import Atom, Const, Enum, dims_in, scalar_of, shape_of
-from esque.targets.cpu import gemm, runtime
-from esque.targets.cpu.code import Value, i64, known, ptr
+from esque.targets.cpu import runtime
+from esque.targets.cpu.code import Value, i64, known
 from esque.targets.cpu.emitter import Emitter, rule
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
@@ -166,11 +166,11 @@ def _gemm(e: Emitter, op: Gemm, instr: Instr) -> None:
     work = e.code.binary("lshr", e.sizes.product([m, n, k, i64(scalar.bits)]), 9)
     e.spend(work)
     fields = [
-        *(ptr(gemm.symbol(scalar)), m, n, k),
+        *(runtime.kernel(scalar), m, n, k),
         *(e.heap.element(e.ref(a).data, a.type, a_at), a_row, a_column),
         *(e.heap.element(e.ref(b).data, b.type, b_at), b_row, b_column),
         *(e.heap.element(ref.data, c.type, c_at), c_row, i64(int(op.add))),
-        *(i64(gemm.SCRATCH_BYTES), e.place()),
+        e.place(),
     ]
     product = runtime.PRODUCT.on_stack(e.code, fields)
     most_parts = i64(1) if e.is_shared_out else e.code.divide(work, i64(_PART_WORK))
