@@ -7,13 +7,15 @@ import sys
 from pathlib import Path
 
 import llvmlite.binding as llvm
+import numpy as np
 import pytest
 
-from esque.runtime import aot, c
+from esque.runtime import aot, c, machine
 from esque.runtime.c import build
 from esque.targets.cpu import runtime
+from esque.targets.cpu.interfaces.python_interface import python_module
 from support.command import EXAMPLE, spawn, succeeds
-from support.native import executable, loop_form
+from support.native import compiled, executable, loop_form
 
 
 def content(path, data):
@@ -35,7 +37,7 @@ def test_the_compiled_files_are_what_their_source_gives():
 
 
 def test_a_struct_that_differs_from_the_c_stops_the_build(monkeypatch, capfd):
-    swapped = runtime.CStruct("Place", column="i32", line="i32", file="ptr")
+    swapped = runtime.CStruct("Place", "i32 column line, ptr file")
     monkeypatch.setattr(runtime, "PLACE", swapped)
     with pytest.raises(subprocess.CalledProcessError):
         build.build()
@@ -45,11 +47,11 @@ def test_a_struct_that_differs_from_the_c_stops_the_build(monkeypatch, capfd):
 @pytest.mark.parametrize("system", ["linux", "macos"])
 @pytest.mark.parametrize("architecture", ["x86_64", "aarch64"])
 def test_a_build_holds_the_library_and_exports_none_of_it(architecture, system):
-    entries = {"run": loop_form(EXAMPLE, "dloss_dw")}
-    built = aot.Build(entries, "obj", "esque", target=f"{architecture}-{system}")
+    entries = {"all": loop_form(EXAMPLE, "dloss_dw")}  # the library has a `free_all` of its own
+    built = aot.Build(entries, "obj", "free", target=f"{architecture}-{system}")
     text = built.llvm()
     exported = re.findall(r"^define (?!internal)[^@]*@(\w+)", text, re.MULTILINE)
-    assert exported == ["esque_run", "esque_last_error"]
+    assert exported == ["free_all", "free_last_error"]
     assert not re.search(r"^declare .*@esque", text, re.MULTILINE)
     assert built.object()
 
@@ -62,3 +64,26 @@ def test_the_library_for_linux_links_with_musl(tmp_path):
     @io fn main() -> i32 { let m = square(200); print(depth(1000000) + sum(m @ m) as i32); 0 }"""
     program = executable(source, tmp_path / "app", target=f"{os.uname().machine}-linux-musl")
     assert succeeds(spawn(program)) == "3000000\n"
+
+
+@pytest.mark.parametrize(
+    ("lengths", "expected"),
+    [((4, 2, 2), 8), ((4, 3, 2), None), ((4, 2, 3), None), ((5, 2, 2), None)],
+)
+def test_a_direct_call_checks_every_length(lengths, expected):
+    source = "fn f[N](a: f32[2 * N], b: f32[N], c: f32[N]) -> f32 = +/a + +/b + +/c"
+    direct = compiled(source).native.fast_call(lambda *args: None)
+    assert direct(*(np.ones(length, np.float32) for length in lengths)) == expected
+
+
+def test_more_arrays_in_a_struct_mean_no_more_code():
+    def instructions(count):
+        fields = ", ".join(f"w{k}: f32[N, 3]" for k in range(count))
+        source = f"struct P[N] {{ {fields} }}\nfn f[N](p: P[N]) -> f32 = sum(p.w0)"
+        module = llvm.parse_assembly(python_module(loop_form(source, "f"), machine.host())[0])
+        reading = (f for f in module.functions if f.name.startswith(("direct", "flat", "solve")))
+        return sum(
+            1 for function in reading for block in function.blocks for _ in block.instructions
+        )
+
+    assert 0 < instructions(100) == instructions(2)

@@ -8,7 +8,6 @@ from esque.base.scalars import Scalar
 from esque.ir.nodes import Origin
 from esque.targets.cpu.code import quoted
 
-_FIRST_NUMBER = 1000  # lower ones are left for pasted library code
 _ENCODINGS = {"signed": "signed", "unsigned": "unsigned", "float": "float", "bool": "boolean"}
 
 
@@ -63,4 +62,4 @@ class DebugInfo:
         return self._node(f"!DIFile(filename: {_text(name)}, directory: {_text(folder)})")
 
     def _node(self, node: str) -> str:
-        return self._nodes.setdefault(node, f"!{_FIRST_NUMBER + len(self._nodes)}")
+        return self._nodes.setdefault(node, f"!{len(self._nodes)}")

@@ -22,9 +22,11 @@ _FORMATS = {"i32": "i", "i64": "q", "ptr": "Q"}
 
 
 class CStruct:
-    """The fields of a struct in the library, with their LLVM types. None is padded."""
+    """A struct of the library, with no padding. Each group of fields starts with its LLVM type."""
 
-    def __init__(self, name: str, **fields: str) -> None:
+    def __init__(self, name: str, groups: str) -> None:
+        listed = map(str.split, groups.split(","))
+        fields = {field: type for type, *names in listed for field in names}
         self.name, self.fields = name, fields
         self.type = f"{{ {commas(fields.values())} }}"
         self.format = "<" + "".join(_FORMATS[type] for type in fields.values())  # for `struct`
@@ -48,32 +50,28 @@ class CStruct:
         return address
 
 
-def _words(names: str) -> dict[str, str]:
-    """Fields of eight bytes, of which the pointers are starred."""
-    return {name.lstrip("*"): "ptr" if name[0] == "*" else "i64" for name in names.split()}
-
-
-PLACE = CStruct("Place", line="i32", column="i32", file="ptr")
-BLOCK = CStruct("Block", **_words("count bytes references"), size_class="i32", tag="i32")
-CALL = CStruct("Call", **_words("*entry stack_reserve *place"))
+PLACE = CStruct("Place", "i32 line column, ptr file")
+BLOCK = CStruct("Block", "i64 count bytes references, i32 size_class tag")
+CALL = CStruct("Call", "ptr entry, i64 stack_reserve, ptr place")
 # Only its first fields.
 CONTEXT = CStruct(
-    "Context", **_words("steps_left *stack_limit allocations bytes_in_use peak_bytes")
+    "Context", "i64 steps_left, ptr stack_limit, i64 allocations bytes_in_use peak_bytes"
 )
 PRODUCT = CStruct(
     "Product",
-    **_words("*kernel m n k *a a_row a_column *b b_row b_column *c c_row accumulate"),
-    **_words("*place parts"),
+    """ptr kernel, i64 m n k, ptr a, i64 a_row a_column, ptr b, i64 b_row b_column,
+    ptr c, i64 c_row accumulate, ptr place, i64 parts""",
 )
 # The tables for calls from Python.
-NESTING = CStruct("Nesting", **_words("parts record"))
+NESTING = CStruct("Nesting", "i64 parts record")
 LEAF = CStruct(
-    "Leaf", **_words("dtype rank *extents at owner_at inline_bytes variant_count *variants")
+    "Leaf", "i64 dtype rank, ptr extents, i64 at owner_at inline_bytes variant_count, ptr variants"
 )
-FORM = CStruct("Form", **_words("*nesting leaf_count *leaves length_count *solve"))
-VARIANT = CStruct("Variant", **_words("tag payload_bytes *fields"))
+FORM = CStruct("Form", "ptr nesting, i64 leaf_count, ptr leaves, i64 length_count, ptr solve")
+VARIANT = CStruct("Variant", "i64 tag payload_bytes, ptr fields")
 DIRECT = CStruct(
-    "Direct", **_words("*call frame_bytes *parameters *result_nesting result_count *results")
+    "Direct",
+    "ptr call, i64 frame_bytes, ptr parameters result_nesting, i64 result_count, ptr results",
 )
 
 # The count of a block that is not counted, but that nothing else refers to.

@@ -13,7 +13,7 @@ from esque.ir.layout import EnumDef, Layout, Struct, StructDef, Tuple, Variant
 from esque.ir.storage import small_bytes
 from esque.ir.values import Enum, Extent, Type, Var, dims_in, scalar_of, shape_of
 from esque.targets.cpu import runtime
-from esque.targets.cpu.code import NULL, Code, Value, commas, i64, ptr
+from esque.targets.cpu.code import FALSE, NULL, TRUE, Code, Value, commas, i64, ptr
 from esque.targets.cpu.module import Module
 from esque.targets.cpu.storage import Field, box_of, is_plain
 from esque.targets.cpu.values import scalars
@@ -85,7 +85,7 @@ class Lengths:
 
         def need(test: Value) -> None:
             with code.when(code.binary("xor", test, 1)):
-                code.leave(Value("i8", "0"))
+                code.leave(FALSE)
 
         def length(dim: Extent) -> Value:
             return code.offset(lengths, 8 * self.indices[dim])
@@ -93,6 +93,7 @@ class Lengths:
         def value_of(var: Var) -> Value:
             return scalars.load(code, scalar_of(var.type), code.offset(slots, offsets[var]))
 
+        unchecked = dict(self.indices)
         for size in unknown:
             (a, b), dim = next((ab, dim) for dim in self.measured if (ab := linear(dim, size)))
             multiple = code.load("i64", length(dim))
@@ -100,15 +101,17 @@ class Lengths:
                 multiple = code.binary("sub", multiple, b)
                 need(code.compare("sge", multiple, 0))
             code.store(code.divide(multiple, i64(a)), code.offset(slots, offsets[size]))
+            if dim.as_symbol == size:
+                del unchecked[dim]
         sizes = CheckedSizes(code, value_of, lambda test, _: need(test))
-        for dim in self.indices:
-            if dim not in self.measured:
-                code.store(sizes(dim), length(dim))
-            elif dim.as_symbol not in unknown:
+        for dim in unchecked:
+            if dim in self.measured:
                 need(code.compare("eq", sizes(dim), code.load("i64", length(dim))))
-        code.do("ret i8 1")
+            else:
+                code.store(sizes(dim), length(dim))
+        code.do(f"ret {TRUE}")
         symbol = module.symbol("solve")
-        header = f"internal i8 {symbol}({slots}, {lengths}) noinline optnone"
+        header = f"internal zeroext i1 {symbol}({slots}, {lengths}) noinline optnone"
         module.definitions.append(code.define(header))
         return ptr(symbol)
 
