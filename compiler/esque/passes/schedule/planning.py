@@ -10,14 +10,13 @@ from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Extent
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
-from esque.simplify import prune
 
 Plan = TypeVar("Plan")
 Nest = tuple[Instr, ...]  # loops, each inside the one before
 
 
 class Planner(Rewriter, Generic[Plan]):
-    """Plans for each loop, outer ones first, and copies the function only if there is a plan."""
+    """Looks at each loop as it is, outer ones first, and then rewrites those with a plan."""
 
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
@@ -30,7 +29,10 @@ class Planner(Rewriter, Generic[Plan]):
             if plan := planner.plan(loop, tuple(around)):
                 planner.plans[loop] = plan
         if planner.plans:
-            function.body = prune(planner.body(function.body), context.effects)
+            planner.rewrite_function()
+
+    def concerns(self, instr: Instr) -> bool:
+        return instr in self.plans
 
     def plan(self, loop: Instr, around: Nest) -> Plan | None:
         raise NotImplementedError
@@ -41,7 +43,7 @@ class Planner(Rewriter, Generic[Plan]):
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         if loop in self.plans:
             return self.apply(self.plans[loop], loop, initial)
-        return self.copy_loop(loop, count, initial)
+        return super().rewrite_loop(loop, count, initial)
 
 
 def nests_in(block: Block, around: Nest = ()) -> list[Nest]:

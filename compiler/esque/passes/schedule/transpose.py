@@ -94,9 +94,15 @@ class Transpose(Planner[_Plan]):
         }
 
     def _gains(self, nest: Nest, swaps: list[Instr]) -> bool:
-        """Whether the last loop gains so much by vectors that those around it give up theirs."""
+        """Whether the nest is faster once the swaps let its last loop run in vectors."""
         *around, down = nest
         if not swaps or not self.costs[down].is_parallel:
+            return False
+        # Rather than give up vectors or scalar updates for a loop that may be short, do nothing.
+        count = down.trip_count
+        is_long = count.as_int is not None or any(loop.trip_count == count for loop in around)
+        updates = any(isinstance(swap.op, Store) and self._is_narrow(swap) for swap in swaps)
+        if not is_long and (updates or any(self.costs[loop].vectorizes for loop in around)):
             return False
         saved = self.costs[down].best - self.costs.in_vectors(down, swaps)
         for loop in reversed(around):
