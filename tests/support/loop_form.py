@@ -23,8 +23,9 @@ from support.programs import Program
 class Optimized:
     """The function `name` of some source."""
 
-    def __init__(self, source, name="f", switches=""):
-        program, options = Program(text=source), Options(switches=parse_switches(switches))
+    def __init__(self, source, name="f", switches="", target=None):
+        program = Program(text=source)
+        options = Options(target=target, switches=parse_switches(switches))
         entry = program.entry(name)
         (self.plain,) = with_big_stack(pipeline.differentiated, program.db, entry)
         (self.function,) = with_big_stack(pipeline.optimized, program.db, options, entry)

@@ -1,4 +1,14 @@
-"""Makes one loop of a nest that goes straight through memory, so short rows fill whole vectors."""
+"""Makes one loop of a nest that goes straight through memory, so short rows fill whole vectors.
+
+Before `collapse`:
+    loop(0, N) { |i: i64|
+        ... = loop(0, M) { |i%1: i64|
+            ... = load(a, i, i%1)
+After `collapse`:
+    %0: f32[N*M] = reshape(a, N*M)
+    ... = loop(0, N*M) { |i: i64|
+        ... = load(%0, i)
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,15 @@
 """Splits the expensive work that needs no state off a loop, so that it can run in vectors.
 
+Before `distribute`:
+    loop(0, N, 0.0) { |i: i64, s: f32|
+        ... = mul(0.5, s)
+        ... = exp(v)
+After `distribute`:
+    loop(0, N) { |i: i64|
+        ... = exp(v)
+    ... = loop(0, N, 0.0) { |i%1: i64, s: f32|
+        ... = mul(0.5, s)
+
 The usual cases are a running sum that must keep its order, and additions to cells that are looked
 up: their terms are tabulated first.
 """

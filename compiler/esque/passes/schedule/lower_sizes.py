@@ -1,4 +1,11 @@
-"""Turns the polynomials that are used as numbers back into arithmetic that cannot fail."""
+"""Turns the polynomials that are used as numbers back into arithmetic that cannot fail.
+
+Before `lower-sizes`:
+    i32 = mul(2, i)
+After `lower-sizes`:
+    %3: i32 = convert<i32>(i)
+    %4: i32 = mul(2, %3)
+"""
 
 from __future__ import annotations
 

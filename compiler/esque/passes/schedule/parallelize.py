@@ -1,4 +1,12 @@
-"""Marks the outermost loop of each nest whose steps threads can share."""
+"""Marks the outermost loop of each nest whose steps threads can share.
+
+Before `parallelize`:
+    for<()>(0, N) { |i: i64|
+        ... = for<(carried)>(0, M, 0.0) {
+After `parallelize`:
+    for<(), threads>(0, N) { |i: i64|
+        ... = for<(carried)>(0, M, 0.0) {
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,14 @@
 """Gives a loop's first and last few steps a loop of their own, if its branches are only for them.
 
+Before `peel`:
+    loop(0, N) { |i: i64|
+        ... = eq(i, 0)
+After `peel`:
+    loop(0, 1, ...) { |i: i64, ...
+        ... = eq(i, 0)
+    ... = loop(0, N-1, ...) { |i%1: i64, ...
+        ... = load(x, i%1+1)
+
 What remains is the interior of a stencil, whose vectors need no masks.
 """
 

@@ -1,4 +1,12 @@
-"""Turns each loop into a `For`, which records how its steps depend on one another."""
+"""Turns each loop into a `For`, which records how its steps depend on one another.
+
+Before `roles`:
+    loop<reassociate>(0, N, -inf) { ... = max(...)
+    ... = loop(0, N, 0.0) { ... = mul(s, v)
+After `roles`:
+    for<reassociate, (max)>(0, N, -inf) { ...
+    ... = for<(carried)>(0, N, 0.0) { ...
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,14 @@
 """Stores the rows that a loop makes cell by cell, if its steps can then run in vectors.
 
+Before `store-rows`:
+    loop(0, N) { |i: i64|
+        ... f32[2] = stack(...)
+After `store-rows`:
+    allocate(0.0, N, 2)
+    ... = loop(0, N, ...) { |i: i64, ...: f32[N, 2]|
+        ... = store(..., i, 0)
+        ... = store(..., i, 1)
+
 The usual cases are a batch of recurrences, and an expensive function of points in space.
 """
 

@@ -1,5 +1,13 @@
 """Holds a matrix transposed while a loop goes down its columns again and again.
 
+Before `transpose`:
+    loop<reassociate>(0, K, inf) { |i%1: i64, ...
+        ... = load(c, i%1, i%2)
+After `transpose`:
+    %8: f32[D, K] = ... load(c, i%1, i)
+    ... = loop<reassociate>(0, K, inf) { |i%3: i64, ...
+        ... = load(%8, i%4, i%3)
+
 Each column then lies along memory, as vectors need. The usual cases are points in space, met in all
 pairs; a `transpose` inside an iteration; and many short rows, such as the centres of k-means.
 """

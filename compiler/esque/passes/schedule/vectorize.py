@@ -1,5 +1,12 @@
 """Picks the loop of each nest that runs in vectors, and the shape of those vectors.
 
+Before `vectorize`:
+    for<()>(0, N) { |i: i64|
+        ... = for<(carried)>(0, M, 0.0) {
+After `vectorize`:
+    for<(), vector 8x4 overlapped>(0, N) { |i: i64|
+        ... = for<(carried)>(0, M, 0.0) {
+
 That is the outermost loop that the cost model favours. Or it is two loops together: the inner one's
 vectors run along a row, and the outer one has a row in each lane.
 """
