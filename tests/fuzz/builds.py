@@ -14,7 +14,7 @@ from esque.passes import Options, manager
 from esque.passes.context import Pass
 from esque.passes.loops.recompute import RecomputeViews
 from esque.passes.memory import planning
-from esque.runtime import aot, jit, machine, targets
+from esque.runtime import aot, jit, machine
 from esque.targets.target import Target
 from fuzz.counting import Counted
 from fuzz.samples import files
@@ -62,7 +62,6 @@ def _thresholds(is_eager):
     stages = [
         m for n, m in sys.modules.items() if n.startswith(("esque.passes", "esque.targets.cpu"))
     ]
-    targets.choose(None, None)  # one made while its class is patched would lack a field
     with ExitStack() as stack:
         for name, value in _EAGER.items() if is_eager else ():
             holders = [module for module in (*stages, Target) if hasattr(module, name)]
