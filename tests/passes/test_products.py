@@ -4,6 +4,7 @@ import pytest
 
 from esque.ir.low import Gemm
 from esque.ir.ops import Elementwise
+from esque.ir.walk import instrs_in
 from support.loop_form import Optimized
 
 SIZES = [(0, 2, 1), (2, 0, 3), (3, 1, 0), (1, 1, 1), (9, 2, 5)]
@@ -98,3 +99,22 @@ def test_the_gradient_of_a_summed_product_multiplies_no_matrices():
     f = Optimized("@grad(a) fn f[N, K](a: f64[N, K], b: f64[K, N]) -> f64[N, K] = sum(a @ b)")
     assert not f.products
     f.check(f.arguments([5, 3]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "body"),
+    [
+        ("B + 1, K", "map(t, |m| { let h = tanh(m) @ b; (h[0] @ a) .* sum(h) })"),
+        ("N, B + 1", "map(a, |row| map(t, |m| +/((transpose(m) @ m) @ row)))"),
+    ],
+)
+def test_a_gemm_does_not_keep_the_loop_around_it_from_being_a_product(shape, body):
+    f = Optimized(function(shape, body))
+    assert f.products == 2, f
+    for sizes in SIZES:
+        assert isinstance(f.check(f.arguments(sizes)), list)
+
+
+def test_a_product_that_never_varies_is_not_added_anew_in_each_step():
+    f = Optimized(function("N, N", "fold(a @ transpose(a), |s, _| s .+ a @ b, 0..B)"))
+    assert f.products == 2 and not any(isinstance(i.op, Gemm) for i in instrs_in(f.loops))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from esque.base.primitives import EXPENSIVE, PRIMITIVES
 from esque.base.scalars import Scalar
 from esque.ir.control import Assert, Call, Fail, Loop, Print, Until
-from esque.ir.low import Load
+from esque.ir.low import Gemm, Load
 from esque.ir.nodes import Instr, Op
 from esque.ir.ops import Conform, Convert, Elementwise, Unpack
 from esque.ir.values import (
@@ -116,7 +116,7 @@ def may_reassociate(instr: Instr) -> bool:
 
 
 def is_expensive(instr: Instr) -> bool:
-    return any(isinstance(i.op, Loop) or cost(i) >= EXPENSIVE for i in instrs_in([instr]))
+    return any(isinstance(i.op, Loop | Gemm) or cost(i) >= EXPENSIVE for i in instrs_in([instr]))
 
 
 def definitions_in(instrs: Iterable[Instr]) -> dict[Var, Instr]:

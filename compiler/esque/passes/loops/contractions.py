@@ -72,12 +72,12 @@ class Dependences:
             self.uses.update(dict.fromkeys(self.summaries[instr].reads, 2))
 
 
-def sinks_in(*path: Instr) -> Iterator[tuple[Loops, Instr]]:
+def sinks(*path: Instr) -> Iterator[tuple[Loops, Instr]]:
     """The additions that are at least three loops deep, each with the loops around it."""
     if len(path) > 2:
         yield from ((path, i) for i in path[-1].body.instrs if i.op in (_ADD, _ADD_TO_CELL))
     for inner in inner_loops(path[-1]):
-        yield from sinks_in(*path, inner)
+        yield from sinks(*path, inner)
 
 
 def contraction_at(path: Loops, sink: Instr, known: Dependences) -> Contraction | None:
@@ -96,9 +96,8 @@ def contraction_at(path: Loops, sink: Instr, known: Dependences) -> Contraction 
         tuple(loop for loop in path if loop.index in indices)
         for indices in (a & b & output, (a - b) & output, (b - a) & output, (a & b) - output)
     )
-    if len(sum(sides, batch)) < len(path) or not pays(
-        *([loop.trip_count for loop in side] for side in sides)
-    ):
+    counts = ([loop.trip_count for loop in side] for side in sides)
+    if len(sum(sides, batch)) < len(path) or not pays(*counts):
         return None
     return Contraction(path, sink, product.args, carriers, batch, *sides)
 

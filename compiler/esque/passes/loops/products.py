@@ -22,31 +22,13 @@ from esque.base.dims import Dim
 from esque.ir.builder import Copier
 from esque.ir.low import Load, Store
 from esque.ir.nodes import Block, Function, Instr
-from esque.ir.values import (
-    Atom,
-    Extent,
-    Shape,
-    Var,
-    const,
-    dim_of,
-    scalar_of,
-    shape_of,
-    sizes,
-    tensor,
-    vars_in,
-)
+from esque.ir.values import Atom, Const, Extent, Shape, Var, shape_of, sizes, tensor, vars_in
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import stride
 from esque.passes.analysis.properties import element_is_number, inner_loops
 from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.context import Context
-from esque.passes.loops.contractions import (
-    Contraction,
-    Dependences,
-    Loops,
-    contraction_at,
-    sinks_in,
-)
+from esque.passes.loops.contractions import Contraction, Dependences, Loops, contraction_at, sinks
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import TRUE, ZERO, Rewriter
 from esque.passes.rewriting.slicing import backward_slice
@@ -66,14 +48,13 @@ class FindProducts(Rewriter):
         self.strip_lengths: set[Var] = set()
         self.budget = _MOST_REWRITES  # each copies its nest
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
-        return bool(inner_loops(instr)) and any(sinks_in(instr))
+    def concerns(self, instr: Instr) -> bool:
+        return bool(inner_loops(instr)) and any(sinks(instr))
 
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        if self.budget and (sinks := list(sinks_in(loop))):
+        if self.budget and (additions := list(sinks(loop))):
             known = Dependences(loop, self.summaries)
-            for found in filter(None, (contraction_at(*sink, known) for sink in sinks)):
+            for found in filter(None, (contraction_at(*sink, known) for sink in additions)):
                 if replacement := self._replacement(found, known):
                     self.budget -= 1
                     block = prune(Block((), tuple(replacement), loop.results), self.effects)
@@ -101,14 +82,13 @@ class FindProducts(Rewriter):
         is_strip = top.trip_count.as_symbol in self.strip_lengths
         # A strip's length is never negative, as a count may be that is the size of nothing.
         if top in unsized or (not is_strip and _has_large_tables(found, sources)):
-            return (
-                None if is_strip else self._in_strips(top, _SHORT_STRIP if found.batch else STRIP)
-            )
-        return parts or _Emitter(self.function, self.context).product(found, a, b, unsure)
+            return None if is_strip else self._in_strips(found)
+        return parts or _Emitter(self.function, self.context).product(found, a, b, tuple(unsure))
 
-    def _in_strips(self, loop: Instr, length: int) -> list[Instr]:
+    def _in_strips(self, found: Contraction) -> list[Instr]:
+        loop = found.path[0]
         b = Rewriter(self.function, self.context).inherit(loop)
-        self.strip_lengths.add(strip_mine(b, loop, length))
+        self.strip_lengths.add(strip_mine(b, loop, _SHORT_STRIP if found.batch else STRIP))
         return [*b.instrs[:-1], replace(b.instrs[-1], results=loop.results)]
 
 
@@ -178,26 +158,22 @@ def _split(
 def _replaced(path: Loops, old: Instr, new: list[Instr]) -> list[Instr]:
     """What takes the place of a nest when one of its loops is replaced."""
     for loop in reversed(path[: path.index(old)]):
-        instrs = tuple(i for instr in loop.body.instrs for i in (new if instr is old else [instr]))
-        old, new = loop, [replace(loop, blocks=(replace(loop.body, instrs=instrs),))]
+        instrs = [i for instr in loop.body.instrs for i in (new if instr is old else [instr])]
+        old, new = loop, [loop.with_body(instrs)]
     return new
 
 
 class _Emitter(Rewriter):
     """Builds the product, beside the original code and in terms of its variables."""
 
-    def product(
-        self, found: Contraction, a: _Factor, b: _Factor, unsure: list[Instr]
-    ) -> list[Instr]:
+    def product(self, found: Contraction, a: _Factor, b: _Factor, unsure: Loops) -> list[Instr]:
         """The `unsure` loops may have negative counts."""
         self.inherit(found.sink)
         self.counts = {loop: loop.trip_count for loop in found.path}
-        self.counts |= {loop: dim_of(self.apply("max", loop.stop, ZERO)) for loop in unsure}
+        self.counts |= {loop: Dim.of(self.apply("max", loop.stop, ZERO)) for loop in unsure}
         carrier, slot, _ = found.carriers[0]
-        start, flipped = (
-            carrier.initial[slot],
-            found._replace(rows=found.columns, columns=found.rows),
-        )
+        start = carrier.initial[slot]
+        flipped = found._replace(rows=found.columns, columns=found.rows)
         if isinstance(found.sink.op, Store) and carrier is found.path[0]:
             # The product goes straight into the accumulator, if it lies there with whole rows.
             for option, left, right in ((found, a, b), (flipped, b, a)):
@@ -219,9 +195,8 @@ class _Emitter(Rewriter):
         """Adds to an accumulator the table's entries for the current steps of the outer loops."""
         if not isinstance(found.sink.op, Store):
             term = self.load(table, entry)
-            return (
-                term if start == const(0, scalar_of(start.type)) else self.apply("add", start, term)
-            )
+            is_zero = isinstance(start, Const) and not start.value
+            return term if is_zero else self.apply("add", start, term)
         inner = [loop for loop, _, _ in found.carriers if loop not in found.summed]
         inner = sorted(inner, key=lambda loop: loop is _last_of(found, inner))
 
@@ -317,4 +292,4 @@ def _without_term(found: Contraction, start: Atom) -> Instr:
 
     initial = (start if k == slot else value for k, value in enumerate(loop.initial))
     body = Skipper().copy_block(loop.body)
-    return replace(loop, args=(loop.start, loop.stop, *initial), blocks=(body,))
+    return replace(loop, args=(*loop.bounds, *initial), blocks=(body,))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from esque.ir.builder import Copier
 from esque.ir.control import Assert, Loop
-from esque.ir.low import Load
+from esque.ir.low import Gemm, Load
 from esque.ir.nodes import Instr, State
 from esque.ir.values import Atom, Var, shape_of, tensor, vars_in, vars_in_type
 from esque.ir.walk import instrs_in
@@ -125,6 +125,8 @@ class Fission:
         if atom in self.slots:
             return self._is_fresh(self.slots[atom].yielded, {atom, *seen})
         made = self.definitions.get(atom)
+        if made and isinstance(made.op, Gemm):
+            return self._is_fresh(made.tensor, seen)
         if made is None or not isinstance(made.op, Loop):
             return made is not None and not self.summaries[made].consumes
         return all(self._is_fresh(s.initial, seen) for s in made.states if s.final is atom)

@@ -35,8 +35,8 @@ class Checks(Integers):
     def check_divisor(self, op: Op, args: Sequence[Atom]) -> None:
         if not needs_divisor_checked(op, args):
             return
-        (dividend, divisor), one, type = args, Dim.constant(1), scalar_of(args[1].type)
-        value = dim_of(divisor)
+        dividend, divisor = args
+        one, type, value = Dim.constant(1), scalar_of(divisor.type), dim_of(divisor)
         # As an inequality, the check can be proved, or moved out of a loop.
         if is_signed(type) and self.facts.proves(value):
             self.check(one, value, errors.DIVISION_BY_ZERO, dividend)
@@ -45,7 +45,7 @@ class Checks(Integers):
         else:
             self.emit(Assert(errors.DIVISION_BY_ZERO), [self.apply("ne", divisor, 0), dividend])
 
-    def checked_index(self, index: Atom, length: Extent) -> Extent:
+    def checked_index(self, length: Extent, index: Atom) -> Extent:
         place = self._place(index, length)
         if self._either_side_fits(index, length):
             return place
@@ -53,7 +53,7 @@ class Checks(Integers):
             self.check(low, high, errors.BAD_INDEX, index, size(length))
         return place
 
-    def checked_slice(self, first: Atom, count: Atom, length: Extent) -> Extent:
+    def checked_slice(self, length: Extent, first: Atom, count: Atom) -> Extent:
         start = self._place(first, length)
         stop = start + dim_of(count)
         self.check_sizes([dim_of(count)])
@@ -66,11 +66,11 @@ class Checks(Integers):
         name = made.op.name if made and isinstance(made.op, Elementwise) else ""
         if not made or name not in ("select", "min", "max") or not is_signed(index.type):
             return False
-        sides = made.args[-2:]
-        for is_first, side, other in zip((True, False), sides, sides[::-1]):
+        *test, first, second = made.args
+        for is_first, side, other in ((True, first, second), (False, second, first)):
             with self.facts.scope():
-                if name == "select":
-                    self.assume(made.args[0], is_first)
+                if test:
+                    self.assume(test[0], is_first)
                 else:
                     self.facts.assume((dim_of(side) - dim_of(other)) * (1 if name == "max" else -1))
                 if not self.facts.in_bounds([dim_of(side)], [length]):
@@ -103,8 +103,9 @@ class Checks(Integers):
         made = self.definition(index)
         if not made or made.op != Elementwise("rem") or not is_signed(index.type):
             return None
-        a, n = self.ideal(made.args[0]), dim_of(made.args[1])
-        if made.args[0] in self.doubtful or {*self.loop_indices}.isdisjoint(a.symbols()):
+        dividend, divisor = made.args
+        a, n = self.ideal(dividend), dim_of(divisor)
+        if dividend in self.doubtful or {*self.loop_indices}.isdisjoint(a.symbols()):
             return None
         if not self.facts.proves(a, n * 2 - 1 - a):
             return None

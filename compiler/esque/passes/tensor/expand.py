@@ -33,8 +33,7 @@ class Expand(Checks):
         super().__init__(function, context)
         self.views: Views = {}  # `Gemm` reads these in their sources
 
-    @staticmethod
-    def concerns(instr: Instr) -> bool:
+    def concerns(self, instr: Instr) -> bool:
         return True
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
@@ -76,8 +75,8 @@ class Expand(Checks):
                 if shape:
                     return self.tabulate(shape, lambda at: self._calculate(op, args, at))
                 self.check_divisor(op, args)
-            case ops.Index(picks), [whole, *where]:
-                return self._index(whole, picks, where, shape)
+            case ops.Index() as index, [whole, *where]:
+                return self._index(index, whole, where, shape)
             case ops.Update() as update, [whole, value, *where]:
                 return self._update(update, whole, value, where)
             case ops.Reduce(name, axis), [x]:
@@ -105,10 +104,8 @@ class Expand(Checks):
     def _fused(self, body: Block, args: list[Atom], shape: Shape, at: Shape = ()) -> Sequence[Atom]:
         if not shape:
             return self.splice(body, [self._trailing(arg, at) for arg in args])
-        count, *rest = shape
-        return self.for_loop(
-            count, (), lambda i: self._fused(body, args, (*rest,), (*at, i)), Loop()
-        )
+        count, rest = shape[0], shape[1:]
+        return self.for_loop(count, (), lambda i: self._fused(body, args, rest, (*at, i)), Loop())
 
     def _calculate(self, op: Op, args: list[Atom], at: Shape) -> Atom:
         elements = [self._trailing(arg, at) for arg in args]
@@ -186,9 +183,9 @@ class Expand(Checks):
         starts: list[tuple[Extent, bool]] = []  # and whether the part has the axis
         for (pick, operands), length in zip(ops.split_picks(picks, where), shape):
             if pick is Pick.AT:
-                starts.append((self.checked_index(operands[0], length), False))
+                starts.append((self.checked_index(length, *operands), False))
             elif pick is Pick.SLICE:
-                starts.append((self.checked_slice(operands[0], operands[1], length), True))
+                starts.append((self.checked_slice(length, *operands), True))
             else:
                 starts.append((Dim.constant(0), True))
 
@@ -198,13 +195,11 @@ class Expand(Checks):
 
         return place
 
-    def _index(
-        self, whole: Atom, picks: Sequence[Pick], where: Sequence[Atom], shape: Shape
-    ) -> Atom:
+    def _index(self, op: ops.Index, whole: Atom, where: Sequence[Atom], shape: Shape) -> Atom:
         outer = shape_of(where[0].type) if where else ()  # of a gather's indices
 
         def part(at: Shape) -> Atom:
-            locate = self._locate(whole, picks, [self.load(atom, at) for atom in where])
+            locate = self._locate(whole, op.picks, [self.load(atom, at) for atom in where])
             return self._view(whole, shape[len(at) :], locate)
 
         return self.tabulate(outer, part)

@@ -37,10 +37,10 @@ class Integers(Rewriter):
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op = instr.op
-        integral = is_arithmetic(instr) and instr.results[0].type in (I32, I64)
+        integral = is_arithmetic(instr) and instr.result.type in (I32, I64)
         if not integral or not all(is_signed(arg.type) for arg in args):
             return super().rewrite(instr, args)
-        type = scalar_of(instr.results[0].type)
+        type = scalar_of(instr.result.type)
         if not isinstance(op, Elementwise):
             if scalar_of(args[0].type).bits <= type.bits or self.fits(dim_of(args[0]), type):
                 return [size(dim_of(args[0]), type)]

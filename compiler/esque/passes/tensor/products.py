@@ -47,16 +47,12 @@ class _Picker(Copier):
         super().__init__()
         self.read_once = read_once_in(function)
         self.definitions: dict[Atom, Instr] = {var: i for i in instrs for var in i.results}
-        self.left = {p for i in instrs if isinstance(i.op, Loop) for p in _mapped_products(i)}
-        self.picked: set[Atom] = set()
+        left = {p for i in instrs if isinstance(i.op, Loop) for p in _for_loop_passes(i)}
+        products = (i for i in instrs if _is_large_product(i) and i not in left)
+        self.picked: set[Atom] = {i.result for i in products if all(map(self._is_data, i.args))}
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if (
-            _is_large_product(instr)
-            and instr not in self.left
-            and all(map(self._is_data, instr.args))
-        ):
-            self.picked.add(instr.result)
+        if instr.op == MatMul() and instr.result in self.picked:
             return [self.one(Product(), *args)]
         if instr.op in (ADD, ADD_IN_PLACE) and self.read_once.issuperset(instr.args):
             total, term = instr.args
@@ -89,15 +85,15 @@ def _is_large_product(instr: Instr) -> bool:
     return min(len(a), len(b)) > 1 and pays(a[:-1] if len(b) == 2 else a[-2:-1], b[-1:], a[-1:])
 
 
-def _mapped_products(loop: Instr) -> Iterator[Instr]:
-    """Those of one matrix with each part of a tensor, which `find-products` takes all at once."""
+def _for_loop_passes(loop: Instr) -> Iterator[Instr]:
+    """The products that can be taken once for all steps, as one factor never varies."""
     varying: set[Atom] = {loop.index, *loop.carried}
     computed: set[Atom] = {*loop.carried}  # and not just picked from a tensor outside
     for instr in loop.body.instrs:
+        only_picked = computed.isdisjoint(arg for arg in instr.args if shape_of(arg.type))
+        if instr.op == MatMul() and only_picked and not varying.issuperset(instr.args):
+            yield instr
         if not varying.isdisjoint(reads(instr)):
-            is_view = isinstance(instr.op, Index | Transpose)
-            picks = computed.isdisjoint(a for a in instr.args if shape_of(a.type))
-            if instr.op == MatMul() and picks and not varying.issuperset(instr.args):
-                yield instr
             varying.update(instr.results)
-            computed.update(() if is_view and picks else instr.results)
+            if not (only_picked and isinstance(instr.op, Index | Transpose)):
+                computed.update(instr.results)
