@@ -16,6 +16,7 @@ from esque.passes import loops, memory, schedule, tensor
 from esque.passes.context import Context
 from esque.passes.options import SWITCHES_VARIABLE, Options, Switch
 from esque.passes.tensor.inline import inline_calls
+from esque.passes.tensor.outline import outline
 from esque.targets.target import Target
 
 PHASES = {
@@ -24,7 +25,7 @@ PHASES = {
     "schedule": schedule.PASSES,
     "memory": memory.PASSES,
 }
-_WHOLE_PROGRAM = ("inline", "checkpoint")
+_WHOLE_PROGRAM = ("inline", "checkpoint", "outline")
 _ACTIONS = ("time", "before", "after", "skip")
 
 
@@ -49,6 +50,10 @@ def prepare_program(entries: Sequence[Function], options: Options) -> list[Funct
         for function in functions:
             function.body = checkpoint_loops(function.body, options.checkpoint_budget)
         functions[:] = reachable(*copies)
+    if not options.debug and ("skip", "outline") not in options.switches:
+        with _running("outline", functions, options):
+            outline(functions)
+            functions[:] = reachable(*copies)
     effects = Effects()
     for function in functions:
         function.has_effects = effects.of(function)
@@ -73,6 +78,7 @@ def parse_switches(text: str) -> tuple[Switch, ...]:
     every = [*_WHOLE_PROGRAM, *(name for names in passes.values() for name in names)]
     meanings = {"": every} | passes | {name: [name] for name in every}
     optional = {step.name for steps in PHASES.values() for step in steps if not step.required}
+    optional.add("outline")
     switches: set[Switch] = set()
     for item in text.replace(",", " ").split():
         action, _, name = item.partition("=")
