@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import compiling
+import edits
 import gradients
 import page
 import running
@@ -40,6 +41,7 @@ SECTIONS = {
     "products": running.products,
     "checkpoints": running.checkpoints,
     "first-calls": compiling.first_calls,
+    "edits": edits.report,
     "check": compiling.check,
     "scaling": compiling.scaling,
     "editor": editor,

@@ -21,6 +21,7 @@ def test_wrong_results_are_refused(ours, theirs):
 def test_verdicts():
     results = {
         "quick": {"esque": 1, "JAX": 18, "PyTorch": 50, "C": 1, "function": 0.5},
+        "dot, 1,000": {"esque": 1, "JAX": 99, "PyTorch": 99, "C": 9, "function": 1},
         "slow": {"esque": 4, "JAX": 9, "PyTorch": 2, "C": 1, "function": 1},
     }
     _, verdicts = gradients.one_core_report(results)
