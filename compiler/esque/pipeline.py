@@ -9,14 +9,15 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING
 
+from esque.base.collector import collecting_seldom
 from esque.base.query import query
 from esque.frontend.database import Database
-from esque.ir.labels import Status, Variable
 from esque.ir.nodes import Function
 from esque.ir.walk import reachable
 from esque.lower import Entry, fixed_at_f32, lower
 
 if TYPE_CHECKING:
+    from esque.ir.labels import Status, Variable
     from esque.passes import Options
     from esque.unparse import Unparsed
 
@@ -27,7 +28,7 @@ __all__ = [
     "gradient_source",
     "lowered",
     "optimized",
-    "optimized_function",
+    "prepared",
 ]
 
 
@@ -46,6 +47,7 @@ def differentiated(db: Database, *entries: Entry) -> list[Function]:
 
 
 @query
+@collecting_seldom()
 def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]:
     """CEIR in the loop form that the back end compiles."""
     from esque.autodiff import differentiate
@@ -55,11 +57,12 @@ def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]
     return _loop_form(differentiated(db, *entries), options)
 
 
-def optimized_function(function: Function, options: Options) -> Function:
-    """Like `optimized`, for a lowered function that no declaration stands for."""
+def prepared(function: Function, options: Options) -> Function:
+    """A lowered function after the steps that need the whole program, ready to compile apart."""
     from esque.autodiff import differentiate
+    from esque.passes.manager import prepare_program
 
-    return _loop_form(_verified(differentiate([function])), options)[0]
+    return prepare_program(_verified(differentiate([function])), options)[0]
 
 
 @query

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import esque
 from esque import pipeline
+from esque.api import native
 from esque.frontend.database import Database
 from support.command import EXAMPLE, ROOT, spawn, succeeds
 
@@ -111,20 +112,18 @@ def test_results_are_independent_of_arguments(m):
 
 
 def test_only_called_functions_are_compiled(monkeypatch):
-    from esque.runtime import jit
-
-    loaded, load = [], jit.load_cached
-    monkeypatch.setattr(jit, "load_cached", lambda *args: loaded.append(load(*args)) or loaded[-1])
+    loaded, load = [], native.of_sources
+    monkeypatch.setattr(native, "of_sources", lambda *a: loaded.append(load(*a)) or loaded[-1])
     m = esque.compile(EXAMPLE)
     assert repr(m.dloss_dw) and loaded == []
     assert m.loss(W, X, 1) == m.loss([1, 2], X, y=1) == 100
-    assert [native.entry.name for native in loaded] == ["loss"]
+    assert [code.entry.name for code in loaded] == ["loss"]
 
 
 def test_the_cache_skips_compiling_until_an_import_changes(tmp_path, monkeypatch):
     monkeypatch.setenv("ESQUE_CACHE_DIR", str(tmp_path / "cache"))
-    runs, optimized = [], pipeline.optimized
-    monkeypatch.setattr(pipeline, "optimized", lambda *args: runs.append(1) or optimized(*args))
+    runs, lowered = [], pipeline.lowered
+    monkeypatch.setattr(pipeline, "lowered", lambda *args: runs.append(1) or lowered(*args))
     (tmp_path / "top.esq").write_text(
         "import scale\nenum E { V(f32) }\nfn f(x: f32) -> E = V(scale.K * x)"
     )

@@ -104,7 +104,7 @@ ended.set()
 @pytest.fixture(scope="module")
 def quota():
     """The run-time library's reader, with files of our own in place of the system's."""
-    library = loader._link(c.object_file(machine.host()), ["esque_cpu_quota"], [])
+    library = loader.link(c.object_file(machine.host()), ["esque_cpu_quota"], [])
     signature = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.c_char_p)
     yield signature(library["esque_cpu_quota"])
 

@@ -11,7 +11,7 @@ import esque
 from esque.api.records import class_of
 from esque.errors import RunError
 from esque.ir.data import EnumValue, flatten
-from esque.runtime import cache, jit
+from esque.runtime import cache
 from support.native import compiled
 
 SOURCE = """
@@ -144,14 +144,6 @@ def test_the_cache_is_bounded(folder, monkeypatch):
     for k in range(300):
         cache.cached(str(k), lambda: bytes(10_000))
     assert 0 < sum(file.stat().st_size for file in folder.glob("*/*")) <= 1 << 19
-
-
-def test_a_known_key_needs_no_entry(folder):
-    entry = compiled(SOURCE, "wrap").entry
-    jit.load_cached("wrap", lambda: entry)
-    native = jit.load_cached("wrap", pytest.fail)
-    (fork,) = native.call([2, EnumValue(1, [0, []]), X])
-    assert fork.contents[1][1].contents[0] == 0.5
 
 
 def test_the_direct_path_solves_for_sizes():

@@ -10,7 +10,8 @@ import pytest
 from esque.base.scalars import F32
 from esque.runtime import aot, machine
 from esque.targets.cpu import gemm
-from esque.targets.cpu.interfaces.python_interface import python_module
+from esque.targets.cpu.module import Module
+from esque.targets.cpu.program import define_program
 from esque.targets.target import Target
 from support.native import loop_form
 
@@ -44,7 +45,10 @@ def test_a_built_library(cpu, tmp_path):
 def test_nothing_but_a_freeze_uses_a_masked_read(features):
     target = Target.of_cpu(machine.host().triple, "generic", features)
     gathers = "fn f[N](x: f32[N], k: i32[N]) -> f32 = +/tanh(x[clamp(k, 0, N - 1)])"
-    texts = [python_module(loop_form(*f), target)[0] for f in ((SOURCE, "dfill"), (gathers, "f"))]
+    texts = []
+    for source, name in (SOURCE, "dfill"), (gathers, "f"):
+        define_program(module := Module(target), [loop_form(source, name)])
+        texts.append(module.text())
     texts.append(gemm.module(F32, target))
     for text in texts:
         reads = re.findall(r"(%\S+) = call .*@llvm\.masked\.(?:load|gather).*\n(.*)", text)

@@ -9,7 +9,8 @@ from unittest.mock import patch
 from esque.runtime import c, jit, loader, machine
 from esque.targets.cpu import gemm, runtime
 from esque.targets.cpu.code import ptr
-from esque.targets.cpu.interfaces.python_interface import python_module
+from esque.targets.cpu.module import Module, stack_reserve
+from esque.targets.cpu.program import define_program
 from fuzz.outcomes import TooSlow, failed, natively, perhaps_heavy
 
 _left = ctypes.c_int64()  # operations, before the call is stopped
@@ -69,9 +70,8 @@ def _counted(text, can_stop=False):
             if size := _BYTES.search(line):
                 lines.append(f"  call void @count.bytes({size[1]})")
         lines.append(line)
-    return machine.compile_object(
-        "\n".join([*lines, _COUNTER, _LIMITER * can_stop]), machine.host(), "none"
-    )
+    whole = "\n".join([*lines, _COUNTER, _LIMITER * can_stop])
+    return machine.Job(whole, machine.host(), "none").result()
 
 
 @cache
@@ -82,12 +82,12 @@ def _heap():
     for function in library.functions:
         if not function.is_declaration and function.name not in _HEAP:
             function.linkage = "internal"
-    return loader._link(_counted(str(machine.optimize(library, host, "none"))), _HEAP, [])
+    return loader.link(_counted(str(machine.optimize(library, host, "none"))), _HEAP, [])
 
 
 @cache
 def _product(scalar):
-    return loader._link(_counted(gemm.module(scalar, machine.host())), [], [])
+    return loader.link(_counted(gemm.module(scalar, machine.host())), [], [])
 
 
 class Counted:
@@ -95,11 +95,15 @@ class Counted:
 
     def __init__(self, function):
         function.signature = None  # so that it gets no wrappers for Python
-        text, module = python_module(function, machine.host())
+        module = Module(machine.host(), interruptible=True)
+        (entry,) = define_program(module, [function])
+        reserve = stack_reserve(module.frame_bytes, module.is_recursive)
+        place = module.place(function.origin)
+        call = runtime.CALL.constant(entry=ptr(entry), stack_reserve=reserve, place=place)
+        code = _counted(f"{module.text()}@call = constant {call}", can_stop=True)
         needs = [_heap(), loader.core(), *map(_product, module.products)]
-        library = loader._link(_counted(text, can_stop=True), ["call"], needs)
-        with patch.object(loader, "load", return_value=library):
-            self.code = jit.Native(function, None)
+        with patch.object(loader, "Loaded", return_value=loader.link(code, ["call"], needs)):
+            self.code = jit.Native(function, None, ())
 
     def run(self, args, most):
         """The outcome and the count, unless that would pass `most`."""

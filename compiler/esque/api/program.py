@@ -126,18 +126,16 @@ class Program:
 
     @delaying_forks()
     def compile(self, entry: Entry) -> Native:
-        from esque.runtime import jit
+        from esque.api import native
 
-        def optimized() -> nodes.Function:
-            (function,) = self.ask(pipeline.optimized, self.options, entry)
-            return function
+        def lowered() -> nodes.Function:
+            return self.ask(pipeline.lowered, entry)[0]
 
-        if self.options.reports:
-            return jit.load(optimized())
-        return jit.load_cached(ascii((self.texts(), entry, self.options)), optimized)
+        return native.of_sources(ascii((self.texts(), entry)), lowered, self.options)
 
+    @delaying_forks()
     def native(self, function: nodes.Function) -> Native:
         """Like `compile`, for a lowered function that no declaration stands for."""
-        from esque.runtime import jit
+        from esque.api import native
 
-        return self.ask(lambda db: jit.load(pipeline.optimized_function(function, self.options)))
+        return native.of_function(function, self.options)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 import time
@@ -103,14 +102,8 @@ def _running(name: str, functions: list[Function], options: Options) -> Iterator
     """Surrounds one run of a pass, which leaves its results in `functions`."""
     bodies = {function.body for function in functions}
     _print(Switch("before", name), functions, options)
-    # A pass makes little garbage until it ends, and looking for it would double its time.
-    was_collecting, start = gc.isenabled(), time.perf_counter()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
+    start = time.perf_counter()
+    yield
     if ("time", name) in options.switches:
         elapsed = 1000 * (time.perf_counter() - start)
         print(f"{elapsed:9.1f} ms  {name} of {functions[-1].name}", file=sys.stderr)

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import llvmlite.binding as llvm
+
 from esque.base.stack import with_big_stack
 from esque.ir.nodes import Function
 from esque.runtime import c, linker, machine, targets
@@ -63,12 +65,13 @@ class Build:
             text = with_big_stack(program_text, module, *self.entries.values())
         else:
             text = with_big_stack(Library(self.entries, self.stem).text, module)
-        whole = machine.optimize(machine.parse(text, target), target, module.effort)
+        context = llvm.create_context()
+        whole = machine.optimize(machine.parse(text, target, context), target, module.effort)
         public = {function.name for function in whole.functions if not function.is_declaration}
         for scalar in module.products:
             text = gemm.module(scalar, target)
-            whole.link_in(machine.optimize(machine.parse(text, target, whole), target, "by hand"))
-        whole.link_in(machine.parse(c.bitcode(target), target, whole))
+            whole.link_in(machine.optimize(machine.parse(text, target, context), target, "by hand"))
+        whole.link_in(machine.parse(c.bitcode(target), target, context))
         for function in whole.functions:
             if not function.is_declaration and function.name not in public:
                 function.linkage = "internal"

@@ -19,7 +19,7 @@ from esque.base.forking import delaying_forks
 
 MOST_BYTES = 256 << 20
 _SUFFIX = ".code"
-_DIGEST_BYTES = 32
+_CHECKSUM_BYTES = 32
 # Files are spread over folders by their first digit, and a write tidies only its own folder.
 _FOLDERS = 16
 
@@ -47,7 +47,7 @@ def compiler() -> str:
                         found.append(f"{entry.path} {status.st_size} {status.st_mtime_ns}")
                 elif entry.name != "__pycache__" and entry.is_dir(follow_symlinks=False):
                     folders.append(entry.path)
-    return _name("\n".join(sorted(found)))
+    return digest("\n".join(sorted(found)))
 
 
 def cached(key: str, make: Callable[[], bytes]) -> bytes:
@@ -55,10 +55,10 @@ def cached(key: str, make: Callable[[], bytes]) -> bytes:
 
 
 def read(key: str) -> bytes | None:
-    name = _name(key)
+    name = digest(key)
     with suppress(OSError), open(_path(name), "rb") as file:
-        digest, data = file.read(_DIGEST_BYTES), file.read()
-        if digest == _digest(name, data):
+        checksum, data = file.read(_CHECKSUM_BYTES), file.read()
+        if checksum == _checksum(name, data):
             with suppress(OSError):
                 os.utime(file.fileno())
             return data
@@ -67,14 +67,14 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, data: bytes) -> bytes:
     """Returns the data."""
-    name = _name(key)
+    name = digest(key)
     with delaying_forks(), suppress(OSError):  # `tempfile` has a lock
-        _write(path := _path(name), _digest(name, data) + data)
+        _write(path := _path(name), _checksum(name, data) + data)
         _trim(path.parent)
     return data
 
 
-def _name(key: str) -> str:
+def digest(key: str) -> str:
     return hashlib.sha256(key.encode(errors="surrogatepass")).hexdigest()
 
 
@@ -82,7 +82,7 @@ def _path(name: str) -> Path:
     return directory() / name[0] / (name + _SUFFIX)
 
 
-def _digest(name: str, data: bytes) -> bytes:
+def _checksum(name: str, data: bytes) -> bytes:
     return hashlib.sha256(name.encode() + data).digest()
 
 

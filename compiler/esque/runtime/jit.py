@@ -1,12 +1,11 @@
-"""Compiling an entry in memory, and calling it."""
+"""Calling an entry whose machine code is in this process."""
 
 from __future__ import annotations
 
 import ctypes
-import pickle
 from collections.abc import Callable, Sequence
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p, py_object
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from types import SimpleNamespace
 from typing import Any
@@ -17,16 +16,17 @@ from esque import errors
 from esque.base.scalars import STRING
 from esque.base.stack import with_big_stack
 from esque.ir.data import Value, dtype_of
+from esque.ir.fingerprint import Fingerprint, Place
 from esque.ir.nodes import Function
 from esque.ir.storage import fits_buffer, holds_enums
 from esque.ir.values import Tensor
-from esque.runtime import loader, machine
-from esque.runtime.cache import cached, compiler
+from esque.ir.walk import reachable
+from esque.passes import Options
+from esque.runtime import loader
 from esque.runtime.marshal import Reader, Sizes, Writer, lengths
 from esque.targets.cpu.interfaces.python_arguments import Record
 from esque.targets.cpu.interfaces.python_interface import (
     direct_signatures,
-    python_module,
     records_of,
 )
 from esque.targets.cpu.runtime import CONTEXT
@@ -53,34 +53,17 @@ class _MethodDef(ctypes.Structure):
 
 def load(entry: Function) -> Native:
     """Machine code for an entry in loop form."""
-    return Native(entry, _compile(entry))
+    from esque.runtime.separate import compile_apart
 
-
-def load_cached(key: str, make_entry: Callable[[], Function]) -> Native:
-    """Like `load`, but if this compiler has met `key` before, the entry is not even made.
-
-    The key must settle the entry: its sources, its types and its options. The result's `entry` is
-    a copy with no body.
-    """
-
-    def make() -> bytes:
-        entry = make_entry()
-        header = replace(entry, vjp_rule=None, jvp_rule=None)
-        return with_big_stack(pickle.dumps, (header, _compile(entry)))
-
-    stored = cached(f"{compiler()} {loader.toolchain()} {key}", make)
-    return Native(*pickle.loads(stored))
-
-
-def _compile(entry: Function) -> loader.Unit:
-    text, module = with_big_stack(python_module, entry, machine.host())
-    return loader.compile_unit(text, ["call", *direct_signatures(entry)], module)
+    places = with_big_stack(Fingerprint, reachable(entry)).places
+    return Native(entry, with_big_stack(compile_apart, entry, Options(), places), list(places))
 
 
 class Native:
-    def __init__(self, entry: Function, unit: loader.Unit) -> None:
+    def __init__(self, entry: Function, image: loader.Image, places: Sequence[Place]) -> None:
+        """Only the entry's header is read."""
         self.entry = entry
-        self._library = loader.load(unit)
+        self._library = loader.Loaded(image, places)
         self._call = self._library["call"]
 
     def call(self, args: Sequence[Value]) -> list[Value]:

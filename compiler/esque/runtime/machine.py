@@ -3,29 +3,22 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite.binding import ffi
+from llvmlite.utils import get_library_name
 
+from esque.base.forking import hold_across_forks
 from esque.targets.cpu.module import Effort
 from esque.targets.target import Target
 
 # LLVM's objects are not safe to share, and a compilation is many calls.
 LOCK = threading.RLock()
-_jobs: list[threading.Thread] = []
-
-
-def _finish_jobs() -> None:
-    """`loader` holds the lock across a fork, so that no more begin."""
-    while _jobs:
-        _jobs.pop().join()
-
-
-os.register_at_fork(before=_finish_jobs)
+hold_across_forks(LOCK)
 
 # Most code leaves the back end in its final shape. LLVM's whole pipeline doubles its compile
 # time and makes it no faster.
@@ -57,10 +50,10 @@ def machine_for(target: Target, level: int = 2) -> Any:
     )
 
 
-def parse(source: str | bytes, target: Target, beside: Any = None) -> Any:
-    """A module, from its text or its bitcode."""
+def parse(source: str | bytes, target: Target, context: Any = None) -> Any:
+    """A module, from its text or its bitcode. Those to be linked share a `context`."""
     # A context of its own keeps the names of types, and so the output, free of history.
-    context = beside._context if beside else llvm.create_context()
+    context = context or llvm.create_context()
     module = (llvm.parse_assembly if isinstance(source, str) else llvm.parse_bitcode)(
         source, context
     )
@@ -71,7 +64,7 @@ def parse(source: str | bytes, target: Target, beside: Any = None) -> Any:
 
 def optimize(module: Any, target: Target, effort: Effort) -> Any:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.loop_interleaving = False  # `llvm.vectors` has done that
+    options.loop_vectorization = options.loop_interleaving = False  # the back end has done that
     options.slp_vectorization = True
     builder = llvm.create_pass_builder(machine_for(target), options)
     if effort == "thorough":
@@ -85,18 +78,8 @@ def optimize(module: Any, target: Target, effort: Effort) -> Any:
     return module
 
 
-def compile_object(text: str, target: Target, effort: Effort) -> bytes:
-    with LOCK:
-        module = optimize(parse(text, target), target, effort)
-        return bytes(machine_for(target, _level(effort)).emit_object(module))
-
-
-def _level(effort: Effort) -> int:
-    return 0 if effort == "none" else 2
-
-
 class Job:
-    """Like `compile_object`, but generates the code in another thread.
+    """Compiles a module to an object. Most of the time goes to the last step, in another thread.
 
     The earlier steps are many short calls, after each of which that thread would wait for the GIL.
     """
@@ -104,29 +87,45 @@ class Job:
     def __init__(self, text: str, target: Target, effort: Effort) -> None:
         with LOCK:
             self._module = optimize(parse(text, target), target, effort)
-            self._machine = machine_for.__wrapped__(target, _level(effort))
-            self._buffer, self._error = None, ffi.OutputString()
-            self._thread = threading.Thread(target=self._generate, name="esque", daemon=False)
-            try:
-                self._thread.start()
-                _jobs.append(self._thread)
-            except RuntimeError:  # the process may have no more threads
-                self._generate()
+            self._machine = machine_for.__wrapped__(target, 0 if effort == "none" else 2)
+            self._emit = _unlocked_emit()
+        self._buffer, self._error = None, ffi.OutputString()
+        self._thread = threading.Thread(target=self._generate, name="esque", daemon=False)
+        try:
+            self._thread.start()
+        except RuntimeError:  # the process may have no more threads
+            self._generate()
 
     def _generate(self) -> None:
-        # llvmlite lets one thread into LLVM at a time. With a context and a machine of its own,
-        # this call needs no such care.
-        unlocked = ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
-        self._buffer = unlocked(self._machine, self._module, True, self._error)
+        self._buffer = self._emit(self._machine, self._module, True, self._error)
+
+    @property
+    def is_running(self) -> bool:
+        return self._thread.is_alive()
+
+    def wait(self) -> None:
+        if self.is_running:
+            self._thread.join()
 
     def result(self) -> bytes:
         """Ask once."""
-        if self._thread.is_alive():
-            self._thread.join()
+        self.wait()
         if not self._buffer:
             raise RuntimeError(str(self._error))
         start = ffi.lib.LLVMPY_GetBufferStart(self._buffer)
         code = ctypes.string_at(start, ffi.lib.LLVMPY_GetBufferSize(self._buffer))
         ffi.lib.LLVMPY_DisposeMemoryBuffer(self._buffer)
-        self._buffer = None
+        self._module.close()
+        self._machine.close()
         return code
+
+
+@cache
+def _unlocked_emit() -> Any:
+    """llvmlite lets one thread into LLVM at a time. A job has a context and a machine of its own,
+    so it needs no such care, and calls llvmlite's shared library directly."""
+    library = ctypes.CDLL(str(Path(llvm.__file__).with_name(get_library_name())))
+    direct = library.LLVMPY_TargetMachineEmitToMemory
+    locked = ffi.lib.LLVMPY_TargetMachineEmitToMemory
+    direct.argtypes, direct.restype = locked.argtypes, locked.restype
+    return direct

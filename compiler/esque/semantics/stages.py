@@ -5,7 +5,6 @@ Ask only of a function that has no `functions.obstacle`.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
@@ -54,11 +53,12 @@ def stage_text(
 def _native(function: Function, stage: str) -> str:
     """The code that a call from Python runs on this machine, without its argument parsing."""
     from esque.runtime import machine
-    from esque.targets.cpu.interfaces.python_interface import python_module
+    from esque.targets.cpu.module import Module
+    from esque.targets.cpu.program import define_program
 
-    bare, host = copy.copy(function), machine.host()
-    bare.signature = None
-    text, written = python_module(bare, host)
+    written = Module(host := machine.host(), interruptible=True)
+    (symbol,) = define_program(written, [function])
+    text = f"{written.text()}@entry = constant ptr {symbol}\n"  # or LLVM would drop it as unused
     with machine.LOCK:
         module = machine.optimize(machine.parse(text, host), host, written.effort)
         return str(module if stage == "llvm" else machine.machine_for(host).emit_assembly(module))

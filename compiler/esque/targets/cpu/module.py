@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Literal
 
 from esque.base.scalars import Scalar
+from esque.ir.fingerprint import Place
 from esque.ir.layout import EnumDef
 from esque.ir.nodes import Origin
 from esque.targets.cpu import mathlib, runtime
@@ -21,6 +23,8 @@ Effort = Literal["none", "by hand", "light", "thorough"]
 _MOST_THOROUGH_TEXT = 400_000
 
 _MOST_INLINED = 32
+# Any thread's stack has room for this much.
+_MODEST_STACK_BYTES = 48 << 10
 
 # Endless recursion must overflow the stack, not become an endless loop.
 ATTRIBUTES = 'nounwind "disable-tail-calls"="true"'
@@ -30,19 +34,39 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
+def file_name(origin: Origin | Place, root: str = "") -> str:
+    if origin.in_library:
+        return f"prelude/{os.path.basename(origin.file)}"
+    is_below = root and os.path.isabs(origin.file)
+    return os.path.relpath(origin.file, root) if is_below else origin.file
+
+
+def stack_reserve(frame_bytes: int, is_recursive: bool) -> int:
+    """What a call must leave below its stack limit for frames; 0 if any stack will do."""
+    return 4 * frame_bytes + (1 << 20) if is_recursive or frame_bytes > _MODEST_STACK_BYTES else 0
+
+
 class Module:
     def __init__(
-        self, target: Target, debug: bool = False, interruptible: bool = False, root: str = ""
+        self,
+        target: Target,
+        debug: bool = False,
+        interruptible: bool = False,
+        root: str = "",
+        places: Mapping[Place, int] | None = None,
     ) -> None:
+        """With `places`, the module exports a table for them, which is filled in after linking."""
         self.target = target
         self.root = root  # files are named relative to it, if it is given
-        self.debug = DebugInfo(root, self._file_name) if debug else None
+        self.debug = DebugInfo(root, partial(file_name, root=root)) if debug else None
         # Whether long computations stop now and then to ask if they should go on.
         self.interruptible = interruptible
         self.definitions: list[str] = []
         self.products: dict[Scalar, None] = {}  # the types whose matrix product is called
         self.has_short_loops = False  # scalar ones of a known length, which are worth unrolling
         self.frame_bytes = 0  # of all functions together
+        self.is_recursive = False
+        self._places = places
         self._constants: dict[str, Value] = {}
         self._math: Counter[tuple[str, Scalar, int]] = Counter()
         self._variant_names: dict[EnumDef, Value] = {}
@@ -74,16 +98,13 @@ class Module:
         return self.bytes(len(data).to_bytes(8, "little") + data)
 
     def place(self, origin: Origin) -> Value:
-        file = self.c_string(self._file_name(origin))
+        if self._places:
+            offset = runtime.PLACE.size * self._places[Place.of(origin)]
+            return ptr(f"getelementptr (i8, ptr @places, i64 {offset})")
+        file = self.c_string(file_name(origin, self.root))
         return self.constant(
             runtime.PLACE.constant(line=origin.line, column=origin.column, file=file)
         )
-
-    def _file_name(self, origin: Origin) -> str:
-        if origin.in_library:
-            return f"prelude/{os.path.basename(origin.file)}"
-        is_below = self.root and os.path.isabs(origin.file)
-        return os.path.relpath(origin.file, self.root) if is_below else origin.file
 
     def table(self, items: Sequence[Value]) -> Value:
         if not items:
@@ -116,8 +137,10 @@ class Module:
             f"{name.name} = private unnamed_addr constant {initializer}, align 8\n"
             for initializer, name in self._constants.items()
         )
+        places = f"[{len(self._places or ())} x {runtime.PLACE.type}] zeroinitializer"
         parts = [
             f'target triple = "{self.target.triple}"\n',
+            f"@places = dso_local global {places}\n" if self._places else "",
             "".join(constants),
             *self.definitions,
             mathlib.definitions(self._math, self.target.has_fma),

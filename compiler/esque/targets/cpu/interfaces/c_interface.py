@@ -14,8 +14,8 @@ from esque.targets.cpu import runtime
 from esque.targets.cpu.code import Code, Value, commas, ptr
 from esque.targets.cpu.interfaces.c_names import Names, identifier, may_be_macro
 from esque.targets.cpu.interfaces.frames import Frame
-from esque.targets.cpu.module import Module
-from esque.targets.cpu.program import Program
+from esque.targets.cpu.module import Module, stack_reserve
+from esque.targets.cpu.program import define_program
 from esque.targets.cpu.storage import is_plain, register_type
 from esque.targets.cpu.values import scalars
 
@@ -94,12 +94,12 @@ class Library:
         return "\n".join(parts)
 
     def text(self, module: Module) -> str:
-        program = Program(module, list(self.entries.values()))
-        for symbols, entry, body in zip(self.symbols(), self.entries.values(), program.symbols):
+        bodies = define_program(module, list(self.entries.values()))
+        for symbols, entry, body in zip(self.symbols(), self.entries.values(), bodies):
             code, frame = Code(), Frame.of(entry)
             address = code.slot(frame.size)
             params = _fill_frame(code, frame, address)
-            status = _run(code, program, entry, body, address)
+            status = _run(code, module, entry, body, address)
             with code.when(code.compare("eq", status, 0)):
                 for k, result in enumerate(frame.results):
                     if isinstance(type := result.type, Scalar):
@@ -136,9 +136,9 @@ def _prototype(symbols: list[str], entry: Function, doc: str, free: Names) -> st
 
 
 def program_text(module: Module, main: Function) -> str:
-    program, code = Program(module, [main]), Code()
+    (body,), code = define_program(module, [main]), Code()
     frame = code.slot(Frame.of(main).size)
-    status = _run(code, program, main, program.symbols[0], frame)
+    status = _run(code, module, main, body, frame)
     with code.when(code.compare("ne", status, 0)):
         code.call("void", "@esque_report_error")
     result = Value("i32", "0")
@@ -163,9 +163,9 @@ def _fill_frame(code: Code, frame: Frame, address: Value) -> list[Value]:
     return params
 
 
-def _run(code: Code, program: Program, entry: Function, body: str, frame: Value) -> Value:
-    module = program.module
+def _run(code: Code, module: Module, entry: Function, body: str, frame: Value) -> Value:
+    reserve = stack_reserve(module.frame_bytes, module.is_recursive)
     call = runtime.CALL.constant(
-        entry=ptr(body), stack_reserve=program.stack_reserve, place=module.place(entry.origin)
+        entry=ptr(body), stack_reserve=reserve, place=module.place(entry.origin)
     )
     return code.call("i32", "@esque_call_from_c", module.constant(call), frame)

@@ -1,4 +1,4 @@
-"""The module for one entry that is called from Python.
+"""What a module needs for its entry to be called from Python.
 
 It exports `call`, the run-time library's `Call`. It also exports a `METH_FASTCALL | METH_KEYWORDS`
 function for each of `direct_signatures`. When the arguments need any converting, or are wrong, such
@@ -22,24 +22,17 @@ from esque.targets.cpu.interfaces.python_arguments import (
     records_in,
 )
 from esque.targets.cpu.module import Module
-from esque.targets.cpu.program import Program
 from esque.targets.cpu.storage import is_plain
-from esque.targets.target import Target
 
 _CALL = ptr("@call")
 
 
-def python_module(entry: Function, target: Target) -> tuple[str, Module]:
-    module = Module(target, interruptible=True)
-    program = Program(module, [entry])
-    call = runtime.CALL.constant(
-        entry=ptr(program.symbols[0]),
-        stack_reserve=program.stack_reserve,
-        place=module.place(entry.origin),
-    )
-    module.definitions.append(f"{_CALL.name} = constant {call}\n")
+def define_python_entry(module: Module, entry: Function, symbol: str) -> list[str]:
+    """Returns the names that it exports. The loader sets the call's `stack_reserve`."""
+    call = runtime.CALL.constant(entry=ptr(symbol), place=module.place(entry.origin))
+    module.definitions.append(f"{_CALL.name} = dso_local global {call}\n")
     _define_direct_functions(module, entry)
-    return module.text(), module
+    return ["call", *direct_signatures(entry)]
 
 
 def direct_signatures(entry: Function) -> dict[str, Signature]:
