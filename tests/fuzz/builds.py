@@ -14,6 +14,7 @@ from esque.passes import Options, manager
 from esque.passes.context import Pass
 from esque.passes.loops.recompute import RecomputeViews
 from esque.passes.memory import planning
+from esque.passes.tensor import outline
 from esque.runtime import aot, jit, machine
 from esque.targets.target import Target
 from fuzz.counting import Counted
@@ -31,6 +32,8 @@ _EAGER = {
     "_BLOCK": 8,
     "_BRIEF": 64,
 }
+# With these, they are cut into parts that compile apart. Few are, as that leaves less to fuse.
+_OUTLINING = {"LARGE_PROGRAM": 0, "LARGE_BLOCK": 4, "SMALLEST_PART": 2, "SMALL_TENSOR": 4}
 
 
 @cache
@@ -74,7 +77,8 @@ def _thresholds(is_eager):
 @lru_cache(3)
 def loop_form(text, is_eager, name):
     db, entry = checked(text)
-    with _thresholds(is_eager):
+    is_outlined = is_eager and len(text) % 3 == 0
+    with _thresholds(is_eager), patch.dict(vars(outline), _OUTLINING if is_outlined else {}):
         return pipeline.optimized(db, Options(64) if is_eager else Options(), entry(name))[0]
 
 
