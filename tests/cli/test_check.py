@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from esque import __version__
-from esque.cli import formats, terminal
+from esque.cli import github, terminal
 from esque.semantics.diagnostics import Place
 from support.command import ESQUE, EXAMPLE, ROOT, esque, spawn, succeeds, write
 
@@ -60,7 +60,7 @@ def test_github_annotations():
     status, out, _ = esque("check", write("a,b.esq", BAD), "--format=github")
     assert status == 1 and out.count("\n") == 1
     assert out.startswith("::error file=a%2Cb.esq,line=7,endLine=7,col=7,endColumn=8,title=E")
-    line = formats.annotation("error", "a:b", "5%\r\n::stop", Place("f", 1, 1, 2, 1))
+    line = github.annotation("error", "a:b", "5%\r\n::stop", Place("f", 1, 1, 2, 1))
     assert line == "::error file=f,line=1,endLine=2,title=a%3Ab::5%25%0D%0A::stop"
 
 

@@ -87,9 +87,9 @@ def test_quick_fixes_undo_habits_from_other_languages():
         spelt = (
             (n, foreign(n, declaration.parsed.text)) for n in ast.walk(declaration.parsed.node)
         )
-        habits = [Edit(declaration.place(node.span), new) for node, new in spelt if new]
-        for habit in rng.sample(habits, min(4, len(habits))):
-            changed = {**texts, MAIN: apply_edits(texts[MAIN], [habit])}
+        idioms = [Edit(declaration.place(node.span), new) for node, new in spelt if new]
+        for idiom in rng.sample(idioms, min(4, len(idioms))):
+            changed = {**texts, MAIN: apply_edits(texts[MAIN], [idiom])}
             errors = load(changed)
             if errors and errors[0].fixes:
                 changed[MAIN] = apply_edits(changed[MAIN], errors[0].fixes[0].edits)

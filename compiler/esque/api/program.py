@@ -84,9 +84,9 @@ class Program:
 
         return with_big_stack(locked)
 
-    def check(self, colour: bool = False) -> list[Problem]:
+    def check(self) -> list[Problem]:
         """The warnings, or CompileError."""
-        problems = self.ask(diagnostics.of_program, [self.path], colour)
+        problems = self.ask(diagnostics.of_program, [self.path])
         if any(problem.severity == "error" for problem in problems):
             raise CompileError(problems)
         return problems

@@ -25,7 +25,7 @@ Key = tuple[Callable[..., Any], tuple[Hashable, ...]]
 _MAX_AGE = 100
 
 
-class Cancelled(Exception):
+class Cancelled(BaseException):
     """Raised between queries once `Engine.should_cancel` says so. The engine stays consistent."""
 
 

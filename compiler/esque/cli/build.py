@@ -58,10 +58,11 @@ def main(options: Namespace) -> Status:
         raise Failure(f"{options.file} has no `main`, which an executable needs: use --emit=shared")
     is_program = kind != "shared" and "main" in functions
     exports = {"main": pipeline.Entry(functions["main"].ref)} if is_program else _exports(functions)
+    compilation = _Compilation(program, kind, exports, options)
     if is_text:
         files.protect(program.texts(), [options.output] if options.output else [])
         with terminal.progress(f"compiling {options.file}"):
-            text = program.ask(_text, program, kind, exports, options)
+            text = program.ask(compilation.text)
         files.write_text(options.output, text)
         return Status.OK
     if not exports:
@@ -71,7 +72,7 @@ def main(options: Namespace) -> Status:
     if outputs.header and _is_handwritten(outputs.header):
         raise Failure(f"esque did not write {outputs.header}: move it, or choose another -o")
     with terminal.progress(f"building {options.file}"):
-        contents = program.ask(_binaries, program, kind, exports, outputs, options)
+        contents = program.ask(compilation.binaries, outputs)
     files.replace(contents, executable=None if kind == "obj" else outputs.product)
     return Status.OK
 
@@ -132,76 +133,60 @@ def _instances(signature: Signature) -> Iterator[tuple[Scalar, ...]]:
         yield tuple(choice[distinct.index(bound)] for bound in bounds)
 
 
-def _text(
-    db: Semantics,
-    program: Program,
-    kind: Kind,
-    exports: dict[str, pipeline.Entry],
-    options: Namespace,
-) -> str:
-    if options.emit == "ast":
-        nodes = (declaration.parsed.node for declaration in db.declarations(program.path))
-        return "".join(dump(node).rstrip("\n") + "\n" for node in nodes if node)
-    if options.emit in ("ceir", "ceir-opt"):
-        refs = [s.ref for s in program.functions().values() if not takes_function(s)]
-        return stage_text(db, options.emit, refs, _tuning(program, options))
-    with _native(db, program, kind, exports, options) as build:
-        return build.llvm() if options.emit == "llvm" else build.assembly()
+class _Compilation(NamedTuple):
+    program: Program
+    kind: Kind
+    exports: dict[str, pipeline.Entry]
+    options: Namespace
 
+    def text(self, db: Semantics) -> str:
+        if self.options.emit == "ast":
+            nodes = (declaration.parsed.node for declaration in db.declarations(self.program.path))
+            return "".join(dump(node).rstrip("\n") + "\n" for node in nodes if node)
+        if self.options.emit in ("ceir", "ceir-opt"):
+            refs = [s.ref for s in self.program.functions().values() if not takes_function(s)]
+            return stage_text(db, self.options.emit, refs, self._tuning())
+        with self._native(db) as build:
+            return build.llvm() if self.options.emit == "llvm" else build.assembly()
 
-def _binaries(
-    db: Semantics,
-    program: Program,
-    kind: Kind,
-    exports: dict[str, pipeline.Entry],
-    outputs: Outputs,
-    options: Namespace,
-) -> dict[str, bytes]:
-    with _native(db, program, kind, exports, options) as build:
-        contents = {outputs.product: build.object() if kind == "obj" else build.linked()}
-        if outputs.header:
-            contents[outputs.header] = build.header().encode()
-        if outputs.object:
-            contents[outputs.object] = build.object()
-    return contents
+    def binaries(self, db: Semantics, outputs: Outputs) -> dict[str, bytes]:
+        with self._native(db) as build:
+            contents = {outputs.product: build.object() if self.kind == "obj" else build.linked()}
+            if outputs.header:
+                contents[outputs.header] = build.header().encode()
+            if outputs.object:
+                contents[outputs.object] = build.object()
+        return contents
 
+    def _tuning(self) -> Options:
+        from esque.runtime import targets
 
-def _tuning(program: Program, options: Namespace) -> Options:
-    from esque.runtime import targets
+        try:
+            target = targets.choose(self.options.target, self.options.cpu)
+        except targets.BuildError as error:
+            raise UsageError(str(error)) from None
+        return replace(self.program.options, debug=self.options.debug, target=target)
 
-    try:
-        target = targets.choose(options.target, options.cpu)
-    except targets.BuildError as error:
-        raise UsageError(str(error)) from None
-    return replace(program.options, debug=options.debug, target=target)
+    @contextmanager
+    def _native(self, db: Semantics) -> Iterator[Build]:
+        from esque.runtime import aot
 
-
-@contextmanager
-def _native(
-    db: Semantics,
-    program: Program,
-    kind: Kind,
-    exports: dict[str, pipeline.Entry],
-    options: Namespace,
-) -> Iterator[Build]:
-    from esque.runtime import aot
-
-    functions = pipeline.optimized(db, _tuning(program, options), *exports.values())
-    entries = {name: f for name, f in zip(exports, functions) if aot.exportable(f)}
-    docs = {
-        name: f"{types.show_signature(db.signature(ref))}\n\n{db.declaration(ref).doc}".rstrip()
-        for name, ref in ((name, exports[name].ref) for name in entries)
-    }
-    try:
-        yield aot.Build(
-            entries,
-            kind,
-            _stem(options.file),
-            cpu=options.cpu,
-            target=options.target,
-            debug=options.debug,
-            root=os.path.dirname(program.path),
-            docs=docs,
-        )
-    except aot.BuildError as error:
-        raise Failure(str(error)) from None
+        functions = pipeline.optimized(db, self._tuning(), *self.exports.values())
+        entries = {name: f for name, f in zip(self.exports, functions) if aot.exportable(f)}
+        docs = {
+            name: f"{types.show_signature(db.signature(ref))}\n\n{db.declaration(ref).doc}".rstrip()
+            for name, ref in ((name, self.exports[name].ref) for name in entries)
+        }
+        try:
+            yield aot.Build(
+                entries,
+                self.kind,
+                _stem(self.options.file),
+                cpu=self.options.cpu,
+                target=self.options.target,
+                debug=self.options.debug,
+                root=os.path.dirname(self.program.path),
+                docs=docs,
+            )
+        except aot.BuildError as error:
+            raise Failure(str(error)) from None

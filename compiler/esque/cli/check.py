@@ -8,6 +8,7 @@ import time
 from argparse import Namespace
 
 from esque.base.stack import with_big_stack
+from esque.base.wording import counted
 from esque.cli import formats, terminal
 from esque.cli.files import find_sources
 from esque.cli.terminal import Status, UsageError
@@ -26,7 +27,7 @@ def main(options: Namespace) -> Status:
 
 def _check(db: Semantics, files: list[str], options: Namespace) -> bool:
     colour = formats.wants_colour(options.format)
-    with terminal.progress(f"checking {terminal.counted(len(files), 'file')}"):
+    with terminal.progress(f"checking {counted(len(files), 'file')}"):
         problems = with_big_stack(diagnostics.of_program, db, files, colour)
     return formats.report(problems, options.format, options.deny_warnings)
 

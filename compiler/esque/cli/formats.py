@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from esque import __version__
+from esque.base.wording import counted
 from esque.cli import terminal
-from esque.cli.github import annotation as annotation
+from esque.cli.github import annotation
 from esque.semantics.diagnostics import Place, Problem
 
 
@@ -29,7 +30,7 @@ def report(problems: Sequence[Problem], format: str, deny_warnings: bool = False
             print(annotation(p.severity, p.code, _whole_message(p), p.place))
     elif problems:
         counts = {"error": errors, "warning": len(problems) - errors}
-        summary = " and ".join(terminal.counted(n, noun) for noun, n in counts.items() if n)
+        summary = " and ".join(counted(n, noun) for noun, n in counts.items() if n)
         denied = ", which --deny-warnings refuses" if deny_warnings and not errors else ""
         terminal.say("\n\n".join([*(p.rendered for p in problems), f"Found {summary}{denied}."]))
     sys.stdout.flush()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from argparse import Namespace
 
-from esque.api.program import CompileError, Program, checkpoint_budget
+from esque.api.program import Program, checkpoint_budget
 from esque.cli import files, formats, terminal
 from esque.cli.terminal import Failure, UsageError
 from esque.frontend.types import Signature
 from esque.semantics import Item
+from esque.semantics.diagnostics import of_program
 
 
 def new_program(path: str, options: Namespace) -> Program:
@@ -22,11 +23,8 @@ def new_program(path: str, options: Namespace) -> Program:
 def checked_program(options: Namespace, format: str = "human", deny: bool = False) -> Program:
     """Reports the diagnostics of `options.file`, and fails if it has errors."""
     program = new_program(options.file, options)
-    try:
-        with terminal.progress(f"checking {options.file}"):
-            problems = program.check(formats.wants_colour(format))
-    except CompileError as error:
-        problems = error.diagnostics
+    with terminal.progress(f"checking {options.file}"):
+        problems = program.ask(of_program, [program.path], formats.wants_colour(format))
     if not formats.report(problems, format, deny):
         raise Failure
     return program

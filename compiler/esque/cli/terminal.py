@@ -60,10 +60,6 @@ def error(message: str) -> None:
     say(f"{paint('error', RED, sys.stderr)}: {message}")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def suggestion(name: str, choices: Iterable[str]) -> str:
     from difflib import get_close_matches
 

@@ -14,6 +14,7 @@ from xml.etree import ElementTree
 
 from esque import testing
 from esque.cli import files, formats, terminal
+from esque.cli.github import annotation
 from esque.cli.opening import new_program
 from esque.cli.terminal import Status, UsageError
 from esque.semantics.diagnostics import Place
@@ -75,13 +76,9 @@ def _run(case: Case, options: Namespace) -> Outcome:
             print(textwrap.indent(details, "    | ", lambda line: True), flush=True)
     if options.format == "github" and outcome.status != "passed":
         level = "error" if outcome.status == "failed" else "warning"
-        place = Place(
-            case.file, case.line, case.column, case.line, case.column + len(case.declared_as)
-        )
-        print(
-            formats.annotation(level, f"{case.kind} {case.name}", outcome.message, place),
-            flush=True,
-        )
+        end = case.column + len(case.declared_as)
+        place = Place(case.file, case.line, case.column, case.line, end)
+        print(annotation(level, f"{case.kind} {case.name}", outcome.message, place), flush=True)
     return outcome
 
 

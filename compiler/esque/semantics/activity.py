@@ -52,16 +52,17 @@ def _statuses(db: Semantics, derivative: Ref) -> dict[Ref, dict[Symbol, set[Stat
     """By declaration and variable, those of its fields. None if it has an `obstacle`."""
     if obstacle(db, derivative):
         return None
-    from esque.semantics import stages
+    from esque import pipeline
+    from esque.semantics.stages import binding_of
 
     # Lowering notes lines and columns, so any edit makes it stale. Only these matter here.
     for ref in needed(db, derivative):
         db.checked(ref)
     with db.untracked():
-        activity = stages.activity(db, derivative)
+        activity = pipeline.activity(db, pipeline.Entry(derivative))
     found: dict[Ref, dict[Symbol, set[Status]]] = {}
     for variable, status in activity.items():
-        ref, symbol = stages.binding_of(db, variable)
+        ref, symbol = binding_of(db, variable)
         found.setdefault(ref, {}).setdefault(symbol, set()).add(status)
     return found
 

@@ -102,6 +102,9 @@ class Semantics(Database):
         found = constants.number(self, ref)
         return found.value if found else None
 
+    def program_errors(self, path: str) -> list[Diagnostic]:
+        return [found for found in self.program_diagnostics(path) if found.is_error]
+
     def errors(self, ref: Ref) -> list[Diagnostic]:
         """Of one declaration, at offsets relative to it."""
         return [found for found in diagnose.problems(self, ref) if found.is_error]

@@ -65,9 +65,7 @@ def call_signature(db: Semantics, target: Target) -> str:
         assert isinstance(struct, Struct)
         fields = ", ".join(f"{n}: {show(type)}" for n, type in zip(struct.names, struct.fields))
         return f"{target.ref.name}{show_generics(struct.generics)}({fields})"
-    return (
-        " ".join(heading(db, target).split()) if isinstance(target, Member) else heading(db, target)
-    )
+    return " ".join(heading(db, target).split())
 
 
 def documentation(db: Semantics, target: Target) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -9,7 +10,7 @@ from esque.frontend.inputs.declarations import RULES
 from esque.frontend.inputs.sources import Declaration
 from esque.frontend.types import Ref
 from esque.semantics.cursor import name_span
-from esque.semantics.database import Semantics
+from esque.semantics.database import Semantics, folder_of
 from esque.semantics.functions import (
     applies_transform,
     derivative_attributes,
@@ -74,3 +75,24 @@ def test_cases(db: Semantics, path: str) -> Iterator[tuple[Runnable, Ref, Ref]]:
                 yield Runnable(declaration, "derivative"), ref, ref
         for _, subject in head.rules if head else ():
             yield Runnable(declaration, "rule"), declaration.ref, Ref(path, subject)
+
+
+class Snapshot(NamedTuple):
+    """A program as the database has it, saved or not, for another process to run."""
+
+    folder: str  # where it lives
+    texts: dict[str, str]  # by path from that folder, the entry first
+    links: dict[str, str]  # the other paths to those files
+
+
+def snapshot(db: Semantics, path: str) -> Snapshot:
+    """An import never leads out of its importer's folder, so all of the paths stay inside."""
+    folder = folder_of(path)
+    program, first = Snapshot(folder, {}, {}), dict[str, str]()
+    for route, module in db.routes(path).items():
+        name = os.path.relpath(route, folder) if os.path.isabs(route) else "untitled-buffer.esq"
+        if first.setdefault(module, name) == name:
+            program.texts[name] = db.text(module)
+        else:
+            program.links[name] = first[module]
+    return program

@@ -13,7 +13,7 @@ from esque.base.scalars import F32, I32, Scalar
 from esque.frontend.infer.signatures.attributes import LINTS
 from esque.frontend.resolve import names
 from esque.frontend.types import Ref, Signature, Symbol, TypeParam
-from esque.ir.labels import Status, Variable
+from esque.ir.labels import Variable
 from esque.ir.nodes import Function, Origin
 from esque.pipeline import Entry
 from esque.semantics.database import FileSpan, Semantics
@@ -69,11 +69,6 @@ def gradient(db: Semantics, ref: Ref) -> Unparsed:
     return pipeline.gradient_source(db, Entry(ref))
 
 
-def activity(db: Semantics, ref: Ref) -> dict[Variable, Status]:
-    """Whether each variable has a derivative. This is far cheaper than `gradient`."""
-    return pipeline.activity(db, Entry(ref))
-
-
 def gradient_file(db: Semantics, entry: Entry) -> str:
     """The same source, to keep as a file that checks without a warning."""
     return with_lints_allowed(pipeline.gradient_source(db, entry).text)
@@ -104,9 +99,8 @@ def binding_of(db: Semantics, variable: Variable) -> tuple[Ref, Symbol]:
 def span_of(db: Semantics, origin: Origin) -> FileSpan:
     """The source behind an instruction."""
     start = db.offset(origin.file, origin.line, origin.column)
-    return FileSpan(
-        origin.file, Span(start, db.offset(origin.file, origin.end_line, origin.end_column))
-    )
+    end = db.offset(origin.file, origin.end_line, origin.end_column)
+    return FileSpan(origin.file, Span(start, end))
 
 
 def declaration_of(db: Semantics, origin: Origin) -> Ref | None:

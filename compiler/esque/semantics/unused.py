@@ -35,7 +35,7 @@ def unused_names(db: Semantics, path: str) -> Iterator[Diagnostic]:
 
 @query
 def _file_usage(db: Semantics, path: str) -> list[tuple[Ref, Span, str]]:
-    usages = [_batch_usage(db, batch) for batch in shards(db, path)]
+    usages = [_shard_usage(db, shard) for shard in shards(db, path)]
     found = [each for unused, _ in usages for each in unused]
     for ref in db.imports(path):
         node = parsed(db, ref).node
@@ -45,7 +45,7 @@ def _file_usage(db: Semantics, path: str) -> list[tuple[Ref, Span, str]]:
 
 
 @query
-def _batch_usage(
+def _shard_usage(
     db: Semantics, refs: tuple[Ref, ...]
 ) -> tuple[list[tuple[Ref, Span, str]], frozenset[str]]:
     usages = {ref: _usage(db, ref) for ref in refs}

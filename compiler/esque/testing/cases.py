@@ -13,7 +13,7 @@ from esque.api.program import CompileError, Program
 from esque.errors import RunError
 from esque.frontend.types import Ref
 from esque.semantics import Semantics
-from esque.semantics.diagnostics import describe_run_error, shown_path
+from esque.semantics.diagnostics import describe_run_error, of_program, shown_path
 from esque.semantics.runnables import Kind, test_cases
 from esque.testing import subjects
 from esque.testing.checking import has_checks, run_with_checks
@@ -44,13 +44,8 @@ class Outcome(NamedTuple):
 def find(program: Program) -> list[Case]:
     """In the order of the source."""
     file = shown_path(program.path)
-    try:
-        program.check()
-    except CompileError as error:
-        first = next(
-            (p for p in error.diagnostics if p.file == file and p.severity == "error"), None
-        )
-        line, column = (first.line, first.column) if first else (1, 1)
+    if errors := [p for p in program.ask(of_program, [program.path]) if p.severity == "error"]:
+        line, column = next(((p.line, p.column) for p in errors if p.file == file), (1, 1))
         return [Case(program, "check", "compiles", "", file, line, column)]
 
     def cases(db: Semantics) -> Iterator[Case]:

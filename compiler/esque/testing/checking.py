@@ -85,7 +85,7 @@ class _Tester(Machine):
         place = f"{shown_path(instr.origin.file)}:{instr.origin.line}:{instr.origin.column}"
         what = "check_grad is inconclusive" if status == "inconclusive" else "check_grad"
         self.verdicts.append(Verdict(status, f"{place}: {what}: {message}"))
-        self.is_spoilt |= status != "passed" and instr.results[0] not in self._read
+        self.is_spoilt |= status != "passed" and instr.result not in self._read
         return [np.bool_(status == "passed")]
 
     def _subject(self, check: GradientCheck) -> Subject:

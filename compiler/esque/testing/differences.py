@@ -71,7 +71,7 @@ class Line:
     def judge(
         self, claimed: float, tolerance: float, slack: Callable[[], float]
     ) -> tuple[Judgement, Estimate]:
-        """`slack` is a further tolerance, dear to compute."""
+        """`slack` is a further tolerance, expensive to compute."""
         seen: dict[int, Estimate] = {}
 
         def confirms(rung: int) -> bool:

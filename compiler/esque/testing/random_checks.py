@@ -80,10 +80,8 @@ def check_at_random(subject: Subject, rng: Generator, may_be_flat: bool) -> Verd
 class _Trials:
     def __init__(self, subject: Subject, rng: Generator) -> None:
         self.subject, self.rng, (self.mode,) = subject, rng, subject.modes
-        (
-            subject.value(),
-            subject.derivative(self.mode),
-        )  # compiling is no part of the time that inputs get
+        subject.value()  # compiling is no part of the time that inputs get
+        subject.derivative(self.mode)
         self.valid: list[list[Value]] = []
         self.sloped: set[int] = set()  # the parameters that have agreed on a slope other than 0
         self.rejected = Counter[str]()

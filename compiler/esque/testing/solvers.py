@@ -43,14 +43,14 @@ def iterates(function: Function) -> bool:
 def _repeats(instr: Instr) -> bool:
     if not isinstance(instr.op, Loop | Until):
         return False
-    step = instr.blocks[0]
-    if not any(is_differentiable(state.type) for state in step.params):
+    if not any(is_differentiable(state.type) for state in instr.carried):
         return False
     if isinstance(instr.op, Loop):
-        return not count_uses(step)[step.params[0]]
+        return not count_uses(instr.body)[instr.index]
     # A kernel's loop that can end early has its index as the first state.
-    reads = (inner for inner in instrs_in(step.instrs) if isinstance(inner.op, Index))
-    return not any(step.params[0] in read.args[1:] for read in reads)
+    index, *_ = instr.carried
+    reads = (inner for inner in instrs_in(instr.body.instrs) if isinstance(inner.op, Index))
+    return not any(index in read.indices for read in reads)
 
 
 def run_longer(entry: Function, solvers: Container[Origin]) -> Function:
@@ -74,17 +74,21 @@ class _Lengthener(Copier):
         super().__init__()
         instrs = list(instrs_in(function.body.instrs))
         # Where a test for convergence may be. Kernels have it in the step.
-        places = [i.blocks[-1 if i.blocks[-1].instrs else 0] for i in instrs if _repeats(i)]
+        places = [i.blocks[-1] if i.blocks[-1].instrs else i.body for i in instrs if _repeats(i)]
         if function.result_types == (BOOL,) or is_recursive([function]):
             places = [function.body]
         self.tests = {i for block in places for i in instrs_in(block.instrs) if i.op in _ORDERINGS}
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if instr in self.tests and args[0].type == args[1].type == F64:
-            k = int(not isinstance(args[0], Const))
-            args[k] = self.apply("mul", args[k], _TIGHTER)
-        elif _repeats(instr) and len(instr.results) == len(args) - 2 * isinstance(instr.op, Loop):
-            k = int(isinstance(instr.op, Loop))
-            most = min(_MOST_STEPS, scalar_of(args[k].type).range[-1]) // _LONGER
-            args[k] = self.apply("mul", self.apply("min", args[k], most), _LONGER)
+        if instr in self.tests and all(arg.type == F64 for arg in args):
+            left, right = args
+            if isinstance(left, Const):
+                args = [self.apply("mul", left, _TIGHTER), right]
+            else:
+                args = [left, self.apply("mul", right, _TIGHTER)]
+        elif _repeats(instr) and not instr.rows:
+            *start, end = self.atoms(instr.bounds)
+            most = min(_MOST_STEPS, scalar_of(end.type).range[-1]) // _LONGER
+            end = self.apply("mul", self.apply("min", end, most), _LONGER)
+            args = [*start, end, *self.atoms(instr.initial)]
         return self.copy(instr, instr.op, args)

@@ -12,7 +12,6 @@ from esque_lsp.features.outline import matches
 from esque_lsp.features.signatures import callee_of
 from esque_lsp.features.typed_so_far import Typed, typed_so_far
 from esque_syntax import ast
-from esque_syntax.source import Span
 from esque_syntax.tokens import DECLARATION_WORDS, ENDS_OPERAND
 
 _MOST_ITEMS = 200
@@ -23,7 +22,6 @@ _NAMING = ("fn", "let", "mut", "for", *DECLARATION_WORDS)
 
 
 class Completions(NamedTuple):
-    span: Span  # what has been typed of the word
     items: dict[str, Word]  # the likeliest first
     is_partial: bool  # so more typing must ask again
 
@@ -39,7 +37,7 @@ def complete(db: Semantics, path: str, offset: int) -> Completions:
     if is_partial:
         names = sorted((n for n in names if matches(word, n)), key=lambda n: not n.startswith(word))
     items = {name: _described(db, offers[name]) for name in names[:_MOST_ITEMS]}
-    return Completions(Span(start, offset), items, is_partial)
+    return Completions(items, is_partial)
 
 
 def _described(db: Semantics, offer: Target | Word) -> Word:

@@ -9,16 +9,9 @@ from typing import NamedTuple
 
 from esque.base.wording import listed
 from esque.frontend.types import Ref, show
-from esque.semantics import Binding, Item, Semantics, Target, activity
+from esque.semantics import Binding, Item, Semantics, Target, activity, functions
 from esque.semantics.cursor import Cursor, cursor_at
 from esque.semantics.describe import documentation, heading, kind_of, shortened
-from esque.semantics.functions import (
-    derivative_at,
-    derivative_attributes,
-    is_derivative,
-    is_slow,
-    obstacle,
-)
 from esque.semantics.scopes import attributes
 from esque_lsp.features import views
 from esque_lsp.features.markup import Code, Link, Part
@@ -56,8 +49,8 @@ def _attribute(db: Semantics, cursor: Cursor, offset: int, most_lines: int) -> H
     attribute = next((a for a in written if a.span.start <= cursor.offset < a.span.end), None)
     if attribute is None:
         return None
-    ref = derivative_at(db, cursor.ref.module, offset)
-    if ref and attribute in derivative_attributes(cursor.node):
+    ref = functions.derivative_at(db, cursor.ref.module, offset)
+    if ref and attribute in functions.derivative_attributes(cursor.node):
         return Hover(attribute.span, _derivative(db, ref, most_lines))
     name = attribute.name.text
     if (offer := attributes().get(name)) and not cursor.name():
@@ -68,10 +61,10 @@ def _attribute(db: Semantics, cursor: Cursor, offset: int, most_lines: int) -> H
 def _name(
     db: Semantics, cursor: Cursor, span: Span, target: Target, users: tuple[str, ...], most: int
 ) -> list[Part]:
-    if isinstance(target, Item) and target.kind == "function" and is_derivative(db, target.ref):
+    if isinstance(target, Item) and functions.is_derivative(db, target.ref):
         is_own = cursor.node and span == cursor.node.name.span
-        own = is_own and derivative_at(db, cursor.ref.module, cursor.declaration.place(span).start)
-        return _derivative(db, own or target.ref, most)
+        own = functions.functions_of(cursor.declaration) if is_own else []
+        return _derivative(db, own[0] if own else target.ref, most)
     parts: list[Part] = [Code(heading(db, target))]
     for call in cursor.instantiations(span):
         if call.arguments:
@@ -88,9 +81,9 @@ def _name(
 def _derivative(db: Semantics, ref: Ref, most_lines: int) -> list[Part]:
     item = Item("function", ref)
     parts: list[Part] = [Code(heading(db, item)), documentation(db, item)]
-    if why := obstacle(db, ref):
+    if why := functions.obstacle(db, ref):
         return [*parts, f"The gradient cannot be shown, because {why}."]
-    if is_slow(db, ref):
+    if functions.is_slow(db, ref):
         return [*parts, "This gradient is too large to make on hover. Use Show gradient."]
     from esque.semantics import stages
 
@@ -134,14 +127,14 @@ def _adjoint(db: Semantics, users: tuple[str, ...], ref: Ref, binding: Binding) 
     if not (derivatives := list(activity.derivatives_through(db, users, ref))):
         return []
     for each in derivatives:
-        if why := obstacle(db, each):
+        if why := functions.obstacle(db, each):
             return [f"What flows through `{binding.name}` in `{each.name}` is unknown: {why}."]
     why = activity.why_inactive(db, derivatives, ref, binding)
     return [f"No gradient flows through `{binding.name}`: {why}."]
 
 
 def _computation(db: Semantics, derivative: Ref, ref: Ref, binding: Binding) -> Iterator[Part]:
-    if is_slow(db, derivative):
+    if functions.is_slow(db, derivative):
         yield f"`{binding.name}` carries a gradient in `{derivative.name}`."
         return
     from esque.semantics import adjoints, stages

@@ -21,11 +21,10 @@ class Help(NamedTuple):
 
 
 def signature_help(db: Semantics, path: str, offset: int) -> Help | None:
-    typed = typed_so_far(db, path, offset)
-    for bracket in reversed(typed.brackets) if typed else ():
-        if typed and (found := _help(db, path, offset, typed, bracket)):
-            return found
-    return None
+    if (typed := typed_so_far(db, path, offset)) is None:
+        return None
+    found = (_help(db, path, offset, typed, bracket) for bracket in reversed(typed.brackets))
+    return next(filter(None, found), None)
 
 
 def callee_of(

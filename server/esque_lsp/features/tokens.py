@@ -49,9 +49,8 @@ def semantic_tokens(
     """In order. `lexical` adds keywords, literals and comments, for editors with no grammar."""
     text = db.text(path)
     declarations = declarations_in(db, path, span)
-    before = db.declaration_at(
-        path, (declarations[0].span.start if declarations else span.start) - 1
-    )
+    first = declarations[0].span if declarations else span
+    before = db.declaration_at(path, first.start - 1)
     done = before.span.end if before else 0
     for declaration in declarations:
         db.stop_if_cancelled()

@@ -10,7 +10,6 @@ from esque.semantics.activity import derivatives_through
 from esque.semantics.cursor import Cursor
 from esque.semantics.describe import kind_of
 from esque.semantics.functions import obstacle
-from esque_syntax.diagnostics import Diagnostic
 
 
 class Stage(NamedTuple):
@@ -66,7 +65,7 @@ def render(db: Semantics, view: View, last: str = "") -> Rendered:
         heading = f"Out of date: {why}." if last else f"There is nothing to show: {why}."
         return Rendered(_notice(db, view, heading), last)
     notice = ""
-    if _errors(db, view.ref.module):
+    if db.program_errors(view.ref.module):
         notice = _notice(db, view, "The source has errors, though none that this depends on.")
     from esque.semantics import stages  # here, so that the first diagnostics do not wait for it
 
@@ -84,12 +83,8 @@ def source_of(db: Semantics, view: View, line: int) -> FileSpan | None:
     return source_of_line(db, view.ref, line - render(db, view).first_line)
 
 
-def _errors(db: Semantics, path: str) -> list[Diagnostic]:
-    return [found for found in db.program_diagnostics(path) if found.is_error]
-
-
 def _notice(db: Semantics, view: View, heading: str) -> str:
-    errors = _errors(db, view.ref.module)[:_MOST_ERRORS]
+    errors = db.program_errors(view.ref.module)[:_MOST_ERRORS]
     lines = [heading, *(f"  {db.cite(e.file, e.span)}: error: {e.message}" for e in errors)]
     mark = STAGES[view.stage].comment
     return "".join(f"{mark} {' '.join(line.splitlines())}\n" for line in lines) + "\n"

@@ -28,6 +28,7 @@ def serve(client_pid: int | None = None) -> int:
     server = Server(client_pid)
     for module in (lifecycle, reading, editing, commands):
         module.routes.install(server)
+    server.protocol.fm.commands.update(commands.COMMANDS)  # which only advertises them
     try:
         server.start_io(sys.stdin.buffer, stream)
     finally:

@@ -25,8 +25,8 @@ class Client:
             found = getattr(found, name, None)
         return found
 
-    def reads_markdown(self, formats: str) -> bool:
-        return lsp.MarkupKind.Markdown in (self.can(formats) or ())
+    def lists(self, capability: str, item: str) -> bool:
+        return item in (self.can(capability) or ())
 
     @property
     def has_virtual_documents(self) -> bool:

@@ -16,9 +16,8 @@ from esque.semantics.cursor import cursor_at
 from esque.semantics.functions import function_at, is_derivative
 from esque.semantics.refactor import Refused
 from esque.semantics.refactor.expand import expand
-from esque.semantics.runnables import Runnable, runnable
+from esque.semantics.runnables import Runnable, Snapshot, runnable, snapshot
 from esque_lsp.features import views
-from esque_lsp.features.snapshots import Snapshot, snapshot
 from esque_lsp.features.views import STAGES, View
 from esque_lsp.shell import running
 from esque_lsp.shell.publishing import Failure
@@ -27,6 +26,8 @@ from esque_lsp.shell.session import Session
 from esque_syntax.diagnostics import Diagnostic
 
 PREFIX = "esque.server."
+
+routes = Routes()
 
 
 def command(title: str, name: str, *arguments: object) -> lsp.Command:
@@ -48,17 +49,14 @@ def _function(session: Session, uri: str, where: object) -> Ref:
         return ref
     ref = Ref(session.path(uri), where)
     is_declared = any(found.ref == ref for found in session.db.declarations(ref.module))
-    if not is_declared and getattr(session.db.names(ref.module).get(where), "ref", None) != ref:
+    if not is_declared and not session.db.is_function(ref):
         raise Refused(f"there is no function `{where}`")
     return ref
 
 
 async def _show(server: Server, view: View, lines: range | None = None) -> str:
-    client = server.session.client
-    uri = await server.ask(
-        lambda session: session.views.address(view, client.has_virtual_documents)
-    )
-    if not client.can("window.show_document.support"):
+    uri = await server.ask(lambda session: session.address(view))
+    if not server.session.client.can("window.show_document.support"):
         server.say(f"The {STAGES[view.stage].title} is at {uri}")
         return uri
     selection = (
@@ -173,9 +171,8 @@ async def run_main(server: Server, uri: str, where: object = None) -> dict[str, 
     def prepare(session: Session) -> Snapshot:
         return snapshot(session.db, _function(session, uri, "main").module)
 
-    if (
-        run := await running.run(server, "Running main", await server.ask(prepare), ["run"])
-    ) is None:
+    program = await server.ask(prepare)
+    if (run := await running.run(server, "Running main", program, ["run"])) is None:
         return None
     last_lines = "" if server.session.client.setting("showsOutput", False) else run.shown[-500:]
     type = lsp.MessageType.Warning if run.status else lsp.MessageType.Info
@@ -183,7 +180,7 @@ async def run_main(server: Server, uri: str, where: object = None) -> dict[str, 
     return {"status": run.status, "output": run.shown}
 
 
-_COMMANDS: dict[str, Callable[..., Awaitable[object]]] = {
+COMMANDS: dict[str, Callable[..., Awaitable[object]]] = {
     PREFIX + "showView": show_view,
     PREFIX + "revealAdjoint": reveal_adjoint,
     PREFIX + "expand": replace_with_source,
@@ -193,20 +190,11 @@ _COMMANDS: dict[str, Callable[..., Awaitable[object]]] = {
 }
 
 
-class _Routes(Routes):
-    def install(self, server: Server) -> None:
-        super().install(server)
-        server.protocol.fm.commands.update(_COMMANDS)  # which only advertises them
-
-
-routes = _Routes()
-
-
 @routes.on(lsp.WORKSPACE_EXECUTE_COMMAND)
 async def execute(server: Server, params: lsp.ExecuteCommandParams) -> object:
     """Unlike pygls's own, this passes a cancellation on to the command."""
     arguments = params.arguments or []
-    if (handler := _COMMANDS.get(params.command)) is None:
+    if (handler := COMMANDS.get(params.command)) is None:
         raise JsonRpcInvalidParams(f"there is no command {params.command}")
     try:
         inspect.signature(handler).bind(server, *arguments)

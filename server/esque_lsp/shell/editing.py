@@ -17,7 +17,7 @@ from esque_lsp.features.views import STAGES
 from esque_lsp.shell.commands import command, expansion
 from esque_lsp.shell.publishing import to_lsp
 from esque_lsp.shell.server import Routes
-from esque_lsp.shell.session import Session
+from esque_lsp.shell.session import AtPosition, Session
 from esque_syntax.diagnostics import Edit
 from esque_syntax.formatter import format_source
 from esque_syntax.source import Span
@@ -44,18 +44,14 @@ _RUN_TITLES = {
 
 @routes.question(lsp.TEXT_DOCUMENT_COMPLETION, lsp.CompletionOptions([".", "@"]))
 def on_completion(session: Session, params: lsp.CompletionParams) -> lsp.CompletionList:
-    found = completion.complete(
-        session.db, *session.locate(params.text_document.uri, params.position)
-    )
+    found = completion.complete(session.db, *session.at(params))
     formats = "text_document.completion.completion_item.documentation_format"
     items = [
         lsp.CompletionItem(
             label,
             kind=_COMPLETION_KINDS[each.kind],
             detail=each.detail or None,
-            documentation=session.markup([each.documentation], formats)
-            if each.documentation
-            else None,
+            documentation=session.markup([doc], formats) if (doc := each.documentation) else None,
             sort_text=f"{rank:03}",
         )
         for rank, (label, each) in enumerate(found.items.items())
@@ -63,8 +59,8 @@ def on_completion(session: Session, params: lsp.CompletionParams) -> lsp.Complet
     return lsp.CompletionList(found.is_partial, items)
 
 
-def _renamable(session: Session, uri: str, position: lsp.Position) -> references.Subject | None:
-    path, offset = session.locate(uri, position)
+def _renamable(session: Session, params: AtPosition) -> references.Subject | None:
+    path, offset = session.at(params)
     if session.views.view_at(path):
         raise Refused("a view is read-only: rename this in its source")
     if subject := references.subject_at(session.db, path, offset):
@@ -74,13 +70,13 @@ def _renamable(session: Session, uri: str, position: lsp.Position) -> references
 
 @routes.question(lsp.TEXT_DOCUMENT_PREPARE_RENAME)
 def on_prepare_rename(session: Session, params: lsp.PrepareRenameParams) -> lsp.Range | None:
-    subject = _renamable(session, params.text_document.uri, params.position)
+    subject = _renamable(session, params)
     return session.location(subject.mention.place).range if subject else None
 
 
 @routes.question(lsp.TEXT_DOCUMENT_RENAME)
 def on_rename(session: Session, params: lsp.RenameParams) -> lsp.WorkspaceEdit | None:
-    if (subject := _renamable(session, params.text_document.uri, params.position)) is None:
+    if (subject := _renamable(session, params)) is None:
         return None
     module = rename.owner_of(subject).module
     files = session.workspace(subject.home.module, module)
@@ -118,9 +114,8 @@ def _commands(session: Session, each: Runnable) -> Iterator[lsp.Command]:
         title = f"Show {ref.name}" if functions[1:] else "Show gradient"
         yield command(title, "showView", uri, ref.name, "gradient")
     if session.client.is_trusted:
-        yield command(
-            _RUN_TITLES[each.kind], "run" if each.kind == "main" else "test", uri, each.name
-        )
+        name = "run" if each.kind == "main" else "test"
+        yield command(_RUN_TITLES[each.kind], name, uri, each.name)
 
 
 @routes.question(
@@ -165,9 +160,7 @@ def _rewrites(session: Session, path: str, span: Span) -> Iterator[lsp.CodeActio
         # This is asked at every move of the cursor, so the edit is made only once it is chosen.
         title = f"Replace `{session.db.declaration(ref).ref.name}` with its source"
         which = [session.uri(path), ref.name]
-        if "edit" in (
-            session.client.can("text_document.code_action.resolve_support.properties") or ()
-        ):
+        if session.client.lists("text_document.code_action.resolve_support.properties", "edit"):
             yield lsp.CodeAction(title, _REWRITE, data=which)
         else:
             yield lsp.CodeAction(title, _REWRITE, command=command(title, "expand", *which))
@@ -186,13 +179,9 @@ def _views(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:
         return
     uri, each = session.uri(path), runnable(session.db.declaration(ref))
     offered = list(_commands(session, each)) if each else []
-    offered.append(
-        command(
-            "Reveal adjoint", "revealAdjoint", uri, session.positions(path).position(span.start)
-        )
-    )
+    position = session.positions(path).position(span.start)
+    offered.append(command("Reveal adjoint", "revealAdjoint", uri, position))
     for name, stage in STAGES.items():
-        offered += [command(f"Show {stage.title}", "showView", uri, ref.name, name)] * (
-            name != "gradient"
-        )
+        if name != "gradient":
+            offered.append(command(f"Show {stage.title}", "showView", uri, ref.name, name))
     yield from (lsp.CodeAction(found.title, _SOURCE, command=found) for found in offered)

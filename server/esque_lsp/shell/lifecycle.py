@@ -115,7 +115,7 @@ async def _fetch_settings(server: Server) -> None:
 
 def _use_settings(server: Server, settings: object) -> None:
     server.tell(lambda session: setattr(session.client, "settings", settings))
-    server.publisher.refresh_decorations(with_lenses=True)
+    server.refresh("inlay_hint", "semantic_tokens", "code_lens")
 
 
 def _folders(uris: Sequence[str]) -> list[str]:
@@ -124,12 +124,8 @@ def _folders(uris: Sequence[str]) -> list[str]:
 
 async def _warm_up(server: Server) -> None:
     """Spares the first hover and the first completion their wait, when nothing else needs doing."""
-
-    def load(module: str, session: Session) -> None:
-        importlib.import_module(module)
-
     for module in GRADIENT_MODULES:
-        await server.ask(partial(load, module), Priority.IDLE)
+        await server.worker.ask(partial(importlib.import_module, module), Priority.IDLE)
     await server.ask(lambda s: [heading(s.db, t) for t in s.db.library().values()], Priority.IDLE)
 
 

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from lsprotocol import types as lsp
 
-from esque.base.query import Cancelled
 from esque.semantics import FileSpan
+from esque.semantics.runnables import Snapshot, snapshot
 from esque.semantics.unused import UNUSED
-from esque_lsp.features.snapshots import Snapshot, snapshot
 from esque_lsp.features.underlines import Underlines
 from esque_lsp.shell.session import Session
 from esque_lsp.shell.uris import uri_of, view_path
@@ -97,8 +96,6 @@ class Publisher:
             return None
         try:
             found = [*session.diagnostics(path), *self._failed(session, path)]
-        except Cancelled:
-            raise
         except Exception:
             log.exception("%s could not be checked", path)
             message = "the checker met an error of its own in this file; the log has the details"
@@ -119,7 +116,7 @@ class Publisher:
         underlines = await self._server.ask(_find_underlines, Priority.IDLE)
         if underlines != self._underlines:
             self._underlines = underlines
-            self._refresh_tokens()
+            self._server.refresh("semantic_tokens")
 
     async def _refresh(self) -> None:
         server = self._server
@@ -129,7 +126,7 @@ class Publisher:
             method = lsp.WORKSPACE_TEXT_DOCUMENT_CONTENT_REFRESH
             server.spawn(server.protocol.send_request_async(method, params))
         if affects_others:
-            self.refresh_decorations()
+            server.refresh("inlay_hint", "semantic_tokens")
 
     def _update_views(self, session: Session) -> tuple[list[str], bool]:
         """The virtual documents to fetch again, and whether hints in other files may have changed.
@@ -152,18 +149,6 @@ class Publisher:
             uris.append(uri_of(view_path(view)))
         self._last_seen = state
         return uris, len(session.modules()) > 1
-
-    def refresh_decorations(self, with_lenses: bool = False) -> None:
-        server, can = self._server, self._server.session.client.can
-        if can("workspace.inlay_hint.refresh_support"):
-            server.spawn(server.workspace_inlay_hint_refresh_async(None))
-        self._refresh_tokens()
-        if with_lenses and can("workspace.code_lens.refresh_support"):
-            server.spawn(server.workspace_code_lens_refresh_async(None))
-
-    def _refresh_tokens(self) -> None:
-        if self._server.session.client.can("workspace.semantic_tokens.refresh_support"):
-            self._server.spawn(self._server.workspace_semantic_tokens_refresh_async(None))
 
 
 def _find_underlines(session: Session) -> Underlines:

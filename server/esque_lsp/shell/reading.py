@@ -45,7 +45,7 @@ def _is_code(session: Session, path: str) -> bool:
 
 @routes.question(lsp.TEXT_DOCUMENT_HOVER)
 def on_hover(session: Session, params: lsp.HoverParams) -> lsp.Hover | None:
-    path, offset = session.locate(params.text_document.uri, params.position)
+    path, offset = session.at(params)
     setting = session.client.setting
     users = session.users(path) if setting("hover.adjoints", True) else ()
     found = hover.hover(session.db, path, offset, users, max(1, setting("hover.gradientLines", 20)))
@@ -58,13 +58,12 @@ def on_hover(session: Session, params: lsp.HoverParams) -> lsp.Hover | None:
 @routes.question(lsp.TEXT_DOCUMENT_INLAY_HINT)
 def on_hints(session: Session, params: lsp.InlayHintParams) -> list[lsp.InlayHint]:
     positions = session.positions(path := session.path(params.text_document.uri))
+    kinds = lsp.InlayHintKind
     return [
         lsp.InlayHint(
             positions.position(hint.offset),
             hint.label,
-            lsp.InlayHintKind.Parameter
-            if hint.kind == "shapeArguments"
-            else lsp.InlayHintKind.Type,
+            kinds.Parameter if hint.kind == "shapeArguments" else kinds.Type,
         )
         for hint in hints.hints(session.db, path, positions.span(params.range))
         if session.client.setting(f"inlayHints.{hint.kind}", True) and _is_code(session, path)
@@ -73,7 +72,7 @@ def on_hints(session: Session, params: lsp.InlayHintParams) -> list[lsp.InlayHin
 
 @routes.question(lsp.TEXT_DOCUMENT_SIGNATURE_HELP, lsp.SignatureHelpOptions(["(", ","], [")"]))
 def on_signature(session: Session, params: lsp.SignatureHelpParams) -> lsp.SignatureHelp | None:
-    path, offset = session.locate(params.text_document.uri, params.position)
+    path, offset = session.at(params)
     if (found := signatures.signature_help(session.db, path, offset)) is None:
         return None
     section = "text_document.signature_help.signature_information"
@@ -90,7 +89,7 @@ def on_signature(session: Session, params: lsp.SignatureHelpParams) -> lsp.Signa
 
 @routes.question(lsp.TEXT_DOCUMENT_DEFINITION)
 def on_definition(session: Session, params: lsp.DefinitionParams) -> lsp.Location | None:
-    path, offset = session.locate(params.text_document.uri, params.position)
+    path, offset = session.at(params)
     db, view = session.db, session.views.view_at(path)
     place = view and views.source_of(db, view, params.position.line)
     place = place or (references.definition(db, path, offset) if _is_code(session, path) else None)
@@ -101,30 +100,25 @@ def on_definition(session: Session, params: lsp.DefinitionParams) -> lsp.Locatio
 
 @routes.question(lsp.TEXT_DOCUMENT_REFERENCES)
 def on_references(session: Session, params: lsp.ReferenceParams) -> list[lsp.Location] | None:
-    path, offset = session.locate(params.text_document.uri, params.position)
+    path, offset = session.at(params)
     if (subject := references.subject_at(session.db, path, offset)) is None:
         return None
     files, is_included = session.workspace(path), params.context.include_declaration
-    return list(
-        map(session.location, references.references(session.db, subject, files, is_included))
-    )
+    found = references.references(session.db, subject, files, is_included)
+    return list(map(session.location, found))
 
 
 @routes.question(lsp.TEXT_DOCUMENT_DOCUMENT_HIGHLIGHT)
 def on_highlight(
     session: Session, params: lsp.DocumentHighlightParams
 ) -> list[lsp.DocumentHighlight]:
-    path, offset = session.locate(params.text_document.uri, params.position)
+    path, offset = session.at(params)
     if (subject := references.subject_at(session.db, path, offset)) is None:
         return []
-    declared, kinds = (
-        declared_at(session.db, subject.home, subject.target),
-        lsp.DocumentHighlightKind,
-    )
+    declared = declared_at(session.db, subject.home, subject.target)
+    write, read = lsp.DocumentHighlightKind.Write, lsp.DocumentHighlightKind.Read
     return [
-        lsp.DocumentHighlight(
-            session.location(at).range, kinds.Write if at == declared else kinds.Read
-        )
+        lsp.DocumentHighlight(session.location(at).range, write if at == declared else read)
         for at in references.references(session.db, subject, [path])
     ]
 
@@ -169,9 +163,7 @@ def _flat(session: Session, symbols: Iterable[outline.Symbol]) -> list[lsp.Symbo
 def on_call_hierarchy(
     session: Session, params: lsp.CallHierarchyPrepareParams
 ) -> list[lsp.CallHierarchyItem] | None:
-    subject = references.subject_at(
-        session.db, *session.locate(params.text_document.uri, params.position)
-    )
+    subject = references.subject_at(session.db, *session.at(params))
     if subject and isinstance(subject.target, Item) and subject.target.kind == "function":
         return [_call_item(session, subject.target.ref)]
     return None
@@ -182,11 +174,10 @@ def on_callers(
     session: Session, params: lsp.CallHierarchyIncomingCallsParams
 ) -> list[lsp.CallHierarchyIncomingCall]:
     ref = Ref(session.path(params.item.uri), params.item.name)
+    calls = references.incoming_calls(session.db, ref, session.workspace(ref.module))
     return [
         lsp.CallHierarchyIncomingCall(_call_item(session, caller), _ranges(session, caller, spans))
-        for caller, spans in references.incoming_calls(
-            session.db, ref, session.workspace(ref.module)
-        ).items()
+        for caller, spans in calls.items()
     ]
 
 

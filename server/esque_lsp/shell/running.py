@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from lsprotocol import types as lsp
 
 from esque.semantics.refactor import Refused
-from esque_lsp.features.snapshots import Snapshot
+from esque.semantics.runnables import Snapshot
 from esque_lsp.shell.server import Server
 
 # A program may print for ever. Past this, its output is read and dropped.

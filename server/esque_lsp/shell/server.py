@@ -77,6 +77,12 @@ class Server(LanguageServer):
         self._tasks.add(task := asyncio.ensure_future(work))
         task.add_done_callback(finish)
 
+    def refresh(self, *features: str) -> None:
+        """Tells an editor that can be told to ask for these again."""
+        for name in features:
+            if self.session.client.can(f"workspace.{name}.refresh_support"):
+                self.spawn(getattr(self, f"workspace_{name}_refresh_async")(None))
+
     def say(self, message: str, type: lsp.MessageType = lsp.MessageType.Info) -> None:
         self.window_show_message(lsp.ShowMessageParams(type, message))
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from lsprotocol import types as lsp
 
 from esque.semantics import FileSpan, Module, Semantics
 from esque.semantics.unused import unused_names
 from esque_lsp.features import markup, underlines
+from esque_lsp.features.views import View
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.positions import BOM, Positions, edited
-from esque_lsp.shell.uris import path_of, spelt_path, uri_of
+from esque_lsp.shell.uris import path_of, spelt_path, uri_of, view_path
 from esque_lsp.shell.views import ViewStore
 from esque_syntax.diagnostics import Diagnostic, Edit
 from esque_syntax.source import Source
@@ -26,6 +28,11 @@ class Document:
     uri: str  # as the editor spells it
     version: int
     source: Source
+
+
+class AtPosition(Protocol):
+    text_document: lsp.TextDocumentIdentifier
+    position: lsp.Position
 
 
 class Session:
@@ -158,6 +165,9 @@ class Session:
         path = self.path(uri)
         return path, self.positions(path).offset(position)
 
+    def at(self, params: AtPosition) -> tuple[str, int]:
+        return self.locate(params.text_document.uri, params.position)
+
     def positions(self, path: str) -> Positions:
         document = self.documents.get(path)
         has_bom = document is not None and document.source.text.startswith(BOM)
@@ -196,14 +206,16 @@ class Session:
 
     def markup(self, parts: Sequence[markup.Part], formats: str) -> lsp.MarkupContent:
         """`formats` names the capability that lists what the editor reads."""
-        is_rich = self.client.reads_markdown(formats)
-        write = markup.markdown if is_rich else markup.plain
-        text = write(
-            parts, lambda view: self.views.address(view, self.client.has_virtual_documents)
-        )
+        is_rich = self.client.lists(formats, lsp.MarkupKind.Markdown)
+        kind = lsp.MarkupKind.Markdown if is_rich else lsp.MarkupKind.PlainText
         return lsp.MarkupContent(
-            lsp.MarkupKind.Markdown if is_rich else lsp.MarkupKind.PlainText, text
+            kind, (markup.markdown if is_rich else markup.plain)(parts, self.address)
         )
+
+    def address(self, view: View) -> str:
+        """A URI that the editor can open."""
+        is_virtual = self.client.has_virtual_documents
+        return uri_of(view_path(view) if is_virtual else self.views.write(view))
 
 
 def _sources_in(top: str, deep: bool = True) -> Iterator[str]:

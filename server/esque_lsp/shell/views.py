@@ -12,10 +12,9 @@ import stat
 import tempfile
 from contextlib import suppress
 
-from esque.base.query import Cancelled
 from esque.semantics import Semantics
 from esque_lsp.features.views import STAGES, Rendered, View, render
-from esque_lsp.shell.uris import path_of, uri_of, view_of, view_path
+from esque_lsp.shell.uris import path_of, uri_of, view_of
 
 log = logging.getLogger(__name__)
 
@@ -35,30 +34,20 @@ class ViewStore:
         last = self.sent.get(view)
         try:
             rendered = render(self._db, view, last.body if last else "")
-        except Cancelled:
-            raise
         except Exception:
             log.exception("The view %s could not be made", view.file_name)
-            mark = STAGES[view.stage].comment
-            rendered = Rendered(
-                f"{mark} This view met an error in the compiler: see the log.\n", ""
-            )
+            notice = "This view met an error in the compiler: see the log."
+            rendered = Rendered(f"{STAGES[view.stage].comment} {notice}\n", "")
         self.sent[view] = rendered
         return rendered.text
-
-    def address(self, view: View, is_virtual: bool) -> str:
-        """A URI that the editor can open."""
-        return uri_of(view_path(view) if is_virtual else self.write(view))
 
     def write(self, view: View) -> str:
         """Brings a view's file up to date, and returns its path."""
         data = self.text(view).encode("utf-8", "replace")
         if view not in self._files:
             self._folder = self._folder or os.path.realpath(tempfile.mkdtemp(prefix="esque-views-"))
-            name = os.path.join(
-                self._folder, str(len(self._files)), os.path.basename(view.file_name)
-            )
-            self._files[view] = path_of(uri_of(name))
+            folder, name = str(len(self._files)), os.path.basename(view.file_name)
+            self._files[view] = path_of(uri_of(os.path.join(self._folder, folder, name)))
             self._views[self._files[view]] = view
         path = self._files[view]
         with suppress(OSError), open(path, "rb") as old:

@@ -28,9 +28,9 @@ def expand(db: Semantics, ref: Ref) -> Edit:
     for function in functions_of(declaration):
         if why := obstacle(db, function):
             raise Refused(f"the gradient cannot be written out, because {why}")
-    errors = _error_count(db, path)
+    errors = len(db.program_errors(path))
     for edit in _attempts(db, ref):
-        if _error_count(db.edited([path], {path: [edit]}), path) <= errors:
+        if len(db.edited([path], {path: [edit]}).program_errors(path)) <= errors:
             return edit
     raise Refused("the gradient needs types or functions that this file cannot name")
 
@@ -45,7 +45,3 @@ def _attempts(db: Semantics, ref: Ref) -> Iterator[Edit]:
                 splice = Splice(db, program, constants, function, taken, reuses_all)
                 pieces += splice.declarations()
             yield Edit(declaration.span, "\n\n".join(pieces))
-
-
-def _error_count(db: Semantics, path: str) -> int:
-    return sum(found.is_error for found in db.diagnostics(path))

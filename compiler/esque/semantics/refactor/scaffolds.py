@@ -10,17 +10,10 @@ from esque.frontend.infer.signatures.derivations import forwarding_call
 from esque.frontend.inputs.declarations import RULES
 from esque.frontend.inputs.sources import Declaration
 from esque.frontend.resolve.targets import Item, Module
-from esque.frontend.types import (
-    ERROR,
-    Fn,
-    Ref,
-    Signature,
-    Tuple,
-    parts,
-)
+from esque.frontend.types import ERROR, Fn, Ref, Signature, Tuple, parts
 from esque.semantics.cursor import contains, cursor_at, taken_names
 from esque.semantics.database import Semantics
-from esque.semantics.functions import derivative_attributes, is_float
+from esque.semantics.functions import derivative_attributes, functions_of, is_derivative, is_float
 from esque.semantics.references import incoming_calls
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit, Fix, apply_edits
@@ -85,9 +78,8 @@ def _header(db: Semantics, declaration: Declaration, module: str = "") -> _Heade
     types = Tuple((signature.result, *(param.type for param in signature.params)))
     if signature.is_broken or "io" in signature.attributes:
         return None
-    if any(p.by_ref for p in signature.params) or any(
-        t is ERROR or isinstance(t, Fn) for t in parts(types)
-    ):
+    is_unusable = any(t is ERROR or isinstance(t, Fn) for t in parts(types))
+    if is_unusable or any(param.by_ref for param in signature.params):
         return None
     references = db.checked(declaration.ref).references.items()
     own = [s for s, t in references if isinstance(t, Item | Module) and text[s.start - 1] != "."]
@@ -104,6 +96,12 @@ def _header(db: Semantics, declaration: Declaration, module: str = "") -> _Heade
         written(node.result),
         [param.name for param in signature.params if db.is_differentiable(param.type)],
     )
+
+
+def _head(db: Semantics, header: _Header, name: str) -> str:
+    """A name that is free beside the function, with the same generics."""
+    taken = taken_names(db, header.signature.ref.module)
+    return Numbering().distinct(name, taken) + header.generics
 
 
 def _function(attribute: str, head: str, params: list[str], result: str, body: str) -> str:
@@ -125,23 +123,13 @@ def _after(db: Semantics, declaration: Declaration, title: str, text: str) -> Fi
 def _gradient(db: Semantics, declaration: Declaration, header: _Header, wrt: list[str]) -> Fix:
     loss, names = declaration.ref.name, ", ".join(wrt)
     name = "_".join(f"d{each}" for each in [loss, *wrt]) if len(wrt) < 3 else f"d{loss}"
-    head = Numbering().distinct(name, taken_names(db, declaration.ref.module)) + header.generics
-    text = _function(
-        f"@grad({names})",
-        head,
-        header.param_list,
-        header.types(wrt),
-        forwarding_call(header.signature, loss),
-    )
+    head, call = _head(db, header, name), forwarding_call(header.signature, loss)
+    text = _function(f"@grad({names})", head, header.param_list, header.types(wrt), call)
     return _after(db, declaration, f"Write the gradient of `{loss}` for `{names}`", text)
 
 
 def _rule(db: Semantics, declaration: Declaration, header: _Header) -> Fix:
     name = declaration.ref.name
-    head = (
-        Numbering().distinct(f"{name}_back", taken_names(db, declaration.ref.module))
-        + header.generics
-    )
     result = Numbering().distinct("y" if "y" not in header.params else "result", header.params)
     extra = [
         f"{each}: {header.result}"
@@ -149,7 +137,7 @@ def _rule(db: Semantics, declaration: Declaration, header: _Header) -> Fix:
     ]
     text = _function(
         f"@custom_vjp({name})",
-        head,
+        _head(db, header, f"{name}_back"),
         [*header.param_list, *extra],
         header.types(header.differentiable),
         f'fail("the rule for {name} is not written yet")',
@@ -175,15 +163,11 @@ def _update(db: Semantics, declaration: Declaration) -> Iterator[Fix]:
     renamed = dict(zip(passed, header.params)) if len(passed) == len(header.params) else {}
     args = [arg.name for attribute in attributes for arg in attribute.args or []]
     wrt = [arg.text if arg.text in header.params else renamed.get(arg.text, "") for arg in args]
-    if (
-        len(attributes) == 1
-    ):  # what the loss has lost is dropped; stacked, that would drop a function
+    if len(attributes) == 1:  # drop what the loss has lost; stacked, that would drop a function
         wrt = [name for name in wrt if name in header.differentiable]
     if not wrt or not set(wrt) <= set(header.differentiable):
         return
-    shares = len(attributes) > 1 and not (
-        declaration.parsed.head and declaration.parsed.head.is_callable
-    )
+    shares = declaration.ref not in functions_of(declaration)  # stacked, under one type
     if shares and len({header.params[name] for name in wrt}) == 1:
         result = header.params[wrt[0]]
     else:
@@ -210,10 +194,6 @@ def _forwarded(
         return None
     callee = (call.callee.base if isinstance(call.callee, ast.Index) else call.callee).span.of(text)
     found = db.resolve(ref.module, callee)
-    if not isinstance(found, Item) or found.kind != "function" or found.ref == ref:
+    if not isinstance(found, Item) or found.kind != "function" or is_derivative(db, found.ref):
         return None
-    return (
-        None
-        if derivative_attributes(db.declaration(found.ref).parsed.node)
-        else (call, callee, found.ref)
-    )
+    return call, callee, found.ref

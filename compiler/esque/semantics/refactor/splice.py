@@ -12,27 +12,14 @@ from typing import TYPE_CHECKING
 
 from esque.base.graphs import reachable
 from esque.base.numbering import Numbering
+from esque.frontend import types
 from esque.frontend.context.results import Checked
 from esque.frontend.inputs.sources import Declaration, is_prelude
 from esque.frontend.resolve.targets import Item, Member, Module, Target
-from esque.frontend.types import (
-    Fn,
-    Named,
-    Ref,
-    Signature,
-    Struct,
-    Symbol,
-    Tuple,
-    Type,
-    TypeParam,
-    parts,
-    show,
-    substitute,
-    symbols_in,
-)
+from esque.frontend.types import Named, Ref, Signature, Struct, Symbol, Tuple, Type, TypeParam, show
 from esque.semantics.database import Semantics
 from esque.semantics.describe import is_from_library
-from esque.semantics.functions import needed
+from esque.semantics.functions import needed, takes_function
 from esque.semantics.refactor import Refused
 from esque.semantics.refactor.constants import Opaque
 from esque.semantics.refactor.headers import with_body, written
@@ -144,12 +131,12 @@ class Splice:
         if not self.program.is_function(ref):
             return False
         signature, has_rules = self.program.signature(ref), any(self.db.rules(ref))
-        given = set(parts(Tuple(tuple(param.type for param in signature.params))))
+        given = set(types.parts(Tuple(tuple(param.type for param in signature.params))))
         sizes = [generic for generic in signature.generics if isinstance(generic, Symbol)]
         is_reusable = (
             function.size_count == len(sizes)
             and all(g in given for g in signature.generics if isinstance(g, TypeParam))
-            and not any(p.by_ref or isinstance(p.type, Fn) for p in signature.params)
+            and not (takes_function(signature) or any(param.by_ref for param in signature.params))
             and bool(self._spelling(ref))
         )
         if not is_reusable and has_rules and not is_prelude(ref.module):
@@ -235,7 +222,8 @@ class Splice:
                 if arg.label and (found := self._named_field(facts, arg.label)):
                     (struct, type), made = found, facts.types[node.span]
                     assert isinstance(made, Named)
-                    yield arg.value.span, substitute(type, dict(zip(struct.generics, made.args)))
+                    arguments = dict(zip(struct.generics, made.args))
+                    yield arg.value.span, types.substitute(type, arguments)
 
     def _named_field(self, facts: Checked, name: ast.Name) -> tuple[Struct, Type] | None:
         member = facts.references.get(name.span)
@@ -275,11 +263,11 @@ class Splice:
 
     def _type(self, type: Type) -> str:
         """As this file spells it."""
-        sizes = {size.name for size in symbols_in(type) if size.value is not None}
+        sizes = {size.name for size in types.symbols_in(type) if size.value is not None}
         spellings = {
             ref.name: self._spelling(ref) for ref in self.needed[::-1] if ref.name in sizes
         }
-        for ref in (part.ref for part in parts(type) if isinstance(part, Named)):
+        for ref in (part.ref for part in types.parts(type) if isinstance(part, Named)):
             is_printed = ref.module == _PRINTED
             spellings[ref.name] = (
                 self.names.get(ref.name, "") if is_printed else self._spelling(ref)
@@ -291,8 +279,8 @@ def _ref_of(function: Function) -> Ref:
     return Ref(function.origin.file, function.name)
 
 
-def _has_named_size(*types: Type) -> bool:
-    return any(symbol.value is not None for symbol in symbols_in(Tuple(types)))
+def _has_named_size(*parts: Type) -> bool:
+    return any(symbol.value is not None for symbol in types.symbols_in(Tuple(parts)))
 
 
 def _has_named_sizes(signature: Signature) -> bool:
