@@ -41,6 +41,9 @@ LOOP = """
     total
 }
 """
+CARRIED = """
+@grad(a) fn d[N](a: f32[2], x: f32[N, 2]) -> f32[2] = sum(scan(a, |h, row| tanh(h .* row), x))
+"""
 NAMESAKES = """
 fn first(v: f32) -> f32 { let t = sin(v)\n t * t }
 fn second(v: f32) -> f32 { let t = exp(v)\n log(t + 1) }
@@ -79,6 +82,7 @@ def derivation(source, name):
         (LOSS, "loss.w", "adjoint", ["d_err .* x"]),
         (FIELDS, "d.p_gain", "adjoint", ["d_p_gain ="]),
         (LOOP, "d.x", "adjoint", ["d_total * cos(x[i])"]),
+        (CARRIED, "d.h", "adjoint", ["let mut d_h", "d_h = "]),
         (NAMESAKES, "first.t", "adjoint", ["2.0 *"]),
         (NAMESAKES, "second.t", "adjoint", ["1.0 /"]),
         (TANGENTS, "d.u", "tangent", ["cos(x)"]),

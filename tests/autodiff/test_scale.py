@@ -5,7 +5,9 @@ import pytest
 
 import esque
 from esque import pipeline
+from esque.autodiff import differentiate
 from esque.base.stack import with_big_stack
+from esque.ir.walk import reachable
 from esque.passes import Options
 from esque.runtime import jit
 from support.programs import Program
@@ -46,3 +48,17 @@ def test_a_million_reads_share_one_gradient(inline):
     expected = p[np.arange(size) // 2] + np.bincount(np.arange(size) // 2, p, size)
     np.testing.assert_allclose(native.call([size, p])[0], expected, atol=1e-12)
     assert native.usage([size, p]).allocations < 5
+
+
+def test_a_stack_of_like_layers_is_differentiated_once():
+    """Every layer but the last has a mask after it."""
+    layers = "".join(f"let x = layer(w[{k}], x)\n" for k in range(12))
+    program = Program(
+        text=f"""
+        fn layer[N](w: f32[N, N], x: f32[N]) -> f32[N] = w @ select(x .> 0, exp(x), 0)
+        @grad(w, x) fn d[N](w: f32[12, N, N], x: f32[N]) -> (f32[12, N, N], f32[N]) {{
+            {layers} +/x
+        }}"""
+    )
+    (entry,) = with_big_stack(differentiate, [program.lowered("d")])
+    assert [function.name for function in reachable(entry)].count("layer_backward") == 1

@@ -17,7 +17,7 @@ from esque.ir.builder import Builder
 from esque.ir.data import EnumValue, dtype_of, flatten
 from esque.ir.interpret import Work, run
 from esque.ir.layout import EnumDef
-from esque.ir.nodes import Attributes, Function, Origin
+from esque.ir.nodes import Function, Origin
 from esque.ir.ops import Pick
 from esque.ir.values import Enum, Size, Var, const, tensor
 from esque.ir.verify import verify
@@ -230,9 +230,9 @@ def masked_logarithm(b, x, y):
     """`log(x)` is NaN only where it is masked; `sqrt(y)` reaches the result through a loop."""
     b.origin = line(2)
     safe = b.apply("select", b.apply("gt", x, 0), b.apply("log", x), const(0, F64))
-    b.origin, b.attributes = line(3), Attributes("adjoint")
+    b.origin, b.derivative = line(3), "adjoint"
     root = b.apply("sqrt", y)
-    b.origin, b.attributes = line(4), Attributes()
+    b.origin, b.derivative = line(4), None
 
     def step(i, total):
         return [b.one(ops.Update(AT, add=True), total, b.at(root, i), i), b.at(total, i)]

@@ -11,7 +11,7 @@ from esque.ir import ops
 from esque.ir.builder import Builder
 from esque.ir.control import Loop, Until
 from esque.ir.layout import EnumDef
-from esque.ir.nodes import Attributes, Function, Origin
+from esque.ir.nodes import Function, Origin
 from esque.ir.values import Enum, Size, Tensor, Var, const, shape_of, size, tensor
 from esque.ir.verify import verify
 from support.round_trip import assert_agree, reprinted
@@ -23,7 +23,7 @@ AT = (ops.Pick.AT,)
 class Generator(Builder):
     def __init__(self, seed):
         super().__init__(Origin("random.esq", 1, 1))
-        self.attributes = Attributes("adjoint")
+        self.derivative = "adjoint"
         self.random = random.Random(seed)
         self.box = EnumDef("Box")
         self.box.add("Empty", [])

@@ -43,15 +43,10 @@ class _Cleaner(Simplifier):
         for k, chain in _row_chains(instr).items():
             start, stop, *initial = args
             filler = self.operand_of(initial[k], Broadcast())
-            is_zeros = isinstance(filler, Const) and filler.value == 0
-            if (
-                is_zeros
-                and dim_of(start).as_int == 0
-                and shape_of(initial[k].type)[0] == dim_of(stop)
-            ):
-                *rest, stacked = self.rewrite(
-                    self._with_output(instr, k, chain), [start, stop, *_without(initial, k)]
-                )
+            all_rows = dim_of(start).as_int == 0 and shape_of(initial[k].type)[0] == dim_of(stop)
+            if isinstance(filler, Const) and filler.value == 0 and all_rows:
+                loop = self._with_output(instr, k, chain)
+                *rest, stacked = self.rewrite(loop, [start, stop, *_without(initial, k)])
                 return [*rest[:k], stacked, *rest[k:]]
         return super().rewrite(instr, args)
 
@@ -63,10 +58,8 @@ class _Cleaner(Simplifier):
         params = loop.index, *_without(loop.carried, k)
         step = Block(params, tuple(rows.instrs), (*_without(results, k), results[k]))
         self.uses.update(count_uses(step))
-        op, args = (
-            loop.op if len(carried) > 1 else Loop(),
-            (*loop.bounds, *_without(loop.initial, k)),
-        )
+        op = loop.op if len(carried) > 1 else Loop()
+        args = *loop.bounds, *_without(loop.initial, k)
         return loop.with_parts(op, args, [*_without(loop.results, k), loop.results[k]], [step])
 
 
@@ -77,9 +70,8 @@ def _without(items: Sequence[T], k: int) -> list[T]:
 def _row_chains(instr: Instr) -> dict[int, set[Var]]:
     """By position, the states of a derivative's loop that it fills a row at a time."""
     states = instr.carried if isinstance(instr.op, Loop) and instr.derivative else ()
-    return {
-        k: c for k, var in enumerate(states) if shape_of(var.type) and (c := _row_chain(instr, k))
-    }
+    tensors = (k for k, state in enumerate(states) if shape_of(state.type))
+    return {k: chain for k in tensors if (chain := _row_chain(instr, k))}
 
 
 def _row_chain(loop: Instr, k: int) -> set[Var] | None:

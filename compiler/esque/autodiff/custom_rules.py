@@ -7,7 +7,8 @@ from itertools import islice
 
 from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, Derivative
-from esque.ir.nodes import Attributes, Block, Function, Instr
+from esque.ir.labels import DerivativeKind
+from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, is_differentiable
 from esque.ir.walk import instrs_in, reads
@@ -33,22 +34,15 @@ def apply_rule(
         results = b.call(rule, [*args, *seeds])
         return [results[k] for k in wanted]
     seeded = rule.params[len(args) :] if guarded else ()
-    return _inline(b, rule, [*args, *seeds], wanted, seeded, b.attributes)
+    return _inline(b, rule, [*args, *seeds], wanted, seeded)
 
 
 def _inline(
-    b: Builder,
-    function: Function,
-    args: Sequence[Atom],
-    wanted: Iterable[int],
-    seeded: Sequence[Atom],
-    attributes: Attributes,
+    b: Builder, rule: Function, args: Sequence[Atom], wanted: Iterable[int], seeded: Sequence[Atom]
 ) -> list[Atom]:
-    body = Block((), function.body.instrs, tuple(function.body.results[k] for k in wanted))
-    # A user's rule may fail where the call that it is for did not.
-    stamp = attributes if function.in_library else Attributes(attributes.derivative)
-    copier = _RuleCopier(stamp, seeded).inherit(b)
-    copier.copies.update(zip(function.params, args))
+    body = Block((), rule.body.instrs, tuple(rule.body.results[k] for k in wanted))
+    copier = _RuleCopier(b.derivative, seeded).inherit(b)
+    copier.copies.update(zip(rule.params, args))
     values = copier.inline_call(prune(body), ())
     for instr in copier.instrs:
         b.add(instr)
@@ -78,24 +72,18 @@ def _inlined(function: Function) -> Iterator[Instr]:
 
 
 class _RuleCopier(Copier):
-    def __init__(self, stamp: Attributes, seeds: Sequence[Atom]) -> None:
+    def __init__(self, kind: DerivativeKind | None, seeds: Sequence[Atom]) -> None:
         super().__init__()
-        self.stamp = stamp
-        self.seeded = set(seeds)
-
-    def add(self, instr: Instr) -> None:
-        instr.attributes = self.stamp
-        super().add(instr)
+        self.kind, self.seeded = kind, set(seeds)
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        op = instr.op
+        op, self.derivative = instr.op, self.kind
         if self.seeded.isdisjoint(reads(instr)):
             return self.copy(instr, op, args)
         self.seeded.update(var for var in instr.results if is_differentiable(var.type))
         if isinstance(op, Call) and _hides_products(op.function):
             seeded = [p for p, arg in zip(op.function.params, instr.args) if arg in self.seeded]
-            wanted = range(len(instr.results))
-            return _inline(self, op.function, args, wanted, seeded, self.stamp)
+            return _inline(self, op.function, args, range(len(instr.results)), seeded)
         if op == _TIMES and instr.result in self.seeded:
             op = Elementwise("mul_zero")
         elif op == _OVER and instr.result in self.seeded:

@@ -10,7 +10,6 @@ from esque.autodiff.analysis.dataflow import MARK, mask
 from esque.autodiff.context import Context
 from esque.autodiff.custom_rules import apply_rule
 from esque.autodiff.partials import PARTIALS, Site, through_reduction
-from esque.autodiff.spaces import fields_like
 from esque.ir import ops
 from esque.ir.builder import Copier
 from esque.ir.control import Call, If, Loop, Match, Until
@@ -104,13 +103,13 @@ class _Tangents(Copier):
         if isinstance(op, Call) and not op.function.jvp_rule:
             return self._call(instr, op.function, args)
         results = self.copy(instr, op, args)
-        self.attributes = self.attributes.of("tangent")
+        self.derivative = "tangent"
         if isinstance(op, Call) and op.function.jvp_rule:
             self._custom(instr, op.function.jvp_rule, args)
         elif isinstance(op, ops.Unpack):
-            self._open(instr.args[0], op.variant, instr.results)
+            self._open(instr.source, op.variant, instr.results)
         else:
-            self._file(instr.results, [self._plain(instr, args, results[0])])
+            self._file(instr.results, [self._plain(instr, args, *results)])
         return results
 
     def _plain(self, instr: Instr, args: list[Atom], y: Var) -> Atom:
@@ -129,7 +128,8 @@ class _Tangents(Copier):
                 self.one(op, *args[:k], site.d, *args[k + 1 :]) for k, site in sites.items()
             ]
         elif op == ops.Elementwise("select"):
-            parts = [self.one(op, args[0], *map(self._tangent, instr.args[1:]))]
+            test, *choices = instr.args
+            parts = [self.one(op, *self.atoms([test]), *map(self._tangent, choices))]
         else:
             assert isinstance(op, ops.Elementwise)
             rules = PARTIALS[op.name]
@@ -151,7 +151,7 @@ class _Tangents(Copier):
 
     def _open(self, value: Atom, variant: Variant, contents: Sequence[Var]) -> None:
         fields = contents[len(variant.sizes) :]
-        parts = fields_like(self, self.tangents[value], variant, self.atoms(fields))
+        parts = self.unpack_like(variant, self.tangents[value], self.atoms(fields))
         for field, part in zip(fields, parts):
             if self.active(field):
                 self._file([field], [part])

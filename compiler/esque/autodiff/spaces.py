@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from esque.base.scalars import Scalar
 from esque.ir import leafwise
 from esque.ir.builder import Builder
-from esque.ir.layout import Variant
-from esque.ir.ops import Index, Pick, Unpack, Update
+from esque.ir.ops import Index, Pick, Update
 from esque.ir.values import Atom, Enum, blank, element_of, shape_of
 
 
@@ -51,9 +50,3 @@ class Spaces:
             return [self.add(b, total, self.sum_axes(b, part, like, count - 1, first))]
 
         return b.loop(shape_of(value.type)[first], [self.zeros(b, like)], step)[0]
-
-
-def fields_like(b: Builder, value: Atom, variant: Variant, fields: Sequence[Atom]) -> list[Atom]:
-    """The fields of a derivative, with the sizes that the same fields of its value have."""
-    theirs = b.emit(Unpack(variant), [value])[len(variant.sizes) :]
-    return [b.conform(their, field.type) for their, field in zip(theirs, fields)]

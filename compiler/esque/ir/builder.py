@@ -11,8 +11,8 @@ from esque.base.scalars import I32, Scalar
 from esque.ir.control import Call, If, Loop, Match
 from esque.ir.labels import DerivativeKind
 from esque.ir.layout import Variant
-from esque.ir.nodes import NOWHERE, PLAIN, Block, Function, Instr, Op, Origin
-from esque.ir.ops import Broadcast, Conform, Construct, Elementwise, Index, Pick, Reduce
+from esque.ir.nodes import NOWHERE, Block, Function, Instr, Op, Origin
+from esque.ir.ops import Broadcast, Conform, Construct, Elementwise, Index, Pick, Reduce, Unpack
 from esque.ir.values import (
     Atom,
     Enum,
@@ -32,29 +32,26 @@ from esque.ir.values import (
 
 
 class Builder:
-    """Appends instructions, stamped with `origin` and `attributes`, to the innermost open block."""
+    """Appends instructions, stamped with `origin` and `derivative`, to the innermost open block."""
 
     def __init__(self, origin: Origin = NOWHERE) -> None:
-        self.origin, self.attributes = origin, PLAIN
+        self.origin = origin
+        self.derivative: DerivativeKind | None = None
         self.instrs: list[Instr] = []
 
-    @property
-    def derivative(self) -> DerivativeKind | None:
-        return self.attributes.derivative
-
     def inherit(self, source: Instr | Builder) -> Self:
-        """Gives what is emitted from now on the origin and the attributes of `source`."""
-        self.origin, self.attributes = source.origin, source.attributes
+        """Gives what is emitted from now on the `origin` and `derivative` of `source`."""
+        self.origin, self.derivative = source.origin, source.derivative
         return self
 
     @contextmanager
     def scope(self) -> Iterator[list[Instr]]:
         """Collects what is emitted meanwhile, apart from the open block."""
-        outer, self.instrs = (self.instrs, self.origin, self.attributes), []
+        outer, self.instrs = (self.instrs, self.origin, self.derivative), []
         try:
             yield self.instrs
         finally:
-            self.instrs, self.origin, self.attributes = outer
+            self.instrs, self.origin, self.derivative = outer
 
     def block(self, params: Iterable[Var], build: Callable[..., Iterable[Atom]]) -> Block:
         """The block whose results are what `build(*params)` returns."""
@@ -70,16 +67,15 @@ class Builder:
     def emit(self, op: Op, args: Iterable[Atom], blocks: Iterable[Block] = ()) -> list[Var]:
         args, blocks = tuple(args), tuple(blocks)
         results = op.new_results(args, blocks)
-        self.add(Instr(op, args, tuple(results), blocks, self.origin, self.attributes))
+        self.add(Instr(op, args, tuple(results), blocks, self.origin, self.derivative))
         return results
 
     def define(
         self, op: Op, args: Iterable[Atom], results: Iterable[Var], blocks: Iterable[Block] = ()
     ) -> None:
         """Emits an instruction whose results already exist, so its type rule is not run."""
-        self.add(
-            Instr(op, tuple(args), tuple(results), tuple(blocks), self.origin, self.attributes)
-        )
+        parts = tuple(args), tuple(results), tuple(blocks)
+        self.add(Instr(op, *parts, self.origin, self.derivative))
 
     def one(self, op: Op, *args: Atom) -> Var:
         (result,) = self.emit(op, args)
@@ -116,6 +112,14 @@ class Builder:
 
     def construct(self, variant: Variant, type: Enum, contents: Iterable[Atom]) -> Var:
         return self.one(Construct(variant), *sizes(type.sizes), *contents)
+
+    def unpack(self, variant: Variant, value: Atom) -> list[Var]:
+        """The leaves of the fields of an enum value, without the sizes that it binds."""
+        return self.emit(Unpack(variant), [value])[len(variant.sizes) :]
+
+    def unpack_like(self, variant: Variant, value: Atom, fields: Sequence[Atom]) -> list[Atom]:
+        """The same, with the sizes that the `fields` of another value of the variant have."""
+        return [self.conform(a, b.type) for a, b in zip(self.unpack(variant, value), fields)]
 
     def branch(
         self, test: Atom, then: Callable[[], Iterable[Atom]], other: Callable[[], Iterable[Atom]]
@@ -203,16 +207,16 @@ class Copier(Builder):
         site = self._site
         for instr in block.instrs:
             self.origin = site.place(instr.origin) if site else instr.origin
-            self.attributes = instr.attributes
+            self.derivative = instr.derivative
             self.bind(instr.results, self.rewrite(instr, self.atoms(instr.args)))
         return self.atoms(block.results)
 
     def inline_call(self, body: Block, args: Iterable[Atom]) -> list[Atom]:
         """Like `splice`, for the body of a function that is called at `origin`."""
-        outer = self._site, self.origin, self.attributes
+        outer = self._site, self.origin, self.derivative
         self._site = CallSite(self.origin)
         results = self.splice(body, args)
-        self._site, self.origin, self.attributes = outer
+        self._site, self.origin, self.derivative = outer
         return results
 
     def copy_block(self, block: Block) -> Block:
@@ -229,7 +233,7 @@ class Copier(Builder):
     def copy(self, instr: Instr, op: Op, args: Iterable[Atom]) -> tuple[Var, ...]:
         blocks = instr.blocks and tuple([self.copy_block(block) for block in instr.blocks])
         results = self.fresh(instr.results)
-        self.add(Instr(op, tuple(args), results, blocks, self.origin, self.attributes))
+        self.add(Instr(op, tuple(args), results, blocks, self.origin, self.derivative))
         return results
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from esque.base.dims import Dim
 from esque.base.scalars import Scalar
 from esque.ir.layout import EnumDef, StructDef, Variant
-from esque.ir.nodes import NOWHERE, Function, Instr, Origin, Primal
+from esque.ir.nodes import NOWHERE, Function, Instr, Origin
 from esque.ir.values import Var
 
 
@@ -72,12 +72,12 @@ class Fingerprint:
             number = self._numbers[item] = len(self._numbers)
             if isinstance(item, Var):
                 self._write(item.type)
-            elif not isinstance(item, Primal):
+            else:
                 self._pending.append(item)
         self._words.append(number)
 
     def _instr(self, i: Instr) -> None:
-        self._sequence((i.op, i.args, i.blocks, i.results, i.origin, i.attributes))
+        self._sequence((i.op, i.args, i.blocks, i.results, i.origin, i.derivative))
 
     def _origin(self, origin: Origin) -> None:
         number = self.places.setdefault(Place.of(origin), len(self.places))
@@ -94,7 +94,7 @@ class Fingerprint:
 
 @cache
 def _writer(kind: type) -> Callable[[Fingerprint, Any], None]:
-    if kind in (Var, Function, EnumDef, StructDef, Variant, Primal):
+    if kind in (Var, Function, EnumDef, StructDef, Variant):
         return Fingerprint._identity
     special: dict[type, Callable[[Fingerprint, Any], None]] = {
         Instr: Fingerprint._instr,
@@ -111,5 +111,6 @@ def _writer(kind: type) -> Callable[[Fingerprint, Any], None]:
 @cache
 def _field_names(kind: type) -> list[str]:
     """All count but those listed here, so a new field cannot be forgotten."""
-    left_out = {"name", "origin", "body", "vjp_rule", "jvp_rule"} if kind is Function else {"free"}
+    caches = {"free", "vars"}  # of a block and of a tensor type
+    left_out = {"name", "origin", "body", "vjp_rule", "jvp_rule"} if kind is Function else caches
     return [field.name for field in dataclasses.fields(kind) if field.name not in left_out]

@@ -9,7 +9,6 @@ from esque.base.scalars import I64
 from esque.ir.builder import Builder
 from esque.ir.layout import EnumDef, Variant
 from esque.ir.nodes import Function
-from esque.ir.ops import Unpack
 from esque.ir.values import (
     Atom,
     Enum,
@@ -70,10 +69,7 @@ class Leafwise:
             def fields_of(arg: Var) -> Sequence[Atom]:
                 if arg.type != type:
                     return [arg] * len(fields)
-                if arg is lead:
-                    return fields
-                theirs = b.emit(Unpack(variant), [arg])[len(own) :]
-                return [b.conform(their, field.type) for their, field in zip(theirs, fields)]
+                return fields if arg is lead else b.unpack_like(variant, arg, fields)
 
             columns = zip(*map(fields_of, args))
             results = [self._field(b, field, column) for field, column in zip(fields, columns)]

@@ -42,27 +42,6 @@ class Origin:
 NOWHERE = Origin()
 
 
-class Primal:
-    """Stands for one instruction that was differentiated. Only its identity matters."""
-
-    __slots__ = ()
-
-
-class Attributes(NamedTuple):
-    """What a pass may rely on besides the operation. Whatever replaces an instruction has its."""
-
-    # Set on code that differentiation made, whose sums may be reordered and whose zeros folded.
-    derivative: DerivativeKind | None = None
-    # Shared by an instruction, its recomputations and its derivative code.
-    primal: Primal | None = None
-
-    def of(self, derivative: DerivativeKind | None) -> Attributes:
-        return Attributes(derivative, self.primal)
-
-
-PLAIN = Attributes()
-
-
 class Op:
     """What an instruction does. Operations are hashable and hold no variables or dimensions."""
 
@@ -112,17 +91,14 @@ class Instr:
     results: tuple[Var, ...]
     blocks: tuple[Block, ...] = ()
     origin: Origin = NOWHERE
-    attributes: Attributes = PLAIN
-
-    @property
-    def derivative(self) -> DerivativeKind | None:
-        return self.attributes.derivative
+    # Set on code that differentiation made, whose sums may be reordered and whose zeros folded.
+    derivative: DerivativeKind | None = None
 
     def with_parts(
         self, op: Op, args: Iterable[Atom], results: Iterable[Var], blocks: Iterable[Block] = ()
     ) -> Instr:
-        """An instruction to take this one's place, with its origin and attributes."""
-        return Instr(op, tuple(args), tuple(results), tuple(blocks), self.origin, self.attributes)
+        """An instruction to take this one's place, with its `origin` and `derivative`."""
+        return Instr(op, tuple(args), tuple(results), tuple(blocks), self.origin, self.derivative)
 
     tensor = _Operand[Atom]()  # that is read or updated
     value = _Operand[Atom]()
@@ -133,6 +109,11 @@ class Instr:
     start = _Operand[Atom]()
     stop = _Operand[Atom]()
     limit = _Operand[Atom]()
+
+    @property
+    def source(self) -> Atom:
+        """What a unary operation, a view, an update or a branch works on."""
+        return self.args[0]
 
     @property
     def subscripts(self) -> Shape:
@@ -266,6 +247,10 @@ class Function:
         if self.convention is None:
             raise MalformedIR(f"the memory of {self.name} is not planned")
         return self.convention
+
+    @property
+    def shape_params(self) -> tuple[Var, ...]:
+        return self.params[: self.size_count]
 
     def variant(self, suffix: str, params: Iterable[Var], results: Iterable[Type]) -> Function:
         """The header of a function made from this one, with the same shape parameters."""

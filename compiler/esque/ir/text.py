@@ -84,7 +84,7 @@ class _Writer:
         self.name = _Names()
 
     def function(self, function: Function) -> str:
-        sizes = ", ".join(map(self.name, function.params[: function.size_count]))
+        sizes = ", ".join(map(self.name, function.shape_params))
         params = self.bindings(function.params[function.size_count :])
         results = ", ".join(map(self.type, function.result_types))
         results = results if len(function.result_types) == 1 else f"({results})"
@@ -102,7 +102,7 @@ class _Writer:
         defined = f"{self.bindings(instr.results)} = " if instr.results else ""
         line = f"{indent}{defined}{format_op(instr.op, self.functions)}({self.atoms(instr.args)})"
         for k, block in enumerate(instr.blocks):
-            if isinstance(instr.op, Match) and isinstance(enum := instr.args[0].type, Enum):
+            if isinstance(instr.op, Match) and isinstance(enum := instr.value.type, Enum):
                 line += f" {enum.definition.variants[k].name}"
             yield f"{line} {{" + (f" |{self.bindings(block.params)}|" if block.params else "")
             yield from self.body(block, indent + "    ")

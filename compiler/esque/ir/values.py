@@ -205,6 +205,9 @@ def substitute_dim(dim: Extent, by: Substitution) -> Extent:
         return dim if (value := by.get(var, var)) is var else dim_of(value)
     if dim.as_int is not None or by.keys().isdisjoint(dim.symbols()):
         return dim
+    match dim.terms:
+        case (((Var() as only,), scale),) if dim.divisor == 1:  # such as `4 * N`
+            return dim_of(by[only]) * scale
     return dim.map(lambda var: dim_of(by.get(var, var)))
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from esque.base.graphs import components
 from esque.ir.builder import Copier
 from esque.ir.control import Assert, Call, Fail, Invoke, Loop, Print, Until
 from esque.ir.layout import substitute_layout
@@ -86,31 +87,11 @@ def call_groups(
     entries: Iterable[Function], rules: bool = False, skipped: Container[Function] = ()
 ) -> list[list[Function]]:
     """The functions reached from `entries` in mutually recursive groups, callees first."""
-    groups: list[list[Function]] = []
-    place: dict[Function, int] = {}  # in `open_`, or -1 once its group is complete
-    open_: list[Function] = []
-    starts: list[int] = []  # where each group that may still grow begins in `open_`
-    path: list[tuple[Function | None, Iterator[Function]]] = [(None, iter(entries))]
-    while path:
-        function, rest = path[-1]
-        callee = next(rest, None)
-        if callee is None:
-            path.pop()
-            if function is not None and starts[-1] == place[function]:
-                groups.append(open_[starts.pop() :])
-                del open_[place[function] :]
-                place.update(dict.fromkeys(groups[-1], -1))
-        elif callee in skipped:
-            continue
-        elif callee not in place:
-            place[callee] = len(open_)
-            starts.append(len(open_))
-            open_.append(callee)
-            path.append((callee, iter(callees(callee, rules))))
-        elif place[callee] >= 0:
-            while starts[-1] > place[callee]:
-                starts.pop()
-    return groups
+
+    def wanted(functions: Iterable[Function]) -> Iterator[Function]:
+        return (function for function in functions if function not in skipped)
+
+    return components(wanted(entries), lambda function: wanted(callees(function, rules)))
 
 
 def reachable(*entries: Function, rules: bool = False) -> list[Function]:

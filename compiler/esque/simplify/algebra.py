@@ -67,7 +67,7 @@ class Algebra(Copier):
     def operand_of(self, atom: Atom, op: Op) -> Atom | None:
         """The first operand of `atom`'s definition, if `op` defined it."""
         instr = self.definition(atom)
-        return instr.args[0] if instr and instr.op == op else None
+        return instr.source if instr and instr.op == op else None
 
     def proves(self, slack: Extent) -> bool:
         """Whether it is never negative. If it is linear in a loop's index, one end tells."""
@@ -133,7 +133,7 @@ class Algebra(Copier):
         if inner is None:
             return None
         if isinstance(op, Transpose) and isinstance(inner.op, Transpose):
-            return self.make(Transpose(tuple(inner.op.axes[k] for k in op.axes)), inner.args[0])
+            return self.make(Transpose(tuple(inner.op.axes[k] for k in op.axes)), inner.source)
         if inner.op == Broadcast() and (op == Broadcast() or not shape_of(inner.value.type)):
             fits = product(shape_of(type)) == product(shape_of(source.type))
             if fits or not isinstance(op, Reshape):

@@ -47,7 +47,7 @@ def prune_program(entries: Sequence[Function]) -> None:
     # Calls are pruned against the old parameter lists, so those change last.
     bodies = [liveness.pruned_body(function) for function in functions]
     for function, body in zip(functions, bodies):
-        function.size_count = len(set(function.params[: function.size_count]) & set(body.params))
+        function.size_count = len(set(function.shape_params) & set(body.params))
         function.params, function.body = body.params, body
         function.result_types = tuple(result.type for result in body.results)
 

@@ -26,7 +26,7 @@ def with_preconditions(function: Function, body: Block, effects: Effects) -> Blo
 class _Preconditions(Copier):
     def __init__(self, function: Function, effects: Effects) -> None:
         super().__init__()
-        self.effects, self.sizes = effects, set(function.params[: function.size_count])
+        self.effects, self.sizes = effects, set(function.shape_params)
 
     def is_doubtful(self, instr: Instr) -> bool:
         stacks = instr.outputs if isinstance(instr.op, Loop) else ()
@@ -68,6 +68,4 @@ class _Preconditions(Copier):
         copier = Copier(call.origin)
         copier.copies.update(zip(callee.params, call.args))
         copier.inline_call(replace(callee.body, params=()), ())
-        for instr in instrs_in(copier.instrs):
-            instr.attributes = call.attributes
         return copier.instrs

@@ -57,7 +57,7 @@ class Simplifier(Algebra):
         if isinstance(op, _CONTROL) and (results := self._resolved(instr, args)) is not None:
             return results
         if not instr.blocks and len(instr.results) == 1:
-            type = substitute_type(instr.results[0].type, self.copies)
+            type = substitute_type(instr.result.type, self.copies)
             if folded := self.fold(op, args, type):
                 return [folded]
         return self.available.get((op, tuple(args))) or self.copy(instr, op, args)

@@ -78,7 +78,7 @@ def variant_pattern(pattern: Pattern, variant: Variant) -> Doc:
 
 
 def unpack(v: Variables, instr: Instr, variant: Variant) -> None:
-    value, pattern = v.take(instr.args[0]), Pattern(v, instr.results)
+    value, pattern = v.take(instr.source), Pattern(v, instr.results)
     v.state("let ", variant_pattern(pattern, variant), " = ", value.doc, pattern.declaration())
     pattern.finish()
 

@@ -146,7 +146,7 @@ def _write(v: Variables, instr: Instr) -> None:
         case ops.Update() if not any(shape_of(arg.type) for arg in instr.indices):
             operations.update(v, instr, op)
         case ops.Convert() if (
-            v.is_shape_parameter(instr.args[0]) and instr.result not in v.def_use.sized
+            v.is_shape_parameter(instr.source) and instr.result not in v.def_use.sized
         ):
             v.places[instr.result] = operations.expression(v, instr)  # shorter than a name
         case _:
@@ -158,9 +158,9 @@ def _write(v: Variables, instr: Instr) -> None:
 
 def _branch(v: Variables, instr: Instr) -> None:
     assigned = _assigned_results(v, instr)
-    subject = v.take(instr.args[0])
+    subject = v.take(instr.source)
     values = [k for k in range(len(instr.results)) if k not in assigned]
-    enum, patterns, bodies = instr.args[0].type, [], []
+    enum, patterns, bodies = instr.source.type, [], []
     for position, arm in enumerate(instr.blocks):
         with v.frame(arm, repeats=False) as frame:
             if isinstance(enum, Enum):

@@ -106,7 +106,7 @@ class DefUse:
             case ops.Update():
                 return [(instr.result, instr.tensor, True)]
             case ops.Elementwise("add" | "sub"):
-                return [(results[0], args[0], False)]
+                return [(instr.result, args[0], False)]
             case Loop() | Until():
                 return [(s.final, s.initial, isinstance(instr.op, Loop)) for s in instr.states]
             case Call(function):

@@ -117,7 +117,7 @@ class _Legalizer(Copier):
         self.definitions.update(dict.fromkeys(instr.results, instr))
         for result in instr.results:
             if type(instr.op) is ops.Reduce and instr.op.axis:
-                self.reduced[result] = {shape_of(instr.args[0].type)}
+                self.reduced[result] = {shape_of(instr.source.type)}
             elif sources := [arg for arg in instr.args if arg in self.reduced]:
                 alike = (arg for arg in sources if shape_of(arg.type) == shape_of(result.type))
                 self.reduced[result] = {shape for arg in alike for shape in self.reduced[arg]}
@@ -149,7 +149,7 @@ class _Legalizer(Copier):
 
     def private(self, instr: Instr, args: Sequence[Atom]) -> Instr | None:
         """The first operand's definition, if it is close by, has no name and no other use."""
-        is_private = self.uses[instr.args[0]] == 1 and not name_of(args[0])
+        is_private = self.uses[instr.source] == 1 and not name_of(args[0])
         inner = self.definitions.get(args[0])
         return inner if is_private and inner in self.instrs[-8:] else None
 
@@ -157,7 +157,7 @@ class _Legalizer(Copier):
         inner = self.private(instr, args)
         if inner is None or type(inner.op) is not ops.Reduce or inner.op.axis != axis:
             return None
-        is_restored = ops.extents(args[1:]) == (shape_of(inner.args[0].type)[axis],)
+        is_restored = ops.extents(args[1:]) == (shape_of(inner.source.type)[axis],)
         return (Keep(inner.op.name, axis), inner.args) if is_restored else None
 
     def summed_whole(self, instr: Instr, args: Args) -> Atom | None:
@@ -165,16 +165,16 @@ class _Legalizer(Copier):
         inner, shape = self.private(instr, args), shape_of(args[0].type)
         if inner is None or len(shape) != 1:
             return None
-        if inner.op == ops.Reshape() and product(shape_of(inner.args[0].type)) == shape[0]:
-            return inner.args[0]
-        return inner.args[0] if inner.op in (ops.Reduce("add", 0), ops.Reduce("add", 1)) else None
+        if inner.op == ops.Reshape() and product(shape_of(inner.source.type)) == shape[0]:
+            return inner.source
+        return inner.source if inner.op in (ops.Reduce("add", 0), ops.Reduce("add", 1)) else None
 
     def outer_factors(self, left: Atom, right: Atom) -> list[Atom] | None:
         for spread, row in ((left, right), (right, left)):
             inner = self.definitions.get(spread)
             ranks = len(shape_of(spread.type)), len(shape_of(row.type))
             if inner and inner.op == ops.Broadcast(1) and ranks == (2, 1) and not name_of(spread):
-                return [inner.args[0], row]
+                return [inner.source, row]
         return None
 
     def unsuspected(self, args: Args) -> list[Atom]:
@@ -189,7 +189,7 @@ class _Legalizer(Copier):
 
     def end_line(self) -> bool:
         last = self.instrs[-1] if self.instrs else None
-        if last is None or type(last.op) is not Print or last.args[0].type == STRING:
+        if last is None or type(last.op) is not Print or last.source.type == STRING:
             return False
         self.instrs[-1] = last.with_parts(PrintLine(last.op.float_format), last.args, (), ())
         return True

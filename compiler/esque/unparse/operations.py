@@ -37,9 +37,9 @@ def expression(v: Variables, instr: Instr) -> Expr:
         case ops.Elementwise(name):
             return _elementwise(v, name, args, result)
         case ops.Convert(to):
-            return _conversion(v, args[0], to)
+            return _conversion(v, instr.source, to)
         case ops.Reduce():
-            return _reduction(v, op, args[0])
+            return _reduction(v, op, instr.source)
         case ops.Broadcast(axis):
             return _broadcast(v, instr.value, axis, instr.sizes)
         case ops.MatMul():
@@ -48,7 +48,7 @@ def expression(v: Variables, instr: Instr) -> Expr:
         case ops.Transpose(axes):
             is_plain = list(axes) == [*range(len(axes) - 2), len(axes) - 1, len(axes) - 2]
             order = [] if is_plain else [Expr(str(axis)) for axis in axes]
-            return _builtin(v, "transpose", v.take(args[0]), *order)
+            return _builtin(v, "transpose", v.take(instr.source), *order)
         case ops.Reshape():
             return _builtin(v, "reshape", v.take(instr.tensor), *_sizes(v, instr.sizes))
         case ops.Conform():
@@ -56,7 +56,7 @@ def expression(v: Variables, instr: Instr) -> Expr:
         case ops.Concat():
             return _builtin(v, "concat", *map(v.take, args))
         case ops.Reverse():
-            return _builtin(v, "reverse", v.take(args[0]))
+            return _builtin(v, "reverse", v.take(instr.source))
         case Named(name):
             return _builtin(v, name, *map(v.take, args))
         case ops.Range():

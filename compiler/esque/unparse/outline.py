@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 
+from esque.base.graphs import reachable
 from esque.base.numbering import Numbering
 from esque.base.scalars import Scalar
 from esque.frontend.resolve.builtins import BUILTINS
@@ -60,9 +61,7 @@ class Outline:
         # Beside an enum, a scalar may need converting to each leaf's type, which a call cannot say.
         if {Enum, Scalar} <= {type(value.type) for value in values}:
             return True
-        return not set(function.params[: function.size_count]) <= shown_sizes(
-            v.type for v in values
-        )
+        return not set(function.shape_params) <= shown_sizes(v.type for v in values)
 
     def keeps_signature(self, function: Function) -> bool:
         """Otherwise it takes and returns flat values."""
@@ -133,17 +132,14 @@ class Outline:
                 users.setdefault(other, []).append(item)
         found: dict[Definition | Function, list[Scalar]] = {item: [] for item in self._mentions}
         for parameter in (used for used in users if isinstance(used, Scalar) and not used.bits):
-            pending = list(users[parameter])
-            while pending:
-                if parameter not in found[item := pending.pop()]:
-                    found[item].append(parameter)
-                    pending += users.get(item, ())
+            for item in reachable(users[parameter], lambda user: users.get(user, ())):
+                found[item].append(parameter)
         return found
 
     def _choose_names(self) -> None:
         entry, numbering = self.entry, Numbering()
         self._parameters = {name for name, _ in self.signature(entry).params}
-        self._parameters.update(var.name for var in entry.params[: entry.size_count])
+        self._parameters.update(var.name for var in entry.shape_params)
         self.names[entry] = identifier(entry.name) or "entry"
         self.taken |= {self.names[entry], "main", *(p.name for p in self.type_parameters[entry])}
         for item in [*self.definitions, *list(self.bodies)[1:]]:

@@ -39,11 +39,11 @@ class Dependences(Analysis):
 
     def build(self, function: Function) -> Graph:
         graph = Graph(function)
-        sizes = set(function.params[: function.size_count])
+        sizes = set(function.shape_params)
         counts: set[Atom] = set()
         for instr, entering in in_order(function.body.instrs):
             if isinstance(instr.op, ops.Convert) and (
-                isinstance(instr.args[0], Size | Const) or instr.args[0] in sizes
+                isinstance(instr.source, Size | Const) or instr.source in sizes
             ):
                 counts.add(instr.result)
             if _compares_integers(instr):
@@ -120,7 +120,7 @@ def _shifts_by_max(op: Op) -> bool:
 
 def _compares_integers(instr: Instr) -> bool:
     compares = isinstance(instr.op, ops.Elementwise) and instr.op.name in COMPARISONS
-    return compares and scalar_of(instr.args[0].type).is_integer
+    return compares and scalar_of(instr.source.type).is_integer
 
 
 def _is_singular(instr: Instr, counts: set[Atom]) -> bool:

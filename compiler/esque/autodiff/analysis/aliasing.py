@@ -42,7 +42,7 @@ class Aliases(Analysis):
                 isinstance(instr.op, ops.Conform | ops.Reshape | ops.Transpose)
                 and instr.result in whole
             ):
-                whole.add(instr.args[0])
+                whole.add(instr.source)
             elif isinstance(instr.op, Loop | Until):
                 inner = self._used_whole(instr.body)
                 whole.update(state.initial for state in instr.states if state.carried in inner)
@@ -53,7 +53,7 @@ class Aliases(Analysis):
         return whole
 
     def build(self, function: Function) -> Graph:
-        graph, sizes = Graph(function), set(function.params[: function.size_count])
+        graph, sizes = Graph(function), set(function.shape_params)
         for instr, entering in in_order(function.body.instrs):
             links: list[Link] = []
             if instr.blocks:
@@ -64,13 +64,13 @@ class Aliases(Analysis):
                 if isinstance(instr.op, Match):
                     links += _shared(instr.value, [p for arm in instr.blocks for p in arm.params])
             elif isinstance(instr.op, ops.Unpack):
-                links = _shared(instr.args[0], instr.results)
+                links = _shared(instr.source, instr.results)
             elif isinstance(instr.op, ops.Construct):
                 links = [(arg, instr.result) for arg in instr.args]
             elif isinstance(instr.op, Call):
                 links += self.through_call(instr, instr.op.function, graph)
             elif isinstance(instr.op, ops.Update | ops.Conform | ops.Reshape):
-                links = [(instr.args[0], instr.result)]
+                links = [(instr.source, instr.result)]
                 graph.mark_sinks([instr.tensor] if isinstance(instr.op, ops.Update) else ())
             graph.links += [
                 (a, b)

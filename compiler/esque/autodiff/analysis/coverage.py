@@ -68,7 +68,7 @@ def is_elementwise(op: Op) -> bool:
     if not isinstance(op, Call):
         return isinstance(op, ops.Convert | ops.Elementwise)
     function = op.function
-    shape = tuple(map(dim_of, function.params[: function.size_count]))
+    shape = tuple(map(dim_of, function.shape_params))
     trailing = [shape[k:] for k in range(len(shape) + 1)]
     return (
         function.in_library
@@ -91,7 +91,7 @@ def is_expensive(instr: Instr) -> bool:
 
 def _is_count(instr: Instr) -> bool:
     """Whether it may make a number of a size, which one element alone would get wrong."""
-    return isinstance(instr.op, ops.Convert) and instr.args[0].type in (I32, I64)
+    return isinstance(instr.op, ops.Convert) and instr.source.type in (I32, I64)
 
 
 def _is_view(instr: Instr) -> bool:
@@ -131,7 +131,7 @@ class Coverage:
     ) -> None:
         self.function, self._of = function, of
         self._elements: Callable[[Atom], Extent] = cache(lambda x: product(shape_of(x.type)))
-        self._sizes = set(function.params[: function.size_count])
+        self._sizes = set(function.shape_params)
         self._invariant = set(self._sizes)  # the same at every step of every loop
         self.whole: set[Atom] = set()  # read all over, whenever they are defined
         self._traversed: dict[Instr, set[Atom]] = {}  # read all over by each step of a loop
@@ -221,7 +221,7 @@ class Coverage:
         elif isinstance(op, ops.Construct):
             uses.handed_on.update(instr.args)
         elif isinstance(op, _ALIASES):
-            self._alias(instr.args[0], instr.result, uses, uses)
+            self._alias(instr.source, instr.result, uses, uses)
         elif not any(isinstance(arg.type, Tensor) for arg in instr.args):
             return
         elif _is_view(instr) or isinstance(op, ops.Index):
@@ -319,7 +319,7 @@ class Coverage:
         if isinstance(op, Loop) and k < len(instr.initial):
             return instr.initial[k] in paid
         if isinstance(op, (ops.Update, *_ALIASES)):
-            return instr.args[0] in paid
+            return instr.source in paid
         if not _is_view(instr):
             return not isinstance(op, Until | ops.Unpack)
         if result in self._needed and not isinstance(op, ops.Index):

@@ -33,7 +33,7 @@ class Checks(Algebra):
 
     def __init__(self, function: Function) -> None:
         super().__init__()
-        self.shape_params = set(function.params[: function.size_count])
+        self.shape_params = set(function.shape_params)
 
     def check(self, checks: Iterable[Check]) -> None:
         origin = self.origin
@@ -90,7 +90,7 @@ def validity(instr: Instr) -> list[Check]:
         return _not_negative([instr.trip_count], origin)
     if not isinstance(op, ops.Broadcast | ops.Conform | ops.Reshape):
         return []
-    old, new = shape_of(instr.args[0].type), tuple(map(dim_of, instr.sizes))
+    old, new = shape_of(instr.source.type), tuple(map(dim_of, instr.sizes))
     equal = [(pair, errors.WRONG_SIZE) for pair in zip(new, old) if isinstance(op, ops.Conform)]
     if isinstance(op, ops.Reshape):
         equal = [((product(old), product(new)), errors.BAD_RESHAPE)]

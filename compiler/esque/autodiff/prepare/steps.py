@@ -10,9 +10,9 @@ from esque.autodiff.prepare.inlining import inline_helpers, inline_obstacles, in
 from esque.autodiff.prepare.licm import hoist_invariants
 from esque.autodiff.prepare.ordering import reads_first
 from esque.autodiff.prepare.views import merge_indexing, read_through_views
-from esque.ir.nodes import Attributes, Block, Function, Op, Primal
+from esque.ir.nodes import Block, Function, Op
 from esque.ir.values import Atom, Type
-from esque.ir.walk import call_groups, instrs_in, is_recursive
+from esque.ir.walk import call_groups, is_recursive
 from esque.simplify import Simplifier, prune
 
 Step = Callable[[Function, Context], Block]
@@ -76,5 +76,3 @@ def _prepare(function: Function, group: Sequence[Function], cx: Context) -> None
         if has_rules or not rounds_left or not any(map(changes, IN_ROUNDS)):
             break
         steps = AFTER_A_ROUND
-    for instr in instrs_in(function.body.instrs):
-        instr.attributes = Attributes(instr.derivative, instr.attributes.primal or Primal())

@@ -147,7 +147,7 @@ class _ViewReader(Checks):
         params, is_branch = self.fresh(block.params), isinstance(instr.op, If | Match)
         count: Extent | None = _ONCE if is_branch else None
         if isinstance(instr.op, Loop):
-            (index, *_), (start, stop) = params, map(dim_of, args[: len(instr.bounds)])
+            (index, *_), (start, stop) = params, map(dim_of, self.atoms(instr.bounds))
             self.ranges[index] = start, stop
             count = stop - start
 
@@ -179,7 +179,7 @@ class _ViewReader(Checks):
                 self.taken_at[atom] = self.clock
                 made = self.definition(atom)
                 if made and isinstance(made.op, ops.Conform | ops.Reshape):
-                    pending.append(made.args[0])
+                    pending.append(made.source)
                 elif made and isinstance(made.op, If | Match):
                     pending += (arm.results[made.results.index(atom)] for arm in made.blocks)
 
@@ -275,11 +275,13 @@ class _ViewReader(Checks):
             case ops.Index():
                 return self._element(made.tensor, _place(op, made.indices, at), checks)
             case ops.Transpose(axes):
-                return self._element(args[0], tuple(x for _, x in sorted(zip(axes, at))), checks)
+                return self._element(
+                    made.source, tuple(x for _, x in sorted(zip(axes, at))), checks
+                )
             case ops.Broadcast(axis):
                 return self._element(made.value, at[:axis] + at[axis + len(made.sizes) :], checks)
             case ops.Reverse():
-                return self._element(args[0], (shape[0] - 1 - at[0], *at[1:]), checks)
+                return self._element(made.source, (shape[0] - 1 - at[0], *at[1:]), checks)
             case ops.Elementwise() | ops.Convert() | Call():
                 return self._calculated(made, at, checks)
         self.check(checks)
@@ -291,7 +293,7 @@ class _ViewReader(Checks):
                 return self._element(self._spliced(view.formulas[0], [index]), at[1:], ())
             case ops.Reshape():
                 at = _reshaped(at, shape, shape_of(made.tensor.type))
-        return self._element(args[0], at, ())
+        return self._element(made.source, at, ())
 
     def _spliced(self, formula: Block, args: Sequence[Atom]) -> Atom:
         outer, (result,) = Builder().inherit(self), self.splice(formula, args)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from esque.autodiff.analysis.activity import Activity
 from esque.autodiff.partials import PARTIALS, Site, through_reduction
-from esque.autodiff.spaces import Spaces, fields_like
+from esque.autodiff.spaces import Spaces
 from esque.base.dims import Dim, product
 from esque.base.scalars import I32
 from esque.ir import ops
@@ -69,7 +69,7 @@ class Adjoints:
         """Hands an enum's adjoint so far to its fields, so that they add to it in place."""
         if value in self:
             fields = contents[len(variant.sizes) :]
-            for field, part in zip(fields, fields_like(self.b, self.take(value), variant, fields)):
+            for field, part in zip(fields, self.b.unpack_like(variant, self.take(value), fields)):
                 so_far = self._of.get(field)
                 self._of[field] = self.spaces.add(self.b, part, so_far) if so_far else part
 
@@ -111,7 +111,7 @@ def _elementwise(adj: Adjoints, op: ops.Elementwise, instr: Instr, d: Atom) -> N
 
 @_rule(ops.Convert)
 def _convert(adj: Adjoints, op: ops.Convert, instr: Instr, d: Atom) -> None:
-    adj.add(instr.args[0], adj.b.one(ops.Convert(scalar_of(instr.args[0].type)), d))
+    adj.add(instr.source, adj.b.one(ops.Convert(scalar_of(instr.source.type)), d))
 
 
 @_rule(ops.Reduce)
@@ -186,7 +186,7 @@ def _without_unused_nans(b: Builder, left: Atom, d: Atom) -> Atom:
 @_rule(ops.Transpose)
 def _transpose(adj: Adjoints, op: ops.Transpose, instr: Instr, d: Atom) -> None:
     back = tuple(map(op.axes.index, range(len(op.axes))))
-    adj.add(instr.args[0], adj.b.one(ops.Transpose(back), d))
+    adj.add(instr.source, adj.b.one(ops.Transpose(back), d))
 
 
 @_rule(ops.Reshape)
@@ -201,7 +201,7 @@ def _conform(adj: Adjoints, op: ops.Conform, instr: Instr, d: Atom) -> None:
 
 @_rule(ops.Reverse)
 def _reverse(adj: Adjoints, op: ops.Reverse, instr: Instr, d: Atom) -> None:
-    adj.add(instr.args[0], adj.b.one(op, d))
+    adj.add(instr.source, adj.b.one(op, d))
 
 
 @_rule(ops.Concat)
@@ -239,5 +239,5 @@ def _update(adj: Adjoints, op: ops.Update, instr: Instr, d: Atom) -> None:
 @_rule(ops.Construct)
 def _construct(adj: Adjoints, op: ops.Construct, instr: Instr, d: Atom) -> None:
     fields = instr.args[len(op.variant.enum.sizes) + len(op.variant.sizes) :]
-    for field, part in zip(fields, fields_like(adj.b, d, op.variant, fields)):
+    for field, part in zip(fields, adj.b.unpack_like(op.variant, d, fields)):
         adj.add(field, part)

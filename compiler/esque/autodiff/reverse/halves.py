@@ -8,7 +8,7 @@ from esque.autodiff.analysis.activity import Dependences
 from esque.autodiff.analysis.coverage import is_expensive
 from esque.autodiff.context import Context
 from esque.autodiff.reverse.adjoints import new_adjoint
-from esque.autodiff.reverse.residuals import Plan, mentions, unpack
+from esque.autodiff.reverse.residuals import Plan, mentions
 from esque.autodiff.reverse.sweep import Request, Split, Sweep
 from esque.ir.builder import Builder
 from esque.ir.layout import Variant
@@ -158,7 +158,7 @@ class ReverseMode:
         first, last = len(split.params), len(split.params) + len(split.outputs)
         values = list(half.params[first:last])
         if variant:
-            values[-1:] = unpack(back, variant, values[-1])
+            values[-1:] = back.unpack(variant, values[-1])
         adjoints = plan.emit_backward(back, dict(zip([*returned, *saved], values)))
         half.body = Block(half.params[:last] + plan.backward.params, tuple(back.instrs), adjoints)
 

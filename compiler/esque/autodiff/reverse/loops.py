@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from esque.autodiff.analysis.coverage import is_expensive
 from esque.autodiff.reverse.adjoints import Adjoints, new_adjoint
-from esque.autodiff.reverse.residuals import Plan, mentions, unpack
+from esque.autodiff.reverse.residuals import Plan, mentions
 from esque.base.scalars import Scalar
 from esque.ir.builder import Builder
 from esque.ir.control import Loop, Until
@@ -22,6 +22,7 @@ from esque.ir.values import (
     const,
     dim_of,
     element_of,
+    label_derivative,
     scalar_of,
     shape_of,
     size,
@@ -86,7 +87,9 @@ class _LoopSweep:
         with self.b.scope() as instrs:
             for value, total in zip(outer, totals):
                 inner.add(value, total)
-            for state, d_yielded in zip(active, d_states):
+            for state, first, d_yielded in zip(active, initial, d_states):
+                label_derivative(state.carried, first, "adjoint")
+                label_derivative(state.carried, d_yielded, "adjoint")  # as the next step finds it
                 inner.add(state.yielded, d_yielded)
             for out, seed in seeds:
                 inner.add(out, self.b.at(seed, self._row(self.index)))
@@ -104,8 +107,11 @@ class _LoopSweep:
             finals = self._through_list(plan, initial)
         else:
             finals = self._through_tensors(plan, initial, in_order)
-        for source, final in zip([*(state.initial for state in active), *outer], finals):
-            adj.add(source, final)
+        for state, final in zip(active, finals):
+            label_derivative(state.carried, final, "adjoint")
+            adj.add(state.initial, final)
+        for value, total in zip(outer, finals[len(active) :]):
+            adj.add(value, total)
         return self.ahead.instrs
 
     def _hoist_sizes(self, forward: list[Instr]) -> list[Instr]:
@@ -133,10 +139,8 @@ class _LoopSweep:
             return is_expensive(instr) and outputs.issuperset(instr.results)
 
         def is_worth_saving(instr: Instr) -> bool:
-            is_expensive_step = self.sweep.is_expensive_step(
-                instr
-            ) or self._is_expensive_recurrence(instr)
-            return (is_expensive_step and _can_stack(instr.results, local)) or is_output(instr)
+            expensive = self.sweep.is_expensive_step(instr) or self._is_expensive_recurrence(instr)
+            return (expensive and _can_stack(instr.results, local)) or is_output(instr)
 
         plan = self.sweep.plan(states, forward, backward, is_output)
         if set(plan.saved).isdisjoint(states):
@@ -149,7 +153,7 @@ class _LoopSweep:
             return False
         function, steps = self.sweep.function, instr.body.instrs
         return (
-            set(instr.trip_count.symbols()).issubset(function.params[: function.size_count])
+            set(instr.trip_count.symbols()).issubset(function.shape_params)
             and not any(inner.blocks for inner in steps)
             and any(isinstance(inner.op, Elementwise) and is_expensive(inner) for inner in steps)
             and not any(map(self.sweep.is_overwritten, instr.carried))
@@ -185,11 +189,11 @@ class _LoopSweep:
         if not new:
             self.ahead.add(instr)
             return stacks
-        results = instr.results
+        results, is_size = instr.results, self.sweep.function.shape_params.__contains__
         if isinstance(instr.op, Until):
             self.ahead.add(instr)
             results = tuple(Var("", final.type) for final in instr.finals)
-        elif not self.outputs and not self._count_is_valid():
+        elif not self.outputs and not instr.trip_count.is_nonnegative(is_size):
             self.stop = self.ahead.apply("max", self.start, self.stop)
             self.stop.name = "stop"
         count = dim_of(self.stop) - dim_of(self.start)
@@ -201,11 +205,6 @@ class _LoopSweep:
         results += tuple(stacks[var] for var in new)
         self.ahead.add(instr.with_parts(self.op, args, results, (body,)))
         return stacks
-
-    def _count_is_valid(self) -> bool:
-        function = self.sweep.function
-        count = dim_of(self.stop) - dim_of(self.start)
-        return count.is_nonnegative(function.params[: function.size_count].__contains__)
 
     def _through_list(self, plan: Plan, initial: list[Atom]) -> list[Var]:
         """Each step links a box to those before it, and the reverse loop unlinks them."""
@@ -223,7 +222,7 @@ class _LoopSweep:
         self.ahead.add(instr.with_parts(instr.op, args, results, tuple(blocks)))
 
         def step(*_: Var) -> Sequence[Atom]:
-            *values, rest = unpack(self.b, variant, earlier)
+            *values, rest = self.b.unpack(variant, earlier)
             rest.name = "earlier"
             return [*plan.emit_backward(self.b, dict(zip(plan.saved, values))), rest]
 

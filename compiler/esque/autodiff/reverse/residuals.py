@@ -11,7 +11,7 @@ from esque.ir.builder import Builder
 from esque.ir.control import Call
 from esque.ir.layout import EnumDef, Variant
 from esque.ir.nodes import Block, Function, Instr
-from esque.ir.ops import Conform, Elementwise, Index, MatMul, Reduce, Unpack
+from esque.ir.ops import Conform, Elementwise, Index, MatMul, Reduce
 from esque.ir.values import Atom, Enum, Var, dims_in, size, sizes, substitute_type, vars_in_type
 from esque.ir.walk import free_vars, reads
 
@@ -114,7 +114,7 @@ class Boxes:
     """
 
     def __init__(self, function: Function) -> None:
-        outer = function.params[: function.size_count]
+        outer = function.shape_params
         self._sizes = {var: Var(var.name, I64) for var in outer}
         name = "".join(part[:1].upper() + part[1:] for part in function.name.split("_"))
         self._enum = EnumDef(f"{name}Saved", tuple(self._sizes.values()))
@@ -133,7 +133,3 @@ class Boxes:
             variant = self._empty = self._empty or self._enum.add("Nothing", ())
         box = b.construct(variant, self.type, [*(size(Dim.of(var)) for var in own), *values])
         return variant, box
-
-
-def unpack(b: Builder, variant: Variant, box: Atom) -> list[Var]:
-    return b.emit(Unpack(variant), [box])[len(variant.sizes) :]

@@ -13,11 +13,11 @@ from esque.autodiff.context import Context
 from esque.autodiff.custom_rules import apply_rule
 from esque.autodiff.reverse.adjoints import RULES, Adjoints
 from esque.autodiff.reverse.loops import reverse_loop
-from esque.autodiff.reverse.residuals import Boxes, Plan, plan, unpack
+from esque.autodiff.reverse.residuals import Boxes, Plan, plan
 from esque.base.scalars import BOOL, I32, Scalar
 from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, If, Loop, Match, Until
-from esque.ir.nodes import Attributes, Block, Function, Instr
+from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Unpack
 from esque.ir.values import Atom, Enum, Tensor, Var, blank, const, is_differentiable, scalar_of
 from esque.ir.walk import free_vars, instrs_in, reads
@@ -71,19 +71,18 @@ class Sweep:
         self.cx, self.dependences, self.request, self._split = cx, dependences, request, split
         self.function = function = request.function
         self.b = Builder(function.origin)
-        self.b.attributes = Attributes("adjoint")
+        self.b.derivative = "adjoint"
         self.boxes = Boxes(function)
         self.active = Activity(dependences[function], mask(request.wrt), mask(request.of))
         # Overwritten tensors that an enclosing loop reads all over, which pays for a copy.
         self.affordable: set[Atom] = set()
         self.coverage = cx.coverages[function]
         self._in_branch: set[Instr] = set()
-        calls = (
-            i
-            for i in instrs_in(function.body.instrs)
-            if any(map(self.active.graph.is_marked, i.results))
+        self._guarded_calls = Counter(
+            instr.op.function
+            for instr in instrs_in(function.body.instrs)
+            if isinstance(instr.op, Call) and any(map(self.active.graph.is_marked, instr.results))
         )
-        self._guarded_calls = Counter(i.op.function for i in calls if isinstance(i.op, Call))
         self._heights: dict[Instr, int] = {}
         # Replaying these would multiply the cost by a depth: of recursion, or of nesting.
         self._pinned: set[Instr] = set()
@@ -122,16 +121,16 @@ class Sweep:
 
     def block(self, block: Block, adj: Adjoints) -> list[Instr]:
         """Emits the block's adjoint code. Returns its instructions, made to save residuals."""
-        outer, forward = Builder().inherit(self.b), []
+        origin, forward = self.b.origin, []
         for instr in reversed(block.instrs):
-            self.b.origin, self.b.attributes = instr.origin, instr.attributes.of("adjoint")
+            self.b.origin = instr.origin
             carries = any(result in adj for result in instr.results)
             forward.append(self._instr(instr, adj) if carries else [instr])
             height = self.cx.height(instr)
             self._heights.update(dict.fromkeys(forward[-1], height))
             if height > _MOST_REPLAYS or self.recurses(instr):
                 self._pinned.update(forward[-1])
-        self.b.inherit(outer)
+        self.b.origin = origin
         return [instr for instrs in reversed(forward) for instr in instrs]
 
     def _instr(self, instr: Instr, adj: Adjoints) -> list[Instr]:
@@ -151,8 +150,8 @@ class Sweep:
         elif isinstance(op, Call):
             return [self._call(instr, op.function, adj)]
         elif isinstance(op, Unpack):
-            adj.open(instr.args[0], op.variant, instr.results)
-            adj.close(instr.args[0], op.variant, instr.results)
+            adj.open(instr.source, op.variant, instr.results)
+            adj.close(instr.source, op.variant, instr.results)
         else:
             RULES[type(op)](adj, op, instr, adj.take(instr.result))
         return [instr]
@@ -267,7 +266,7 @@ class Sweep:
             else:
                 variant, box = self.boxes.pack(ahead, f"At{name}", arm_plan.saved)
                 values = [box]
-                restored = dict(zip(arm_plan.saved, unpack(back, variant, extra[0])))
+                restored = dict(zip(arm_plan.saved, back.unpack(variant, extra[0])))
             restored = {var: restored[var] for var in arm_plan.saved}
             results = arm_plan.emit_backward(back, restored)
             instrs = (*arm_plan.forward, *ahead.instrs)

@@ -87,34 +87,33 @@ class Machine:
         op = instr.op
         if not isinstance(op, _CONTROL):
             return [self.apply(instr, args)]
-        match op:
-            case Call(function):
+        match op, args:
+            case Call(function), _:
                 return self.call(instr, function, args)
-            case If():
-                return self.block(instr.blocks[0 if args[0] else 1], (), frame)
-            case Match():
-                return self.block(instr.blocks[args[0].tag], args[0].contents, frame)
-            case Loop():
-                return self.loop(instr, op, args, frame)
-            case Until():
+            case If(), [holds]:
+                return self.block(instr.blocks[0 if holds else 1], (), frame)
+            case Match(), [value]:
+                return self.block(instr.blocks[value.tag], value.contents, frame)
+            case Loop() as loop, _:
+                return self.loop(instr, loop, args, frame)
+            case Until(), _:
                 return self.until(instr, args, frame)
-            case Unpack(variant):
-                if args[0].tag != variant.tag:
-                    found = variant.enum.variants[args[0].tag].name
+            case Unpack(variant), [value]:
+                if value.tag != variant.tag:
+                    found = variant.enum.variants[value.tag].name
                     raise Fault(errors.WRONG_VARIANT, variant.name, found)
-                return list(args[0].contents)
-            case Conform():
-                for dim, expected in zip(dims_in(instr.value.type), args[1:]):
+                return list(value.contents)
+            case Conform(), [value, *sizes]:
+                for dim, expected in zip(dims_in(instr.value.type), sizes):
                     if (actual := _size(dim, I64, frame)) != expected:
                         raise Fault(errors.WRONG_SIZE, expected, actual)
-                return args[:1]
-            case Print(float_format):
-                self.write(args[0], float_format)
-            case Assert() if args[0]:
+                return [value]
+            case Print(float_format), [value]:
+                self.write(value, float_format)
+            case Assert(), [holds, *_] if holds:
                 pass
-            case Assert(message) | Fail(message):
-                shown = [self.show(value, "%g") for value in args[isinstance(op, Assert) :]]
-                raise Fault(message, *shown)
+            case (Assert(message), [_, *shown]) | (Fail(message), shown):
+                raise Fault(message, *[self.show(value, "%g") for value in shown])
         return []
 
     def apply(self, instr: Instr, args: list[Value]) -> Value:

@@ -110,9 +110,9 @@ class NanTracer(Machine):
         return max(np.max(blame, initial=0) for blame in blames)
 
     def updated_blame(self, instr: Instr, op: ops.Update, args: list[Value], new: Value) -> Value:
-        place = locate(new, op.picks, args[2:])
-        part = settled(self.blame_of(args[1]))
-        blame = writable(self.blame_of(args[0]), place)
+        whole, value, *where = args
+        place, part = locate(new, op.picks, where), settled(self.blame_of(value))
+        blame = writable(self.blame_of(whole), place)
         if op.add:
             if isinstance(place[0], np.ndarray):
                 np.maximum.at(blame.peek(), place, part)
