@@ -66,7 +66,7 @@ class Collapse(Planner[Nest]):
         scalars = all(is_number(row.type) for row in inner.rows)
         return unused and scalars and all(map(self._is_independent, nest))
 
-    def apply(self, plan: Nest, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+    def transform(self, plan: Nest, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
         inner, depth = plan[-1], len(plan)
         counts = [self.dim(each.trip_count) for each in plan]
         if not self.facts.proves(*counts):  # two negative counts would make a positive one

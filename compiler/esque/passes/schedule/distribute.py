@@ -49,7 +49,9 @@ class Distribute(Planner[tuple[Instr, ...]]):
             return None
         return (first, second) if loop.outputs else (self._strip_mined(loop),)
 
-    def apply(self, plan: tuple[Instr, ...], loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+    def transform(
+        self, plan: tuple[Instr, ...], loop: Instr, initial: list[Atom]
+    ) -> Sequence[Atom]:
         return self.splice(Block((), plan, loop.results), ())
 
     def _has_good_vectors(self, loop: Instr) -> bool:

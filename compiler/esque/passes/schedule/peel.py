@@ -62,7 +62,7 @@ class _Peel(Planner[tuple[int, int]]):
         gains = cost.vectorizes or (chooses_indices and cost.is_parallel and makes_numbers)
         return edges if gains else None
 
-    def apply(self, plan: tuple[int, int], loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+    def transform(self, plan: tuple[int, int], loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
         (head, tail), count = plan, self.dim(loop.trip_count)
         interior = count - head - tail
 

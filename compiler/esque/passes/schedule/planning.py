@@ -37,12 +37,12 @@ class Planner(Rewriter, Generic[Plan]):
     def plan(self, loop: Instr, around: Nest) -> Plan | None:
         raise NotImplementedError
 
-    def apply(self, plan: Plan, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+    def transform(self, plan: Plan, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
         raise NotImplementedError
 
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         if loop in self.plans:
-            return self.apply(self.plans[loop], loop, initial)
+            return self.transform(self.plans[loop], loop, initial)
         return super().rewrite_loop(loop, count, initial)
 
 

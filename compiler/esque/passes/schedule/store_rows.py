@@ -43,7 +43,7 @@ class StoreRows(Planner[Block]):
         gains = any(c.vectorizes and c.vector * _LEAST_GAIN < self.costs[loop].best for c in costs)
         return storing if gains else None
 
-    def apply(self, plan: Block, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+    def transform(self, plan: Block, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
         return self.splice(plan, ())
 
 

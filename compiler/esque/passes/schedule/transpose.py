@@ -118,7 +118,7 @@ class Transpose(Planner[_Plan]):
             saved = steps_of(loop) * max(saved, 0) - (cost.scalar - cost.best)
         return saved > 0
 
-    def apply(self, plan: _Plan, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
+    def transform(self, plan: _Plan, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
         count, outer = self.dim(loop.trip_count), self.swapped
         transposed_if = cache(self._transposed_if)
         self.swapped = outer | {load: transposed_if(TRUE, load.tensor) for load in plan.loads}

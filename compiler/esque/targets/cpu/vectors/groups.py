@@ -108,8 +108,8 @@ class Group:
                     operands[1] = scalars.nonzero(code, operands[1])
                 return [scalars.apply(e.module, code, name, scalar, operands)]
             case Convert(to):
-                (value,) = args
-                return [scalars.convert(code, self.scalar(value), scalar_of(value.type), to)]
+                (source,) = args
+                return [scalars.convert(code, self.scalar(source), scalar_of(source.type), to)]
             case Load():
                 return [self.locate(instr).load()]
             case Store(add):
