@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from esque.base.primitives import EXPENSIVE, PRIMITIVES
 from esque.base.scalars import Scalar
-from esque.ir.control import Assert, Call, Fail, Loop, Print, Until
+from esque.ir.control import Assert, Call, Fail, If, Loop, Print, Until
 from esque.ir.low import Gemm, Load
 from esque.ir.nodes import Instr, Op
 from esque.ir.ops import Conform, Convert, Elementwise, Unpack
@@ -113,6 +113,12 @@ def contains(instr: Instr, kind: type[Op]) -> bool:
 def may_reassociate(instr: Instr) -> bool:
     """Whether this is a loop that may accumulate in any order."""
     return isinstance(instr.op, Loop) and instr.op.reassociate
+
+
+def is_flat_sum(instr: Instr) -> bool:
+    """Whether this is a loop that may add in any order, and holds no blocks but branches."""
+    inside = (inner for block in instr.blocks for inner in instrs_in(block.instrs))
+    return may_reassociate(instr) and all(not i.blocks or isinstance(i.op, If) for i in inside)
 
 
 def is_expensive(instr: Instr) -> bool:

@@ -9,7 +9,7 @@ from esque.ir.control import Call, Loop, Until
 from esque.ir.low import Gemm, Store
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Conform, Construct, Reshape
-from esque.ir.values import Atom, Size, Tensor, Var, vars_in_type
+from esque.ir.values import Atom, Tensor, Var, vars_in, vars_in_type
 from esque.passes.analysis.properties import fails_itself
 
 if TYPE_CHECKING:
@@ -30,13 +30,7 @@ def consumed_by(instr: Instr) -> tuple[Atom, ...]:
 
 
 def _read_by(atoms: Iterable[Atom]) -> dict[Var, None]:
-    found: dict[Var, None] = {}
-    for atom in atoms:
-        if isinstance(atom, Var):
-            found[atom] = None
-        elif isinstance(atom, Size):
-            found.update(dict.fromkeys(atom.dim.symbols()))
-    return found
+    return {var: None for atom in atoms for var in vars_in(atom)}
 
 
 class Summary:

@@ -22,7 +22,7 @@ class ElideCopies(Rewriter):
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         if found := _copied(loop):
             source, row = found
-            (whole,), place = self.atoms([source]), [*map(self.dim, row)]
+            whole, place = self.atom(source), [*map(self.dim, row)]
             may_share = not row or self._may_borrow(source, loop.result)
             if may_share and self.facts.in_bounds(place, shape_of(whole.type)):
                 return [self.load(whole, place)]

@@ -27,8 +27,6 @@ _LARGEST, _LARGEST_UNRELATED, _GROUPS_TRIED = 600, 60, 8
 
 
 class Fuse(Rewriter):
-    rewrites_inside = False
-
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         self.merged: set[Instr] = set()  # these have yet to be simplified

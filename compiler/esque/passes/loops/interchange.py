@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from esque.base.dims import Dim
 from esque.ir.control import Loop
 from esque.ir.nodes import Block, Function, Instr
-from esque.ir.ops import Elementwise
-from esque.ir.values import Atom, Const, Extent, Var, dim_of, size
-from esque.passes.analysis.dependence import is_invariant, roles_of
+from esque.ir.values import Atom, Const, Extent, Var, const, scalar_of, size, vars_in
+from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.properties import definitions_in, inner_loops, is_number
 from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.context import Context
@@ -36,7 +36,7 @@ class Interchange(Rewriter):
         if instr not in self.done:
             return super().rewrite(instr, args)
         index, vectors = self.done.pop(instr)
-        return [self.load(vector, [dim_of(self.copies[index])]) for vector in vectors]
+        return [self.load(vector, [self.dim(Dim.of(index))]) for vector in vectors]
 
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
         summary = self.summaries[loop]
@@ -44,16 +44,15 @@ class Interchange(Rewriter):
             for inner in inner_loops(loop):
                 if (prologue := self._prologue(loop, inner)) is not None:
                     self.done[inner] = loop.index, self._swap(loop, inner, prologue, count)
-        return super().rewrite_loop(loop, count, initial)
+        rewrite = self.copy_loop if self.done else super().rewrite_loop
+        return rewrite(loop, count, initial)
 
     def _prologue(self, outer: Instr, inner: Instr) -> Block | None:
         """If `inner` is a fold that should go outside: the code for what it reads from `outer`."""
         if not _goes_across(outer, inner):
             return None
         instrs, outside = inner.body.instrs, self.summaries[outer].reads
-        if not all(map(is_formula, instrs)) or not is_invariant(
-            inner.trip_count, outer, self.summaries
-        ):
+        if not all(map(is_formula, instrs)) or not outside.keys() >= {*vars_in(inner.stop)}:
             return None
         formula = backward_slice(
             self.summaries[inner].reads,
@@ -69,15 +68,13 @@ class Interchange(Rewriter):
 
         def cell(k: Extent, j: Extent, *vectors: Atom) -> list[Atom]:
             self.splice(prologue, [size(j)])
-            states = [self.load(vector, [j]) for vector in vectors]
+            # A step that starts a sum from nothing ends with its term.
+            states = [
+                const(-0.0, scalar_of(vector.type)) if is_sum else self.load(vector, [j])
+                for vector, is_sum in zip(vectors, sums)
+            ]
             after, _ = self.step(inner, k, states)
-            terms = [
-                self._term(*pair) if adds else None for *pair, adds in zip(states, after, sums)
-            ]
-            return [
-                self.store(vector, term or value, [j], add=term is not None)
-                for vector, value, term in zip(vectors, after, terms)
-            ]
+            return [self.store(v, new, [j], add) for v, new, add in zip(vectors, after, sums)]
 
         def row(k: Extent, *vectors: Atom) -> Sequence[Atom]:
             return self.for_loop(
@@ -91,21 +88,6 @@ class Interchange(Rewriter):
                 self.for_loop(width, (), lambda j: self.splice(prologue, [size(j)]), Loop())
             )
         return self.for_loop(self.dim(inner.trip_count), starts, row, inner.op)
-
-    def _term(self, before: Atom, after: Atom) -> Atom | None:
-        """What is added to a sum in one step."""
-        made = self.definition(after)
-        if not made or made.op not in (Elementwise("add"), Elementwise("sub")):
-            return None
-        chain, term = made.args
-        if made.op == Elementwise("sub"):
-            term = self.compute("neg", term)
-        elif term is before:
-            chain, term = term, chain
-        if chain is before:
-            return term
-        earlier = self._term(before, chain)
-        return earlier and self.compute("add", earlier, term)
 
 
 def _goes_across(outer: Instr, inner: Instr) -> bool:

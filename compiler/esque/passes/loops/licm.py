@@ -21,7 +21,6 @@ from esque.ir.values import (
     const,
     scalar_of,
     shape_of,
-    sizes,
     vars_in_type,
 )
 from esque.ir.walk import free_vars
@@ -39,8 +38,6 @@ from esque.passes.rewriting.rewriter import ZERO, Rewriter
 
 
 class HoistInvariants(Rewriter):
-    rewrites_inside = False
-
     def concerns(self, instr: Instr) -> bool:
         if not isinstance(instr.op, Loop):
             return False
@@ -152,8 +149,7 @@ class HoistInvariants(Rewriter):
         self.add(loop.with_parts(If(), (runs,), results, arms))
 
     def _stand_in(self, var: Var) -> Atom:
-        zero, shape = const(0, scalar_of(var.type)), shape_of(var.type)
-        return self.one(Allocate(), zero, *sizes(shape)) if shape else zero
+        return self.allocate(var.type) if shape_of(var.type) else const(0, scalar_of(var.type))
 
 
 class HoistColumns(HoistInvariants):

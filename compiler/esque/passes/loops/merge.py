@@ -92,7 +92,7 @@ class _Forwarder(Copier):
         self.rows: dict[Atom, Atom] = {}
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        if isinstance(instr.op, Load) and (row := self.rows.get(*self.atoms([instr.tensor]))):
+        if isinstance(instr.op, Load) and (row := self.rows.get(instr.tensor)):
             _, _, *inner = args
             return super().rewrite(instr, [row, *inner]) if inner else [row]
         return super().rewrite(instr, args)

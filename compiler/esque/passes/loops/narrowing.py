@@ -22,8 +22,6 @@ from esque.passes.rewriting.rewriter import Rewriter
 
 
 class NarrowStates(Rewriter):
-    rewrites_inside = False
-
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         # For each access, how many of its leading indices the narrowed state has no axis for.
@@ -35,10 +33,10 @@ class NarrowStates(Rewriter):
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         if instr not in self.dropped:
             return super().rewrite(instr, args)
-        (whole,), place = self.atoms([instr.tensor]), self._place(instr)
+        whole, place = self.atom(instr.tensor), self._place(instr)
         if not isinstance(instr.op, Store):
             return [self.load(whole, place)]
-        (value,) = self.atoms([instr.value])
+        value = self.atom(instr.value)
         if place:
             return [self.store(whole, value, place, instr.op.add)]
         return [self.compute("add", whole, value) if instr.op.add else value]

@@ -41,8 +41,6 @@ _SHORT_STRIP = 48  # if a step meets many matrices, its tables would otherwise o
 
 
 class FindProducts(Rewriter):
-    rewrites_inside = False
-
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         self.strip_lengths: set[Var] = set()

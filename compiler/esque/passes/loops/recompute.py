@@ -52,7 +52,7 @@ class _Recipe:
 
 
 class Recompute(Rewriter):
-    rewrites_inside = only_views = False
+    only_views = False
 
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
@@ -71,14 +71,10 @@ class Recompute(Rewriter):
 
     def _consume(self, atoms: Iterable[Atom]) -> None:
         self.clock += 1
-        self.consumed_at.update(
-            (atom, self.clock) for atom in atoms if isinstance(atom.type, Tensor)
-        )
+        self.consumed_at.update(dict.fromkeys(atoms, self.clock))
 
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
-        recipe = (
-            self.recipes.get(*self.atoms([instr.tensor])) if isinstance(instr.op, Load) else None
-        )
+        recipe = self.recipes.get(self.atom(instr.tensor)) if isinstance(instr.op, Load) else None
         # Reading a source after its update would keep the old value alive, at the price of a copy.
         if (
             recipe

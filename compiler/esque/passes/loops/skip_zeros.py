@@ -19,8 +19,6 @@ _LONGEST_CHAIN = 12
 
 
 class SkipZeros(Rewriter):
-    rewrites_inside = False
-
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
         self.originals = definitions_in(instrs_in(function.body.instrs))
@@ -35,7 +33,7 @@ class SkipZeros(Rewriter):
         if (mask := self._mask(loop)) is None:
             return plain()
         self.tested.add(mask)
-        results = self.choose(self.copies.get(mask, mask), plain, lambda: initial)
+        results = self.choose(self.atom(mask), plain, lambda: initial)
         self.tested.remove(mask)
         return results
 

@@ -14,10 +14,9 @@ from esque.ir.nodes import Function, Instr
 from esque.ir.values import Atom, Extent, Var, dim_of, shape_of, size
 from esque.ir.walk import free_vars
 from esque.passes.analysis.dependence import chains_of, is_invariant, roles_of
-from esque.passes.analysis.properties import inner_loops
+from esque.passes.analysis.properties import inner_loops, is_flat_sum
 from esque.passes.analysis.uniformity import slides
 from esque.passes.context import Context
-from esque.passes.rewriting.additions import is_flat_sum
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.rewriting.strip_mining import for_strips
 

@@ -33,6 +33,7 @@ from esque.ir.values import (
     shape_of,
     size,
     sizes,
+    substitute,
     substitute_dim,
     substitute_type,
 )
@@ -53,8 +54,6 @@ _MOST_SPECULATED = 8
 class Rewriter(Simplifier):
     # Whether to try to decide the comparisons that are copied. Those that are new always are.
     decides = False
-    # Whether all that is nested in an instruction that concerns the pass goes through `rewrite`.
-    rewrites_inside = True
 
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(context.effects)
@@ -277,7 +276,7 @@ class Rewriter(Simplifier):
                 self.add(instr)
                 continue
             self.inherit(instr)
-            self._revised = None if self.rewrites_inside and self.concerns(instr) else instr
+            self._revised = instr
             results = self.rewrite(instr, self.atoms(instr.args))
             self.bind(instr.results, results)
             self.replaced.update(old for old, new in zip(instr.results, results) if new is not old)
@@ -306,7 +305,10 @@ class Rewriter(Simplifier):
         return super().rewrite(instr, args)
 
     def rewrite_loop(self, loop: Instr, count: Extent, initial: list[Atom]) -> Sequence[Atom]:
-        """Emits what replaces a loop, given its copied trip count and initial states."""
+        """Emits what replaces a loop, given its copied trip count and initial states.
+
+        This one may skip the code inside that is not affected, whereas `copy_loop` rewrites all.
+        """
         same_types = all(self.type_of(result) is result.type for result in loop.results)
         if loop is not self._revised or not same_types or _fixed_states(loop):
             return self.copy_loop(loop, count, initial)
@@ -339,6 +341,9 @@ class Rewriter(Simplifier):
         """Copies one step of a loop, and returns the next states and the rows of the outputs."""
         results = self.splice(loop.body, [size(index), *states])
         return results[: len(loop.initial)], results[len(loop.initial) :]
+
+    def atom(self, original: Atom) -> Atom:
+        return substitute(original, self.copies)
 
     def dim(self, original: Extent) -> Extent:
         return substitute_dim(original, self.copies)

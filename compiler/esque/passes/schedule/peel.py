@@ -28,7 +28,7 @@ from esque.passes.analysis.affine import stride
 from esque.passes.analysis.costs import steps_of
 from esque.passes.analysis.properties import inner_loops, is_number, is_signed
 from esque.passes.context import Context
-from esque.passes.loops.scatter_to_gather import ScatterToGather
+from esque.passes.loops.additions import LiftAdditions
 from esque.passes.rewriting.rewriter import ZERO
 from esque.passes.schedule.planning import Nest, Planner
 
@@ -38,7 +38,7 @@ _CHOICES = [Elementwise(name) for name in ("select", "min", "max")]
 
 def peel(function: Function, context: Context) -> None:
     """The interior of an adjoint may turn out to be a stencil, which has edges of its own."""
-    for run in (_Peel.run, ScatterToGather.run, _Peel.run):
+    for run in (_Peel.run, LiftAdditions.run, _Peel.run):
         before = function.body
         run(function, context)
         if function.body is before:
