@@ -150,7 +150,7 @@ def _split(
         if any(loop.index not in known.of(var) for var in made):
             return None
         first, wanted, inner = first or (fission if moves else None), [*fission.inputs], loop
-    return first and _replaced(found.path, first.loop, [*first.split()])
+    return _replaced(found.path, first.loop, [*first.split()]) if first else None
 
 
 def _replaced(path: Loops, old: Instr, new: list[Instr]) -> list[Instr]:

@@ -22,13 +22,15 @@ from esque.passes.context import Context
 from esque.passes.tensor.accumulators import read_once_in
 from esque.simplify import Simplifier, prune
 
-_POWER = Elementwise("pow")
+_POWER, _NEGATE, _SCALE = map(Elementwise, ("pow", "neg", "mul_zero"))
 _SMALL_EXPONENTS = {halves / 2 for halves in range(-6, 9)} - {0}
 
 
 def apply_identities(function: Function, context: Context) -> None:
-    ops = (instr.op for instr in instrs_in(function.body.instrs))
-    if any(isinstance(op, MatMul | Reduce) or op == _POWER for op in ops):
+    instrs = list(instrs_in(function.body.instrs))
+    inner = {i.result for i in instrs if i.op in (MatMul(), _NEGATE, _SCALE)}
+    outer = (i for i in instrs if isinstance(i.op, Reduce | Transpose))
+    if any(inner.issuperset(i.args) for i in outer) or any(i.op == _POWER for i in instrs):
         function.body = prune(_Identities(function, context).body(function.body), context.effects)
 
 
@@ -58,10 +60,10 @@ class _Identities(Simplifier):
 
     def _factored(self, op: Reduce, terms: Atom) -> Atom:
         """A sum of adjoints with common factors outside, which often leaves one that is known."""
-        if negated := self.operand_of(terms, Elementwise("neg")):
-            return self.make(Elementwise("neg"), self._factored(op, negated))
+        if negated := self.operand_of(terms, _NEGATE):
+            return self.make(_NEGATE, self._factored(op, negated))
         # A plain product could turn an empty sum into NaN.
-        if (made := self.definition(terms)) and made.op == Elementwise("mul_zero"):
+        if (made := self.definition(terms)) and made.op == _SCALE:
             for factor, rest in (made.args, made.args[::-1]):
                 if not shape_of(factor.type):
                     return self.make(made.op, factor, self._factored(op, rest))
