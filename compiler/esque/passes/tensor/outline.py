@@ -3,9 +3,9 @@
 Equal parts, such as the optimiser's update of each weight, are then compiled once, and an edit
 leaves most parts in the code cache. Cuts are made where little could have been fused across them.
 
-    h = mat_mul(x, w)                       h = mat_mul(x, w)
-    y = loop(0, T) { ... h ... }     =>     z = call<f.part>(T, D, h, b)
-    z = add(y, b)
+After `outline`:
+    ... = mat_mul(x, a)
+    ... = call<f.part>(T, D, ...)
 """
 
 from __future__ import annotations
