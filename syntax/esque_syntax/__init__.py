@@ -30,5 +30,7 @@ def parse_file(text: str, name: str = "") -> ParsedFile:
         decl, diagnostics = parse_declaration(chunk.text)
         if decl:
             parsed.declarations.append((chunk, decl))
-        parsed.diagnostics.extend(found.placed(name, chunk.offset) for found in diagnostics)
+        for found in diagnostics:
+            moved = found.placed(lambda _, span: (name, span.shifted(chunk.offset)))  # noqa: B023
+            parsed.diagnostics.append(moved)
     return parsed

@@ -404,12 +404,12 @@ def children(node: Node) -> list[Node]:
     return found
 
 
-def walk(node: Node) -> Iterator[Node]:
-    """Every node under `node`, parents first, without recursion."""
+def walk(node: Node, skip: type[Node] | None = None) -> Iterator[Node]:
+    """Every node under `node`, parents first, but none inside a `skip`. It does not recurse."""
     stack = [node]
     while stack:
         yield (node := stack.pop())
-        stack += reversed(children(node))
+        stack += () if type(node) is skip else reversed(children(node))
 
 
 def structure(root: Node) -> tuple[object, ...]:

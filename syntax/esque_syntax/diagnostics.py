@@ -7,7 +7,7 @@ them into file offsets, so a cached diagnostic survives its declaration being mo
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from esque_syntax.source import Span
 
@@ -64,27 +64,19 @@ class Diagnostic(NamedTuple):
     def is_error(self) -> bool:
         return self.severity == "error"
 
-    def placed(
-        self, file: str, offset: int, locate: Callable[[Any], tuple[str, int]] | None = None
-    ) -> Diagnostic:
-        """This diagnostic in file offsets, given where its declaration starts.
-
-        `locate` gives the file and offset of the declaration that a note's anchor stands for.
-        """
+    def placed(self, locate: Callable[[Hashable | None, Span], tuple[str, Span]]) -> Diagnostic:
+        """This diagnostic in file offsets. `locate` places a span, given its anchor."""
 
         def place(note: Note) -> Note:
-            if note.span is None:
-                return Note(note.message)
-            where, start = locate(note.anchor) if locate and note.anchor is not None else home
-            return Note(note.message, note.span.shifted(start), file=where)
+            file, span = locate(note.anchor, note.span) if note.span else (None, None)
+            return Note(note.message, span, file=file)
 
-        home = file, offset
         fixes = tuple(
-            Fix(fix.title, tuple(Edit(e.span.shifted(offset), e.text) for e in fix.edits))
-            for fix in self.fixes
+            Fix(title, tuple(Edit(locate(None, span)[1], text) for span, text in edits))
+            for title, edits in self.fixes
         )
-        notes = tuple(map(place, self.notes))
-        return self._replace(file=file, span=self.span.shifted(offset), notes=notes, fixes=fixes)
+        (file, span), notes = locate(None, self.span), tuple(map(place, self.notes))
+        return self._replace(file=file, span=span, notes=notes, fixes=fixes)
 
 
 def apply_edits(text: str, edits: Iterable[Edit]) -> str:

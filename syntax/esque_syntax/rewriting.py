@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 from typing import TypeAlias
 
@@ -14,9 +14,8 @@ from esque_syntax.source import Span
 # New text, or an expression that is there already.
 Part: TypeAlias = str | Span
 
-_OPEN, _PIPE, _OR, _AND, _COMPARE, _RANGE, _SUM, _PRODUCT, _MATMUL, _CAST, _PREFIX, _ATOM = range(
-    12
-)
+_OPEN, _PIPE, _OR, _AND, _COMPARE, _RANGE = range(6)
+_SUM, _PRODUCT, _MATMUL, _CAST, _PREFIX, _ATOM = range(6, 12)
 _PRECEDENCE: dict[type, int] = {
     **dict.fromkeys((ast.Lambda, ast.Return, ast.If, ast.Match, ast.Error), _OPEN),
     **dict.fromkeys((ast.Unary, ast.Reduce), _PREFIX),
@@ -167,3 +166,7 @@ def _difference(text: str, span: Span, new: str) -> Iterator[Edit]:
 
 def _shared_space(a: str, b: str) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1] and pair[0].isspace(), zip(a, b))))
+
+
+def commas(parts: Iterable[Part]) -> list[Part]:
+    return [each for part in parts for each in (", ", part)][1:]

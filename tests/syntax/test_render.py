@@ -20,7 +20,8 @@ def test_notes_in_other_declarations_and_files():
     )
     fix = Fix.replace("Cast", Span(11, 11), " as f32")
     diagnostic = Diagnostic("E0300", "mixed", Span(12, 13), "here", "use `as`", notes, (fix,))
-    placed = diagnostic.placed("m.esq", 15, {"A": ("m.esq", 0), "C": ("lib.esq", 1)}.get)
+    homes = {None: ("m.esq", 15), "A": ("m.esq", 0), "C": ("lib.esq", 1)}
+    placed = diagnostic.placed(lambda key, span: (homes[key][0], span.shifted(homes[key][1])))
     assert placed.fixes[0].edits[0].span == (26, 26)
     assert render(placed, lambda name: Source(name, files[name])).split("\n") == [
         "error[E0300]: mixed",

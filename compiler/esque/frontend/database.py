@@ -13,7 +13,7 @@ from esque.frontend import diagnose
 from esque.frontend.context.results import Checked
 from esque.frontend.infer import declarations
 from esque.frontend.infer.core import definitions
-from esque.frontend.infer.core.differentiable import is_differentiable
+from esque.frontend.infer.core.definitions import is_differentiable
 from esque.frontend.inputs import sources
 from esque.frontend.inputs.sources import Declaration, Sources
 from esque.frontend.interprocedural import rules

@@ -9,7 +9,7 @@ from esque.base.graphs import path_to, reachable
 from esque.base.query import query
 from esque.frontend.infer.declarations import checked
 from esque.frontend.inputs import sources
-from esque.frontend.inputs.declarations import Declaration, Head
+from esque.frontend.inputs.declarations import Head
 from esque.frontend.inputs.sources import Sources, exists, heads, parsed
 from esque.frontend.interprocedural.callgraph import bypassed_rules, call_problems
 from esque.frontend.interprocedural.code_size import excess
@@ -29,9 +29,7 @@ from esque_syntax.source import Span
 def diagnostics(db: Sources, path: str) -> tuple[Diagnostic, ...]:
     if not exists(db, path):
         return (Diagnostic("E0205", "this file cannot be read", Span(0, 0), file=path),)
-    placed = [
-        _placed(db, sources.declaration(db, ref), found) for ref, found in _unplaced(db, path)
-    ]
+    placed = [_placed(db, ref, found) for ref, found in _unplaced(db, path)]
     placed.sort(key=lambda found: found.span)
     if len(placed) > MAX_DIAGNOSTICS:
         kept = sorted(placed, key=lambda found: not found.is_error)
@@ -44,33 +42,23 @@ def diagnostics(db: Sources, path: str) -> tuple[Diagnostic, ...]:
 
 def of_derivative(db: Sources, ref: Ref, derivation: Derivation) -> list[Diagnostic]:
     """The warnings that a function would get if an attribute declared this derivative of it."""
-    home = sources.declaration(db, names.origin(db, ref))
-    node = parsed(db, home.ref).node
+    node = parsed(db, home := names.origin(db, ref)).node
     assert isinstance(node, ast.Function)
     named = [(node.params[position].name, position) for position in derivation.wrt]
     found = [*unreached(db, ref, node, named), *bypassed_rules(db, ref, node.name.span)]
     return [_placed(db, home, each) for each in found]
 
 
-def _placed(db: Sources, home: Declaration, found: Diagnostic) -> Diagnostic:
-    def place(note: Note) -> Note:
-        if note.span is None:
-            return Note(note.message)
-        anchor = note.anchor.constant if isinstance(note.anchor, Untyped) else note.anchor
-        owner = sources.declaration(db, anchor) if isinstance(anchor, Ref) else home
-        return Note(note.message, owner.place(note.span), file=owner.ref.module)
+def _placed(db: Sources, home: Ref, found: Diagnostic) -> Diagnostic:
+    def locate(anchor: object, span: Span) -> tuple[str, Span]:
+        anchor = anchor.constant if isinstance(anchor, Untyped) else anchor
+        owner = sources.declaration(db, anchor if isinstance(anchor, Ref) else home)
+        return owner.ref.module, owner.place(span)
 
-    fixes = tuple(
-        fix._replace(edits=tuple(Edit(home.place(span), text) for span, text in fix.edits))
-        for fix in found.fixes
-    )
-    for note in found.notes:
-        if isinstance(note.anchor, Untyped):
-            fixes = (*annotating(db, home.ref.module, note.anchor.all), *fixes)
-    notes = tuple(map(place, found.notes))
-    return found._replace(
-        file=home.ref.module, span=home.place(found.span), notes=notes, fixes=fixes
-    )
+    placed = found.placed(locate)
+    untyped = (note.anchor for note in found.notes if isinstance(note.anchor, Untyped))
+    fixes = (fix for anchor in untyped for fix in annotating(db, placed.file, anchor.all))
+    return placed._replace(fixes=(*fixes, *placed.fixes))
 
 
 @query
@@ -96,10 +84,8 @@ def _of_shard(db: Sources, refs: tuple[Ref, ...]) -> list[tuple[Ref, Diagnostic]
 def problems(db: Sources, ref: Ref) -> tuple[Diagnostic, ...]:
     """Of one declaration, relative to it."""
     source = parsed(db, ref)
-    found = [
-        *(_qualified(db, ref, each) for each in source.diagnostics),
-        *checked(db, ref).diagnostics,
-    ]
+    found = [_qualified(db, ref, each) for each in source.diagnostics]
+    found += checked(db, ref).diagnostics
     if isinstance(source.node, ast.Import) and source.head and not source.diagnostics:
         found += _import_problems(db, ref, source.node, source.head)
     if isinstance(source.node, ast.Function | ast.Const):
@@ -140,10 +126,8 @@ def _repeats(db: Sources, path: str) -> list[tuple[Ref, Diagnostic]]:
             is_made = first.name != name or name != head.name
             help = "stacked `@grad`s make a function for each parameter" if is_made else ""
             note = Note("it is first declared here", names.name_span(db, first), first)
-            message = f"`{name}` is declared twice"
-            found.append(
-                (ref, Diagnostic("E0202", message, names.name_span(db, ref), "", help, (note,)))
-            )
+            message, span = f"`{name}` is declared twice", names.name_span(db, ref)
+            found.append((ref, Diagnostic("E0202", message, span, "", help, (note,))))
     return found
 
 

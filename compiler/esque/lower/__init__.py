@@ -5,7 +5,7 @@ functions are monomorphised for their type and function arguments:
 
     monomorphise  the worklist, which declares `instances` and fills in their `bodies`
     frame         lowers one body, by the rule that another module here registers for each node
-    unit          what the bodies share; it answers their `requests` for instances
+    unit          what the bodies share; it answers their requests for instances
 """
 
 # Importing these registers their rules. The other modules with rules come in through them.

@@ -12,7 +12,7 @@ from esque.ir.values import Atom, Var, is_differentiable, shape_of
 from esque.lower.derivatives import declared_derivative
 from esque.lower.instances import Instance
 from esque.lower.loops import tabulate
-from esque.lower.requests import Lifting
+from esque.lower.unit import Lifting
 from esque.lower.values import Value, fit, fit_all, flatten, leaf_names
 
 

@@ -99,9 +99,8 @@ def reshape(f: Frame, node: tree.Builtin) -> Value:
 
 @lowers("concat")
 def concat(f: Frame, node: tree.Builtin) -> Value:
-    return f.typed(
-        each_leaf(lambda a, b: f.one(Concat(), a, b), *f.lower_all(node.args)), node.type
-    )
+    joined = each_leaf(lambda a, b: f.one(Concat(), a, b), *f.lower_all(node.args))
+    return f.typed(joined, node.type)
 
 
 @lowers("reverse")

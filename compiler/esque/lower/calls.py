@@ -17,7 +17,7 @@ from esque.ir.walk import free_vars
 from esque.lower.arithmetic import aligned, combine
 from esque.lower.frame import Frame, lowers
 from esque.lower.patterns import bind
-from esque.lower.requests import Lifting, Request
+from esque.lower.unit import Lifting, Request
 from esque.lower.values import (
     Closure,
     Value,

@@ -36,11 +36,8 @@ class Point(NamedTuple):
         if seeds is None:
             seeds = [const(1, scalar_of(types[0]))]
         of = tuple(k for k in range(len(seeds)) if is_differentiable(types[k]))
-        op, seeds = (
-            Vjp(self.function, self._varying(), of),
-            [fit(b, seeds[k], types[k]) for k in of],
-        )
-        results = b.emit(op, [*self.args, *seeds])
+        op = Vjp(self.function, self._varying(), of)
+        results = b.emit(op, [*self.args, *(fit(b, seeds[k], types[k]) for k in of)])
         found = dict(zip(op.wrt, results[len(types) :]))
         cotangents = (found.get(k) or self._zeros(b, self.args[k]) for k in self.wrt)
         return tuple(results[: len(types)]), tuple(cotangents)
@@ -144,10 +141,8 @@ def hessian(f: Frame, node: tree.Builtin) -> Value:
     """Forward mode over the gradient for each element of the argument."""
     point = _point(f, node)
     inner = point.function
-    params = Copier().fresh(inner.params)
-    gradient = Function(
-        f"{inner.name}_grad", params, (params[-1].type,), inner.size_count, f.origin
-    )
+    *_, x = params = Copier().fresh(inner.params)
+    gradient = Function(f"{inner.name}_grad", params, (x.type,), inner.size_count, f.origin)
     gradient.inline = True
     gradient.body = f.block(params, lambda *_: flatten(point._replace(args=params).pullback(f)[1]))
     slope, type = point._replace(function=gradient), point.args[-1].type

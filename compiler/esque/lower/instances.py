@@ -19,8 +19,7 @@ from esque.ir.nodes import Function, Signature
 from esque.ir.values import Var
 from esque.lower.frame import Frame
 from esque.lower.layouts import stacked
-from esque.lower.requests import Request
-from esque.lower.unit import Unit
+from esque.lower.unit import Request, Unit
 from esque.lower.values import Closure, Value, fields, leaf_names, unflatten
 
 

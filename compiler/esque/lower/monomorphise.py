@@ -15,8 +15,7 @@ from esque.ir.nodes import Function
 from esque.lower.bodies import define
 from esque.lower.derivatives import derived
 from esque.lower.instances import Instance
-from esque.lower.requests import Request
-from esque.lower.unit import Unit
+from esque.lower.unit import Request, Unit
 
 
 class Entry(NamedTuple):

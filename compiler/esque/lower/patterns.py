@@ -84,12 +84,9 @@ def _test_one(f: Frame, pattern: tree.Pattern, value: Value) -> Atom | None:
         return _test_by_number(f, pattern, wanted, single(value))
 
     def arm(variant: Variant, contents: Sequence[Var]) -> list[Atom]:
-        inner = (
-            _test(f, pattern.items, variant_fields(variant, contents))
-            if variant is wanted
-            else None
-        )
-        return [inner or const(variant is wanted, BOOL)]
+        if variant is not wanted:
+            return [const(False, BOOL)]
+        return [_test(f, pattern.items, variant_fields(variant, contents)) or const(True, BOOL)]
 
     return f.match(single(value), arm)[0]
 
@@ -176,9 +173,8 @@ def _first_fit(
         test = None if is_last_bool else _test(f, patterns, values)
         if guard := arm.guard:
             no = const(False, BOOL)
-            test = single(
-                f.choose(test, lambda: bound(guard), lambda: no) if test else bound(guard)
-            )
+            passes = f.choose(test, lambda: bound(guard), lambda: no) if test else bound(guard)
+            test = single(passes)
         if test is None:
             return bound(arm.body)
         return f.choose(test, lambda: bound(arm.body), lambda: from_arm(k + 1))

@@ -45,10 +45,6 @@ def unwind(node: tree.Expr) -> tuple[tree.Expr, list[tree.Field | tree.Index]]:
     return node, steps[::-1]
 
 
-def route_of(steps: Sequence[tree.Field | tree.Index]) -> Route:
-    return tuple(step.position for step in steps if isinstance(step, tree.Field))
-
-
 def locate(f: Frame, steps: Sequence[tree.Field | tree.Index]) -> Place:
     stages: list[Stage] = []
     for step in steps:
@@ -62,7 +58,8 @@ def locate(f: Frame, steps: Sequence[tree.Field | tree.Index]) -> Place:
     for stage in stages:
         while stage and stage[-1].pick is Pick.ALL:
             stage.pop()
-    return Place(route_of(steps), [stage for stage in stages if stage])
+    route = tuple(step.position for step in steps if isinstance(step, tree.Field))
+    return Place(route, [stage for stage in stages if stage])
 
 
 def _is_plain(stage: Stage) -> bool:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from esque.base.primitives import INFIX
 from esque.frontend import types
 from esque.frontend.types import Symbol, is_aggregate, tree
@@ -12,9 +10,9 @@ from esque.ir.values import Atom, dim_of
 from esque.lower.arithmetic import convert, primitive
 from esque.lower.frame import Frame, lowers
 from esque.lower.loops import counting
-from esque.lower.places import locate, picked, position, route_of, unwind, updated
+from esque.lower.places import locate, picked, position, unwind, updated
 from esque.lower.values import Route, Value, each_leaf, items, part_at, routes, single
-from esque_syntax.ast import Node, children
+from esque_syntax.ast import Node, walk
 
 
 @lowers(tree.Block)
@@ -55,7 +53,7 @@ def for_(f: Frame, node: tree.For) -> Value:
     bounds, type = (position(f, node.start), position(f, node.stop)), f.scalar(node.variable.type)
     if node.inclusive:
         bounds = counting(f, bounds[0], dim_of(bounds[1]) - dim_of(bounds[0]) + 1)
-    inside = list(_own_nodes(node.body))
+    inside = list(walk(node.body, skip=tree.Lambda))
     slots = {
         (symbol, leaf): None
         for symbol, route in (place for inner in inside for place in _written(inner))
@@ -72,23 +70,8 @@ def for_(f: Frame, node: tree.For) -> Value:
     return ()
 
 
-def _own_nodes(root: Node) -> Iterator[Node]:
-    """The nodes under `root` that are not inside a lambda."""
-    pending = [root]
-    while pending:
-        yield (node := pending.pop())
-        if not isinstance(node, tree.Lambda):
-            pending += reversed(children(node))
-
-
 def _written(node: Node) -> list[tuple[Symbol, Route]]:
     if isinstance(node, tree.MutRef):
         return [(node.symbol, ())]
-    return _targets(node.target) if isinstance(node, tree.Assign) else []
-
-
-def _targets(target: tree.Expr) -> list[tuple[Symbol, Route]]:
-    if isinstance(target, tree.MakeTuple):
-        return [place for item in target.items for place in _targets(item)]
-    root, steps = unwind(target)
-    return [(root.symbol, route_of(steps))] if isinstance(root, tree.Use) else []
+    targets = tree.variables(node.target) if isinstance(node, tree.Assign) else ()
+    return [(symbol, route) for symbol, route, _ in targets]

@@ -1,19 +1,57 @@
-"""What all the functions of one lowering share. Each instance is declared once."""
+"""What the bodies of one lowering share: above all, one instance for each distinct request."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence, Set
+from typing import NamedTuple
 
 from esque.base.scalars import I64
 from esque.frontend.database import Database
+from esque.frontend.types import Ref
 from esque.ir.builder import Builder
-from esque.ir.layout import substitute_layout
+from esque.ir.layout import Layout, substitute_layout
 from esque.ir.leafwise import Leafwise, zeros_like
 from esque.ir.nodes import Function
-from esque.ir.values import Atom, Var, sizes, substitute_type
-from esque.lower.layouts import Layouts
-from esque.lower.requests import Request
-from esque.lower.values import arguments
+from esque.ir.values import Atom, Shape, Var, sizes, substitute_type
+from esque.lower.layouts import Layouts, dims_of
+from esque.lower.values import Closure, arguments
+
+
+class Lifting(NamedTuple):
+    """How a prelude function is applied over leading axes that its signature lacks."""
+
+    elementwise: bool  # whether its own body works on whole tensors; if not, a loop calls it
+    ranks: tuple[int, ...]  # how many of the axes each argument has, counting from the last
+
+
+class Hidden(NamedTuple):
+    """The caller's variables that an instance needs."""
+
+    shared: dict[Var, int]  # those that are shape arguments too, with their positions
+    sizes: list[Var]
+    others: list[Var]
+
+
+class Request(NamedTuple):
+    ref: Ref
+    types: tuple[Layout, ...] = ()
+    dims: Shape = ()
+    closures: tuple[Closure, ...] = ()
+    lifting: Lifting | None = None
+    shape: Shape = ()  # the lifted axes
+    nonnegative: Set[Var] = frozenset()
+
+    def hidden(self) -> Hidden:
+        mentioned = [v for layout in self.types for dim in dims_of(layout) for v in dim.symbols()]
+        mentioned += [var for closure in self.closures for var in closure.captured]
+        positions = {dim.as_symbol: k for k, dim in enumerate(self.dims)}
+        hidden = Hidden({}, [], [])
+        for var in dict.fromkeys(mentioned):
+            if var in positions and var.type == I64:
+                hidden.shared[var] = positions[var]
+            else:
+                (hidden.sizes if var in self.nonnegative else hidden.others).append(var)
+        return hidden
 
 
 class Unit:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeAlias
 
 from esque.frontend.context.results import Site
 from esque.frontend.types import Ref, Size, Symbol, Type, tree
@@ -60,3 +61,12 @@ class Calls:
             else site._replace(transforms=site.transforms | {transform})
             for site in self.sites[start:]
         ]
+
+
+@contextmanager
+def rolled_back(*logs: list[Any]) -> Iterator[None]:
+    """Whatever is added to these lists inside is taken out again."""
+    lengths = [len(log) for log in logs]
+    yield
+    for log, length in zip(logs, lengths):
+        del log[length:]

@@ -28,7 +28,7 @@ from esque.frontend.types.limits import LimitExceeded
 from esque.frontend.types.solver import ANY, prefer
 from esque.frontend.types.tree import tail
 from esque_syntax import ast
-from esque_syntax.diagnostics import Diagnostic, Fix, Note
+from esque_syntax.diagnostics import Fix, Note
 from esque_syntax.source import Span
 
 
@@ -73,9 +73,7 @@ def checked(db: Sources, ref: Ref) -> Checked:
     except LimitExceeded as excess:
         help = "break it into smaller parts"
         cx.results = Checked()
-        cx.results.diagnostics = [
-            Diagnostic("E0506", str(excess), excess.span or node.name.span, help=help)
-        ]
+        cx.report("E0506", str(excess), excess.span or node.name.span, help=help)
         cx.results.bodies = {
             ref.name: tree.Body(node.span, tree.Invalid(node.span, ERROR), None, ())
         }
@@ -174,9 +172,8 @@ def _constant(cx: Context, node: ast.Const | ast.DimDecl) -> tree.Expr | None:
     elif isinstance(node, ast.DimDecl):
         size = written_size(cx, node.value)
         if size is not None and constants.named_size(cx.db, cx.ref) is None:
-            cx.report(
-                "E0210", "a named size must be a constant integer, 0 or more", node.value.span
-            )
+            message = "a named size must be a constant integer, 0 or more"
+            cx.report("E0210", message, node.value.span)
         return None
     else:
         cx.enclosing = Enclosing(value_type(cx, node.type) if node.type else Unknown(ANY))

@@ -82,9 +82,8 @@ def _groups(db: Sources, path: str) -> Groups:
     plain = cycles(roots, calls)
     if not (by_name := rules_in(db, path)):
         return Groups(plain, plain)
-    return Groups(
-        plain, cycles(roots, lambda r: [*calls(r), *filter(None, by_name.get(r.name, ()))])
-    )
+    ruled = cycles(roots, lambda r: [*calls(r), *filter(None, by_name.get(r.name, ()))])
+    return Groups(plain, ruled)
 
 
 @query
@@ -98,8 +97,7 @@ def may_lead_back(db: Sources, caller: Ref, callee: Ref) -> bool:
     """Whether a query about the callee could come to ask the same about the caller."""
     if callee.module != caller.module:
         return not is_prelude(callee.module) and caller.module in names.modules(db, callee.module)
-    own = group(db, caller)[0]
-    return own is not None and own == group(db, callee)[0]
+    return _together(db, caller, callee, 0)
 
 
 @query
@@ -164,9 +162,8 @@ def _impure(db: Sources, ref: Ref, site: Site, is_differentiated: bool) -> Itera
             return
         at = Span(node.signature.start, node.signature.start)
         fix = Fix.replace(f"Mark `{ref.name}` as `@io`", at, "@io ")
-        yield Diagnostic(
-            "E0501", message, site.span, "", f"write `@io` before `{ref.name}`", (), (fix,)
-        )
+        help = f"write `@io` before `{ref.name}`"
+        yield Diagnostic("E0501", message, site.span, help=help, fixes=(fix,))
     else:
         for callee, _ in sorted(site.handed_to):
             if "io" not in signature(db, callee).attributes:
@@ -215,11 +212,7 @@ def bypassed_rules(db: Sources, ref: Ref, span: Span) -> list[Diagnostic]:
 def _bypassed(db: Sources, span: Span, mode: str, target: Ref) -> Diagnostic:
     other, words = ("vjp", "forward") if mode == "jvp" else ("jvp", "reverse")
     rule = getattr(rules(db, target), other)
-    return Diagnostic(
-        "W0402",
-        f"{words} mode differentiates the body of `{target.name}`, bypassing its rule",
-        span,
-        help=f"give `{target.name}` a `@custom_{mode}` rule too",
-        notes=(Note(f"this `@custom_{other}` is not used", names.name_span(db, rule), rule),),
-        severity="warning",
-    )
+    message = f"{words} mode differentiates the body of `{target.name}`, bypassing its rule"
+    help = f"give `{target.name}` a `@custom_{mode}` rule too"
+    note = Note(f"this `@custom_{other}` is not used", names.name_span(db, rule), rule)
+    return Diagnostic("W0402", message, span, help=help, notes=(note,), severity="warning")

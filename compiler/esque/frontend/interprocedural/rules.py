@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from esque.base.dims import Dim
 from esque.base.query import query
-from esque.frontend.infer.core.differentiable import float_leaves, is_differentiable
+from esque.frontend.infer.core.definitions import float_leaves, is_differentiable
 from esque.frontend.infer.declarations import signature
 from esque.frontend.inputs.declarations import RULES
 from esque.frontend.inputs.sources import Sources, heads
@@ -68,9 +68,8 @@ def _problem(
         near = nearest(name.text, names.declared(db, ref.module))
         fixes = (Fix.replace(f"Change to `{near}`", name.span, near),) if near else ()
         help = f"did you mean `{near}`?" if near else ""
-        return Diagnostic(
-            "E0201", f"unknown function `{name.text}`", name.span, "", help, (), fixes
-        )
+        message = f"unknown function `{name.text}`"
+        return Diagnostic("E0201", message, name.span, help=help, fixes=fixes)
     if not isinstance(target, Item) or target != Item("function", Ref(ref.module, name.text)):
         message = f"`{name.text}` is not a function of this file, so its rule cannot be here"
         help = "wrap it in a function of your own, and give that the rule"
@@ -92,14 +91,11 @@ def _problem(
         "vjp": "the parameters, result and cotangent, and returns the parameters' cotangents",
         "jvp": "the parameters and their tangents, and returns the result's tangent",
     }
-    return Diagnostic(
-        "E0408",
-        f"this rule does not fit `{show_signature(function)}`",
-        node.signature,
-        help=f"declare it as `{text}`",
-        notes=(Note(f"a `@custom_{mode}` rule takes {takes[mode]}"),),
-        fixes=(Fix.replace("Correct the signature", node.signature, text),),
-    )
+    message = f"this rule does not fit `{show_signature(function)}`"
+    help = f"declare it as `{text}`"
+    note = Note(f"a `@custom_{mode}` rule takes {takes[mode]}")
+    fix = Fix.replace("Correct the signature", node.signature, text)
+    return Diagnostic("E0408", message, node.signature, help=help, notes=(note,), fixes=(fix,))
 
 
 def _types(found: Signature) -> Tuple:

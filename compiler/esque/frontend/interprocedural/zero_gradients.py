@@ -13,7 +13,7 @@ from esque.base.graphs import reachable
 from esque.base.primitives import COMPARISONS, INFIX, PRIMITIVES
 from esque.base.query import query
 from esque.base.scalars import Scalar
-from esque.frontend.infer.core.differentiable import is_differentiable
+from esque.frontend.infer.core.definitions import is_differentiable
 from esque.frontend.infer.declarations import checked, signature
 from esque.frontend.infer.signatures.attributes import DERIVATIVES
 from esque.frontend.inputs.sources import Sources, is_prelude, parsed
@@ -82,13 +82,8 @@ class GradientFlow:
             self.is_whole = False
 
     def _define(self, target: ast.Node, value: tree.Expr) -> None:
-        if isinstance(target, tree.Bind | tree.Use):
-            self.sources.setdefault(target.symbol, []).append(value)
-        elif isinstance(target, tree.Index | tree.Field):
-            self._define(target.value, value)
-        elif isinstance(target, tree.TuplePattern | tree.VariantPattern | tree.MakeTuple):
-            for item in target.items:
-                self._define(item, value)
+        for symbol, *_ in tree.variables(target):
+            self.sources.setdefault(symbol, []).append(value)
 
     def reaching(self, results: list[ast.Node]) -> dict[Symbol, Cut | None]:
         """The variables that the results use: None if a gradient flows to one, or else its cut."""
@@ -141,9 +136,8 @@ class GradientFlow:
         db, caller = self.db, self.ref
         if is_prelude(callee.module) or any(rules(db, callee)):
             return None
-        return (
-            self.assumed.get(callee) if may_lead_back(db, caller, callee) else summary(db, callee)
-        )
+        is_recursive = may_lead_back(db, caller, callee)
+        return self.assumed.get(callee) if is_recursive else summary(db, callee)
 
 
 def may_hold_floats(db: Sources, type: Type) -> bool:
@@ -240,12 +234,8 @@ def zero_gradients(db: Sources, ref: Ref, node: ast.Function) -> Iterator[Diagno
 
 def _warning(db: Sources, node: ast.Function, name: str, span: Span, cut: Cut) -> Diagnostic:
     at = Span(node.span.start, node.span.start)
-    return Diagnostic(
-        "W0401",
-        f"the gradient with respect to `{name}` is always zero",
-        span,
-        help="if that is meant, say so with `@allow(zero_gradient)`",
-        notes=(Note(cut.why, cut.span, names.origin(db, cut.ref)),),
-        fixes=(Fix.replace("Allow a zero gradient", at, "@allow(zero_gradient)\n"),),
-        severity="warning",
-    )
+    message = f"the gradient with respect to `{name}` is always zero"
+    help = "if that is meant, say so with `@allow(zero_gradient)`"
+    note = Note(cut.why, cut.span, names.origin(db, cut.ref))
+    fix = Fix.replace("Allow a zero gradient", at, "@allow(zero_gradient)\n")
+    return Diagnostic("W0401", message, span, "", help, (note,), (fix,), "warning")

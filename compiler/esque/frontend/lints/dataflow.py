@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeVar
 
 from esque.base.graphs import reachable
 from esque.base.query import query
@@ -11,10 +11,10 @@ from esque.frontend.infer.declarations import checked, signature
 from esque.frontend.inputs.sources import Sources, is_prelude, parsed
 from esque.frontend.resolve import names
 from esque.frontend.types import Ref, Symbol, tree
+from esque.frontend.types.tree import Path, variables
 from esque_syntax import ast
 
 N = TypeVar("N", bound=ast.Node)
-Path: TypeAlias = tuple[int, ...]  # a part of a tuple or a struct, by the position at each level
 
 REARRANGING = ("reshape", "transpose", "reverse", "broadcast")
 
@@ -67,9 +67,8 @@ class Dataflow:
             part = value
             while out_of and isinstance(part, tree.MakeTuple):
                 part, out_of = part.items[out_of[0]], out_of[1:]
-            self.definitions.setdefault(symbol, []).append(
-                Definition(into, part, out_of, statement)
-            )
+            definition = Definition(into, part, out_of, statement)
+            self.definitions.setdefault(symbol, []).append(definition)
             if isinstance(statement, tree.Let) and not statement.mutable and not out_of:
                 self.values[symbol] = part
 
@@ -177,19 +176,6 @@ def can_enter(db: Sources, ref: Ref) -> bool:
 
 def follow(start: ast.Node, further: Callable[[ast.Node], list[ast.Node]]) -> Collection[ast.Node]:
     return reachable([start], further)
-
-
-def variables(target: ast.Node, out_of: Path = ()) -> Iterator[tuple[Symbol, Path, Path]]:
-    """Those of a pattern or an assignment's target, with the parts as in a `Definition`."""
-    into: Path = ()
-    while isinstance(target, tree.Field | tree.Index):
-        into = (target.position, *into) if isinstance(target, tree.Field) else into
-        target = target.value
-    if isinstance(target, tree.Bind | tree.Use):
-        yield target.symbol, into, out_of
-    elif isinstance(target, tree.TuplePattern | tree.VariantPattern | tree.MakeTuple):
-        for position, item in enumerate(target.items):
-            yield from variables(item, (*out_of, position))
 
 
 def symbols_read(node: ast.Node) -> list[Symbol]:

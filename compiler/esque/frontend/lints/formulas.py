@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from itertools import permutations
 from typing import NamedTuple
 
+from esque.base.query import query
+from esque.frontend.inputs.sources import Sources, is_prelude
 from esque.frontend.interprocedural.rules import rules
 from esque.frontend.lints import writing
-from esque.frontend.lints.dataflow import Dataflow
+from esque.frontend.lints.dataflow import REARRANGING, Dataflow, can_enter, dataflow
 from esque.frontend.lints.intervals import is_guarded, may_overflow, may_round_to
-from esque.frontend.lints.producers import producer
-from esque.frontend.types import dims_of, tree
+from esque.frontend.types import Ref, Symbol, dims_of, tree
 from esque_syntax.diagnostics import Diagnostic, Fix, Note
-from esque_syntax.rewriting import Part
+from esque_syntax.rewriting import Part, commas
 from esque_syntax.source import Span
 
 _SIGMOID = (
@@ -89,7 +90,7 @@ def _logarithm(flow: Dataflow, x: tree.Expr) -> _Found | None:
 def _logarithm_of_probability(flow: Dataflow, p: tree.Expr) -> _Found | None:
     if not may_round_to(flow, p, 0):
         return None
-    if (name := producer(flow, p)) == "sigmoid":
+    if (name := _producer(flow, p)) == "sigmoid":
         if not (args := flow.call(p, name)):
             return _Found(_SIGMOID, p, "sigmoid(a)", "-softplus(-a)")
         if isinstance(a := args[0], tree.Unary):
@@ -105,7 +106,7 @@ def _logarithm_of_probability(flow: Dataflow, p: tree.Expr) -> _Found | None:
 
 def _logarithm_of_complement(flow: Dataflow, p: tree.Expr) -> _Found | None:
     args = flow.call(p, "sigmoid")
-    if producer(flow, p) != "sigmoid" or not may_round_to(flow, p, 1):
+    if _producer(flow, p) != "sigmoid" or not may_round_to(flow, p, 1):
         return None
     return _Found(_SIGMOID, flow.value(p), "1 - sigmoid(a)", "-softplus($a)", dict(zip("a", args)))
 
@@ -140,9 +141,8 @@ def _logarithm_of_quotient(
 def _logarithm_of_sum(total: tree.Expr, v: tree.Expr) -> _Found:
     rank = len(dims_of(v.type))
     if not isinstance(total, tree.Reduce):
-        return _Found(
-            _OVERFLOW, total, "sum(exp(v))", "logsumexp(" * rank + "$v" + ")" * rank, {"v": v}
-        )
+        stable = "logsumexp(" * rank + "$v" + ")" * rank
+        return _Found(_OVERFLOW, total, "sum(exp(v))", stable, {"v": v})
     order = [*range(total.axis), *range(total.axis + 1, rank), total.axis]
     stable = f"logsumexp({_transposed('$v', order)})"
     found = _Found(_OVERFLOW, total, _sum_of_powers(total), stable, {"v": v})
@@ -188,7 +188,7 @@ def _square(flow: Dataflow, node: tree.Expr, factors: list[tree.Expr]) -> _Found
     args, root = flow.call(length, "norm"), flow.call(length, "sqrt")
     if root and (pair := _multiplied(flow, root[0])) and flow.are_same(*pair):
         args = [pair[0]]
-    is_length = args or (isinstance(length, tree.Call) and producer(flow, length) == "norm")
+    is_length = args or (isinstance(length, tree.Call) and _producer(flow, length) == "norm")
     if not is_length or not flow.are_same(factors[0], factors[-1]):
         return None
     # Whatever also uses the length itself, or divides by it, is not smooth at the origin anyway.
@@ -240,7 +240,7 @@ def _fixes(flow: Dataflow, node: tree.Expr, span: Span, found: _Found) -> tuple[
     stable, moved = found.stable, [*found.args.values()]
     holes: dict[str, list[Part]] = {f"${name}": [arg.span] for name, arg in found.args.items()}
     if isinstance(found.inner, tree.Index):
-        holes["$i"] = writing.commas(axis.span for axis in found.inner.axes)
+        holes["$i"] = commas(axis.span for axis in found.inner.axes)
         moved.append(found.inner)
     if not all(writing.can_move(flow, part, node) for part in moved):
         return ()
@@ -249,3 +249,40 @@ def _fixes(flow: Dataflow, node: tree.Expr, span: Span, found: _Found) -> tuple[
     stable = re.sub(r"\w+(?=\()", lambda name: writing.library(flow, name[0]), stable)
     parts = (part for text in re.split(r"(\$\w)", stable) for part in holes.get(text, [text]))
     return writing.replacing(flow, span, *parts)
+
+
+def _last_call(flow: Dataflow, x: tree.Expr) -> Ref | None:
+    """The function that computes the elements of a value, however they are arranged after."""
+    rows: dict[Symbol, tree.Expr] = {}
+    while True:
+        x = flow.value(x)
+        if (args := flow.call(x, "map")) and isinstance(step := flow.value(args[-1]), tree.Lambda):
+            params = zip(step.params, args)
+            rows |= {p.symbol: arg for p, arg in params if isinstance(p, tree.Bind)}
+        if isinstance(x, tree.Use) and x.symbol in rows:
+            x = rows.pop(x.symbol)
+        elif isinstance(x, tree.Index | tree.Cast):
+            x = x.value
+        elif isinstance(x, tree.Lambda | tree.Apply):
+            x = x.body if isinstance(x, tree.Lambda) else x.function
+        elif isinstance(x, tree.Builtin) and x.name in ("map", "tabulate", *REARRANGING):
+            x = x.args[0 if x.name in REARRANGING else -1]
+        elif not (may_round_to(flow, x, 0) or may_round_to(flow, x, 1)):
+            return None  # a probability that is kept from both ends is harmless wherever it goes
+        else:
+            return x.function if isinstance(x, tree.Call) else None
+
+
+@query
+def _returned_call(db: Sources, ref: Ref) -> Ref | None:
+    flow = dataflow(db, ref)
+    return None if flow.body.derivation else _last_call(flow, flow.body.value)
+
+
+def _producer(flow: Dataflow, x: tree.Expr) -> str | None:
+    """The library function behind a value, past the program's own functions."""
+    ref, seen = _last_call(flow, x), set()
+    while ref and ref not in seen and can_enter(flow.db, ref):
+        seen.add(ref)
+        ref = _returned_call(flow.db, ref)
+    return ref.name if ref and is_prelude(ref.module) else None

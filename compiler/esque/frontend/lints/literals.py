@@ -21,6 +21,7 @@ _COMPARISONS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "==": operator.eq, "!=": operator.ne,
 }  # fmt: skip
+_EXACT = "eye one_hot outer dot cumsum sort relu clamp _uniform _normal".split()  # noqa: SIM905
 _EPSILON = 2.0**-24  # the most by which rounding changes an `f32`, relatively
 _NOISE = 1e-14  # the same, for a number that an `f64` computation printed
 _WRITTEN = re.compile(r"-?[\d_]+(\.[\d_]+)?([eE][-+]?\d+)?")
@@ -42,24 +43,11 @@ def rounds(node: ast.Node) -> bool:
         return isinstance(node.value, int | float) and abs(single(node.value) - node.value) > 0
     if isinstance(node, tree.Step):
         by = node.operand.value if isinstance(node.operand, tree.Literal) else None
-        return node.op == "/" and not (
-            isinstance(by, int | float) and abs(math.frexp(by)[0]) == 0.5
-        )
+        is_power_of_two = isinstance(by, int | float) and abs(math.frexp(by)[0]) == 0.5
+        return node.op == "/" and not is_power_of_two
     if isinstance(node, tree.Builtin):
         return node.name in PRIMITIVES and PRIMITIVES[node.name].cost > 1
-    exact = (
-        "eye",
-        "one_hot",
-        "outer",
-        "dot",
-        "cumsum",
-        "sort",
-        "relu",
-        "clamp",
-        "_uniform",
-        "_normal",
-    )
-    return isinstance(node, tree.Call) and bool(node.args) and node.function.name not in exact
+    return isinstance(node, tree.Call) and bool(node.args) and node.function.name not in _EXACT
 
 
 def rounded_literals(flow: Dataflow) -> Iterator[Diagnostic]:

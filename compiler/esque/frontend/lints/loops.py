@@ -8,8 +8,9 @@ from typing import NamedTuple, TypeAlias
 from esque.base.graphs import reachable
 from esque.base.query import query
 from esque.frontend.inputs.sources import Sources
-from esque.frontend.lints.dataflow import Dataflow, dataflow, symbols_read, variables
+from esque.frontend.lints.dataflow import Dataflow, dataflow, symbols_read
 from esque.frontend.types import Ref, Symbol, tree
+from esque.frontend.types.tree import variables
 from esque_syntax import ast
 
 Source: TypeAlias = ast.Node | Symbol

@@ -100,10 +100,7 @@ def _rows(loop: Loop) -> list[tree.Expr]:
 def _picks_a_step(flow: Dataflow, loop: Loop, test: tree.Expr) -> bool:
     """Like `i == 0`, under which a draw is made only once."""
     sides = flow.operands(test, "==")
-    is_index = sides and any(
-        isinstance(side, tree.Use) and not is_fixed(flow, loop, [side]) for side in sides
-    )
-    return bool(is_index)
+    return any(isinstance(s, tree.Use) and not is_fixed(flow, loop, [s]) for s in sides or ())
 
 
 def _splitting(
@@ -141,18 +138,16 @@ def _splitting(
 def _counting(flow: Dataflow, loop: Loop, index: str) -> list[Edit]:
     """Gives a loop an index, which it does not have."""
     syntax = ast.walk(flow.source.node) if flow.source.node else ()
-    written = next(
-        (n for n in syntax if isinstance(n, ast.Lambda) and n.span == loop.step.span), None
-    )
+    lambdas = (node for node in syntax if isinstance(node, ast.Lambda))
+    written = next((node for node in lambdas if node.span == loop.step.span), None)
     if written is None or not isinstance(loop.node, tree.Builtin):
         return []
     last, args, insert = written.params[-1], loop.node.args, writing.inserting
     if loop.name == "iterate":
         start, count = loop.node.span.start, writing.text_of(flow, args[0])
         count = count if count.isalnum() else f"({count})"
-        if not writing.can_move(flow, args[0], loop.node) or not writing.text_of(
-            flow, loop.node
-        ).startswith("iterate("):
+        is_direct = writing.text_of(flow, loop.node).startswith("iterate(")
+        if not (is_direct and writing.can_move(flow, args[0], loop.node)):
             return []
         return [
             Edit(Span(start, args[1].span.start), f"{writing.library(flow, 'fold')}("),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -12,20 +13,13 @@ from esque.frontend.infer.core.definitions import definition
 from esque.frontend.inputs.sources import Sources
 from esque.frontend.interprocedural.callgraph import may_lead_back
 from esque.frontend.lints import writing
-from esque.frontend.lints.dataflow import (
-    Dataflow,
-    Path,
-    can_enter,
-    dataflow,
-    library_name,
-    symbols_read,
-    variables,
-)
+from esque.frontend.lints.dataflow import Dataflow, can_enter, dataflow, library_name, symbols_read
 from esque.frontend.lints.loops import Loop, is_fixed, loop_at, loops_around
-from esque.frontend.lints.seed_widening import widened
-from esque.frontend.types import Named, Ref, Struct, Symbol, Tuple, Type, element_of, tree
+from esque.frontend.types import Fn, Named, Ref, Struct, Symbol, Tuple, Type, element_of, tree
 from esque.frontend.types.solver import INTEGER, sorts
-from esque_syntax.diagnostics import Diagnostic, Fix
+from esque.frontend.types.tree import Path, variables
+from esque_syntax import ast
+from esque_syntax.diagnostics import Diagnostic, Edit, Fix
 
 _DEEPEST = 4  # levels of tuples and structs in which a seed is looked for
 
@@ -56,7 +50,7 @@ def seed_cycles(flow: Dataflow) -> Iterator[Diagnostic]:
                 help = "carry it as an `i64`, or split one fixed seed by the number of the step"
                 loop, holders = carried.loop, carried.holders
                 fixes = loop and (
-                    widened(flow, loop, holders, path, type) or _by_index(flow, split)
+                    _widened(flow, loop, holders, path, type) or _by_index(flow, split)
                 )
                 yield Diagnostic("W0606", message, split.span, help=help, fixes=fixes or ())
 
@@ -187,3 +181,100 @@ def _by_index(flow: Dataflow, split: tree.Call) -> tuple[Fix, ...]:
                 edits = writing.inserting(start, call), writing.inserting(end, f", {index.name})")
                 return (Fix("Split by the number of the step too", edits),)
     return ()
+
+
+def _widened(
+    flow: Dataflow, loop: Loop, holders: Iterable[Symbol], path: Path, type: Scalar
+) -> tuple[Fix, ...]:
+    """Starts the seed as an `i64`, and converts it back wherever it is used as a number."""
+    first = loop.init
+    if first is None:
+        (symbol,) = holders
+        given = [d for d in flow.definitions.get(symbol, ()) if isinstance(d.statement, tree.Let)]
+        if path or not given or given[0].out_of:
+            return ()
+        first = given[0].value
+    for position in path:
+        if not isinstance(first, tree.MakeTuple):
+            return ()
+        first = first.items[position]
+    widening = _Widening(flow, loop, type, path)
+    if not widening.follow(first, ()) or not widening.is_complete():
+        return ()
+    edits = *writing.converted(flow, first, "i64"), *widening.edits
+    return (Fix("Carry the seed as an `i64`", edits),)
+
+
+class _Widening:
+    """Follows a seed that has become an `i64` to all the places that take it."""
+
+    def __init__(self, flow: Dataflow, loop: Loop, type: Scalar, path: Path) -> None:
+        self.flow, self.loop, self.type, self.path = flow, loop, type, path
+        self.edits: list[Edit] = []
+        self.reached: set[ast.Node] = set()
+        self.variables: set[Symbol] = set()
+
+    def is_complete(self) -> bool:
+        """Whether everything that those variables are given has become an `i64` too."""
+        given = (d.value for s in self.variables for d in self.flow.definitions.get(s, ()))
+        results = [self.loop.step.body] if self.loop.init else []
+        is_lent = any(loan.symbol in self.variables for loan in self.flow.all(tree.MutRef))
+        return not is_lent and self.reached.issuperset([*given, *results])
+
+    def follow(self, expr: tree.Expr, path: Path) -> bool:
+        flow, loop, parent = self.flow, self.loop, self.flow.parents[expr]
+        self.reached.add(expr)
+        match parent:
+            case _ if self._is_cast_to_itself(expr):
+                return False
+            case tree.Call() if library_name(parent) == "split_seed":
+                return expr is parent.args[1] or self.follow(parent, path)
+            case tree.Cast():
+                return True
+            case tree.Block() if not isinstance(flow.parents[parent], tree.If | tree.IfArm):
+                return self.follow(parent, path)
+            case tree.Field() if path:
+                return parent.position != path[0] or self.follow(parent, path[1:])
+            case tree.MakeTuple() if isinstance(parent.type, Tuple) and self._is_kept(parent):
+                return self.follow(parent, (parent.items.index(expr), *path))
+            case tree.Let():
+                return self._bind(parent.pattern, path)
+            case tree.Assign(op=None) if expr is parent.target:
+                return True
+            case tree.Assign(op=None, target=tree.Use() as use) if use.symbol in self.variables:
+                return not path
+            case tree.Lambda() if parent is loop.step:
+                return path == loop.state_in_result + self.path
+            case tree.Builtin() if expr is loop.init:
+                functions = (arg for arg in parent.args if isinstance(arg.type, Fn))
+                is_bound = all(
+                    isinstance(f, tree.Lambda) and self._bind(f.params[0], path) for f in functions
+                )
+                return is_bound and self.follow(parent, loop.state_in_result + path)
+        if not path:
+            self.edits += writing.converted(flow, expr, self.type)
+        return not path
+
+    def _is_cast_to_itself(self, expr: tree.Expr) -> bool:
+        """Such an `as` leaves no node, but would narrow the seed again."""
+        text, end = self.flow.source.text, expr.span.end
+        written = rf"\bas\s+{self.type}\b"
+        inside = re.search(rf"{written}[\s)]*$", expr.span.of(text)) and type(expr) is not tree.Cast
+        return bool(inside or re.match(rf"\s*{written}", text[end:]))
+
+    def _is_kept(self, tuple: tree.MakeTuple) -> bool:
+        """Whether a tuple is a loop's state, and not a result that needs the old type."""
+        around = self.flow.around(tuple)
+        owner = next(n for n in around if not isinstance(n, tree.MakeTuple | tree.Block))
+        return owner is self.loop.step or owner is self.loop.node or isinstance(owner, tree.Let)
+
+    def _bind(self, pattern: tree.Pattern, path: Path) -> bool:
+        for symbol, _, at in variables(pattern):
+            if path[: len(at)] == at:
+                binding = self.flow.bindings.get(symbol)
+                if binding is None or binding.annotated:
+                    return False
+                self.variables.add(symbol)
+                uses = self.flow.uses.get(symbol, ())
+                return all(self.follow(use, path[len(at) :]) for use in uses)
+        return True

@@ -15,6 +15,7 @@ from esque.frontend.types import Size, Symbol, dims_of, show, tree
 from esque.frontend.types.limits import MAX_SIZE_WEIGHT, weight
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Fix
+from esque_syntax.rewriting import commas
 
 _MOST_FACTORS = 8  # in one term of a count, which multiplying out makes 2**8 terms
 
@@ -43,21 +44,17 @@ def outer_indices(flow: Dataflow) -> Iterator[Diagnostic]:
 def _pairing(
     flow: Dataflow, index: tree.Index, rows: tree.Slice, gather: tree.Gather
 ) -> tuple[Fix, ...]:
-    whole, indices, start = (
-        index.value.span,
-        gather.indices.span,
-        f"{writing.library(flow, 'map')}(",
-    )
+    whole, indices = index.value.span, gather.indices.span
+    start = f"{writing.library(flow, 'map')}("
     row, i, k = (writing.fresh(flow, name) for name in ("row", "i", "k"))
     if index.axes == [rows, gather] and dims_of(index.value.type)[0] == rows.length:
         each = f", |{row}, {k}| {row}[{k}])"
         return writing.replacing(flow, index.span, start, whole, ", ", indices, each)
     others = (axis for axis in index.axes if axis not in (rows, gather))
-    if not all(isinstance(axis, tree.At) for axis in others) or not writing.can_move(
-        flow, index, index
-    ):
+    is_one_element = all(isinstance(axis, tree.At) for axis in others)
+    if not (is_one_element and writing.can_move(flow, index, index)):
         return ()
-    axes = writing.commas(i if a is rows else k if a is gather else a.span for a in index.axes)
+    axes = commas(i if a is rows else k if a is gather else a.span for a in index.axes)
     head = start, rows.span, ", ", indices, f", |{i}, {k}| "
     return writing.replacing(flow, index.span, *head, whole, "[", *axes, "])")
 
@@ -168,7 +165,7 @@ def _repeating(flow: Dataflow, call: tree.Builtin) -> tuple[Fix, ...]:
     for axis in range(len(have) + 1) if added > 0 else ():
         if need[:axis] + need[axis + added :] == have:
             sizes = (arg.span for arg in call.args[1 + axis : 1 + axis + added])
-            inside = writing.commas([call.args[0].span, str(axis), *sizes])
+            inside = commas([call.args[0].span, str(axis), *sizes])
             start = f"{writing.library(flow, 'broadcast')}("
             return writing.replacing(flow, call.span, start, *inside, ")")
     return ()

@@ -59,11 +59,9 @@ def widened_defaults(flow: Dataflow) -> Iterator[Diagnostic]:
         if group := groups.get(cast.value):
             if any(map(rounds, group)):
                 yield _about_variable(flow, found, group)
-        elif (
-            (origin := _origin(flow, cast.value, known)) and origin.constants and origin.is_rounded
-        ):
+        elif (made := _origin(flow, cast.value, known)) and made.constants and made.is_rounded:
             uses = (n for n in flow.inputs([cast.value]) if _constant(n))
-            yield _about_constant(flow.db, found, origin, all(_is_widened(flow, n) for n in uses))
+            yield _about_constant(flow.db, found, made, all(_is_widened(flow, n) for n in uses))
 
 
 def without_widening(db: Sources, ref: Ref, found: Diagnostic) -> Diagnostic:
@@ -75,11 +73,8 @@ def without_widening(db: Sources, ref: Ref, found: Diagnostic) -> Diagnostic:
 
 
 def _mismatched(db: Sources, ref: Ref, found: Diagnostic) -> Iterator[tree.Typed]:
-    if (
-        found.code != "E0301"
-        or "`as f64`" not in found.help
-        or ref.name not in checked(db, ref).bodies
-    ):
+    is_conversion = found.code == "E0301" and "`as f64`" in found.help
+    if not is_conversion or ref.name not in checked(db, ref).bodies:
         return
     flow = dataflow(db, ref)
     spans = {found.span, *(note.span for note in found.notes if note.anchor is None)}
@@ -107,17 +102,13 @@ def _about_variable(flow: Dataflow, found: Diagnostic, group: tuple[tree.Typed, 
     for let in lets:
         if isinstance(let, tree.Let) and isinstance(bind := let.pattern, tree.Bind):
             name, type = bind.symbol.name, _wider(bind.type)
-            if bind.symbol in flow.bindings and all(
-                writing.size_text(flow, size, let) for size in dims_of(bind.type)
-            ):
-                fix = Fix(
-                    f"Declare `{name}` as `{type}`",
-                    (writing.inserting(bind.span.end, f": {type}"),),
-                )
+            can_write = all(writing.size_text(flow, size, let) for size in dims_of(bind.type))
+            if can_write and bind.symbol in flow.bindings:
+                edit = writing.inserting(bind.span.end, f": {type}")
+                fix = Fix(f"Declare `{name}` as `{type}`", (edit,))
                 note = Note(f"nothing says what type `{name}` has, so it is an `f32`", bind.span)
-                return found._replace(
-                    help=f"{help}: write `{name}: {type}`", notes=(note,), fixes=(fix,)
-                )
+                help += f": write `{name}: {type}`"
+                return found._replace(help=help, notes=(note,), fixes=(fix,))
     return found._replace(help=f"{help}: give one of its numbers the suffix `_f64`")
 
 
@@ -125,9 +116,8 @@ def _about_constant(db: Sources, found: Diagnostic, origin: _Origin, can_fix: bo
     ref = min(origin.constants)
     type = _wider(signature(db, ref).result)
     anchor = Untyped(ref, origin.constants if can_fix else frozenset())
-    note = Note(
-        f"`{ref.name}` has no type, so it is computed in `f32`", names.name_span(db, ref), anchor
-    )
+    why = f"`{ref.name}` has no type, so it is computed in `f32`"
+    note = Note(why, names.name_span(db, ref), anchor)
     help = f"to have all the digits, give the constant its type: `const {ref.name}: {type} = ...`"
     return found._replace(help=help, notes=(*found.notes, note))
 
@@ -149,9 +139,9 @@ def _origin(
 def _find_origin(
     flow: Dataflow, node: ast.Node, known: dict[ast.Node, _Origin | None]
 ) -> _Origin | None:
-    if isinstance(node, tree.Typed) and not any(
-        p is F32 or isinstance(p, Named) for p in parts(node.type)
-    ):
+    inside = list(parts(node.type)) if isinstance(node, tree.Typed) else []
+    is_struct = any(isinstance(part, Named) for part in inside)
+    if inside and not is_struct and F32 not in inside:
         return _Origin()
     if isinstance(node, tree.Use | tree.Bind):
         binding = flow.bindings.get(node.symbol)
@@ -168,7 +158,6 @@ def _find_origin(
         return None
     if isinstance(node, tree.Call) and F32 in parts(signature(flow.db, node.function).result):
         return None
-    is_struct = isinstance(node, tree.Typed) and any(isinstance(p, Named) for p in parts(node.type))
     if is_struct or isinstance(node, tree.Cast | tree.Resize | tree.Apply | tree.Invalid):
         return None
     found = _Origin(is_rounded=rounds(node))

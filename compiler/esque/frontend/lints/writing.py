@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from itertools import count
 
 from esque.frontend.lints.dataflow import Dataflow
@@ -85,7 +84,3 @@ def converted(flow: Dataflow, expr: tree.Expr, type: object) -> tuple[Edit, ...]
 
 def inserting(at: int, text: str) -> Edit:
     return Edit(Span(at, at), text)
-
-
-def commas(parts: Iterable[Part]) -> list[Part]:
-    return [each for part in parts for each in (", ", part)][1:]

@@ -16,7 +16,7 @@ from esque.frontend.types.solver import SCALAR, sorts
 from esque.frontend.types.tree import tail
 from esque_syntax import ast
 from esque_syntax.diagnostics import Fix
-from esque_syntax.rewriting import Part, around
+from esque_syntax.rewriting import Part, around, commas
 from esque_syntax.source import Span
 
 
@@ -56,9 +56,8 @@ def _extra_axes(cx: Context, type: Type, param: Type) -> int:
             return 0
         fits = bool(sorts(element_of(type)) & sorts(element))
     else:
-        fits = isinstance(element, Named | Tuple | Fn) or cx.solver.may_unify(
-            element_of(type), element
-        )
+        is_opaque = isinstance(element, Named | Tuple | Fn)
+        fits = is_opaque or cx.solver.may_unify(element_of(type), element)
     return len(dims_of(type)) - len(dims_of(param)) if fits else -1
 
 
@@ -70,14 +69,13 @@ def _mapped(cx: Context, call: Invocation, args: list[Span], extra: list[int]) -
     parts: list[Part] = []
     for level in range(depth := max(extra)):
         mapped = [position for position, n in enumerate(extra) if n]
-        parts += [f"{library_name(cx, 'map')}(", *(p for k in mapped for p in (given[k], ", "))]
+        parts += [f"{library_name(cx, 'map')}(", *commas(given[k] for k in mapped), ", "]
         if level == depth - 1 and len(mapped) == len(args):
             return [*parts, callee, ")" * depth]
         for position in mapped:
             given[position] = next(fresh)
         parts.append(f"|{', '.join(str(given[position]) for position in mapped)}| ")
-    inside = [part for arg in given for part in (", ", arg)][1:]
-    return [*parts, callee, "(", *inside, ")" * (depth + 1)]
+    return [*parts, callee, "(", *commas(given), ")" * (depth + 1)]
 
 
 def _callee(cx: Context, call: Invocation) -> Span:
@@ -104,9 +102,7 @@ def labelled(cx: Context, call: Invocation, target: Target, label: ast.Name, pos
 
 
 def cast_in_pipeline(cx: Context, pipeline: Span, stage: ast.Cast) -> None:
-    fix = Fix.wrap(
-        "Convert the pipeline's result", pipeline._replace(end=stage.value.span.end), "(", ")"
-    )
+    fix = Fix.wrap("Convert the pipeline's result", pipeline.to(stage.value.span), "(", ")")
     message = "`as` binds tighter than `|>`, so this converts the function"
     cx.report("E0204", message, stage.span, help="write `(x |> f) as i32`", fixes=[fix])
 

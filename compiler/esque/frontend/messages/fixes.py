@@ -39,9 +39,8 @@ def converting(cx: Context, expr: tree.Expr, type: str) -> Fix:
 
 def calling(cx: Context, title: str, function: str, expr: tree.Expr, rest: str = "") -> Fix:
     """Pass an expression to a function of the library."""
-    return cx.source.rewrite(
-        title, expr.span, f"{library_name(cx, function)}(", expr.span, f"{rest})"
-    )
+    name = library_name(cx, function)
+    return cx.source.rewrite(title, expr.span, f"{name}(", expr.span, f"{rest})")
 
 
 def untransposed(expr: tree.Expr) -> tree.Expr | None:
@@ -65,6 +64,5 @@ def transposing(cx: Context, expr: tree.Expr, title: str = "Transpose it") -> Fi
 def changing_operator(cx: Context, left: tree.Expr, op: Span, right: tree.Expr, new: str) -> Fix:
     """With the same operands, whatever the precedence of the new one."""
     gap = cx.source.text[left.span.end : op.start] + new + cx.source.text[op.end : right.span.start]
-    return cx.source.rewrite(
-        f"Change to `{new}`", left.span.to(right.span), left.span, gap, right.span
-    )
+    whole = left.span.to(right.span)
+    return cx.source.rewrite(f"Change to `{new}`", whole, left.span, gap, right.span)

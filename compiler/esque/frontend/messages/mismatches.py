@@ -87,9 +87,8 @@ def _transposed_argument(cx: Context, expr: tree.Expr, clashing: set[Size]) -> F
                 is_transpose = cx.results.references.get(callee.span) == BUILTINS["transpose"]
                 dims = dims_of(cx.solver.resolve(cx.results.types.get(arg.value.span, ERROR)))
                 if is_transpose and set(dims[-2:]) == clashing:
-                    return cx.source.rewrite(
-                        "Remove the `transpose`", arg.value.span, inner.value.span
-                    )
+                    title = "Remove the `transpose`"
+                    return cx.source.rewrite(title, arg.value.span, inner.value.span)
     return None
 
 
@@ -110,9 +109,8 @@ def _advice(cx: Context, expr: tree.Expr, wanted: Type) -> tuple[str, list[Fix]]
         return _SCALAR_FOR_TENSOR if sorts(found) <= NUMERIC else "", []
     if need <= NUMERIC and have <= NUMERIC | {"bool"}:
         name = cx.show(element_of(wanted))
-        return f"numbers never convert by themselves: write `as {name}`", [
-            converting(cx, expr, name)
-        ]
+        help = f"numbers never convert by themselves: write `as {name}`"
+        return help, [converting(cx, expr, name)]
     if need == {"bool"} and have <= NUMERIC:
         return "a number is not a condition: compare it, as in `x != 0`", []
     return "", []
@@ -180,9 +178,8 @@ def clash(
         notes += origin(cx, expr, [size]) or [Note(f"this is `{cx.show(expr.type)}`", expr.span)]
     left, right = (cx.solver.resolve_size(size) for _, size in sides)
     notes += _unusual_symbols(cx, [left, right])
-    if not help and any(
-        s not in cx.scope.bindings and s in cx.values.definitions for s in (left - right).symbols()
-    ):
+    opaque = cx.values.definitions.keys() - cx.scope.bindings.keys()
+    if not help and opaque.intersection((left - right).symbols()):
         help = "each such expression is a new size; to use one twice, bind it with `let`"
     if not help and all(size.as_symbol and known_value(size) is None for size in (left, right)):
         help = "sizes with different names may differ; if these cannot, give them one name"
@@ -196,9 +193,6 @@ def explain_symbol(cx: Context, symbol: Symbol) -> Note:
     if (binding := cx.scope.bindings.get(symbol)) is not None:
         what = "a shape parameter" if binding.kind == "shape" else "this variable's value"
         return Note(f"`{symbol.name}` is {what}", binding.span)
-    if symbol in cx.values.definitions:
-        return Note(
-            f"`{symbol.name}` is this value, known only at run time",
-            cx.values.definitions[symbol].span,
-        )
+    if value := cx.values.definitions.get(symbol):
+        return Note(f"`{symbol.name}` is this value, known only at run time", value.span)
     return Note(f"`{symbol.name}` is still to be inferred")

@@ -152,10 +152,6 @@ def _transpose(idiom: Idiom) -> Parts:
     return _permuted(idiom, axes or list(range(len(idiom.dims)))[::-1])
 
 
-def _matrix_transpose(idiom: Idiom) -> Parts:
-    return idiom.call("transpose", [idiom.x]) if idiom.dims[1:] and not idiom.args else None
-
-
 def _reshape(idiom: Idiom) -> Parts:
     numbers = [_number(item) for item in idiom.items]
     if numbers == [-1]:
@@ -189,12 +185,15 @@ def _convert(idiom: Idiom) -> Parts:
     return [idiom.x, f" as {name}"] if name in SCALARS and name != "bool" else None
 
 
-def _shape(idiom: Idiom) -> Parts:
-    return None if idiom.args else idiom.sizes(idiom.dims, "(", ")" if idiom.dims[1:] else ",)")
+def _plain(rule: Rule) -> Rule:
+    """For a form that takes no further arguments."""
+    return lambda idiom: None if idiom.args else rule(idiom)
 
 
-def _count(idiom: Idiom) -> Parts:
-    return None if idiom.args else idiom.sizes([combined_size("*", idiom.dims)])
+_shape = _plain(lambda idiom: idiom.sizes(idiom.dims, "(", ")" if idiom.dims[1:] else ",)"))
+_count = _plain(lambda idiom: idiom.sizes([combined_size("*", idiom.dims)]))
+_length = _plain(lambda idiom: idiom.sizes(idiom.dims[:1]))
+_rank = _plain(lambda idiom: [str(len(idiom.dims))])
 
 
 def _size(idiom: Idiom) -> Parts:
@@ -202,14 +201,6 @@ def _size(idiom: Idiom) -> Parts:
         return _shape(idiom) if idiom.is_method and idiom.dims[1:] else _count(idiom)
     axes = idiom.axes()
     return idiom.sizes([idiom.dims[axes[0]]]) if axes and len(axes) == 1 else None
-
-
-def _length(idiom: Idiom) -> Parts:
-    return None if idiom.args else idiom.sizes(idiom.dims[:1])
-
-
-def _rank(idiom: Idiom) -> Parts:
-    return None if idiom.args else [str(len(idiom.dims))]
 
 
 def _where(idiom: Idiom) -> Parts:
@@ -224,7 +215,7 @@ Rule: TypeAlias = Callable[[Idiom], Parts]
 
 ATTRIBUTES: dict[str, Rule] = {
     "T": _transpose,
-    "mT": _matrix_transpose,
+    "mT": lambda idiom: idiom.as_call("transpose") if idiom.dims[1:] else None,
     "shape": _shape,
     "size": _count,
     "ndim": _rank,
@@ -234,7 +225,7 @@ _OF_TENSORS: dict[str, Rule] = {
     ALONG_LAST_AXIS: _along_last_axis,
     "transpose permute t": _transpose,
     "swapaxes": lambda idiom: _swap(idiom, idiom.axes()),
-    "flatten ravel": lambda idiom: None if idiom.args else _flat(idiom),
+    "flatten ravel": _plain(_flat),
     "reshape view": _reshape,
     "flip": _flip,
     "dot matmul mm outer": _product,
@@ -249,9 +240,9 @@ _OF_SCALARS_TOO: dict[str, Rule] = {
     "mean average": _mean,
     "astype to": _convert,
     "where": _where,
-    "copy clone": lambda idiom: None if idiom.args else [idiom.x],
+    "copy clone": _plain(lambda idiom: [idiom.x]),
     "item": lambda idiom: None if idiom.args or idiom.dims else [idiom.x],
-    "round": lambda idiom: None if idiom.args else idiom.as_call("round"),
+    "round": _plain(lambda idiom: idiom.as_call("round")),
     # The same names, for other things or with the arguments in another order.
     "select uniform normal layer_norm scatter_add polygamma solve_triangular": lambda _: None,
 }

@@ -13,7 +13,7 @@ from esque.frontend.resolve import names
 from esque.frontend.resolve.targets import STD, describe
 from esque.frontend.types import ERROR, Tensor, Type, dims_of, is_aggregate, tree
 from esque_syntax import ast
-from esque_syntax.rewriting import spell
+from esque_syntax.rewriting import commas, spell
 from esque_syntax.source import Span
 
 # Infers an argument's type, which is None for what is not a value.
@@ -112,7 +112,7 @@ def advise_method(cx: Context, node: ast.Call, method: ast.Field, type_of: TypeO
     if name in FUNCTIONS and not (is_own and is_aggregate(type)):
         parts = FUNCTIONS[name](idiom)
     elif is_own:
-        parts = [f"{name}(", idiom.x, *(p for arg in idiom.args for p in (", ", arg.span)), ")"]
+        parts = [f"{name}(", *commas([idiom.x, *(arg.span for arg in idiom.args)]), ")"]
     elif (found := names.member(cx.db, STD, ours)) and describe(found) == "a function":
         parts = idiom.as_call(ours)
     message = f"esque has no methods, so `.{name}()` cannot be called"

@@ -67,14 +67,8 @@ def unknown_name(cx: Context, name: ast.Name, wanted: str) -> None:
         misspelt(cx, code, message, name, known, help if len(name.text) == 1 else "")
     else:
         help = f"if it is a module, write `import {name.text}`" if wanted == "owner" else ""
-        misspelt(
-            cx,
-            code,
-            message,
-            name,
-            [*cx.scope.visible, *own, *([] if help else _meant(cx, name.text))],
-            help,
-        )
+        known = [*cx.scope.visible, *own, *([] if help else _meant(cx, name.text))]
+        misspelt(cx, code, message, name, known, help)
 
 
 def foreign_library(cx: Context, node: ast.Field) -> None:

@@ -56,6 +56,9 @@ class Scope:
     def is_shape_parameter(self, symbol: Symbol) -> bool:
         return symbol in self.bindings and self.bindings[symbol].kind == "shape"
 
+    def is_mutable(self, symbol: Symbol) -> bool:
+        return symbol in self.bindings and self.bindings[symbol].mutable
+
     def was_live(self, symbol: Symbol, time: int) -> bool:
         return symbol.order <= time < self._deaths.get(symbol, time + 1)
 

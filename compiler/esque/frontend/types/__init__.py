@@ -219,19 +219,22 @@ def substitute_size(size: Size, arguments: Arguments) -> Size:
     return size if size.as_int is not None else size.map(replace)
 
 
+def arguments_of(type: Type | Size) -> tuple[Type | Size, ...]:
+    """The types and sizes that are directly inside a type."""
+    if isinstance(type, Tensor):
+        return type.element, *type.dims
+    if isinstance(type, Fn):
+        return *type.params, type.result
+    return type.items if isinstance(type, Tuple) else type.args if isinstance(type, Named) else ()
+
+
 def parts(type: Type | Size, enter: Callable[[Named], bool] | None = None) -> Iterator[Type | Size]:
     """`type` and every type and size written in it, left to right, where `enter` allows."""
     pending = [type]
     while pending:
         yield (part := pending.pop())
-        if isinstance(part, Tensor):
-            pending += (*reversed(part.dims), part.element)
-        elif isinstance(part, Tuple):
-            pending += reversed(part.items)
-        elif isinstance(part, Named) and (enter is None or enter(part)):
-            pending += reversed(part.args)
-        elif isinstance(part, Fn):
-            pending += (part.result, *reversed(part.params))
+        if enter is None or not isinstance(part, Named) or enter(part):
+            pending += arguments_of(part)[::-1]
 
 
 def symbols_in(type: Type | Size) -> list[Symbol]:

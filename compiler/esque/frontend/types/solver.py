@@ -11,7 +11,6 @@ from esque.base.scalars import BOOL, F32, F64, I32, I64, U64, Scalar
 from esque.frontend.types import (
     ERROR,
     Fn,
-    Named,
     Size,
     Symbol,
     Tensor,
@@ -19,6 +18,7 @@ from esque.frontend.types import (
     Type,
     TypeParam,
     Unknown,
+    arguments_of,
     parts,
     rebuild,
     substitute_size,
@@ -125,16 +125,7 @@ class Solver:
             return True
         if isinstance(a, Unknown) or isinstance(b, Unknown):
             return bool(sorts(a) & sorts(b))
-        pairs: tuple[tuple[Type | Size, ...], tuple[Type | Size, ...]]
-        if isinstance(a, Tensor) and isinstance(b, Tensor):
-            pairs = (a.element, *a.dims), (b.element, *b.dims)
-        elif isinstance(a, Tuple) and isinstance(b, Tuple):
-            pairs = a.items, b.items
-        elif isinstance(a, Named) and isinstance(b, Named) and a.ref == b.ref:
-            pairs = a.args, b.args
-        else:
-            return a == b
-        return len(pairs[0]) == len(pairs[1]) and all(map(self.may_unify, *pairs))
+        return _pairwise(self.may_unify, a, b)
 
     def resolve(self, type: Type) -> Type:
         """A type with all that is known so far filled in."""
@@ -219,16 +210,7 @@ class Solver:
             return self._bind(b, a)
         if isinstance(a, Tensor) or isinstance(b, Tensor):
             return self._unify_tensors(self.resolve(a), self.resolve(b))
-        if isinstance(a, Tuple) and isinstance(b, Tuple):
-            return self._unify_all(a.items, b.items)
-        if isinstance(a, Named) and isinstance(b, Named):
-            return a.ref == b.ref and self._unify_all(a.args, b.args)
-        if isinstance(a, Fn) and isinstance(b, Fn):
-            return self._unify_all((*a.params, a.result), (*b.params, b.result))
-        return a == b
-
-    def _unify_all(self, a: tuple[Type | Size, ...], b: tuple[Type | Size, ...]) -> bool:
-        return len(a) == len(b) and all(map(self._unify, a, b))
+        return _pairwise(self._unify, a, b)
 
     def _unify_tensors(self, a: Type, b: Type) -> bool:
         """An unknown element takes up the axes that its side lacks: `T[N]` fits `f32[N, 3]`."""
@@ -243,7 +225,7 @@ class Solver:
             return False
         rank = min(len(a.dims), len(b.dims))
         rest_a, rest_b = tensor(a.element, a.dims[rank:]), tensor(b.element, b.dims[rank:])
-        return self._unify(rest_a, rest_b) and self._unify_all(a.dims[:rank], b.dims[:rank])
+        return self._unify(rest_a, rest_b) and all(map(self._equate, a.dims, b.dims))
 
     def _bind(self, unknown: Unknown, type: Type) -> bool:
         if not narrow(type, unknown.allowed):
@@ -299,6 +281,14 @@ class Solver:
     def _solve(self, unknown: Symbol, value: Size) -> None:
         self.open.remove(unknown)
         self._solved[unknown] = value
+
+
+def _pairwise(agree: Callable[[Type | Size, Type | Size], bool], a: Type, b: Type) -> bool:
+    """Whether two types have one constructor, and arguments that `agree`."""
+    left, right = arguments_of(a), arguments_of(b)
+    if not left or type(a) is not type(b) or getattr(a, "ref", None) != getattr(b, "ref", None):
+        return a == b
+    return len(left) == len(right) and all(map(agree, left, right))
 
 
 def _terms_after(size: Size, known: dict[Symbol, Size]) -> int:

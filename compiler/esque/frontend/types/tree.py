@@ -18,6 +18,7 @@ computed once its operands have been.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TypeAlias
 
 from esque.frontend.types import Derivation, Ref, Size, Symbol, Type
@@ -328,3 +329,19 @@ def tail(expr: Expr) -> Expr:
 
 def binary(span: Span, type: Type, left: Expr, op: str, right: Expr) -> Chain:
     return Chain(span, type, left, [Step(span, type, op, right)])
+
+
+Path: TypeAlias = tuple[int, ...]  # a part of a tuple or a struct, by the position at each level
+
+
+def variables(target: Node, out_of: Path = ()) -> Iterator[tuple[Symbol, Path, Path]]:
+    """Those of a pattern or a target: each, its part that is set, and the value's that sets it."""
+    into: Path = ()
+    while isinstance(target, Field | Index):
+        into = (target.position, *into) if isinstance(target, Field) else into
+        target = target.value
+    if isinstance(target, Bind | Use):
+        yield target.symbol, into, out_of
+    elif isinstance(target, TuplePattern | VariantPattern | MakeTuple):
+        for position, item in enumerate(target.items):
+            yield from variables(item, (*out_of, position))

@@ -61,10 +61,8 @@ def call_function(
     found = _Application(cx, call, signature, given).check()
     is_io = "io" in signature.attributes
     cx.calls.effects += is_io
-    inner = found.value if isinstance(found, tree.Block) else found
-    cx.calls.sites.append(
-        Site(ref, call.callee, is_io, call=inner if type(inner) is tree.Call else None)
-    )
+    typed = inner if isinstance(inner := tree.tail(found), tree.Call) else None
+    cx.calls.sites.append(Site(ref, call.callee, is_io, call=typed))
     return found
 
 
@@ -120,9 +118,7 @@ class _Application:
         if "elementwise" in self.signature.attributes and (lifted := self._elementwise(args)):
             return lifted
         reported = len(cx.results.diagnostics)
-        for position in sorted(
-            args, key=lambda position: params[position].symbol not in self.sizes
-        ):
+        for position in sorted(args, key=lambda k: params[k].symbol not in self.sizes):
             args[position] = self._pass(position, args[position])
         instance.settle()
         for position, param in enumerate(params):

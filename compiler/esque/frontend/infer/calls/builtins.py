@@ -16,7 +16,7 @@ from esque.frontend.infer.core.broadcasting import (
     combined,
     common_dims,
 )
-from esque.frontend.infer.core.differentiable import float_leaves
+from esque.frontend.infer.core.definitions import float_leaves
 from esque.frontend.infer.core.expectations import check, expect, tensor_argument
 from esque.frontend.infer.core.sizes import after, integer, size_argument, size_of
 from esque.frontend.messages.mismatches import clash
@@ -143,9 +143,8 @@ def _identity(cx: Context, call: Invocation) -> tree.Expr:
 @rule("print_i32 print_f32 print_str", 1)
 def _print_scalar(cx: Context, call: Invocation) -> tree.Expr:
     type = {"print_i32": I32, "print_f32": F32, "print_str": STRING}[call.name]
-    return _printing(
-        cx, call, check(cx, call.args[0], type, lambda: [Note("`print` takes a value of any type")])
-    )
+    note = Note("`print` takes a value of any type")
+    return _printing(cx, call, check(cx, call.args[0], type, lambda: [note]))
 
 
 def _printing(cx: Context, call: Invocation, x: tree.Expr) -> tree.Expr:

@@ -109,11 +109,8 @@ def _builtin(cx: Context, call: Invocation, builtin: Builtin) -> tree.Expr:
 
 
 def _apply(cx: Context, call: Invocation, callee: Binding | ast.Lambda) -> tree.Expr:
-    known = (
-        callee.type
-        if isinstance(callee, Binding) and callee.symbol not in cx.functions.unused
-        else None
-    )
+    is_checked = isinstance(callee, Binding) and callee.symbol not in cx.functions.unused
+    known = callee.type if isinstance(callee, Binding) and is_checked else None
     if isinstance(known, Fn) and len(known.params) != len(call.args):
         return miscounted(cx, call, len(known.params), cx.show(known))
     hints = known.params if isinstance(known, Fn) else (None,) * len(call.args)

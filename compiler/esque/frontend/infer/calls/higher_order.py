@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 from esque.base.scalars import BOOL, I32
 from esque.frontend.context import Context, Invocation
 from esque.frontend.context.paths import names_function
-from esque.frontend.infer.calls.builtins import MANY, builtin, rule, shaped, sizes
+from esque.frontend.infer.calls.builtins import MANY, Rule, builtin, rule, shaped, sizes
 from esque.frontend.infer.calls.invocation import abandon
 from esque.frontend.infer.core.broadcasting import holds_floats
 from esque.frontend.infer.core.expectations import check, tensor_argument
@@ -56,22 +57,23 @@ def _rows(cx: Context, call: Invocation, values: list[tree.Expr]) -> tuple[Size,
     return lengths[0][1] if lengths else cx.unknown_size("_"), rows
 
 
-def _is_misplaced(cx: Context, call: Invocation, position: int) -> bool:
-    """Whether the function is somewhere else, as in other languages' `map(f, v)`."""
-    nodes = enumerate(call.args)
-    found = [i for i, n in nodes if not isinstance(n, tree.Typed) and names_function(cx, n)]
-    if not found or position % len(call.args) in found:
-        return False
-    signature = BUILTINS[call.name].signature
-    message = f"`{call.name}` takes its function in another place"
-    cx.report("E0301", message, call.args[found[0]].span, help=f"it is `{signature}`")
-    return True
+def _function_at(position: int) -> Callable[[Rule], Rule]:
+    """Refuses a call whose function is somewhere else, as in other languages' `map(f, v)`."""
+
+    def checked(rule: Rule, cx: Context, call: Invocation) -> tree.Expr:
+        found = [n for n in call.args if not isinstance(n, tree.Typed) and names_function(cx, n)]
+        if not found or call.args[position] in found:
+            return rule(cx, call)
+        message = f"`{call.name}` takes its function in another place"
+        cx.report("E0301", message, found[0].span, help=f"it is `{BUILTINS[call.name].signature}`")
+        return abandon(cx, call)
+
+    return lambda rule: partial(checked, rule)
 
 
 @rule("tabulate", 2, MANY)
+@_function_at(-1)
 def _tabulate(cx: Context, call: Invocation) -> tree.Expr:
-    if _is_misplaced(cx, call, -1):
-        return abandon(cx, call)
     args, dims = sizes(cx, call.args[:-1])
     f = function(cx, call.args[-1], (I32,) * len(dims))
     return shaped(cx, call, tensor(result_of(cx, f), dims), *args, f)
@@ -79,9 +81,8 @@ def _tabulate(cx: Context, call: Invocation) -> tree.Expr:
 
 @rule("each", 2)
 @rule("map", 2, MANY)
+@_function_at(-1)
 def _map(cx: Context, call: Invocation) -> tree.Expr:
-    if _is_misplaced(cx, call, -1):
-        return abandon(cx, call)
     values = [cx.infer(arg) for arg in call.args[:-1]]
     length, rows = _rows(cx, call, values)
     f = function(cx, call.args[-1], rows)
@@ -90,9 +91,8 @@ def _map(cx: Context, call: Invocation) -> tree.Expr:
 
 
 @rule("fold scan scan_with", 3)
+@_function_at(1)
 def _fold(cx: Context, call: Invocation) -> tree.Expr:
-    if _is_misplaced(cx, call, 1):
-        return abandon(cx, call)
     init = cx.infer(call.args[0], call.expected if call.name == "fold" else None)
     values = cx.infer(call.args[2])
     length, (row,) = _rows(cx, call, [values])
@@ -108,13 +108,11 @@ def _fold(cx: Context, call: Invocation) -> tree.Expr:
 
 
 @rule("iterate", 3)
+@_function_at(2)
 def _iterate(cx: Context, call: Invocation) -> tree.Expr:
-    if _is_misplaced(cx, call, 2):
-        return abandon(cx, call)
     count, init = integer(cx, call.args[0], "a count"), cx.infer(call.args[1], call.expected)
-    return builtin(
-        call, init.type, count, init, function(cx, call.args[2], (init.type,), init.type)
-    )
+    step = function(cx, call.args[2], (init.type,), init.type)
+    return builtin(call, init.type, count, init, step)
 
 
 @rule("iterate_until", 4)

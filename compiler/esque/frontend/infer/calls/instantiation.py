@@ -119,9 +119,8 @@ class Instance:
         help = f"convert it with `as {scalar}`" if sorts(element_of(given)) <= NUMERIC else ""
         if "compound" in sorts(given) and not isinstance(given, TypeParam):
             help = f"{generic.bound} is for scalars; apply it along a tensor with `map`"
-        self.cx.report(
-            "E0304", f"{needs}, but this is `{self.cx.show(found)}`", arg.span, help=help
-        )
+        message = f"{needs}, but this is `{self.cx.show(found)}`"
+        self.cx.report("E0304", message, arg.span, help=help)
         return True
 
     def _decided_by(
@@ -136,10 +135,8 @@ class Instance:
             value = self.arguments[generic]
             if isinstance(generic, TypeParam) and cx.show(value) == cx.show(element_of(found)):
                 continue
-            message = (
-                f"`{generic.name} = {cx.show(value)}` because this is `{cx.show(source.type)}`"
-            )
-            notes.append(Note(message, source.span))
+            because = f"because this is `{cx.show(source.type)}`"
+            notes.append(Note(f"`{generic.name} = {cx.show(value)}` {because}", source.span))
             if isinstance(value, Dim) and len(notes) == 1:
                 notes += origin(cx, source, [value])
                 axes = dims_of(cx.type_of(source))
@@ -207,9 +204,8 @@ class Instance:
                 prefer(value, F32)
             if generic.bound == "Differentiable" and not holds_floats(cx, value):
                 needs = f"`{self.call.name}` needs `{generic.name}` to be Differentiable"
-                cx.report(
-                    "E0304", f"{needs}, but `{cx.show(value)}` holds no floats", self.call.span
-                )
+                message = f"{needs}, but `{cx.show(value)}` holds no floats"
+                cx.report("E0304", message, self.call.span)
 
 
 def _is_pinned(arg: tree.Expr) -> bool:

@@ -33,9 +33,8 @@ def miscounted(cx: Context, call: Invocation, wanted: str | int, *signatures: st
     takes = wanted if isinstance(wanted, str) else counted(wanted, "argument")
     message = f"`{call.name}` takes {takes}, but is given {len(call.args)}"
     notes = [Note(f"{'or' if k else 'it is'} `{each}`") for k, each in enumerate(signatures)]
-    cx.report(
-        "E0305", message, call.span, help=arity_advice(call.name, len(call.args)), notes=notes
-    )
+    help = arity_advice(call.name, len(call.args))
+    cx.report("E0305", message, call.span, help=help, notes=notes)
     return abandon(cx, call)
 
 

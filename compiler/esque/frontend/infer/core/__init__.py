@@ -4,5 +4,5 @@ lookup, annotations, definitions  names, written types, and structs and enums
 expectations, broadcasting        requiring a type; element-wise operands
 sizes                             integer expressions as sizes
 patterns, lambdas                 the forms that bind names
-differentiable, kernels           which types hold floats; what may be assigned
+kernels                           what may be assigned or borrowed
 """

@@ -193,10 +193,8 @@ def _named(cx: Context, node: ast.Expr, applied: ast.Index | None) -> Type:
         return ERROR
     generics, written = generics_of(cx.db, target.ref), applied.args if applied else []
     if len(written) != len(generics):
-        name = target.ref.name
-        message = (
-            f"`{name}` takes {counted(len(generics), 'argument')}, but has {len(written)} here"
-        )
+        name, takes = target.ref.name, counted(len(generics), "argument")
+        message = f"`{name}` takes {takes}, but has {len(written)} here"
         help = f"it is declared as `{name}{show_generics(generics)}`"
         cx.report("E0305", message, (applied or node).span, help=help)
         return ERROR
@@ -304,9 +302,8 @@ def _undeclared_size(cx: Context, name: ast.Name) -> None:
     message = f"unknown size `{name.text}`"
     if any(found.message == message for found in cx.results.diagnostics):
         return
-    if nearest(name.text, cx.scope.visible) or not isinstance(
-        node, ast.Function | ast.Struct | ast.Enum
-    ):
+    is_typo = nearest(name.text, cx.scope.visible)
+    if is_typo or not isinstance(node, ast.Function | ast.Struct | ast.Enum):
         misspelt(cx, "E0201", message, name, cx.scope.visible)
         return
     at = node.generics[-1].span.end if node.generics else node.name.span.end

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 from esque.base.scalars import F32, F64
 from esque.frontend.context import Context
-from esque.frontend.infer.core.differentiable import float_leaves
+from esque.frontend.infer.core.definitions import float_leaves
 from esque.frontend.infer.core.expectations import expect
 from esque.frontend.messages.fixes import (
     calling,
@@ -36,7 +37,6 @@ from esque.frontend.types.solver import (
     LOGICAL,
     NUMERIC,
     SCALAR,
-    Blame,
     narrow,
     prefer,
     sorts,
@@ -74,9 +74,8 @@ def admit(cx: Context, operation: Operation, operand: tree.Expr) -> Type:
     element, help, fixes = element_of(type), "", []
     if isinstance(element, TypeParam):
         bound = "Integer" if operation.takes == INTEGER else "Float"
-        known = (
-            "may be any type" if element.bound == "Any" else f"is only known to be {element.bound}"
-        )
+        is_any = element.bound == "Any"
+        known = "may be any type" if is_any else f"is only known to be {element.bound}"
         help = f"`{element.name}` {known}; bound it by `{bound}`"
     elif sorts(element) <= NUMERIC | LOGICAL and "float" in operation.takes:
         help, fixes = "convert it with `as f32`", [converting(cx, operand, "f32")]
@@ -105,9 +104,8 @@ def broadcast(cx: Context, operation: Operation, left: tree.Expr, right: tree.Ex
         return ERROR
     if is_aggregate(a) or is_aggregate(b):
         return _leafwise(cx, operation, left, right)
-    if not cx.solver.require(
-        element_of(a), element_of(b), lambda: _different_elements(cx, operation, left, right)
-    ):
+    blame = partial(_different_elements, cx, operation, left, right)
+    if not cx.solver.require(element_of(a), element_of(b), blame):
         return ERROR
     dims = common_dims(cx, operation, left, right)
     return ERROR if dims is None else tensor(element_of(a), dims)
@@ -152,7 +150,7 @@ def common_dims(
     """The longer shape, which must end in the shorter."""
     a, b = dims_of(left.type), dims_of(right.type)
     for x, y in zip(reversed(a), reversed(b)):
-        if not cx.solver.require(x, y, _blame(cx, operation, left, right, x, y)):
+        if not cx.solver.require(x, y, partial(_different_sizes, cx, operation, left, right, x, y)):
             return None
     if a and b and len(a) != len(b) and (found := _reduced_back(cx, left, right)):
         message = "this reduction is broadcast back along a different axis from the one it removed"
@@ -164,29 +162,26 @@ def common_dims(
     return a if len(a) >= len(b) else b
 
 
-def _blame(
+def _different_sizes(
     cx: Context, operation: Operation, left: tree.Expr, right: tree.Expr, x: Size, y: Size
-) -> Blame:
-    def report() -> None:
-        a, b = dims_of(cx.type_of(left)), dims_of(cx.type_of(right))
-        help, fixes = "", list[Fix]()
-        if found := _reduced_back(cx, left, right):
-            help, fixes = _keeping(cx, found)
-        elif len(a) == 2 and a == b[::-1]:
-            side = left if untransposed(left) and not untransposed(right) else right
-            help, fixes = "one side's axes are the other way round", [transposing(cx, side)]
-        elif len(a) == len(b) == 2 and operation.name == ".*" and a[1] == b[0]:
-            help = "for a matrix product, write `@`"
-            fixes = [changing_operator(cx, left, operation.span, right, "@")]
-        elif 1 in (x.as_int, y.as_int):
-            help = "an axis of size 1 never stretches: drop it, or repeat with `broadcast`"
-        elif len(a) != len(b):
-            help = "the shorter shape must match the last axes; `broadcast` repeats along others"
-        shapes = f"`{cx.show(left.type)}` and `{cx.show(right.type)}`"
-        message = f"shape mismatch: `{operation.name}` cannot combine {shapes}"
-        clash(cx, message, left.span.to(right.span), ((left, x), (right, y)), help, fixes)
-
-    return report
+) -> None:
+    a, b = dims_of(cx.type_of(left)), dims_of(cx.type_of(right))
+    help, fixes = "", list[Fix]()
+    if found := _reduced_back(cx, left, right):
+        help, fixes = _keeping(cx, found)
+    elif len(a) == 2 and a == b[::-1]:
+        side = left if untransposed(left) and not untransposed(right) else right
+        help, fixes = "one side's axes are the other way round", [transposing(cx, side)]
+    elif len(a) == len(b) == 2 and operation.name == ".*" and a[1] == b[0]:
+        help = "for a matrix product, write `@`"
+        fixes = [changing_operator(cx, left, operation.span, right, "@")]
+    elif 1 in (x.as_int, y.as_int):
+        help = "an axis of size 1 never stretches: drop it, or repeat with `broadcast`"
+    elif len(a) != len(b):
+        help = "the shorter shape must match the last axes; `broadcast` repeats along others"
+    shapes = f"`{cx.show(left.type)}` and `{cx.show(right.type)}`"
+    message = f"shape mismatch: `{operation.name}` cannot combine {shapes}"
+    clash(cx, message, left.span.to(right.span), ((left, x), (right, y)), help, fixes)
 
 
 def _reduced_back(cx: Context, left: tree.Expr, right: tree.Expr) -> tree.Expr | None:
@@ -211,9 +206,8 @@ def _keeping(cx: Context, reduction: tree.Expr) -> tuple[str, list[Fix]]:
     if not isinstance(reduction, tree.Call):
         op = cx.values.reductions[reduction]
         at = op.options.span.end - 1 if op.options else op.span.end
-        text = (
-            ", keep" if op.options else "[keep]" + " " * (not cx.source.text[at : at + 1].isspace())
-        )
+        space = "" if cx.source.text[at : at + 1].isspace() else " "
+        text = ", keep" if op.options else f"[keep]{space}"
         return f"{help}, reduce with `[keep]`", [Fix.replace("Keep the axis", Span(at, at), text)]
     axis = len(reduction.batch)
     sizes = max((dims_of(cx.type_of(arg)) for arg in reduction.args), key=len)[axis:]

@@ -1,4 +1,4 @@
-"""Structs and enums."""
+"""Structs and enums: their fields, and which floats those hold."""
 
 from __future__ import annotations
 
@@ -6,12 +6,26 @@ from collections.abc import Iterator
 
 from esque.base.graphs import cycles, reachable
 from esque.base.query import query
+from esque.base.scalars import Scalar
 from esque.frontend.context import Context
 from esque.frontend.infer.core.annotations import declare_generic, declare_generics, value_type
 from esque.frontend.inputs.sources import Sources, heads, parsed
 from esque.frontend.messages.unknown_names import repeated
 from esque.frontend.resolve.targets import Member
-from esque.frontend.types import Enum, Named, Ref, Struct, Symbol, Type, TypeParam, Variant, parts
+from esque.frontend.types import (
+    ERROR,
+    Enum,
+    Named,
+    Ref,
+    Struct,
+    Symbol,
+    Type,
+    TypeParam,
+    Unknown,
+    Variant,
+    parts,
+)
+from esque.frontend.types.solver import FLOAT, default_of, sorts
 from esque_syntax import ast
 
 
@@ -106,3 +120,31 @@ def _variant(cx: Context, node: ast.Variant) -> Variant:
                 cx.report("E0203", "a variant can bind only sizes", param.span, help=help)
         sizes = tuple(generic for generic in own if isinstance(generic, Symbol))
         return Variant(node.name.text, sizes, tuple(value_type(cx, field) for field in node.fields))
+
+
+def float_leaves(db: Sources, type: Type) -> set[Type]:
+    """The types of the floats in a resolved type. A `Differentiable` stands for its own."""
+    found: set[Type] = set()
+    for part in parts(type):
+        if isinstance(part, Named):
+            found |= _declared_leaves(db, part.ref)
+        elif isinstance(part, TypeParam):
+            if part.bound in ("Float", "Differentiable"):
+                found.add(part)
+        elif isinstance(part, Scalar | Unknown):
+            if sorts(default_of(part) if isinstance(part, Unknown) else part) == FLOAT:
+                found.add(part)
+        elif part is ERROR:
+            found.add(ERROR)
+    return found
+
+
+@query
+def _declared_leaves(db: Sources, ref: Ref) -> frozenset[Type]:
+    fields = [field for each in mentioned(db, [ref]) for field in field_types(definition(db, each))]
+    found = (part for field in fields for part in parts(field))
+    return frozenset(p for p in found if (isinstance(p, Scalar) and p.is_float) or p is ERROR)
+
+
+def is_differentiable(db: Sources, type: Type) -> bool:
+    return bool(float_leaves(db, type))

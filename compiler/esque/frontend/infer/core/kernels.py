@@ -38,9 +38,7 @@ def require_mutable(cx: Context, variable: tree.Use) -> bool:
         help = "use a `for` loop, or return the new value from the lambda"
     elif binding.kind == "let":
         help = "declare it with `let mut`"
-        at = max(
-            found.end() for found in re.finditer(r"\blet\b", cx.source.text[: binding.span.start])
-        )
+        *_, at = (m.end() for m in re.finditer(r"\blet\b", cx.source.text[: binding.span.start]))
         fixes = [Fix.replace(f"Make `{name}` mutable", Span(at, at), " mut")]
     else:
         help = f"make a copy to change: `let mut {name} = {name}`"

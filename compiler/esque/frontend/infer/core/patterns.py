@@ -202,10 +202,7 @@ class _Patterns:
             binds = counted(len(own), "size")
             message = f"`{node.path[-1].text}` binds {binds}, but this names {len(node.sizes)}"
             cx.report("E0315", message, node.span)
-        symbols = [
-            named.get(position) or cx.scope.symbol(size.name) for position, size in enumerate(own)
-        ]
-        return tuple(symbols)
+        return tuple(named.get(k) or cx.scope.symbol(size.name) for k, size in enumerate(own))
 
     def _bind_sizes(self, node: ast.VariantPattern) -> dict[int, Symbol]:
         found = {}

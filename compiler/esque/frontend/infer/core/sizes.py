@@ -38,9 +38,7 @@ def size_of(
             return Dim.constant(value)
         case tree.SizeValue():
             return cx.solver.resolve_size(expr.size)
-        case tree.Use() if not (
-            expr.symbol in cx.scope.bindings and cx.scope.bindings[expr.symbol].mutable
-        ):
+        case tree.Use() if not cx.scope.is_mutable(expr.symbol):
             return size_of_variable(cx, expr.symbol)
         case tree.Unary(op="-"):
             found = size_of(cx, expr.operand, atom, arithmetic)
@@ -158,10 +156,8 @@ def contained(cx: Context, expr: tree.Expr, start: int, place: str) -> Type:
     type = cx.type_of(expr)
     for symbol in symbols_in(type):
         if symbol.order > start and symbol not in cx.solver.open:
-            expr = tree.tail(expr)
-            message = (
-                f"the type of this {place} depends on `{symbol.name}`, which exists only in it"
-            )
+            expr, name = tree.tail(expr), symbol.name
+            message = f"the type of this {place} depends on `{name}`, which exists only in it"
             help = "bind the size outside with `let`, or state it with `as`, which checks it"
             label = f"this is `{cx.show(type)}`"
             cx.report("E0310", message, expr.span, label, help, [explain_symbol(cx, symbol)])

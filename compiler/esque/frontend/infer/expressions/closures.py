@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from esque.frontend.context import Context
 from esque.frontend.context.results import Checked, Site
+from esque.frontend.context.state import rolled_back
 from esque.frontend.infer.core.lambdas import function
 from esque.frontend.types import ERROR, Fn, Symbol, Type, Unknown, tree
 from esque.frontend.types.limits import MAX_CLOSURE_COPIES, LimitExceeded
@@ -72,9 +73,8 @@ class Closure:
             cx.results.diagnostics = results.diagnostics
             cx.functions.copies += 1
         if cx.functions.copies > MAX_CLOSURE_COPIES:
-            raise LimitExceeded(
-                f"the lambdas here are used with more than {MAX_CLOSURE_COPIES} types"
-            )
+            message = f"the lambdas here are used with more than {MAX_CLOSURE_COPIES} types"
+            raise LimitExceeded(message)
         here = cx.scope.visible, cx.enclosing
         cx.scope.visible, cx.enclosing = self.surroundings
         value = function(cx, self.node.value, params, self.result)
@@ -95,8 +95,7 @@ class Closure:
         del cx.functions.unused[self.binding.symbol]
         if not isinstance(value, ast.Lambda):
             return
-        sites, later, pending = len(cx.calls.sites), len(cx.solver.deferred), len(cx.solver.pending)
         cx.solver.is_speculative = True
-        self._check((ERROR,) * len(value.params))
+        with rolled_back(cx.calls.sites, cx.solver.deferred, cx.solver.pending):
+            self._check((ERROR,) * len(value.params))
         cx.solver.is_speculative = False
-        del cx.calls.sites[sites:], cx.solver.deferred[later:], cx.solver.pending[pending:]

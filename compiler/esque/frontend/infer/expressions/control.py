@@ -99,9 +99,8 @@ def _let(cx: Context, node: ast.Let, block: list[tree.Statement]) -> None:
             return
         value, declared = stored_function(cx, node.value.span), ERROR
     elif declared and (written := node.type):
-        value = check(
-            cx, node.value, declared, lambda: [Note("the type is set here", written.span)]
-        )
+        note = Note("the type is set here", written.span)
+        value = check(cx, node.value, declared, lambda: [note])
     else:
         value = cx.infer(node.value)
     bound = pattern(

@@ -9,6 +9,7 @@ from esque.base.dims import Dim
 from esque.base.scalars import I32
 from esque.frontend.context import Context, Invocation, Operand
 from esque.frontend.context.paths import is_path, peek
+from esque.frontend.context.state import rolled_back
 from esque.frontend.infer.calls import callees
 from esque.frontend.infer.calls.applications import call_function
 from esque.frontend.infer.calls.invocation import abandon
@@ -136,14 +137,8 @@ def _misplaced(
 
 def _error(cx: Context, node: ast.Error, _: Type | None) -> tree.Expr:
     """Half-typed code is checked for the editor's sake. Only the syntax error is reported."""
-    reported, later, sites = (
-        len(cx.results.diagnostics),
-        len(cx.solver.deferred),
-        len(cx.calls.sites),
-    )
-    found = abandon(cx, Invocation("", node.span, node.span, [*node.parts], None))
-    del cx.results.diagnostics[reported:], cx.solver.deferred[later:], cx.calls.sites[sites:]
-    return found
+    with rolled_back(cx.results.diagnostics, cx.solver.deferred, cx.calls.sites):
+        return abandon(cx, Invocation("", node.span, node.span, [*node.parts], None))
 
 
 _RULES: dict[type, Callable[[Context, Any, Type | None], tree.Expr]] = {

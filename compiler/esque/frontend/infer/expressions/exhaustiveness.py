@@ -36,9 +36,8 @@ def check_exhaustive(cx: Context, match: tree.Match) -> None:
 
 
 def _adding(cx: Context, match: tree.Match, patterns: list[str]) -> Fix:
-    last = (
-        match.arms[-1].span if match.arms else Span(0, cx.source.text.rfind("}", 0, match.span.end))
-    )
+    closer = Span(0, cx.source.text.rfind("}", 0, match.span.end))
+    last = match.arms[-1].span if match.arms else closer
     line = cx.source.text[: last.start].rpartition("\n")[2]
     separator = f",\n{line}" if line.isspace() else ", " if match.arms else " "
     text = "".join(f'{separator}{pattern} => fail("not handled")' for pattern in patterns)

@@ -66,9 +66,8 @@ def indexed(
         # The ends of a slice may need sizes that the value brings, so it is computed first.
         value = saved(cx, value, "whole", lets)
     lets += own
-    return tree.Index(
-        node.span, tensor(type.element, (*dims, *type.dims[len(axes) :])), value, axes
-    )
+    dims += type.dims[len(axes) :]
+    return tree.Index(node.span, tensor(type.element, tuple(dims)), value, axes)
 
 
 def _axis(

@@ -61,9 +61,8 @@ def _target(cx: Context, node: ast.Expr, lets: list[tree.Statement], is_plain: b
         case ast.Name() if node.text and not cx.scope.get(node.text) and _is_free(cx, node):
             fix = Fix.wrap("Declare it with `let`", node.span, "let ", "")
             help = "a new variable is declared with `let`, or with `let mut` if it changes later"
-            found = cx.report(
-                "E0201", f"unknown name `{node.text}`", node.span, "", help, (), [fix]
-            )
+            message = f"unknown name `{node.text}`"
+            found = cx.report("E0201", message, node.span, help=help, fixes=[fix])
             cx.bind("let", node, ERROR).mutable = True
         case ast.Tuple() if is_plain:
             items = [_target(cx, item, lets, is_plain) for item in node.items]
@@ -115,13 +114,10 @@ def _not_a_range(cx: Context, node: ast.Expr) -> tree.Expr:
     message, help = "`for` runs over a range", "write `for i in 0..N`, and index with `i`"
     match node:
         case ast.Call(callee=ast.Name(text="range"), args=[*args]) if len(args) in (1, 2):
-            ends = ["0", *(arg.value.span.of(cx.source.text) for arg in args)][-2:]
-            fix = Fix.replace(f"Change to `{'..'.join(ends)}`", node.span, "..".join(ends))
-            return cx.report(
-                "E0209", message, node.span, "", f"write `{'..'.join(ends)}`", (), [fix]
-            )
+            ends = "..".join(["0", *(arg.value.span.of(cx.source.text) for arg in args)][-2:])
+            fix = Fix.replace(f"Change to `{ends}`", node.span, ends)
+            return cx.report("E0209", message, node.span, help=f"write `{ends}`", fixes=[fix])
     if (found := cx.infer(node)).type is ERROR:
         return found
-    return cx.report(
-        "E0301", f"{message}, but this is `{cx.show(found.type)}`", node.span, "", help
-    )
+    message += f", but this is `{cx.show(found.type)}`"
+    return cx.report("E0301", message, node.span, help=help)

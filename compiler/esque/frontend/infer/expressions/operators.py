@@ -157,19 +157,17 @@ def _matrix_product(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) 
         return cx.report("E0304", message, op.span, help="scale with `.*`", fixes=[fix]).type
     shapes = f"shape mismatch: `@` cannot multiply `{cx.show(a)}` by `{cx.show(b)}`"
     span = left.span.to(right.span)
-    if not cx.solver.require(
-        b.element, a.element, lambda: mismatch(cx, right, tensor(a.element, b.dims))
-    ):
+    blame = partial(mismatch, cx, right, tensor(a.element, b.dims))
+    if not cx.solver.require(b.element, a.element, blame):
         return ERROR
     batch_dims = a.dims[:-2], b.dims[:-2]
+    help = "batch axes must be equal"
     if all(batch_dims) and len(batch_dims[0]) != len(batch_dims[1]):
-        help = "batch axes must be equal, or one side must be a single matrix"
+        help += ", or one side must be a single matrix"
         return cx.report("E0302", shapes, span, "the batch axes differ", help).type
     for x, y in zip(*batch_dims):
-        blame = partial(
-            clash, cx, shapes, span, ((left, x), (right, y)), "batch axes must be equal"
-        )
-        if not cx.solver.require(x, y, blame):
+        sides = (left, x), (right, y)
+        if not cx.solver.require(x, y, partial(clash, cx, shapes, span, sides, help)):
             return ERROR
     x, y = a.dims[-1], b.dims[-2:][0]
 
@@ -194,9 +192,8 @@ def _matrix_product(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) 
 
 def bounds(cx: Context, node: ast.Range) -> tuple[tree.Expr | None, tree.Expr | None]:
     """The two ends of a range, which are of one integer type."""
-    start, end = (
-        integer(cx, e, "the end of a range") if e else None for e in (node.start, node.end)
-    )
+    ends = node.start, node.end
+    start, end = (integer(cx, e, "the end of a range") if e else None for e in ends)
     if start and end:
         expect(cx, end, start.type, lambda: [Note("the range starts with that type", start.span)])
     return start, end

@@ -78,12 +78,8 @@ def _reduction(cx: Context, span: Span, op: ast.Op, name: str, value: tree.Expr)
     if name not in ("-", "/") and not is_aggregate(type):
         return _remember(cx, op, tree.Reduce(span, result, name, value, axis, keep))
 
-    by = built(
-        cx,
-        op.span,
-        (type.element, type.element),
-        lambda a, b: tree.binary(span, a.type, a, name, b),
-    )
+    pair = type.element, type.element
+    by = built(cx, op.span, pair, lambda a, b: tree.binary(span, a.type, a, name, b))
     return _remember(cx, op, tree.Fold(span, result, by, None, value, axis, keep))
 
 

@@ -7,7 +7,7 @@ from esque.base.numbering import Numbering
 from esque.base.scalars import F32, Scalar
 from esque.base.wording import listed
 from esque.frontend.context import Context
-from esque.frontend.infer.core.differentiable import is_differentiable
+from esque.frontend.infer.core.definitions import is_differentiable
 from esque.frontend.infer.signatures.attributes import DERIVATIVES
 from esque.frontend.inputs.declarations import stacked_gradients
 from esque.frontend.inputs.sources import heads
@@ -98,9 +98,8 @@ def _candidates(cx: Context, written: Signature) -> list[str]:
 
 def _no_parameter(cx: Context, attribute: ast.Attribute, written: Signature) -> None:
     kind, names = attribute.name.text, _candidates(cx, written)
-    fixes = [
-        Fix.replace(f"Use `{n}`", attribute.span, f"@{kind}({n})") for n in names[:_MOST_FIXES]
-    ]
+    offered = names[:_MOST_FIXES]
+    fixes = [Fix.replace(f"Use `{n}`", attribute.span, f"@{kind}({n})") for n in offered]
     help = f"write `@{kind}({names[0]})`" if names else "no parameter here holds floats"
     message = f"`@{kind}` needs the parameter to differentiate with respect to"
     cx.report("E0403", message, attribute.span, help=help, fixes=fixes)
@@ -201,9 +200,8 @@ def _check_declared(
     names = listed(written.params[position].name for position in derivation.wrt)
     span = node.result.span if node.result else Span(node.signature.end, node.signature.end)
     text = _spelt_result(cx, node, written, wanted)
-    fixes = [
-        Fix.replace(f"Declare the type `{text}`", span, text if node.result else f" -> {text}")
-    ]
+    new = text if node.result else f" -> {text}"
+    fixes = [Fix.replace(f"Declare the type `{text}`", span, new)]
     help = f"a gradient has the type of its parameter, so declare `-> {show(wanted)}`"
     if is_scalar:
         fixes.insert(0, _split(cx, node, written, text, attributes))
@@ -217,9 +215,7 @@ def _check_declared(
 def _spelt_result(cx: Context, node: ast.Function, written: Signature, wanted: Type) -> str:
     """With the header's own spellings, since `show` leaves out a type's module."""
     assert written.derivation is not None
-    types = [
-        node.params[position].type.span.of(cx.source.text) for position in written.derivation.wrt
-    ]
+    types = [node.params[k].type.span.of(cx.source.text) for k in written.derivation.wrt]
     if written.derivation.kind == "value_and_grad" and isinstance(wanted, Tuple):
         is_kept = isinstance(node.result, ast.Tuple) and body_type(written) is not None
         items = node.result.items if isinstance(node.result, ast.Tuple) else []
