@@ -6,7 +6,7 @@ import pytest
 
 import esque
 from esque.base.stack import with_big_stack
-from esque.frontend.database import Database
+from esque.semantics.database import Semantics
 
 MAIN = "import lib.shapes\nimport other.make\nfn f() -> i32 = shapes.get(make.new())"
 
@@ -43,7 +43,7 @@ def test_a_linked_file_imports_what_is_beside_the_link(project):
 
 
 def test_a_link_that_changes_is_followed(project):
-    main, db = project / "app/main.esq", Database()
+    main, db = project / "app/main.esq", Semantics()
     main.write_text("import lib.shapes\nfn f() -> i32 = shapes.get(shapes.P(1))")
     assert esque.load(main).f() == 1
     before = with_big_stack(db.modules, str(main))
