@@ -13,7 +13,7 @@ from esque.targets.target import Target
 COMPILED = Path(__file__).with_name("compiled")
 
 # For each architecture, the features that each family needs. The first that a CPU has is used.
-FAMILIES = {
+FAMILIES: dict[str, dict[str, list[str]]] = {
     "x86_64": {
         "avx512": ["avx2", "fma", "avx512f", "avx512bw", "avx512dq", "avx512vl"],
         "avx2": ["avx2", "fma"],
