@@ -8,7 +8,6 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from functools import partial
 from typing import TypeAlias
 
 from esque.targets.cpu.code import Code, Value, commas, i64, lane_type, lanes_of, literal
@@ -141,8 +140,9 @@ def replace_if(
     condition: Term, terms: Sequence[Term], others: Callable[[], Sequence[Term]]
 ) -> list[Term]:
     """Like `where`, but with a branch, so that the others are computed only if they are needed."""
-    arms = [lambda: _values(others()), partial(_values, terms)]
-    return list(map(condition.like, condition.code.choose(condition.value, arms)))
+    code = condition.code
+    chosen = code.choose(condition.value, [lambda: _values(others()), lambda: _values(terms)])
+    return list(map(condition.like, chosen))
 
 
 @contextmanager
