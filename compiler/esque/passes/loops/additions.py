@@ -1,7 +1,12 @@
 """Takes additions to a tensor out of a loop whose steps would otherwise share cells.
 
-The terms for a fixed cell are summed in a scalar. Those for cells near the loop's index, as in the
-adjoint of a stencil, are stacked, and a second loop gathers them.
+Before `lift-additions`:
+    ... = loop<reassociate>(0, N, d_x) { ... store<add>(..., i+1) ... store<add>(..., i) ... }
+After `lift-additions`:
+    %1: f32[N], %2: f32[N] = loop<reassociate>(0, N) { ... }
+    ... (0, N+1, d_x) { ... load(%1, i%1-1) ... load(%2, i%1) ... store<add>(..., i%1) ... }
+
+Terms for cells near the index are stacked and gathered. Those for a fixed cell are summed.
 """
 
 from __future__ import annotations

@@ -1,7 +1,13 @@
 """Moves checks out of their loops, which can then fuse, and run in vectors and threads.
 
-Before the loop goes a test that the checks hold at the corners of the index space. Should it fail,
-a copy of the loop with nothing but its checks runs, and reports just the error that the loop would.
+Before `hoist-checks`:
+    ... = loop(0, N) { ... le(i, M-1) ... assert<...>(...) ... load(y, i) ... }
+After `hoist-checks`:
+    %1: bool = le(0, M-N)
+    if(%1) { yield } { loop(0, N) { ... assert<...>(...) ... } yield }
+    ... = loop(0, N) { ... load(y, i%1) ... }
+
+The test is of the corners of the index space, and the copy behind it reports the loop's own error.
 Checks on indices that are read from memory run in such a copy always, if the loop does much else.
 """
 

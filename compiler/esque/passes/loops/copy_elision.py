@@ -1,4 +1,11 @@
-"""Replaces a nest that only copies a tensor, or one of its rows, by the memory that it copies."""
+"""Replaces a nest that only copies a tensor, or one of its rows, by the memory that it copies.
+
+Before `elide-copies`:
+    %7: f32[M] = loop(0, M) { ... load(%1, i%2) ... }
+    yield %7
+After `elide-copies`:
+    yield %1
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""Common subexpression elimination for whole loops and matrix products."""
+"""Common subexpression elimination for whole loops and matrix products.
+
+Before `cse`:
+    %1: f32 = loop(0, N, 1.0) { ... }
+    %3: f32 = loop(0, N, 1.0) { ... }
+    ... = add(%1, %3)
+After `cse`:
+    ... = add(%1, %1)
+"""
 
 from __future__ import annotations
 

@@ -1,5 +1,11 @@
 """Merges loops of one block that have the same count, outermost first.
 
+Before `fuse`:
+    %0: f32[N] = loop(0, N) { ... exp(...) ... }
+    ... = loop<reassociate>(0, N, 0.0) { ... load(%0, i%1) ... add(...) ... }
+After `fuse`:
+    ... = loop<reassociate>(0, N, 0.0) { ... exp(...) ... add(...) ... }
+
 Going backwards through a block, each loop joins a later one where its dependences allow, by
 preference the first that reads its output. Code only ever moves down, so it stays behind the
 checks that protect it.

@@ -1,7 +1,12 @@
 """Swaps two loops so that the inner one runs along memory.
 
-A fold down the columns of a matrix becomes a pass over its rows that updates a vector of states.
-Each state sees its elements in the order that it did before.
+Before `interchange`:
+    ... = loop(0, M) { ... loop<reassociate>(0, N, 0.0) { ... load(a, i%1, i) ... } ... }
+After `interchange`:
+    %0: f32[M] = broadcast<0>(0.0, M)
+    ... (0, N, %0) { ... (0, M, ...) { ... load(a, i, i%1) ... store<add>(..., i%1) ... } ... }
+
+The fold's states become vectors. Each sees its elements in the order that it did before.
 """
 
 from __future__ import annotations

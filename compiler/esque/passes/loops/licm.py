@@ -1,7 +1,12 @@
 """Loop-invariant code motion: moves work that every step would repeat to before the loop.
 
-Expensive work in an inner loop that only the inner index affects is split off first. That leaves an
-invariant loop, which makes a table.
+Before `licm`:
+    ... = loop(0, N) { ... loop(0, M) { ... exp(...) ... } ... }
+After `licm`:
+    %3: f32[M] = if(%1) { ... loop(0, M) { ... exp(...) ... } ... }
+    ... = loop(0, N) { ... loop(0, M) { ... load(%3, ...) ... } ... }
+
+Expensive work that only an inner loop's index affects is first split off, to make a table.
 """
 
 from __future__ import annotations

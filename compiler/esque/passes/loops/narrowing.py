@@ -1,7 +1,12 @@
 """Narrows a tensor state to the part that a loop or one of its steps works on.
 
-A loop that keeps to one cell carries that cell as a scalar. A loop whose steps each work on their
-own row of a new tensor builds the rows as a stacked output, which needs no filling and can fuse.
+Before `narrow-states`:
+    ... f32[N] = loop(0, N, y) { ... f32[N] = loop(0, M, ...) { ... store<add>(..., i) ... } ... }
+After `narrow-states`:
+    y: f32[N] = loop(0, N) { |i: i64|
+        ... f32 = loop(0, M, 0.0) { ... add(...) ... }
+
+A cell becomes a scalar. The rows of a new tensor become an output, which needs no filling.
 """
 
 from __future__ import annotations

@@ -1,7 +1,12 @@
 """Computes a tensor's elements where they are read, so that the tensor need not exist.
 
-Slices, transposes, broadcasts and ranges cost nothing to recompute, and become index arithmetic.
-Other formulas move if that repeats little or no work.
+Before `recompute`:
+    %0: f32[N] = loop(0, N) { ... load(x, N-i-1) ... }
+    ... = loop<reassociate>(0, N, 0.0) { ... load(%0, i%1) ... }
+After `recompute`:
+    ... = loop<reassociate>(0, N, 0.0) { ... load(x, N-i-1) ... }
+
+Views cost nothing to recompute. Other formulas move if that repeats little or no work.
 """
 
 from __future__ import annotations

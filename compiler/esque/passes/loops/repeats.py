@@ -1,5 +1,11 @@
 """Fuses sibling loops whose steps repeat an inner loop, which then runs once.
 
+Before `fuse-repeats`:
+    ... = loop(0, N) { ... loop<reassociate>(0, M, 0.0) { ... } ... sin(%2) ... }
+    ... = loop(0, N) { ... loop<reassociate>(0, M, 0.0) { ... } ... cos(%12) ... }
+After `fuse-repeats`:
+    ... = loop(0, N) { ... loop<reassociate>(0, M, 0.0) { ... } ... sin(%3) ... cos(%3) ... }
+
 The usual case is `value_and_grad` of a `map`, whose adjoint replays each step. It goes before loops
 are split for matrix products, after which the two would look nothing alike.
 """

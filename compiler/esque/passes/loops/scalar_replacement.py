@@ -1,7 +1,12 @@
 """Scalar replacement of aggregates: keeps each cell of a tiny tensor in a scalar of its own.
 
-It does so through loop states and branches. An output whose rows are tiny, and are only ever read
-cell by cell, becomes one output for each cell, so that those which nothing reads are not kept.
+Before `replace-scalars`:
+    %0: f32[2] = loop(0, n, p) { |i: i64, s: f32[2]| ... stack(%1, %3) ... }
+After `replace-scalars`:
+    %2: f32, %3: f32 = loop(0, n, %0, %1) { |i: i64, %4: f32, %5: f32| ... }
+    %7: f32[2] = stack(%2, %3)
+
+An output with tiny rows that are only read cell by cell becomes one output for each cell.
 """
 
 from __future__ import annotations

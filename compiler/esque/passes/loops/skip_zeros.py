@@ -1,4 +1,11 @@
-"""Skips a loop that would only add zeros, as the adjoint of a loser of `max` or `select` does."""
+"""Skips a loop that would only add zeros, as the adjoint of a loser of `max` or `select` does.
+
+Before `skip-zeros`:
+    %25: f32 = select(%24, %20, 0.0)
+    ... = loop<reassociate>(0, M, ...) { ... mul_zero(%25, ...) ... store<add>(...) ... }
+After `skip-zeros`:
+    ... = if(%24) { ... loop<reassociate>(0, M, ...) { ... } ... }
+"""
 
 from __future__ import annotations
 

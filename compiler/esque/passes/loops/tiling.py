@@ -1,7 +1,12 @@
-"""Turns the adjoint of a sliding window inside out.
+"""Tiles a nest that adds over a short sliding window, and moves the long loop inside.
 
-Adding to `x[i + k]` for each `k` of a short window makes every step wait for the cells that the one
-before stored. With `i` inside instead, a tile at a time, the additions run along memory.
+Before `tile-sliding-sums`:
+    ... (0, N, y) { ... (0, K, ...) { ... store<add>(..., i+i%1) ... } ... }
+After `tile-sliding-sums`:
+    ... (0, (N+1023)/1024, y) { ... %6: i64 = min(1024, N-1024*i)
+        ... (0, K, ...) { ... (0, %6, ...) { ... store<add>(..., 1024*i+i%2+i%3) ... } ... }
+
+Each step would otherwise wait for the cells that the one before has just stored.
 """
 
 from __future__ import annotations

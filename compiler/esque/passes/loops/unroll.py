@@ -1,4 +1,11 @@
-"""Unrolls loops of a few steps."""
+"""Unrolls loops of a few steps, which makes the indices of tiny tensors constant.
+
+Before `unroll`:
+    ... = loop<reassociate>(0, 2, 0.0) { ... load(p, i) ... }
+After `unroll`:
+    ... = load(p, 0)
+    ... = load(p, 1)
+"""
 
 from __future__ import annotations
 

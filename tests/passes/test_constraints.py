@@ -47,3 +47,13 @@ def test_facts_end_with_their_scope():
         facts.assume(N - 5)
         assert facts.proves(N - 3)
     assert facts.proves(N) and not facts.proves(N - 3)
+
+
+def test_variables_are_eliminated_by_scope_and_not_by_age():
+    j, i, n = (Var(name, I64) for name in "jin")
+    facts = Facts()
+    facts.define([n, i, j])
+    inner, outer, count = map(Dim.of, (j, i, n))
+    facts.assume(count - 1 - outer, outer - 1 - inner)
+    assert facts.proves(count - 2 - inner) and not facts.proves(count - 3 - inner)
+    assert facts.dominates(i, j) and not facts.dominates(j, i)
