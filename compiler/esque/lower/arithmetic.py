@@ -8,21 +8,12 @@ from esque.base.scalars import Scalar
 from esque.frontend import types
 from esque.frontend.resolve.builtins import BUILTINS
 from esque.frontend.types import is_aggregate
+from esque.ir import values
 from esque.ir.builder import Builder
 from esque.ir.control import Loop
 from esque.ir.leafwise import Leaf, Leafwise
 from esque.ir.ops import Convert, Elementwise, Reduce
-from esque.ir.values import (
-    Atom,
-    Enum,
-    Tensor,
-    const,
-    element_of,
-    is_differentiable,
-    scalar_of,
-    shape_of,
-    tensor,
-)
+from esque.ir.values import Atom, const, element_of, is_differentiable, scalar_of, shape_of
 from esque.lower.enums import walk_enum
 from esque.lower.frame import Frame
 from esque.lower.values import Value, each_leaf, fit, flatten
@@ -37,7 +28,7 @@ def aligned(b: Builder, args: Sequence[Atom]) -> list[Atom]:
     longest = max((shape_of(arg.type) for arg in args), key=len)
     ranks = [len(shape_of(arg.type)) for arg in args]
     return [
-        fit(b, arg, tensor(element_of(arg.type), longest[-rank:])) if rank else arg
+        fit(b, arg, values.tensor(element_of(arg.type), longest[-rank:])) if rank else arg
         for arg, rank in zip(args, ranks)
     ]
 
@@ -96,9 +87,9 @@ def sum_floats(f: Frame, atoms: Sequence[Atom], to: Scalar) -> Atom:
 
 def _sum_leaf(f: Frame, atom: Atom, to: Scalar) -> Atom:
     type = atom.type
-    if isinstance(type, Enum):
+    if isinstance(type, values.Enum):
         return walk_enum(f, "sum", atom, (to,), lambda _, parts: [sum_floats(f, parts, to)])[0]
-    if isinstance(type, Tensor) and isinstance(type.element, Enum):
+    if isinstance(type, values.Tensor) and isinstance(type.element, values.Enum):
         return f.loop(
             type.shape[0],
             [const(0, to)],

@@ -9,6 +9,7 @@ from esque.base.graphs import reachable
 from esque.base.query import query
 from esque.base.scalars import F32, F64
 from esque.base.wording import listed
+from esque.frontend import types
 from esque.frontend.infer.declarations import checked, signature
 from esque.frontend.inputs import sources
 from esque.frontend.inputs.sources import Sources, parsed
@@ -17,18 +18,7 @@ from esque.frontend.lints.dataflow import Dataflow, dataflow, left_of
 from esque.frontend.lints.literals import rounds
 from esque.frontend.resolve import constants, names
 from esque.frontend.resolve.targets import Item
-from esque.frontend.types import (
-    Named,
-    Ref,
-    Type,
-    TypeParam,
-    dims_of,
-    element_of,
-    parts,
-    rebuild,
-    show,
-    tree,
-)
+from esque.frontend.types import Type, dims_of, element_of, tree
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Edit, Fix, Note
 
@@ -37,14 +27,14 @@ class Untyped(NamedTuple):
     """Anchors a note at a constant that needs a type. The fix edits other declarations than the
     one at fault, so it is written only when the diagnostic is placed in its file."""
 
-    constant: Ref
-    all: frozenset[Ref]  # which need one together; empty if that would not be enough
+    constant: types.Ref
+    all: frozenset[types.Ref]  # which need one together; empty if that would not be enough
 
 
 class _Origin(NamedTuple):
     """Of a value that is made from nothing but numbers and constants without a type."""
 
-    constants: frozenset[Ref] = frozenset()
+    constants: frozenset[types.Ref] = frozenset()
     is_rounded: bool = False
 
 
@@ -53,7 +43,7 @@ def widened_defaults(flow: Dataflow) -> Iterator[Diagnostic]:
     groups = {node: group for group in flow.body.defaulted for node in group} if casts else {}
     known: dict[ast.Node, _Origin | None] = {}
     for cast in casts:
-        target = show(element_of(cast.type))
+        target = types.show(element_of(cast.type))
         message = f"this is rounded to `f32` before `as {target}`, so only 7 digits are right"
         found = Diagnostic("W0601", message, cast.span)
         if group := groups.get(cast.value):
@@ -64,7 +54,7 @@ def widened_defaults(flow: Dataflow) -> Iterator[Diagnostic]:
             yield _about_constant(flow.db, found, made, all(_is_widened(flow, n) for n in uses))
 
 
-def without_widening(db: Sources, ref: Ref, found: Diagnostic) -> Diagnostic:
+def without_widening(db: Sources, ref: types.Ref, found: Diagnostic) -> Diagnostic:
     """A mismatch whose `as f64` would be such a conversion advises a type for the constant."""
     for operand in _mismatched(db, ref, found):
         if (origin := _origin(dataflow(db, ref), operand, {})) and origin.constants:
@@ -72,7 +62,7 @@ def without_widening(db: Sources, ref: Ref, found: Diagnostic) -> Diagnostic:
     return found
 
 
-def _mismatched(db: Sources, ref: Ref, found: Diagnostic) -> Iterator[tree.Typed]:
+def _mismatched(db: Sources, ref: types.Ref, found: Diagnostic) -> Iterator[tree.Typed]:
     is_conversion = found.code == "E0301" and "`as f64`" in found.help
     if not is_conversion or ref.name not in checked(db, ref).bodies:
         return
@@ -89,11 +79,13 @@ def _widens(node: ast.Node) -> bool:
     if not isinstance(node, tree.Cast) or element_of(node.value.type) is not F32:
         return False
     target = element_of(node.type)
-    return target is F64 or (isinstance(target, TypeParam) and target.bound == "Float")
+    return target is F64 or (isinstance(target, types.TypeParam) and target.bound == "Float")
 
 
 def _wider(type: Type) -> str:
-    return show(rebuild(type, lambda leaf: F64 if leaf is F32 else leaf, lambda size: size))
+    return types.show(
+        types.rebuild(type, lambda leaf: F64 if leaf is F32 else leaf, lambda size: size)
+    )
 
 
 def _about_variable(flow: Dataflow, found: Diagnostic, group: tuple[tree.Typed, ...]) -> Diagnostic:
@@ -122,7 +114,7 @@ def _about_constant(db: Sources, found: Diagnostic, origin: _Origin, can_fix: bo
     return found._replace(help=help, notes=(*found.notes, note))
 
 
-def _constant(node: ast.Node) -> Ref | None:
+def _constant(node: ast.Node) -> types.Ref | None:
     """The constant, or the function of nothing, that a node uses."""
     return node.function if isinstance(node, tree.Call) and not node.args else None
 
@@ -139,8 +131,8 @@ def _origin(
 def _find_origin(
     flow: Dataflow, node: ast.Node, known: dict[ast.Node, _Origin | None]
 ) -> _Origin | None:
-    inside = list(parts(node.type)) if isinstance(node, tree.Typed) else []
-    is_struct = any(isinstance(part, Named) for part in inside)
+    inside = list(types.parts(node.type)) if isinstance(node, tree.Typed) else []
+    is_struct = any(isinstance(part, types.Named) for part in inside)
     if inside and not is_struct and F32 not in inside:
         return _Origin()
     if isinstance(node, tree.Use | tree.Bind):
@@ -156,7 +148,7 @@ def _find_origin(
         return _origin_of_constant(flow.db, ref)
     if isinstance(node, tree.Literal) and _has_written_type(flow, node):
         return None
-    if isinstance(node, tree.Call) and F32 in parts(signature(flow.db, node.function).result):
+    if isinstance(node, tree.Call) and F32 in types.parts(signature(flow.db, node.function).result):
         return None
     if is_struct or isinstance(node, tree.Cast | tree.Resize | tree.Apply | tree.Invalid):
         return None
@@ -177,7 +169,7 @@ def _has_written_type(flow: Dataflow, literal: tree.Literal) -> bool:
 
 
 @query
-def _origin_of_constant(db: Sources, ref: Ref) -> _Origin | None:
+def _origin_of_constant(db: Sources, ref: types.Ref) -> _Origin | None:
     node = parsed(db, ref).node
     if not isinstance(node, ast.Const) or node.type is not None or checked(db, ref).has_errors:
         return None
@@ -191,7 +183,7 @@ def _is_widened(flow: Dataflow, node: ast.Node) -> bool:
     known: dict[ast.Node, _Origin | None] = {}
 
     def further(inner: ast.Node) -> list[ast.Node]:
-        is_single = isinstance(inner, tree.Typed) and F32 in parts(inner.type)
+        is_single = isinstance(inner, tree.Typed) and F32 in types.parts(inner.type)
         return flow.consumers(inner) if is_single and _origin(flow, inner, known) else []
 
     ends = (n for n in reachable([node], further) if not further(n))
@@ -199,7 +191,7 @@ def _is_widened(flow: Dataflow, node: ast.Node) -> bool:
 
 
 @query
-def annotating(db: Sources, path: str, refs: frozenset[Ref]) -> tuple[Fix, ...]:
+def annotating(db: Sources, path: str, refs: frozenset[types.Ref]) -> tuple[Fix, ...]:
     """Gives constants the type `f64`, and converts them wherever an `f32` is still needed."""
     if not refs or any(ref.module != path for ref in refs):
         return ()
@@ -218,7 +210,7 @@ def annotating(db: Sources, path: str, refs: frozenset[Ref]) -> tuple[Fix, ...]:
     return (Fix(f"Compute {listing} in `f64`", tuple(dict.fromkeys(edits))),)
 
 
-def _narrowing(flow: Dataflow, refs: frozenset[Ref]) -> list[Edit] | None:
+def _narrowing(flow: Dataflow, refs: frozenset[types.Ref]) -> list[Edit] | None:
     errors = flow.results.diagnostics
     edits: list[Edit] = []
     for use in (call for call in flow.all(tree.Call) if _constant(call) in refs):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 
+from esque.frontend import types
 from esque.frontend.context import Context, Invocation, Operand
 from esque.frontend.context.results import Site
 from esque.frontend.infer.calls.instantiation import Instance
@@ -19,33 +20,14 @@ from esque.frontend.inputs.sources import is_prelude, parsed
 from esque.frontend.messages.calls import advise_map
 from esque.frontend.messages.mismatches import clash
 from esque.frontend.resolve import names
-from esque.frontend.types import (
-    ERROR,
-    Fn,
-    Param,
-    Ref,
-    Signature,
-    Size,
-    Tensor,
-    Tuple,
-    Type,
-    TypeParam,
-    dims_of,
-    element_of,
-    is_aggregate,
-    show,
-    show_signature,
-    symbols_in,
-    tensor,
-    tree,
-)
+from esque.frontend.types import ERROR, Size, Type, dims_of, element_of, tensor, tree
 from esque.frontend.types.solver import BOUNDS
 from esque_syntax import ast
 from esque_syntax.diagnostics import Fix, Note
 
 
 def call_function(
-    cx: Context, call: Invocation, ref: Ref, given: ast.Index | None = None
+    cx: Context, call: Invocation, ref: types.Ref, given: ast.Index | None = None
 ) -> tree.Expr:
     signature = cx.signature(ref)
     if is_prelude(ref.module) and (others := names.overloads(cx.db, ref)):
@@ -57,7 +39,7 @@ def call_function(
     if signature.is_broken:
         return abandon(cx, call)
     if len(call.args) != len(signature.params):
-        return miscounted(cx, call, len(signature.params), show_signature(signature))
+        return miscounted(cx, call, len(signature.params), types.show_signature(signature))
     found = _Application(cx, call, signature, given).check()
     is_io = "io" in signature.attributes
     cx.calls.effects += is_io
@@ -66,16 +48,18 @@ def call_function(
     return found
 
 
-def _fits_no_form(cx: Context, call: Invocation, forms: list[Signature]) -> tree.Expr:
+def _fits_no_form(cx: Context, call: Invocation, forms: list[types.Signature]) -> tree.Expr:
     *fewer, most = sorted({len(form.params) for form in forms})
     takes: str | int = f"{', '.join(map(str, fewer))} or {most} arguments" if fewer else most
     if len(fewer) > 1 and most - fewer[0] == len(fewer):
         takes = f"{fewer[0]} to {most} arguments"
-    shown = (show_signature(form._replace(ref=forms[0].ref)) for form in forms)
+    shown = (types.show_signature(form._replace(ref=forms[0].ref)) for form in forms)
     return miscounted(cx, call, takes, *shown)
 
 
-def _choose(cx: Context, call: Invocation, forms: list[Signature]) -> tuple[Invocation, Signature]:
+def _choose(
+    cx: Context, call: Invocation, forms: list[types.Signature]
+) -> tuple[Invocation, types.Signature]:
     """The form of a prelude function that fits the arguments with the fewest batch axes."""
     counted = [form for form in forms if len(form.params) == len(call.args)]
     if len(counted) < 2:
@@ -83,7 +67,7 @@ def _choose(cx: Context, call: Invocation, forms: list[Signature]) -> tuple[Invo
     args = [cx.infer(arg) for arg in call.args]
     ranks = [len(dims_of(cx.type_of(arg))) for arg in args]
 
-    def batch_axes(form: Signature) -> float:
+    def batch_axes(form: types.Signature) -> float:
         extra = {rank - len(dims_of(param.type)) for rank, param in zip(ranks, form.params)} - {0}
         can_batch = "batched" in form.attributes and len(extra) == 1 and min(extra) > 0
         return 0 if not extra else min(extra) if can_batch else math.inf
@@ -93,7 +77,7 @@ def _choose(cx: Context, call: Invocation, forms: list[Signature]) -> tuple[Invo
 
 class _Application:
     def __init__(
-        self, cx: Context, call: Invocation, signature: Signature, given: ast.Index | None
+        self, cx: Context, call: Invocation, signature: types.Signature, given: ast.Index | None
     ) -> None:
         self.cx = cx
         self.call = call
@@ -102,9 +86,9 @@ class _Application:
         self.instance.give(given, signature.generics)
         self.batch: tuple[Size, ...] = ()
         self.batched: dict[int, tree.Expr] = {}
-        types = Tuple((signature.result, *(param.type for param in signature.params)))
+        mentioned = types.Tuple((signature.result, *(param.type for param in signature.params)))
         # The integer parameters that are sizes too, as in `fn ramp(n: i32) -> f32[n]`.
-        self.sizes = {p.symbol for p in signature.params}.intersection(symbols_in(types))
+        self.sizes = {p.symbol for p in signature.params}.intersection(types.symbols_in(mentioned))
         for symbol in sorted(self.sizes):
             self.instance.arguments[symbol] = cx.unknown_size(symbol.name)
 
@@ -113,7 +97,7 @@ class _Application:
         args = {
             position: self._value(node, param)
             for position, (node, param) in enumerate(zip(call.args, params))
-            if not isinstance(param.type, Fn)
+            if not isinstance(param.type, types.Fn)
         }
         if "elementwise" in self.signature.attributes and (lifted := self._elementwise(args)):
             return lifted
@@ -122,7 +106,7 @@ class _Application:
             args[position] = self._pass(position, args[position])
         instance.settle()
         for position, param in enumerate(params):
-            if isinstance(param.type, Fn):
+            if isinstance(param.type, types.Fn):
                 args[position] = self._function(position, param.type)
         generics = instance.finish(param.type for param in params)
         ordered = [args[position] for position in range(len(params))]
@@ -141,7 +125,7 @@ class _Application:
         found = tree.Call(call.span, result, ref, generics, ordered, lifting, self.batch, batched)
         return after(instance.lets, found)
 
-    def _value(self, node: Operand, param: Param) -> tree.Expr:
+    def _value(self, node: Operand, param: types.Param) -> tree.Expr:
         cx, name = self.cx, self.call.name
         if isinstance(node, ast.MutRef) and param.by_ref:
             return borrow(cx, node)
@@ -169,11 +153,11 @@ class _Application:
         cx.solver.require(size, instance.arguments[param.symbol], lambda: None)
         return value
 
-    def _unbatch(self, position: int, arg: tree.Expr, param: Param) -> Type | None:
+    def _unbatch(self, position: int, arg: tree.Expr, param: types.Param) -> Type | None:
         """An argument's type without its extra leading axes, if it has any."""
         cx, type = self.cx, self.cx.type_of(arg)
         extra = len(dims_of(type)) - len(dims_of(param.type))
-        if extra <= 0 or not isinstance(type, Tensor):
+        if extra <= 0 or not isinstance(type, types.Tensor):
             return None
         batch = type.dims[:extra]
         if first := next(iter(self.batched.values()), None):
@@ -189,10 +173,10 @@ class _Application:
         self.batched[position] = arg
         return tensor(type.element, type.dims[extra:])
 
-    def _function(self, position: int, declared: Fn) -> tree.Expr:
+    def _function(self, position: int, declared: types.Fn) -> tree.Expr:
         cx, start = self.cx, len(self.cx.calls.sites)
         wanted = self.instance.of(declared)
-        assert isinstance(wanted, Fn)
+        assert isinstance(wanted, types.Fn)
         found = function(cx, self.call.args[position], wanted.params, wanted.result)
         self.instance.is_invalid |= found.type is ERROR
         cx.calls.mark(start, to=(self.signature.ref, position))
@@ -201,9 +185,9 @@ class _Application:
     def _elementwise(self, args: dict[int, tree.Expr]) -> tree.Expr | None:
         cx, call, signature = self.cx, self.call, self.signature
         (generic,) = signature.generics
-        assert isinstance(generic, TypeParam)
+        assert isinstance(generic, types.TypeParam)
         operands = [args[i] for i, param in enumerate(signature.params) if param.type == generic]
-        if not any(dims_of(cx.type_of(each)) or is_aggregate(each.type) for each in operands):
+        if not any(dims_of(cx.type_of(each)) or types.is_aggregate(each.type) for each in operands):
             return None
         for position, param in enumerate(signature.params):
             if param.type != generic:
@@ -212,15 +196,15 @@ class _Application:
         operation = Operation(call.name, call.callee, BOUNDS[generic.bound], keeps_type)
         type = combined(cx, operation, operands)
         result = type if keeps_type or type is ERROR else tensor(signature.result, dims_of(type))
-        generics = (type if is_aggregate(type) else element_of(type),)
+        generics = (type if types.is_aggregate(type) else element_of(type),)
         ordered = list(args.values())
         return tree.Call(call.span, result, signature.ref, generics, ordered, "elementwise", (), ())
 
     def _nonnegative(self, result: Type) -> Type:
         if not any((size.as_int or 0) < 0 for size in dims_of(result)):
             return result
-        message = f"this call would give `{show(result)}`, and a size cannot be negative"
-        notes = [Note(f"`{self.call.name}` is `{show_signature(self.signature)}`")]
+        message = f"this call would give `{types.show(result)}`, and a size cannot be negative"
+        notes = [Note(f"`{self.call.name}` is `{types.show_signature(self.signature)}`")]
         return self.cx.report("E0309", message, self.call.span, notes=notes).type
 
     def _declared(self, position: int) -> Iterator[Note]:
@@ -228,10 +212,10 @@ class _Application:
         ref, param = self.signature.ref, self.signature.params[position]
         if is_prelude(ref.module):
             public = self.signature._replace(ref=ref._replace(name=self.call.name))
-            yield Note(f"it is `{show_signature(public)}`")
+            yield Note(f"it is `{types.show_signature(public)}`")
             return
         owner = names.origin(self.cx.db, ref)
         node = parsed(self.cx.db, owner).node
         assert isinstance(node, ast.Function)
-        message = f"`{ref.name}` takes `{param.name}: {show(param.type)}`"
+        message = f"`{ref.name}` takes `{param.name}: {types.show(param.type)}`"
         yield Note(message, node.params[position].span, owner)

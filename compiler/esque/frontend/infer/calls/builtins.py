@@ -7,6 +7,7 @@ from functools import cache, partial
 
 from esque.base.primitives import PRIMITIVES
 from esque.base.scalars import BOOL, F32, I32, I64, SCALARS, STRING, U64
+from esque.frontend import types
 from esque.frontend.context import Context, Invocation, Operand
 from esque.frontend.context.results import Site
 from esque.frontend.infer.core.broadcasting import (
@@ -22,19 +23,7 @@ from esque.frontend.infer.core.sizes import after, integer, size_argument, size_
 from esque.frontend.messages.mismatches import clash
 from esque.frontend.resolve.names import library
 from esque.frontend.resolve.targets import Item
-from esque.frontend.types import (
-    ERROR,
-    UNIT,
-    Size,
-    Tensor,
-    Type,
-    Unknown,
-    dims_of,
-    element_of,
-    is_aggregate,
-    tensor,
-    tree,
-)
+from esque.frontend.types import ERROR, UNIT, Size, Type, dims_of, element_of, tensor, tree
 from esque.frontend.types.sizes import combined_size, known_value
 from esque.frontend.types.solver import ANY, FLOAT, INTEGER, LOGICAL, NUMERIC, SCALAR, narrow, sorts
 from esque_syntax.diagnostics import Note
@@ -90,7 +79,7 @@ def _polygamma(cx: Context, call: Invocation) -> tree.Expr:
 @rule("select", 3)
 def _select(cx: Context, call: Invocation) -> tree.Expr:
     mask, a, b = (cx.infer(arg) for arg in call.args)
-    if is_aggregate(cx.type_of(a)) and is_aggregate(cx.type_of(b)):
+    if types.is_aggregate(cx.type_of(a)) and types.is_aggregate(cx.type_of(b)):
         return builtin(call, a.type, expect(cx, mask, BOOL), a, expect(cx, b, a.type))
     operation = Operation(call.name, call.callee, NUMERIC | LOGICAL, is_leafwise=False)
     type = broadcast(cx, operation, a, b)
@@ -106,10 +95,10 @@ def _sum(cx: Context, call: Invocation) -> tree.Expr:
     is_sum = call.name == "sum"
     type = admit(cx, Operation(call.name, call.callee, NUMERIC if is_sum else FLOAT, is_sum), x)
     total = element_of(type)
-    if is_aggregate(type):
+    if types.is_aggregate(type):
         leaves = float_leaves(cx.db, type)
         is_known = len(leaves) == 1 and sorts(total := next(iter(leaves))) <= NUMERIC
-        total = total if is_known else Unknown(FLOAT)
+        total = total if is_known else types.Unknown(FLOAT)
     found = tree.Builtin(call.span, total, "sum", [x])
     if is_sum:
         return found
@@ -130,8 +119,8 @@ def shaped(cx: Context, call: Invocation, type: Type, *args: tree.Expr) -> tree.
 @rule("zeros ones", 1, MANY)
 def _filled(cx: Context, call: Invocation) -> tree.Expr:
     args, dims = sizes(cx, call.args)
-    element = Unknown(NUMERIC | LOGICAL if call.name == "zeros" else NUMERIC, F32)
-    return shaped(cx, call, Tensor(element, dims), *args)
+    element = types.Unknown(NUMERIC | LOGICAL if call.name == "zeros" else NUMERIC, F32)
+    return shaped(cx, call, types.Tensor(element, dims), *args)
 
 
 @rule("zeros_like stop_gradient print", 1)
@@ -172,7 +161,7 @@ def axis_number(cx: Context, node: Operand, count: int) -> tree.Literal | None:
 def _broadcast(cx: Context, call: Invocation) -> tree.Expr:
     x = cx.infer(call.args[0])
     type = cx.type_of(x)
-    if isinstance(type, Unknown):
+    if isinstance(type, types.Unknown):
         narrow(type, SCALAR)
     axis = axis_number(cx, call.args[1], len(dims_of(type)) + 1) if type is not ERROR else None
     args, new = sizes(cx, call.args[2:])
@@ -198,7 +187,9 @@ def _transpose(cx: Context, call: Invocation) -> tree.Expr:
             message = f"`transpose` needs each of the {rank} axes of `{cx.show(type)}` once"
             return cx.report("E0311", message, call.span)
     literals = (tree.Literal(call.span, I32, axis) for axis in order)
-    return builtin(call, Tensor(type.element, tuple(type.dims[i] for i in order)), x, *literals)
+    return builtin(
+        call, types.Tensor(type.element, tuple(type.dims[i] for i in order)), x, *literals
+    )
 
 
 @rule("reshape", 2, MANY)
@@ -208,7 +199,7 @@ def _reshape(cx: Context, call: Invocation) -> tree.Expr:
     args, dims = sizes(cx, call.args[1:])
     if type is None:
         return invalid(call)
-    result = Tensor(type.element, dims)
+    result = types.Tensor(type.element, dims)
     if not cx.values.has_folded_size:
         have, need = combined_size("*", type.dims), combined_size("*", dims)
         for arg in (arg for arg, size in zip(args, dims) if size.as_int == -1):
@@ -235,8 +226,8 @@ def _concat(cx: Context, call: Invocation) -> tree.Expr:
                 sides = (joined, x), (other, y)
                 if not cx.solver.require(x, y, partial(clash, cx, message, call.span, sides, help)):
                     return invalid(call)
-        expect(cx, other, Tensor(a.element, b.dims[:1] + a.dims[1:]))
-        type = Tensor(a.element, (combined_size("+", (a.dims[0], b.dims[0])), *a.dims[1:]))
+        expect(cx, other, types.Tensor(a.element, b.dims[:1] + a.dims[1:]))
+        type = types.Tensor(a.element, (combined_size("+", (a.dims[0], b.dims[0])), *a.dims[1:]))
         joined = builtin(call, type, joined, other)
     return joined
 
@@ -268,16 +259,16 @@ def _scatter_add(cx: Context, call: Invocation) -> tree.Expr:
 @rule("uniform normal", 1, MANY)
 def _random(cx: Context, call: Invocation) -> tree.Expr:
     seed = integer(cx, call.args[0], "a seed")
-    if isinstance(seed, tree.Literal) and isinstance(seed.type, Unknown):
+    if isinstance(seed, tree.Literal) and isinstance(seed.type, types.Unknown):
         seed.type.default = I64
     args, dims = sizes(cx, call.args[1:])
     if any(arg.type is ERROR for arg in (seed, *args)):
         return invalid(call)
     flat = library(cx.db)[f"_{call.name}"]
     assert isinstance(flat, Item)
-    element, count = Unknown(FLOAT), combined_size("*", dims)
+    element, count = types.Unknown(FLOAT), combined_size("*", dims)
     draws = tree.Call(
-        call.span, Tensor(element, (count,)), flat.ref, (element, count),
+        call.span, types.Tensor(element, (count,)), flat.ref, (element, count),
         [tree.Cast(seed.span, U64, seed)], None, (), (),
     )  # fmt: skip
     if not dims:
@@ -286,7 +277,7 @@ def _random(cx: Context, call: Invocation) -> tree.Expr:
     # The sizes are computed first, since the number of draws needs them.
     lets = [let for arg in args if isinstance(arg, tree.Block) for let in arg.statements]
     values = [tree.SizeValue(call.span, I64, size) for size in dims]
-    reshaped = tree.Builtin(call.span, Tensor(element, dims), "reshape", [draws, *values])
+    reshaped = tree.Builtin(call.span, types.Tensor(element, dims), "reshape", [draws, *values])
     return after(lets, reshaped if len(dims) > 1 else draws)
 
 
@@ -300,4 +291,4 @@ def _assert(cx: Context, call: Invocation) -> tree.Expr:
 
 @rule("fail", 1)
 def _fail(cx: Context, call: Invocation) -> tree.Expr:
-    return builtin(call, Unknown(ANY), check(cx, call.args[0], STRING))
+    return builtin(call, types.Unknown(ANY), check(cx, call.args[0], STRING))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from esque.base.scalars import BOOL, I32
+from esque.frontend import types
 from esque.frontend.context import Context, Invocation
 from esque.frontend.context.paths import names_function
 from esque.frontend.infer.calls.builtins import MANY, Rule, builtin, rule, shaped, sizes
@@ -16,21 +17,7 @@ from esque.frontend.infer.core.lambdas import function, result_of
 from esque.frontend.infer.core.sizes import integer
 from esque.frontend.messages.mismatches import clash
 from esque.frontend.resolve.builtins import BUILTINS
-from esque.frontend.types import (
-    ERROR,
-    UNIT,
-    Fn,
-    Size,
-    Tensor,
-    Tuple,
-    Type,
-    Unknown,
-    dims_of,
-    element_of,
-    is_aggregate,
-    tensor,
-    tree,
-)
+from esque.frontend.types import ERROR, UNIT, Size, Type, dims_of, element_of, tensor, tree
 from esque.frontend.types.solver import ANY, FLOAT, narrow, sorts
 from esque.frontend.types.tree import tail
 from esque_syntax.diagnostics import Fix, Note
@@ -41,8 +28,8 @@ def _rows(cx: Context, call: Invocation, values: list[tree.Expr]) -> tuple[Size,
     lengths: list[tuple[tree.Expr, Size]] = []
 
     def row(value: tree.Expr, type: Type) -> Type:
-        if isinstance(type, Tuple) and type.items:
-            return Tuple(tuple(row(value, item) for item in type.items))
+        if isinstance(type, types.Tuple) and type.items:
+            return types.Tuple(tuple(row(value, item) for item in type.items))
         if tensor_argument(cx, tree.Invalid(value.span, type), f"`{call.name}`") is None:
             return ERROR
         lengths.append((value, dims_of(type)[0]))
@@ -96,14 +83,14 @@ def _fold(cx: Context, call: Invocation) -> tree.Expr:
     init = cx.infer(call.args[0], call.expected if call.name == "fold" else None)
     values = cx.infer(call.args[2])
     length, (row,) = _rows(cx, call, [values])
-    state, output = init.type, Unknown(ANY)
-    step = Tuple((state, output)) if call.name == "scan_with" else state
+    state, output = init.type, types.Unknown(ANY)
+    step = types.Tuple((state, output)) if call.name == "scan_with" else state
     f = function(cx, call.args[1], (state, row), step)
     type = state
     if call.name == "scan":
         type = tensor(cx.solver.resolve(state), (length,))
     elif call.name == "scan_with":
-        type = Tuple((state, tensor(cx.solver.resolve(output), (length,))))
+        type = types.Tuple((state, tensor(cx.solver.resolve(output), (length,))))
     return shaped(cx, call, ERROR if row is ERROR else type, init, f, values)
 
 
@@ -126,7 +113,9 @@ def _iterate_until(cx: Context, call: Invocation) -> tree.Expr:
 def _point(cx: Context, call: Invocation, message: str, help: str = "") -> tree.Expr:
     """The second argument, which must hold floats. Its type goes in the `{}` of `message`."""
     x = cx.infer(call.args[1])
-    if isinstance(type := cx.type_of(x), Unknown | Tensor) and not is_aggregate(type):
+    if isinstance(type := cx.type_of(x), types.Unknown | types.Tensor) and not types.is_aggregate(
+        type
+    ):
         narrow(element_of(type), FLOAT)
     if holds_floats(cx, type):
         return x
@@ -149,15 +138,17 @@ def _result(f: tree.Expr) -> tree.Expr:
 def require_loss(cx: Context, value: tree.Expr, type: Type, transform: str) -> None:
     """A float scalar; for "value_and_grad", maybe first in a pair."""
     type = cx.solver.resolve(type)
-    is_pair = isinstance(type, Tuple) and len(type.items) == 2
-    if is_pair and isinstance(type, Tuple) and transform == "value_and_grad":
+    is_pair = isinstance(type, types.Tuple) and len(type.items) == 2
+    if is_pair and isinstance(type, types.Tuple) and transform == "value_and_grad":
         type = type.items[0]
     if narrow(type, FLOAT):
         return
     help, fixes = "", []
     if dims_of(type):
         help = "add the elements up with `sum`, or take all their derivatives with `jacobian`"
-        is_written = not isinstance(value.type, Fn | Tuple) and not isinstance(value, tree.Return)
+        is_written = not isinstance(value.type, types.Fn | types.Tuple) and not isinstance(
+            value, tree.Return
+        )
         fixes = [Fix.wrap("Add up the elements", value.span, "sum(", ")")] if is_written else []
     elif is_pair and transform != "value_and_grad":
         help = "to return something with the loss, use `value_and_grad`"
@@ -177,7 +168,7 @@ def require_differentiable(cx: Context, value: tree.Expr, type: Type) -> None:
 def _grad(cx: Context, call: Invocation) -> tree.Expr:
     f, x, y = _differentiated(cx, call)
     require_loss(cx, _result(f), y, call.name)
-    return builtin(call, x.type if call.name == "grad" else Tuple((y, x.type)), f, x)
+    return builtin(call, x.type if call.name == "grad" else types.Tuple((y, x.type)), f, x)
 
 
 @rule("jvp vjp", 3)
@@ -187,13 +178,13 @@ def _directional(cx: Context, call: Invocation) -> tree.Expr:
     note = Note(f"`{call.name}` takes a direction of the same type as the {what}")
     direction = check(cx, call.args[2], seed, lambda: [note])
     require_differentiable(cx, _result(f), y)
-    return builtin(call, Tuple((y, result)), f, x, direction)
+    return builtin(call, types.Tuple((y, result)), f, x, direction)
 
 
 @rule("jacobian hessian", 2)
 def _jacobian(cx: Context, call: Invocation) -> tree.Expr:
     f, x, y = _differentiated(cx, call)
-    if is_aggregate(point := cx.type_of(x)):
+    if types.is_aggregate(point := cx.type_of(x)):
         message = f"`{call.name}` needs a float or a tensor of them, but this is `{cx.show(point)}`"
         return cx.report("E0402", message, x.span)
     if call.name == "hessian":

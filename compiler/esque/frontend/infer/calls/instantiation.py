@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from esque.base.dims import Dim
 from esque.base.scalars import BOOL, F32, I64, STRING
 from esque.base.wording import counted
+from esque.frontend import types
 from esque.frontend.context import Context, Invocation
 from esque.frontend.context.results import Instantiation
 from esque.frontend.infer.core.annotations import generic_argument, names_type
@@ -15,25 +16,7 @@ from esque.frontend.infer.core.expectations import evaluate, saved
 from esque.frontend.infer.core.patterns import unknown_for
 from esque.frontend.infer.core.sizes import decide_later, pin, require_integer
 from esque.frontend.messages.mismatches import mismatch, origin
-from esque.frontend.types import (
-    ERROR,
-    UNIT,
-    Fn,
-    Generic,
-    Size,
-    Symbol,
-    Tensor,
-    Type,
-    TypeParam,
-    Unknown,
-    dims_of,
-    element_of,
-    parts,
-    show_generics,
-    substitute,
-    symbols_in,
-    tree,
-)
+from esque.frontend.types import ERROR, UNIT, Size, Type, dims_of, element_of, tree
 from esque.frontend.types.sizes import differing_sizes
 from esque.frontend.types.solver import NUMERIC, prefer, sorts
 from esque_syntax import ast
@@ -43,36 +26,36 @@ from esque_syntax.diagnostics import Note
 class Instance:
     """A callee's generics, each standing for an unknown until the arguments decide it."""
 
-    def __init__(self, cx: Context, call: Invocation, generics: Sequence[Generic]) -> None:
+    def __init__(self, cx: Context, call: Invocation, generics: Sequence[types.Generic]) -> None:
         self.cx = cx
         self.call = call
         self.generics = generics
         self.arguments = {generic: unknown_for(cx, generic) for generic in generics}
         self.lets: list[tree.Statement] = []  # for opaque sizes that are given explicitly
         self.is_invalid = False
-        self._given: set[Generic] = set()
+        self._given: set[types.Generic] = set()
         self._passed: list[tuple[tree.Expr, Type]] = []  # each argument, and its declared type
         self._pending = len(cx.solver.pending)
         self._guessed = False
 
-    def give(self, node: ast.Index | None, generics: Sequence[Generic]) -> None:
+    def give(self, node: ast.Index | None, generics: Sequence[types.Generic]) -> None:
         """Take the explicit arguments of `f[3]`: for every generic, or only for the sizes."""
         if node is None:
             return
-        cx, sizes = self.cx, [g for g in generics if isinstance(g, Symbol)]
+        cx, sizes = self.cx, [g for g in generics if isinstance(g, types.Symbol)]
         is_sizes = len(node.args) == len(sizes) and not any(names_type(cx, a) for a in node.args)
         chosen = sizes if is_sizes else generics
         if len(node.args) > len(chosen):
             takes = counted(len(generics), "generic argument")
             message = f"`{self.call.name}` takes {takes}, but is given {len(node.args)}"
-            help = f"they are `{show_generics(tuple(generics))}`" if generics else ""
+            help = f"they are `{types.show_generics(tuple(generics))}`" if generics else ""
             cx.report("E0305", message, node.span, help=help)
             return
         for generic, arg in zip(chosen, node.args):
             if isinstance(arg, ast.Name) and arg.text == "_":
                 continue
             found: Type | Size
-            if isinstance(generic, TypeParam):
+            if isinstance(generic, types.TypeParam):
                 found = generic_argument(cx, generic, arg)
             elif (value := require_integer(cx, cx.infer(arg), "a size")).type is ERROR:
                 self.is_invalid = True
@@ -84,14 +67,14 @@ class Instance:
 
     def of(self, type: Type) -> Type:
         """A type of the callee's, in the caller's terms."""
-        return self.cx.solver.resolve(substitute(type, self.arguments))
+        return self.cx.solver.resolve(types.substitute(type, self.arguments))
 
     def pass_argument(
         self, arg: tree.Expr, declared: Type, why: Iterable[Note] = (), as_type: Type | None = None
     ) -> None:
         """Match an argument, or `as_type` in its place, with its parameter."""
         cx, count = self.cx, len(self._passed)
-        wanted = substitute(declared, self.arguments)
+        wanted = types.substitute(declared, self.arguments)
         self._passed.append((arg, declared))
         self.is_invalid = self.is_invalid or arg.type is ERROR or declared is ERROR
 
@@ -107,17 +90,19 @@ class Instance:
 
     def _out_of_bounds(self, arg: tree.Expr, found: Type, declared: Type) -> bool:
         generic = element_of(declared)
-        if not isinstance(generic, TypeParam) or not isinstance(self.of(generic), Unknown):
+        if not isinstance(generic, types.TypeParam) or not isinstance(
+            self.of(generic), types.Unknown
+        ):
             return False
         given = found if generic is declared else element_of(found)
         if sorts(given) <= sorts(generic) or sorts(self.of(generic)) != sorts(generic):
             return False
-        if isinstance(given, Unknown) and given.allowed & sorts(generic):
+        if isinstance(given, types.Unknown) and given.allowed & sorts(generic):
             return False
         needs = f"`{self.call.name}` needs `{generic.name}` to be {generic.bound}"
         scalar = "i32" if generic.bound == "Integer" else "f32"
         help = f"convert it with `as {scalar}`" if sorts(element_of(given)) <= NUMERIC else ""
-        if "compound" in sorts(given) and not isinstance(given, TypeParam):
+        if "compound" in sorts(given) and not isinstance(given, types.TypeParam):
             help = f"{generic.bound} is for scalars; apply it along a tensor with `map`"
         message = f"{needs}, but this is `{self.cx.show(found)}`"
         self.cx.report("E0304", message, arg.span, help=help)
@@ -133,7 +118,9 @@ class Instance:
             if source is None or generic not in self.arguments or generic in self._given:
                 continue
             value = self.arguments[generic]
-            if isinstance(generic, TypeParam) and cx.show(value) == cx.show(element_of(found)):
+            if isinstance(generic, types.TypeParam) and cx.show(value) == cx.show(
+                element_of(found)
+            ):
                 continue
             because = f"because this is `{cx.show(source.type)}`"
             notes.append(Note(f"`{generic.name} = {cx.show(value)}` {because}", source.span))
@@ -156,8 +143,10 @@ class Instance:
         args = [arg if _is_pinned(arg) else saved(cx, arg, "argument", self.lets) for arg in args]
         for position, (arg, type) in enumerate(zip(args, declared)):
             found, wanted = cx.type_of(arg), self.of(type)
-            if isinstance(found, Tensor) and isinstance(wanted, Tensor):  # it may be batched
-                wanted = Tensor(wanted.element, found.dims[: -len(wanted.dims)] + wanted.dims)
+            if isinstance(found, types.Tensor) and isinstance(
+                wanted, types.Tensor
+            ):  # it may be batched
+                wanted = types.Tensor(wanted.element, found.dims[: -len(wanted.dims)] + wanted.dims)
             if not (differing := differing_sizes(found, wanted)):
                 continue
             if _is_pinned(arg):
@@ -181,8 +170,8 @@ class Instance:
         self.settle()
         if self.is_invalid or not self.generics:
             return tuple(self.arguments[generic] for generic in self.generics)
-        if any(isinstance(generic, TypeParam) for generic in self.generics):
-            self._finish_types({part for type in declared for part in parts(type)})
+        if any(isinstance(generic, types.TypeParam) for generic in self.generics):
+            self._finish_types({part for type in declared for part in types.parts(type)})
         found = {g: cx.solver.resolve_argument(self.arguments[g]) for g in self.generics}
         signed = signed or cx.values.has_folded_size
         for generic, value in found.items():
@@ -198,7 +187,7 @@ class Instance:
     def _finish_types(self, mentioned: set[Type | Size]) -> None:
         cx = self.cx
         for generic, value in self.arguments.items():
-            if not isinstance(generic, TypeParam) or isinstance(value, Dim):
+            if not isinstance(generic, types.TypeParam) or isinstance(value, Dim):
                 continue
             if generic not in mentioned:
                 prefer(value, F32)
@@ -210,8 +199,11 @@ class Instance:
 
 def _is_pinned(arg: tree.Expr) -> bool:
     """Whether an argument must stay in its call."""
-    return isinstance(arg, tree.MutRef | tree.SizeValue) or isinstance(arg.type, Fn)
+    return isinstance(arg, tree.MutRef | tree.SizeValue) or isinstance(arg.type, types.Fn)
 
 
-def _generics_in(type: Type) -> list[Generic]:
-    return [*symbols_in(type), *(part for part in parts(type) if isinstance(part, TypeParam))]
+def _generics_in(type: Type) -> list[types.Generic]:
+    return [
+        *types.symbols_in(type),
+        *(part for part in types.parts(type) if isinstance(part, types.TypeParam)),
+    ]

@@ -9,6 +9,7 @@ from esque.base.dims import Dim
 from esque.base.query import query
 from esque.base.scalars import I64, SCALARS
 from esque.base.wording import counted, listed
+from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.context.paths import is_path, peek
 from esque.frontend.infer.core.lookup import lookup
@@ -18,23 +19,7 @@ from esque.frontend.messages.typos import nearest
 from esque.frontend.messages.unknown_names import misspelt, repeated
 from esque.frontend.resolve import constants, names
 from esque.frontend.resolve.targets import Binding, Item, describe
-from esque.frontend.types import (
-    ERROR,
-    UNIT,
-    Bound,
-    Fn,
-    Generic,
-    Named,
-    Ref,
-    Size,
-    Symbol,
-    Tuple,
-    Type,
-    TypeParam,
-    show_generics,
-    tensor,
-    tree,
-)
+from esque.frontend.types import ERROR, UNIT, Size, Type, tensor, tree
 from esque.frontend.types.limits import MAX_SIZE
 from esque.frontend.types.sizes import combine
 from esque.frontend.types.solver import BOUNDS, INTEGER, narrow
@@ -48,14 +33,14 @@ _BOUNDS = ("nat", "Numeric", "Integer", "Float", "Differentiable")
 
 def declare_generics(
     cx: Context, node: ast.Function | ast.Struct | ast.Enum
-) -> tuple[Generic, ...]:
+) -> tuple[types.Generic, ...]:
     """Bind a declaration's generics. One with no bound is a size, unless it is used as a type."""
     unbounded = any(param.bound is None for param in node.generics)
-    types = _used_as_types(cx.db, cx.ref.module, node, deep=True) if unbounded else set()
-    return tuple(declare_generic(cx, param, param.name.text in types) for param in node.generics)
+    used = _used_as_types(cx.db, cx.ref.module, node, deep=True) if unbounded else set()
+    return tuple(declare_generic(cx, param, param.name.text in used) for param in node.generics)
 
 
-def declare_generic(cx: Context, param: ast.GenericParam, is_type: bool = False) -> Generic:
+def declare_generic(cx: Context, param: ast.GenericParam, is_type: bool = False) -> types.Generic:
     name, bound = param.name, param.bound
     refuse_repeat(cx, name)
     if bound is not None and bound.text not in _BOUNDS:
@@ -64,9 +49,9 @@ def declare_generic(cx: Context, param: ast.GenericParam, is_type: bool = False)
         guess = nearest(bound.text, _BOUNDS) or "nat"
         if guess != "nat":
             cx.bind("type", name, ERROR)
-            return TypeParam(name.text, "Any")
+            return types.TypeParam(name.text, "Any")
     if (bound is None and is_type) or (bound is not None and bound.text in _BOUNDS[1:]):
-        found = TypeParam(name.text, cast(Bound, bound.text) if bound else "Any")
+        found = types.TypeParam(name.text, cast(types.Bound, bound.text) if bound else "Any")
         cx.bind("type", name, found)
         return found
     return cx.bind("shape", name, I64).symbol
@@ -104,16 +89,16 @@ def _used_as_types(db: Sources, path: str, node: ast.Decl | None, deep: bool) ->
 
 
 @query
-def _plainly_types(db: Sources, ref: Ref) -> tuple[bool, ...]:
+def _plainly_types(db: Sources, ref: types.Ref) -> tuple[bool, ...]:
     """Which of a struct's or enum's generics are types, judged without looking at any other."""
     node = parsed(db, ref).node
     assert isinstance(node, ast.Struct | ast.Enum)
-    types = _used_as_types(db, ref.module, node, deep=False)
-    return tuple(p.bound.text != "nat" if p.bound else p.name.text in types for p in node.generics)
+    used = _used_as_types(db, ref.module, node, deep=False)
+    return tuple(p.bound.text != "nat" if p.bound else p.name.text in used for p in node.generics)
 
 
 @query
-def generics_of(db: Sources, ref: Ref) -> tuple[Generic, ...]:
+def generics_of(db: Sources, ref: types.Ref) -> tuple[types.Generic, ...]:
     """Of a struct or an enum. Its fields may need this, so it is found without them."""
     node = parsed(db, ref).node
     assert isinstance(node, ast.Struct | ast.Enum)
@@ -125,7 +110,7 @@ def parameter_type(cx: Context, node: ast.Type) -> Type:
     if not isinstance(node := unwrap(node), ast.FnType):
         return value_type(cx, node)
     params = tuple(value_type(cx, param) for param in node.params)
-    return Fn(params, value_type(cx, node.result) if node.result else UNIT)
+    return types.Fn(params, value_type(cx, node.result) if node.result else UNIT)
 
 
 def value_type(cx: Context, node: ast.Type) -> Type:
@@ -137,7 +122,7 @@ def value_type(cx: Context, node: ast.Type) -> Type:
         case ast.Name() | ast.Field():
             return _named(cx, node, None)
         case ast.Tuple():
-            return Tuple(tuple(value_type(cx, item) for item in node.items))
+            return types.Tuple(tuple(value_type(cx, item) for item in node.items))
         case ast.Index():
             return cx.limit(_indexed(cx, node))
         case ast.FnType():
@@ -195,17 +180,17 @@ def _named(cx: Context, node: ast.Expr, applied: ast.Index | None) -> Type:
     if len(written) != len(generics):
         name, takes = target.ref.name, counted(len(generics), "argument")
         message = f"`{name}` takes {takes}, but has {len(written)} here"
-        help = f"it is declared as `{name}{show_generics(generics)}`"
+        help = f"it is declared as `{name}{types.show_generics(generics)}`"
         cx.report("E0305", message, (applied or node).span, help=help)
         return ERROR
     args = [generic_argument(cx, generic, arg) for generic, arg in zip(generics, written)]
     if any(arg is ERROR for arg in args):
         return ERROR
-    return Named(target.ref, tuple(args))
+    return types.Named(target.ref, tuple(args))
 
 
-def generic_argument(cx: Context, generic: Generic, node: ast.Expr) -> Type | Size:
-    if isinstance(generic, Symbol):
+def generic_argument(cx: Context, generic: types.Generic, node: ast.Expr) -> Type | Size:
+    if isinstance(generic, types.Symbol):
         return written_size(cx, node) or ERROR
     type = value_type(cx, node)
     if narrow(type, BOUNDS[generic.bound]):

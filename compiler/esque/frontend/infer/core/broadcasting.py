@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from esque.base.scalars import F32, F64
+from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.infer.core.definitions import float_leaves
 from esque.frontend.infer.core.expectations import expect
@@ -18,19 +19,7 @@ from esque.frontend.messages.fixes import (
     untransposed,
 )
 from esque.frontend.messages.mismatches import clash, inputs
-from esque.frontend.types import (
-    ERROR,
-    Size,
-    Type,
-    TypeParam,
-    Unknown,
-    dims_of,
-    element_of,
-    is_aggregate,
-    parts,
-    tensor,
-    tree,
-)
+from esque.frontend.types import ERROR, Size, Type, dims_of, element_of, tensor, tree
 from esque.frontend.types.solver import (
     FLOAT,
     INTEGER,
@@ -66,20 +55,20 @@ class Operation(NamedTuple):
 def admit(cx: Context, operation: Operation, operand: tree.Expr) -> Type:
     """An operand's type, if the operation takes it."""
     type = cx.type_of(operand)
-    if is_aggregate(type):
+    if types.is_aggregate(type):
         if operation.is_leafwise and "float" in operation.takes and holds_floats(cx, type):
             return type
     elif narrow(element_of(type), operation.takes):
         return type
     element, help, fixes = element_of(type), "", []
-    if isinstance(element, TypeParam):
+    if isinstance(element, types.TypeParam):
         bound = "Integer" if operation.takes == INTEGER else "Float"
         is_any = element.bound == "Any"
         known = "may be any type" if is_any else f"is only known to be {element.bound}"
         help = f"`{element.name}` {known}; bound it by `{bound}`"
     elif sorts(element) <= NUMERIC | LOGICAL and "float" in operation.takes:
         help, fixes = "convert it with `as f32`", [converting(cx, operand, "f32")]
-    elif is_aggregate(type) and operation.name in ("==", "!="):
+    elif types.is_aggregate(type) and operation.name in ("==", "!="):
         help = "take an enum apart with `match`, and compare other values part by part"
     words = _WORDS[operation.takes]
     message = f"`{operation.name}` works on {words}, but this is `{cx.show(type)}`"
@@ -90,8 +79,8 @@ def holds_floats(cx: Context, type: Type) -> bool:
     """Literals count, and then become floats, where nothing else in the type is one."""
     type = cx.solver.resolve(type)
     if not float_leaves(cx.db, type):
-        for part in parts(type):
-            if isinstance(part, Unknown):
+        for part in types.parts(type):
+            if isinstance(part, types.Unknown):
                 prefer(part, F32)
     return bool(float_leaves(cx.db, type))
 
@@ -102,7 +91,7 @@ def broadcast(cx: Context, operation: Operation, left: tree.Expr, right: tree.Ex
     b = ERROR if is_same_mistake else admit(cx, operation, right)
     if a is ERROR or b is ERROR:
         return ERROR
-    if is_aggregate(a) or is_aggregate(b):
+    if types.is_aggregate(a) or types.is_aggregate(b):
         return _leafwise(cx, operation, left, right)
     blame = partial(_different_elements, cx, operation, left, right)
     if not cx.solver.require(element_of(a), element_of(b), blame):
@@ -112,8 +101,8 @@ def broadcast(cx: Context, operation: Operation, left: tree.Expr, right: tree.Ex
 
 
 def _leafwise(cx: Context, operation: Operation, left: tree.Expr, right: tree.Expr) -> Type:
-    whole, other = (left, right) if is_aggregate(left.type) else (right, left)
-    if is_aggregate(other.type):
+    whole, other = (left, right) if types.is_aggregate(left.type) else (right, left)
+    if types.is_aggregate(other.type):
         expect(cx, right, left.type, lambda: [Note("the other side has that type", left.span)])
         return left.type
     if not narrow(other.type, FLOAT):
@@ -231,6 +220,8 @@ def combined(cx: Context, operation: Operation, operands: list[tree.Expr]) -> Ty
     for operand in operands[1:]:
         if type is not ERROR:
             type = broadcast(cx, operation, widest, operand)
-        if is_aggregate(operand.type) or len(dims_of(operand.type)) > len(dims_of(widest.type)):
+        if types.is_aggregate(operand.type) or len(dims_of(operand.type)) > len(
+            dims_of(widest.type)
+        ):
             widest = operand
     return type

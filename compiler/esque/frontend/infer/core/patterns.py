@@ -5,6 +5,7 @@ from __future__ import annotations
 from esque.base.dims import Dim
 from esque.base.scalars import BOOL, I32, I64, SCALARS, STRING
 from esque.base.wording import counted, listed
+from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.context.paths import peek
 from esque.frontend.infer.core.annotations import generics_of, refuse_repeat
@@ -15,20 +16,7 @@ from esque.frontend.messages.typos import nearest
 from esque.frontend.messages.unknown_names import misspelt
 from esque.frontend.resolve import constants
 from esque.frontend.resolve.targets import BindingKind, Item, Member, describe
-from esque.frontend.types import (
-    ERROR,
-    Enum,
-    Generic,
-    Named,
-    Ref,
-    Size,
-    Struct,
-    Symbol,
-    Tuple,
-    Type,
-    Unknown,
-    tree,
-)
+from esque.frontend.types import ERROR, Size, Type, tree
 from esque.frontend.types.solver import ANY, BOUNDS, FLOAT, INTEGER, NUMERIC
 from esque_syntax import ast
 from esque_syntax.source import Span
@@ -37,9 +25,9 @@ from esque_syntax.source import Span
 def literal(cx: Context, node: ast.Literal, _: Type | None = None) -> tree.Literal:
     type: Type
     if isinstance(node, ast.IntLit):
-        type = SCALARS[node.suffix] if node.suffix else Unknown(NUMERIC, I32)
+        type = SCALARS[node.suffix] if node.suffix else types.Unknown(NUMERIC, I32)
     elif isinstance(node, ast.FloatLit):
-        type = SCALARS[node.suffix] if node.suffix else Unknown(FLOAT)
+        type = SCALARS[node.suffix] if node.suffix else types.Unknown(FLOAT)
     else:
         type = {ast.CharLit: I32, ast.BoolLit: BOOL, ast.StringLit: STRING}[node.__class__]
     return tree.Literal(node.span, type, node.value)
@@ -48,13 +36,13 @@ def literal(cx: Context, node: ast.Literal, _: Type | None = None) -> tree.Liter
 def constant(number: constants.Number, span: Span) -> tree.Literal:
     sorts = FLOAT if number.is_float else INTEGER if number.is_divided else NUMERIC
     default = None if number.is_float else I32 if number.value in I32.range else I64
-    return tree.Literal(span, number.type or Unknown(sorts, default), number.value)
+    return tree.Literal(span, number.type or types.Unknown(sorts, default), number.value)
 
 
-def unknown_for(cx: Context, generic: Generic) -> Type | Size:
-    if isinstance(generic, Symbol):
+def unknown_for(cx: Context, generic: types.Generic) -> Type | Size:
+    if isinstance(generic, types.Symbol):
         return cx.unknown_size(generic.name)
-    return Unknown(BOUNDS[generic.bound])
+    return types.Unknown(BOUNDS[generic.bound])
 
 
 def pattern(
@@ -99,14 +87,14 @@ class _Patterns:
         expect(cx, found := literal(cx, node), type)
         return found
 
-    def _definition(self, type: Type) -> Struct | Enum | None:
-        return definition(self.cx.db, type.ref) if isinstance(type, Named) else None
+    def _definition(self, type: Type) -> types.Struct | types.Enum | None:
+        return definition(self.cx.db, type.ref) if isinstance(type, types.Named) else None
 
     def _name(self, node: ast.Name, type: Type) -> tree.Pattern:
         cx = self.cx
         if self.kind == "pattern":  # only in a `match` can a bare name be a test
             enum, meant = self._definition(type), peek(cx, node)
-            variants = positions(cx.db, enum.ref) if isinstance(enum, Enum) else {}
+            variants = positions(cx.db, enum.ref) if isinstance(enum, types.Enum) else {}
             is_variant = isinstance(meant, Member) and (bool(variants) or node.text[0].isupper())
             is_variant |= node.text in variants
             if is_variant or (node.text[:1].isupper() and nearest(node.text, variants)):
@@ -125,32 +113,34 @@ class _Patterns:
 
     def _tuple(self, node: ast.TuplePattern, type: Type) -> tree.Pattern:
         cx = self.cx
-        items: tuple[Type, ...] = tuple(Unknown(ANY) for _ in node.items)
+        items: tuple[Type, ...] = tuple(types.Unknown(ANY) for _ in node.items)
 
         def blame() -> None:
             what = f"a tuple of {len(items)}" if items else "`unit`"
             message = f"this pattern is for {what}, but the value is `{cx.show(type)}`"
             cx.report("E0315", message, node.span)
 
-        if not cx.solver.require(Tuple(items), type, blame):
+        if not cx.solver.require(types.Tuple(items), type, blame):
             items = (ERROR,) * len(items)
         return tree.TuplePattern(node.span, type, list(map(self.check, node.items, items)))
 
     def _variant(self, node: ast.VariantPattern, type: Type) -> tree.Pattern:
         cx, name = self.cx, node.path[-1].text
         owner = self._owner(node, type)
-        if owner is not None and not (isinstance(type, Named) and type.ref == owner):
-            wanted = Named(owner, tuple(unknown_for(cx, g) for g in generics_of(cx.db, owner)))
+        if owner is not None and not (isinstance(type, types.Named) and type.ref == owner):
+            wanted = types.Named(
+                owner, tuple(unknown_for(cx, g) for g in generics_of(cx.db, owner))
+            )
             message = f"this pattern is for `{owner.name}`, but the value is `{cx.show(type)}`"
             if cx.solver.require(wanted, type, lambda: None):
                 type = cx.solver.resolve(type)
             else:
                 type = cx.report("E0315", message, node.span).type
         found = self._definition(type) if owner else None
-        if found is None or not isinstance(type, Named):
+        if found is None or not isinstance(type, types.Named):
             return self._skip(node)
-        position, sizes = 0, tuple[Symbol, ...]()
-        if isinstance(found, Struct):
+        position, sizes = 0, tuple[types.Symbol, ...]()
+        if isinstance(found, types.Struct):
             fields = found.fields_of(type)
         else:
             position = positions(cx.db, found.ref)[name]
@@ -164,15 +154,15 @@ class _Patterns:
             cx.report("E0315", message, node.span, help=help)
             fields = (ERROR,) * len(written)
         items = list(map(self.check, written, fields))
-        if isinstance(found, Struct):
+        if isinstance(found, types.Struct):
             return tree.TuplePattern(node.span, type, items)
         return tree.VariantPattern(node.span, type, position, sizes, items)
 
-    def _owner(self, node: ast.VariantPattern, type: Type) -> Ref | None:
+    def _owner(self, node: ast.VariantPattern, type: Type) -> types.Ref | None:
         """The enum or struct that a pattern is of. The value's own enum need not be in scope."""
         cx, (name, *rest) = self.cx, node.path
         enum = self._definition(type)
-        if not rest and isinstance(enum, Enum):
+        if not rest and isinstance(enum, types.Enum):
             variants = positions(cx.db, enum.ref)
             if name.text in variants:
                 cx.results.references[name.span] = Member("variant", enum.ref, name.text)
@@ -195,7 +185,9 @@ class _Patterns:
             cx.report("E0315", message, path.span)
         return None
 
-    def _sizes(self, node: ast.VariantPattern, own: tuple[Symbol, ...]) -> tuple[Symbol, ...]:
+    def _sizes(
+        self, node: ast.VariantPattern, own: tuple[types.Symbol, ...]
+    ) -> tuple[types.Symbol, ...]:
         cx = self.cx
         named = self._bind_sizes(node)
         if node.sizes and len(node.sizes) != len(own):
@@ -204,7 +196,7 @@ class _Patterns:
             cx.report("E0315", message, node.span)
         return tuple(named.get(k) or cx.scope.symbol(size.name) for k, size in enumerate(own))
 
-    def _bind_sizes(self, node: ast.VariantPattern) -> dict[int, Symbol]:
+    def _bind_sizes(self, node: ast.VariantPattern) -> dict[int, types.Symbol]:
         found = {}
         for position, name in enumerate(node.sizes):
             if name.text != "_":

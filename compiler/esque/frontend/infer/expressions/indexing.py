@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from esque.base.scalars import I64
 from esque.base.wording import counted, listed
+from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.infer.core.definitions import definition, positions
 from esque.frontend.infer.core.expectations import saved
@@ -13,20 +14,7 @@ from esque.frontend.messages.fixes import can_write
 from esque.frontend.messages.numpy_syntax import advise_attribute
 from esque.frontend.messages.unknown_names import misspelt
 from esque.frontend.resolve.targets import Member
-from esque.frontend.types import (
-    ERROR,
-    Named,
-    Size,
-    Struct,
-    Tensor,
-    Tuple,
-    Type,
-    dims_of,
-    element_of,
-    substitute,
-    tensor,
-    tree,
-)
+from esque.frontend.types import ERROR, Size, Type, dims_of, element_of, tensor, tree
 from esque.frontend.types.sizes import combine_values
 from esque.frontend.types.solver import INTEGER, LOGICAL, narrow, sorts
 from esque_syntax import ast
@@ -47,7 +35,7 @@ def indexed(
 ) -> tree.Expr:
     """`value[...]`. Opaque ends of slices are added to `lets`, which must run first."""
     type = cx.type_of(value)
-    if not isinstance(type, Tensor) or len(node.args) > len(type.dims):
+    if not isinstance(type, types.Tensor) or len(node.args) > len(type.dims):
         for arg in node.args:
             cx.infer(arg) if not isinstance(arg, ast.Range) else bounds(cx, arg)
         return _not_indexable(cx, node, type)
@@ -77,7 +65,7 @@ def _axis(
         found = _slice(cx, inner, size, lets)
         return (found, (found.length,)) if found else None
     expr = cx.infer(node)
-    if not isinstance(type := cx.type_of(expr), Tensor):
+    if not isinstance(type := cx.type_of(expr), types.Tensor):
         expr = require_integer(cx, expr, "an index")
         _warn_if_outside(cx, expr, size)
         return None if type is ERROR else (tree.At(node.span, expr), ())
@@ -127,12 +115,12 @@ def _not_indexable(cx: Context, node: ast.Index, type: Type) -> tree.Expr:
     if type is ERROR:
         return tree.Invalid(node.span, ERROR)
     brackets = Span(node.base.span.end, node.span.end)
-    if isinstance(type, Tensor):
+    if isinstance(type, types.Tensor):
         axes = counted(len(type.dims), "axis", "axes")
         message = f"`{cx.show(type)}` has {axes}, but this gives {len(node.args)} indices"
         return cx.report("E0311", message, brackets)
     help, fixes = "", []
-    if isinstance(type, Tuple):
+    if isinstance(type, types.Tuple):
         help = "take a tuple's items with `t.0`, or with `let (a, b) = t`"
         if len(node.args) == 1 and isinstance(position := node.args[0], ast.IntLit):
             fixes = [Fix.replace(f"Change to `.{position.value}`", brackets, f".{position.value}")]
@@ -145,15 +133,19 @@ def field(cx: Context, node: ast.Field, value: tree.Expr) -> tree.Expr:
     element = element_of(type)
     if type is ERROR or not name.text:
         return tree.Invalid(node.span, ERROR)
-    found = definition(cx.db, element.ref) if isinstance(element, Named) else None
+    found = definition(cx.db, element.ref) if isinstance(element, types.Named) else None
     position = positions(cx.db, found.ref).get(name.text) if found else None
-    if isinstance(found, Struct) and isinstance(element, Named) and position is not None:
+    if (
+        isinstance(found, types.Struct)
+        and isinstance(element, types.Named)
+        and position is not None
+    ):
         cx.results.references[name.span] = Member("field", found.ref, name.text)
         arguments = dict(zip(found.generics, element.args))
-        held = cx.limit(tensor(substitute(found.fields[position], arguments), dims_of(type)))
+        held = cx.limit(tensor(types.substitute(found.fields[position], arguments), dims_of(type)))
         return tree.Field(node.span, held, value, position)
     message = f"`{cx.show(type)}` has no field `{name.text}`"
-    if isinstance(found, Struct):
+    if isinstance(found, types.Struct):
         return misspelt(cx, "E0208", message, name, found.names, f"it has {listed(found.names)}")
     if found is not None:
         return cx.report("E0208", message, name.span, help="take an enum apart with `match`")
@@ -164,10 +156,10 @@ def project(cx: Context, node: ast.Project, value: tree.Expr) -> tree.Expr:
     type, position = cx.type_of(value), node.index.value
     if type is ERROR:
         return tree.Invalid(node.span, ERROR)
-    if isinstance(type, Tuple) and position < len(type.items):
+    if isinstance(type, types.Tuple) and position < len(type.items):
         return tree.Field(node.span, type.items[position], value, position)
     help, fixes = "", []
-    if isinstance(type, Tensor):
+    if isinstance(type, types.Tensor):
         help = f"index a tensor with `[{position}]`"
         span = Span(node.base.span.end, node.span.end)
         fixes = [Fix.replace(f"Change to `[{position}]`", span, f"[{position}]")]

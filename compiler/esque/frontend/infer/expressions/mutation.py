@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.context.paths import peek
 from esque.frontend.infer.core.broadcasting import Operation, broadcast, common_dims
@@ -12,16 +13,7 @@ from esque.frontend.infer.expressions.indexing import field, indexed, project
 from esque.frontend.infer.expressions.operators import bounds, needs_dot
 from esque.frontend.messages.mismatches import mismatch
 from esque.frontend.resolve.targets import describe
-from esque.frontend.types import (
-    ERROR,
-    Tuple,
-    Unknown,
-    dims_of,
-    element_of,
-    is_aggregate,
-    tensor,
-    tree,
-)
+from esque.frontend.types import ERROR, dims_of, element_of, tensor, tree
 from esque.frontend.types.solver import ANY, NUMERIC
 from esque_syntax import ast
 from esque_syntax.ast import unwrap
@@ -38,12 +30,14 @@ def assign(cx: Context, node: ast.Assign) -> list[tree.Statement]:
     is_wider = len(dims_of(have)) > len(dims_of(need))
     if op is not None:
         type = broadcast(cx, Operation(node.op.text, node.op.span, NUMERIC), target, value)
-        if type is not ERROR and (is_wider or (is_aggregate(have) and not is_aggregate(need))):
+        if type is not ERROR and (
+            is_wider or (types.is_aggregate(have) and not types.is_aggregate(need))
+        ):
             mismatch(cx, value, need)
-        elif node.op.text[0] != "." and (dims_of(type) or is_aggregate(type)):
+        elif node.op.text[0] != "." and (dims_of(type) or types.is_aggregate(type)):
             needs_dot(cx, node.op, target, value)
     elif isinstance(target, tree.Index) and len(dims_of(have)) < len(dims_of(need)):
-        if have is not ERROR and not is_aggregate(need):
+        if have is not ERROR and not types.is_aggregate(need):
             expect(cx, value, tensor(element_of(need), dims_of(have)))
             common_dims(cx, Operation("=", node.op.span, NUMERIC), target, value)
         else:
@@ -57,7 +51,7 @@ def _target(cx: Context, node: ast.Expr, lets: list[tree.Statement], is_plain: b
     found: tree.Expr
     match node := unwrap(node):
         case ast.Name(text="_") if is_plain:
-            found = tree.Wildcard(node.span, Unknown(ANY))
+            found = tree.Wildcard(node.span, types.Unknown(ANY))
         case ast.Name() if node.text and not cx.scope.get(node.text) and _is_free(cx, node):
             fix = Fix.wrap("Declare it with `let`", node.span, "let ", "")
             help = "a new variable is declared with `let`, or with `let mut` if it changes later"
@@ -66,7 +60,9 @@ def _target(cx: Context, node: ast.Expr, lets: list[tree.Statement], is_plain: b
             cx.bind("let", node, ERROR).mutable = True
         case ast.Tuple() if is_plain:
             items = [_target(cx, item, lets, is_plain) for item in node.items]
-            found = tree.MakeTuple(node.span, Tuple(tuple(item.type for item in items)), items)
+            found = tree.MakeTuple(
+                node.span, types.Tuple(tuple(item.type for item in items)), items
+            )
         case ast.Field():
             found = field(cx, node, _target(cx, node.base, lets, False))
         case ast.Project():

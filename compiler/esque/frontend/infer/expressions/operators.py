@@ -7,6 +7,7 @@ from functools import partial
 from esque.base.dims import Dim
 from esque.base.primitives import COMPARISONS, PRIMITIVES
 from esque.base.scalars import BOOL, I32, I64, U64
+from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.infer.core.annotations import value_type
 from esque.frontend.infer.core.broadcasting import Operation, admit, broadcast
@@ -21,18 +22,7 @@ from esque.frontend.infer.core.sizes import (
 )
 from esque.frontend.messages.fixes import changing_operator, transposing, untransposed
 from esque.frontend.messages.mismatches import clash, mismatch
-from esque.frontend.types import (
-    ERROR,
-    Size,
-    Tensor,
-    Type,
-    Unknown,
-    dims_of,
-    element_of,
-    is_aggregate,
-    tensor,
-    tree,
-)
+from esque.frontend.types import ERROR, Size, Type, dims_of, element_of, tensor, tree
 from esque.frontend.types.sizes import combine_values, known_value, sizes_in, skeleton
 from esque.frontend.types.solver import (
     FLOAT,
@@ -89,7 +79,7 @@ def binary(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) -> Type:
     takes = SCALAR if name in ("==", "!=") else NUMERIC
     operation = Operation(op.text, op.span, takes, name not in _COMPARISONS)
     type = broadcast(cx, operation, left, right)
-    if name == op.text and (dims_of(type) or is_aggregate(type)):
+    if name == op.text and (dims_of(type) or types.is_aggregate(type)):
         needs_dot(cx, op, left, right)
         if name == "*" and len(dims_of(left.type)) + len(dims_of(right.type)) > 2:
             return ERROR
@@ -97,7 +87,7 @@ def binary(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) -> Type:
 
 
 def needs_dot(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) -> None:
-    culprit = left if dims_of(left.type) or is_aggregate(left.type) else right
+    culprit = left if dims_of(left.type) or types.is_aggregate(left.type) else right
     help = f"write `.{op.text}` to work element by element"
     fixes = [Fix.replace(f"Change to `.{op.text}`", op.span, f".{op.text}")]
     if op.text == "*" and dims_of(left.type) and dims_of(right.type):
@@ -120,7 +110,7 @@ def logic(cx: Context, node: ast.Logic, _: Type | None) -> tree.Expr:
 
 def condition(cx: Context, node: ast.Expr, role: str) -> tree.Expr:
     expr = cx.infer(node, BOOL)
-    if not isinstance(type := cx.type_of(expr), Tensor) or not narrow(type.element, LOGICAL):
+    if not isinstance(type := cx.type_of(expr), types.Tensor) or not narrow(type.element, LOGICAL):
         return expect(cx, expr, BOOL)
     function = {"&&": "bit_and(a, b)", "||": "bit_or(a, b)"}.get(role, "select(c, a, b)")
     message = f"`{role}` needs one `bool`, but this is `{cx.show(type)}`"
@@ -151,7 +141,7 @@ def _matrix_product(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) 
     a, b = admit(cx, operation, left), admit(cx, operation, right)
     if a is ERROR or b is ERROR:
         return ERROR
-    if not isinstance(a, Tensor) or not isinstance(b, Tensor):
+    if not isinstance(a, types.Tensor) or not isinstance(b, types.Tensor):
         message = f"`@` multiplies tensors, but it has `{cx.show(a)}` and `{cx.show(b)}`"
         fix = changing_operator(cx, left, op.span, right, ".*")
         return cx.report("E0304", message, op.span, help="scale with `.*`", fixes=[fix]).type
@@ -228,7 +218,7 @@ def range_value(cx: Context, node: ast.Range, _: Type | None) -> tree.Expr:
         return tree.Invalid(node.span, ERROR)
     lets: list[tree.Statement] = []
     start, length = extent(cx, start, end, lets)
-    type = Tensor(start.type, (length + (node.op.text == "..="),))
+    type = types.Tensor(start.type, (length + (node.op.text == "..="),))
     return after(lets, tree.Range(node.span, type, start))
 
 
@@ -238,10 +228,10 @@ def cast(cx: Context, node: ast.Cast, _: Type | None) -> tree.Expr:
     found = cx.type_of(value)
     if found is ERROR or target is ERROR:
         return tree.Invalid(node.span, target if dims_of(target) else ERROR)
-    if is_aggregate(target) or is_aggregate(found):
+    if types.is_aggregate(target) or types.is_aggregate(found):
         return _resize(cx, node, value, target)
     source, element = element_of(found), element_of(target)
-    if isinstance(source, Unknown):
+    if isinstance(source, types.Unknown):
         _choose_source(cx, value, source, element)
     if follow(source) != element:
         if not sorts(element) <= NUMERIC or not narrow(source, NUMERIC | LOGICAL):
@@ -252,7 +242,7 @@ def cast(cx: Context, node: ast.Cast, _: Type | None) -> tree.Expr:
     return _resize(cx, node, value, target) if dims_of(target) else value
 
 
-def _choose_source(cx: Context, value: tree.Expr, source: Unknown, target: Type) -> None:
+def _choose_source(cx: Context, value: tree.Expr, source: types.Unknown, target: Type) -> None:
     """A literal must not lose anything on its way into a cast."""
     if "integer" in source.allowed and source.default is not None and source.default.is_integer:
         written = [part.value for part in ast.walk(value) if isinstance(part, tree.Literal)]
@@ -270,7 +260,7 @@ def _choose_source(cx: Context, value: tree.Expr, source: Unknown, target: Type)
 
 def _resize(cx: Context, node: ast.Cast, value: tree.Expr, target: Type) -> tree.Expr:
     found = cx.type_of(value)
-    if isinstance(found, Unknown) and "compound" in found.allowed:
+    if isinstance(found, types.Unknown) and "compound" in found.allowed:
         return expect(cx, value, target)
     message = f"`as` cannot convert `{cx.show(found)}` to `{cx.show(target)}`"
     fits = cx.solver.require(skeleton(found), skeleton(target), lambda: None)

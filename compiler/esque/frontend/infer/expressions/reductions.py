@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.context.paths import is_path, peek
 from esque.frontend.infer.calls.builtins import axis_number
@@ -13,18 +14,7 @@ from esque.frontend.infer.core.sizes import integer, size_of
 from esque.frontend.infer.expressions.operators import chain
 from esque.frontend.resolve.builtins import BUILTINS
 from esque.frontend.resolve.targets import Item, describe
-from esque.frontend.types import (
-    ERROR,
-    Fn,
-    Tensor,
-    Type,
-    TypeParam,
-    dims_of,
-    element_of,
-    is_aggregate,
-    tensor,
-    tree,
-)
+from esque.frontend.types import ERROR, Type, dims_of, element_of, tensor, tree
 from esque.frontend.types.solver import NUMERIC, sorts
 from esque_syntax import ast
 from esque_syntax.ast import unwrap
@@ -45,13 +35,13 @@ def _arity(cx: Context, head: ast.Expr, first: ast.Expr, second: ast.Expr | None
     def is_tensor(node: ast.Expr) -> bool:
         if node not in cx.checked_early:
             cx.checked_early[node] = cx.infer(node)
-        return isinstance(cx.type_of(cx.checked_early[node]), Tensor)
+        return isinstance(cx.type_of(cx.checked_early[node]), types.Tensor)
 
     head = unwrap(head)
     local = cx.scope.get(head.text) if isinstance(head, ast.Name) else None
     hidden = peek(cx, head) if is_path(cx, head) else None
     names_function = hidden is not None and describe(hidden) == "a function"
-    if local and not isinstance(local.type, Fn):
+    if local and not isinstance(local.type, types.Fn):
         # A scalar cannot be divided by a tensor, so then the function that it hides is meant.
         names_function = names_function or cx.scope.function(local.name) is not None
         if not names_function or dims_of(cx.solver.resolve(local.type)):
@@ -68,14 +58,14 @@ def reduce(cx: Context, node: ast.Reduce, _: Type | None) -> tree.Expr:
 
 def _reduction(cx: Context, span: Span, op: ast.Op, name: str, value: tree.Expr) -> tree.Expr:
     written = name + "/"
-    is_stacked = isinstance(cx.type_of(value), Tensor)
+    is_stacked = isinstance(cx.type_of(value), types.Tensor)
     type = admit(cx, Operation(written, op.span, NUMERIC, is_stacked and name in "+-*/"), value)
     if type is ERROR or (axis := _axis(cx, op, type)) is None:
         return tree.Invalid(span, ERROR)
-    if not isinstance(type, Tensor):
+    if not isinstance(type, types.Tensor):
         return value
     keep, result = _kept(op, type, axis)
-    if name not in ("-", "/") and not is_aggregate(type):
+    if name not in ("-", "/") and not types.is_aggregate(type):
         return _remember(cx, op, tree.Reduce(span, result, name, value, axis, keep))
 
     pair = type.element, type.element
@@ -102,7 +92,7 @@ def fold(cx: Context, node: ast.Fold, _: Type | None) -> tree.Expr:
     by = function(cx, node.function, (state, element), state)
     if axis is None or by.type is ERROR:
         return tree.Invalid(node.span, ERROR)
-    if not isinstance(type, Tensor):
+    if not isinstance(type, types.Tensor):
         return value
     if init and is_plain:  # so the state need not be of the elements' type
         return tree.Builtin(node.span, state, "fold", [init, by, value])
@@ -122,7 +112,7 @@ def _primitive(cx: Context, head: ast.Expr, element: Type) -> str | None:
         params = [param.type for param in cx.signature(found.ref).params]
         element = cx.solver.final(element)
         fits = (
-            p == element or (isinstance(p, TypeParam) and sorts(element) <= sorts(p))
+            p == element or (isinstance(p, types.TypeParam) and sorts(element) <= sorts(p))
             for p in params
         )
         if name is not head or (found.ref != cx.ref and len(params) == 2 and all(fits)):
@@ -155,7 +145,7 @@ def _axis(cx: Context, op: ast.Op, type: Type) -> int | None:
     return None
 
 
-def _kept(op: ast.Op, type: Tensor, axis: int) -> tuple[bool, Type]:
+def _kept(op: ast.Op, type: types.Tensor, axis: int) -> tuple[bool, Type]:
     if op.options and op.options.keep:
         return True, type
     return False, tensor(type.element, type.dims[:axis] + type.dims[axis + 1 :])
