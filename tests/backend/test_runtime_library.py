@@ -13,7 +13,8 @@ import pytest
 from esque.runtime import aot, c, machine
 from esque.runtime.c import build
 from esque.targets.cpu import runtime
-from esque.targets.cpu.interfaces.python_interface import python_module
+from esque.targets.cpu.interfaces.python_interface import define_python_entry
+from esque.targets.cpu.module import Module
 from support.command import EXAMPLE, spawn, succeeds
 from support.native import compiled, executable, loop_form
 
@@ -77,13 +78,15 @@ def test_a_direct_call_checks_every_length(lengths, expected):
 
 
 def test_more_arrays_in_a_struct_mean_no_more_code():
-    def instructions(count):
+    def lines(count):
         fields = ", ".join(f"w{k}: f32[N, 3]" for k in range(count))
         source = f"struct P[N] {{ {fields} }}\nfn f[N](p: P[N]) -> f32 = sum(p.w0)"
-        module = llvm.parse_assembly(python_module(loop_form(source, "f"), machine.host())[0])
-        reading = (f for f in module.functions if f.name.startswith(("direct", "flat", "solve")))
-        return sum(
-            1 for function in reading for block in function.blocks for _ in block.instructions
-        )
+        module = Module(machine.host())
+        assert define_python_entry(module, loop_form(source, "f"), "@f") == [
+            "call",
+            "direct",
+            "flat",
+        ]
+        return sum(text.count("\n") for text in module.definitions)
 
-    assert 0 < instructions(100) == instructions(2)
+    assert 0 < lines(100) == lines(2)

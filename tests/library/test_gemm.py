@@ -11,7 +11,7 @@ from esque.base.scalars import F32, F64
 from esque.runtime import loader, machine
 from esque.runtime.c import kernels_file
 from esque.targets.cpu import gemm, runtime
-from esque.targets.cpu.gemm.plan import LONG_DEPTH
+from esque.targets.cpu.gemm.plan import LONG_DEPTH, SCRATCH_BYTES
 from esque.targets.target import Target
 from support.llvm_text import CPUS, HOST, Compiled
 
@@ -38,7 +38,7 @@ class Product:
             self.addresses = self.code.addresses
         self.function = SIGNATURE(self.addresses[name])
         self.dtype = np.dtype(f"float{scalar.bits}")
-        self.scratch = np.full(gemm.SCRATCH_BYTES + 1 + GUARD, 255, np.uint8)
+        self.scratch = np.full(SCRATCH_BYTES + 1 + GUARD, 255, np.uint8)
 
     def arguments(self, a, b, c, accumulate=False):
         def matrix(x):

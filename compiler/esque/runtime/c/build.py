@@ -19,6 +19,7 @@ from esque import errors
 from esque.base.scalars import F32, F64
 from esque.runtime.c import COMPILED, FAMILIES
 from esque.targets.cpu import gemm, runtime, storage
+from esque.targets.cpu.gemm.plan import SCRATCH_BYTES
 from esque.targets.target import Target
 
 SOURCES = Path(__file__).parent
@@ -43,7 +44,7 @@ C_FLAGS = [
     *("-fno-stack-protector", "-fno-stack-check", "-U_FORTIFY_SOURCE", "-fno-sanitize=undefined"),
     f'-DOUT_OF_MEMORY="{errors.worded(errors.OUT_OF_MEMORY)}"',
     f'-DSTACK_OVERFLOW="{errors.worded(errors.STACK_OVERFLOW)}"',
-    f"-DSCRATCH_BYTES={gemm.SCRATCH_BYTES}",
+    f"-DSCRATCH_BYTES={SCRATCH_BYTES}",
     *("-mcpu=baseline", "-I", str(SOURCES)),
 ]
 

@@ -1,6 +1,7 @@
 """Loop-form CEIR to LLVM IR text. Nothing here needs llvmlite; `esque.runtime` compiles the text.
 
-`function` compiles one function, with the rules in `scalars`, `tensors`, `enums` and `loops`.
-`c_interface` and `python_interface` wrap entries for their callers. `support/` is the run-time
-library.
+`program` fills a `module` with functions. The `emitter` walks each one, with the rules in
+`operations/`, `values/` and `vectors/`, and `code` writes the instructions. `mathlib/` and `gemm/`
+are routines written by hand. `interfaces/` wraps entries for C and Python, and `runtime` is the
+run-time library as generated code sees it.
 """

@@ -15,16 +15,23 @@ from esque.targets.cpu.code import Code, Value, commas, i64, lane_type, lanes_of
 Operand: TypeAlias = "Term | float"
 
 
+def _operator(
+    method: Callable[[Code, str, Value, Value], Value], on_integers: str, on_floats: str = ""
+) -> Callable[[Term, Operand], Term]:
+    def apply(a: Term, b: Operand) -> Term:
+        op = on_floats if a.is_float else on_integers
+        return a.like(method(a.code, op, a.value, a.like(b).value))
+
+    return apply
+
+
 class Term:
     """A scalar or a vector. Integers count as signed, and no operator sets a fast-math flag."""
 
     def __init__(self, code: Code, value: Value) -> None:
         self.code, self.value = code, value
         self.type, self.element = value.type, lane_type(value.type)
-
-    @property
-    def is_float(self) -> bool:
-        return self.element in ("float", "double")
+        self.is_float = self.element in ("float", "double")
 
     def like(self, other: Operand | Value) -> Term:
         """`other` in the same function, and of this term's type if it is a number."""
@@ -35,58 +42,26 @@ class Term:
         text = "0x" + struct.pack(">d", other).hex() if self.is_float else str(other)
         return Term(self.code, literal(self.type, text))
 
-    def binary(self, other: Operand, on_integers: str, on_floats: str = "") -> Term:
-        op = on_floats if self.is_float else on_integers
-        return self.like(self.code.binary(op, self.value, self.like(other).value))
-
-    def _compare(self, other: Operand, on_integers: str, on_floats: str) -> Term:
-        how = on_floats if self.is_float else on_integers
-        return self.like(self.code.compare(how, self.value, self.like(other).value))
-
-    def __add__(self, other: Operand) -> Term:
-        return self.binary(other, "add", "fadd")
-
-    def __sub__(self, other: Operand) -> Term:
-        return self.binary(other, "sub", "fsub")
+    __add__ = _operator(Code.binary, "add", "fadd")
+    __sub__ = _operator(Code.binary, "sub", "fsub")
+    __mul__ = _operator(Code.binary, "mul", "fmul")
+    __truediv__ = _operator(Code.binary, "sdiv", "fdiv")
+    __mod__ = _operator(Code.binary, "srem", "frem")
+    __and__ = _operator(Code.binary, "and")
+    __or__ = _operator(Code.binary, "or")
+    __xor__ = _operator(Code.binary, "xor")
+    __lshift__ = _operator(Code.binary, "shl")
+    __rshift__ = _operator(Code.binary, "ashr")
+    __lt__ = _operator(Code.compare, "slt", "olt")
+    __gt__ = _operator(Code.compare, "sgt", "ogt")
+    __ge__ = _operator(Code.compare, "sge", "oge")
+    equals = _operator(Code.compare, "eq", "oeq")
 
     def __rsub__(self, other: float) -> Term:
         return self.like(other) - self
 
-    def __mul__(self, other: Operand) -> Term:
-        return self.binary(other, "mul", "fmul")
-
-    def __truediv__(self, other: Operand) -> Term:
-        return self.binary(other, "sdiv", "fdiv")
-
     def __rtruediv__(self, other: float) -> Term:
         return self.like(other) / self
-
-    def __and__(self, other: Operand) -> Term:
-        return self.binary(other, "and")
-
-    def __or__(self, other: Operand) -> Term:
-        return self.binary(other, "or")
-
-    def __xor__(self, other: Operand) -> Term:
-        return self.binary(other, "xor")
-
-    def __lshift__(self, other: Operand) -> Term:
-        return self.binary(other, "shl")
-
-    def __rshift__(self, other: Operand) -> Term:
-        return self.binary(other, "ashr")
-
-    def __lt__(self, other: Operand) -> Term:
-        return self._compare(other, "slt", "olt")
-
-    def __gt__(self, other: Operand) -> Term:
-        return self._compare(other, "sgt", "ogt")
-
-    def __ge__(self, other: Operand) -> Term:
-        return self._compare(other, "sge", "oge")
-
-    def equals(self, other: Operand) -> Term:
-        return self._compare(other, "eq", "oeq")
 
     def __invert__(self) -> Term:
         return self ^ -1

@@ -119,15 +119,11 @@ def _inline(code: Code, name: str, *params: Value, gives: list[Value] | None = N
     )
 
 
-def _count(code: Code) -> Value:
-    return code.offset(_OWNER, BLOCK.offsets["count"])
-
-
 def _retain() -> str:
     code = Code()
-    count = code.load("i64", _count(code))
+    count = code.load("i64", _OWNER)  # the first field of a block
     with code.when(code.compare("sgt", count, 0)):
-        code.store(code.binary("add", count, 1), _count(code))
+        code.store(code.binary("add", count, 1), _OWNER)
     return _inline(code, "retain", _OWNER)
 
 
@@ -168,7 +164,7 @@ def _unshare() -> str:
         code.call("void", "@esque_release", _CONTEXT, _OWNER)
         return [code.offset(block, HEADER_BYTES), block]
 
-    count = code.load("i64", _count(code))
+    count = code.load("i64", _OWNER)
     is_alone = code.binary("or", code.compare("eq", count, 1), code.compare("eq", count, FLEETING))
     gives = code.choose(is_alone, [lambda: [_DATA, _OWNER], copy])
     return _inline(code, "unshare", *_TENSOR_PARAMETERS, gives=gives)

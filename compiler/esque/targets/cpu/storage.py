@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from esque.base.scalars import I64, Scalar
 from esque.ir.layout import Layout, Tuple, Variant, leaves
+from esque.ir.nodes import Function
 from esque.ir.storage import is_small, small_bytes
 from esque.ir.values import Enum, Tensor, Type
 
@@ -78,3 +79,13 @@ def box_of(variant: Variant) -> Box:
         fields.append(Field(type, end, next(owner_places) if is_reference else None))
         end += 8 if inline is None else -(-inline // 8) * 8
     return Box(tuple(fields), references, end - HEADER_BYTES)
+
+
+class Frame:
+    """Where an entry's caller puts its arguments, and finds its results; see `_define_entry`."""
+
+    def __init__(self, entry: Function) -> None:
+        self.params = [Field(param.type, 8 * k) for k, param in enumerate(entry.params)]
+        start = 8 * len(entry.params)
+        self.results = [Field(type, start + 16 * k) for k, type in enumerate(entry.result_types)]
+        self.size = start + 16 * len(self.results)

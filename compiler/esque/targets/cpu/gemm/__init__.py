@@ -10,10 +10,8 @@ from __future__ import annotations
 from esque.base.scalars import Scalar
 from esque.targets.cpu import runtime
 from esque.targets.cpu.gemm import blocks, packing, tiles
-from esque.targets.cpu.gemm.plan import SCRATCH_BYTES, Plan
+from esque.targets.cpu.gemm.plan import Plan
 from esque.targets.target import Target
-
-__all__ = ["SCRATCH_BYTES", "module"]
 
 
 def module(scalar: Scalar, target: Target) -> str:

@@ -58,7 +58,7 @@ def define(plan: Plan, symbol: str) -> list[str]:
     return [
         plan.define(_BLOCKED, _PARAMETERS, _blocked),
         plan.define(_SUBTOTALLED, _PARAMETERS, _subtotalled),
-        plan.define(symbol, [*_PARAMETERS, "i64", "i64"], _entry, linkage="external"),
+        plan.define(symbol, [*_PARAMETERS, "i64", "i64"], _entry),
     ]
 
 
@@ -89,11 +89,7 @@ def _entry(plan: Plan, *params: Term) -> None:
 def _subtotalled(plan: Plan, *params: Term) -> None:
     whole, side = _Product(*params), SUBTOTAL_SIDE
     subtotal = plan.at(whole.scratch, (B_BYTES + A_BYTES) // plan.element_bytes)
-    with (
-        loop(whole.m, side) as i,
-        loop(whole.n, side) as j,
-        loop(whole.k, LONG_DEPTH) as p,
-    ):
+    with loop(whole.m, side) as i, loop(whole.n, side) as j, loop(whole.k, LONG_DEPTH) as p:
         piece = whole.rows(plan, i, side).columns(plan, j, side).terms(plan, p, LONG_DEPTH)
         apart = piece._replace(c=subtotal, c_row=i.like(side), accumulate=piece.accumulate.like(0))
         apart.run(_BLOCKED)
@@ -106,10 +102,7 @@ def _blocked(plan: Plan, *params: Term) -> None:
     band_rows = plan.width // ROWS * ROWS or plan.width
     packed_a = plan.at(whole.scratch, B_BYTES // plan.element_bytes)
     # An empty sum still takes one step, which writes its zeros.
-    with (
-        loop(whole.n, plan.block_columns) as j,
-        loop(whole.k.at_least(1), DEPTH) as p,
-    ):
+    with loop(whole.n, plan.block_columns) as j, loop(whole.k.at_least(1), DEPTH) as p:
         block = whole.columns(plan, j, plan.block_columns).terms(plan, p, DEPTH)
         strides, latest = (block.b_row, block.b_column), (block.n - plan.lanes).at_least(0)
         block.b.call("void", PACK, *strides, block.k, block.n, latest, block.scratch)
@@ -118,9 +111,8 @@ def _blocked(plan: Plan, *params: Term) -> None:
             # Rows of A are read where they lie, unless they span more than a cache holds.
             scattered = band.a_column * band.k > A_BYTES * 2 // plan.element_bytes
             with when(scattered):
-                band.a.call(
-                    "void", PACK, band.a_column, band.a_row, band.k, band.m, band.m, packed_a
-                )
+                strides = band.a_column, band.a_row
+                band.a.call("void", PACK, *strides, band.k, band.m, band.m, packed_a)
             band = band._replace(
                 a=band.a.where(scattered, packed_a),
                 a_row=band.a_row.where(scattered, 1),

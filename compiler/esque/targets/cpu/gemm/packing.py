@@ -55,10 +55,7 @@ def _pack(plan: Plan, *params: Term) -> None:
                     plan.store(line, plan.at(there, i * plan.width))
         code.leave()
 
-    with (
-        loop(depth) as row,
-        loop((count + (plan.lanes - 1)) & -plan.lanes) as column,
-    ):
+    with loop(depth) as row, loop((count + (plan.lanes - 1)) & -plan.lanes) as column:
         taken = (column & -plan.lanes).at_most(latest) + (column & (plan.lanes - 1))
         offset = row * depth_stride + taken.at_most(count - 1) * stride
         code.store(plan.load_one(plan.at(source, offset)).value, place(row, column).value)

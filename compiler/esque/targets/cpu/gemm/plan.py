@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from esque.base.scalars import Scalar
-from esque.ir.storage import element_bytes
+from esque.targets.cpu import runtime
 from esque.targets.cpu.code import i64
 from esque.targets.cpu.formula import Term, define, when
 from esque.targets.cpu.storage import register_type
@@ -34,7 +34,7 @@ class Plan:
 
     @property
     def element_bytes(self) -> int:
-        return element_bytes(self.scalar)
+        return self.scalar.bits // 8
 
     @property
     def lanes(self) -> int:
@@ -55,15 +55,10 @@ class Plan:
         """Columns of B packed at once. All of A is read again for each such block."""
         return B_BYTES // (DEPTH * self.element_bytes)
 
-    def define(
-        self,
-        symbol: str,
-        types: Sequence[str],
-        write: Callable[..., None],
-        linkage: str = "internal",
-    ) -> str:
+    def define(self, symbol: str, types: Sequence[str], write: Callable[..., None]) -> str:
         """`write` is given this plan, and then the function's parameters."""
         attributes = f'noinline "min-legal-vector-width"="{self.target.vector_bits}"'
+        linkage = "external" if symbol == runtime.kernel(self.scalar).name else "internal"
         return define(symbol, types, partial(write, self), attributes, linkage)
 
     def at(self, base: Term, offset: Term | int) -> Term:

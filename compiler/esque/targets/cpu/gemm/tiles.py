@@ -13,10 +13,6 @@ DEPOSIT = "@deposit"
 
 
 def tile(vectors: int) -> str:
-    """(rows, columns, depth, a, a_row, a_column, panel, c, c_row, accumulate, is_narrow)
-
-    C is narrow if it has fewer columns in all than a vector has lanes.
-    """
     return f"@tile{vectors}"
 
 
@@ -29,6 +25,7 @@ def define(plan: Plan) -> list[str]:
 
 
 def _tile(vectors: int, plan: Plan, *params: Term) -> None:
+    """C is narrow if it has fewer columns in all than a vector has lanes."""
     rows, columns, depth, a, a_row, a_column, panel, c, c_row, accumulate, is_narrow = params
     code, offsets = c.code, range(0, vectors * plan.lanes, plan.lanes)
     cells = [(i, j) for i in range(ROWS) for j in offsets]  # each is one vector of sums

@@ -13,10 +13,9 @@ from esque.ir.values import Type, scalar_of, shape_of
 from esque.targets.cpu import runtime
 from esque.targets.cpu.code import Code, Value, commas, ptr
 from esque.targets.cpu.interfaces.c_names import Names, identifier, may_be_macro
-from esque.targets.cpu.interfaces.frames import Frame
 from esque.targets.cpu.module import Module, stack_reserve
 from esque.targets.cpu.program import define_program
-from esque.targets.cpu.storage import is_plain, register_type
+from esque.targets.cpu.storage import Frame, is_plain, register_type
 from esque.targets.cpu.values import scalars
 
 
@@ -96,7 +95,7 @@ class Library:
     def text(self, module: Module) -> str:
         bodies = define_program(module, list(self.entries.values()))
         for symbols, entry, body in zip(self.symbols(), self.entries.values(), bodies):
-            code, frame = Code(), Frame.of(entry)
+            code, frame = Code(), Frame(entry)
             address = code.slot(frame.size)
             params = _fill_frame(code, frame, address)
             status = _run(code, module, entry, body, address)
@@ -137,7 +136,7 @@ def _prototype(symbols: list[str], entry: Function, doc: str, free: Names) -> st
 
 def program_text(module: Module, main: Function) -> str:
     (body,), code = define_program(module, [main]), Code()
-    frame = code.slot(Frame.of(main).size)
+    frame = code.slot(Frame(main).size)
     status = _run(code, module, main, body, frame)
     with code.when(code.compare("ne", status, 0)):
         code.call("void", "@esque_report_error")

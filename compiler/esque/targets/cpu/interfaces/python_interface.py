@@ -12,17 +12,9 @@ from esque.ir.nodes import Function, Signature
 from esque.ir.values import shape_of
 from esque.targets.cpu import runtime
 from esque.targets.cpu.code import Code, Value, commas, ptr
-from esque.targets.cpu.interfaces.frames import Frame
-from esque.targets.cpu.interfaces.python_arguments import (
-    Lengths,
-    Record,
-    Tables,
-    is_readable,
-    linear,
-    records_in,
-)
+from esque.targets.cpu.interfaces import python_arguments as arguments
 from esque.targets.cpu.module import Module
-from esque.targets.cpu.storage import is_plain
+from esque.targets.cpu.storage import Frame, is_plain
 
 _CALL = ptr("@call")
 
@@ -31,15 +23,16 @@ def define_python_entry(module: Module, entry: Function, symbol: str) -> list[st
     """Returns the names that it exports. The loader sets the call's `stack_reserve`."""
     call = runtime.CALL.constant(entry=ptr(symbol), place=module.place(entry.origin))
     module.definitions.append(f"{_CALL.name} = dso_local global {call}\n")
-    _define_direct_functions(module, entry)
-    return ["call", *direct_signatures(entry)]
+    if signatures := direct_signatures(entry):
+        _define_direct(module, entry, signatures)
+    return ["call", *signatures]
 
 
 def direct_signatures(entry: Function) -> dict[str, Signature]:
     """`direct` is the entry's own. If that has records, `flat` takes and returns their leaves."""
     sizes, params = entry.params[: entry.size_count], entry.params[entry.size_count :]
     axes = [dim for param in params for dim in shape_of(param.type)]
-    if not entry.signature or not all(any(linear(dim, n) for dim in axes) for n in sizes):
+    if not entry.signature or not all(any(arguments.linear(dim, n) for dim in axes) for n in sizes):
         return {}
     signatures = {"direct": entry.signature}
     if not all(map(is_plain, _layouts(entry.signature))):
@@ -49,29 +42,29 @@ def direct_signatures(entry: Function) -> dict[str, Signature]:
     return {
         name: signature
         for name, signature in signatures.items()
-        if is_readable(signature.result, enums=False)
-        and all(is_readable(layout, enums=name == "direct") for layout in _layouts(signature))
+        if arguments.is_readable(signature.result, enums=False)
+        and all(
+            arguments.is_readable(layout, enums=name == "direct") for layout in _layouts(signature)
+        )
     }
 
 
-def records_of(signature: Signature) -> list[Record]:
+def records_of(signature: Signature) -> list[arguments.Record]:
     """Those whose classes follow the slower function in a direct function's `self`."""
-    return records_in(_layouts(signature))
+    return arguments.records_in(_layouts(signature))
 
 
 def _layouts(signature: Signature) -> list[Layout]:
     return [*(layout for _, layout in signature.params), signature.result]
 
 
-def _define_direct_functions(module: Module, entry: Function) -> None:
-    signatures, frame = direct_signatures(entry), Frame.of(entry)
-    if not signatures:
-        return
+def _define_direct(module: Module, entry: Function, signatures: dict[str, Signature]) -> None:
+    frame = Frame(entry)
     given = frame.params[entry.size_count :]
-    lengths = Lengths([field.type for field in given], entry.result_types)
+    lengths = arguments.Lengths([field.type for field in given], entry.result_types)
     solve = lengths.solver(module, entry.params, unknown=entry.params[: entry.size_count])
     for name, signature in signatures.items():
-        tables = Tables(module, records_of(signature))
+        tables = arguments.Tables(module, records_of(signature))
         nesting = tables.nesting(Tuple(tuple(layout for _, layout in signature.params)))
         leaves = [tables.leaf(field, lengths) for field in given]
         direct = runtime.DIRECT.constant(

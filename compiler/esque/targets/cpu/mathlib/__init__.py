@@ -49,7 +49,7 @@ FUNCTIONS = {
     "tan": Formula(lambda x: x.intrinsic("tan")),
     "atan2": Formula(lambda y, x: y.intrinsic("atan2", x)),
     "hypot": Formula(_hypot, callees=_libm_hypot),
-    "rem": Formula(lambda x, y: x.binary(y, "srem", "frem")),
+    "rem": Formula(lambda x, y: x % y),
     "lgamma": Formula(gamma.lgamma, callees=gamma.callees, is_inlined=False),
     "polygamma": Formula(gamma.polygamma, callees=gamma.callees, is_inlined=False),
 }
