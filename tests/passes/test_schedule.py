@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from esque.ir.control import If
@@ -170,3 +171,17 @@ def test_a_machine_with_cheap_gathers_uses_them():
 def test_threads_need_enough_work(length, is_shared):
     f = scheduled(f"fn f(x: f32[{length}]) -> f32 = +/exp(x)")
     assert [i.op.threads for i in f.instrs if isinstance(i.op, For)] == [is_shared]
+
+
+@pytest.mark.parametrize(("term", "is_shared"), [("v", True), ("v[k]", False)])
+def test_threads_may_call_a_function_that_cannot_fail(term, is_shared):
+    f = scheduled(f"""
+        @noinline fn g[M](v: f32[M], w: f32[M], k: i32) -> f32[M] = exp({term} .* w)
+        fn f[N, M](a: f32[N, M], w: f32[M], k: i32) -> f32[N, M] = map(a, |v| g(v, w, k))""")
+    (caller,) = [i for i in f.function.body.instrs if isinstance(i.op, For)]
+    assert caller.op.threads == is_shared, f
+    args = f.arguments([300, 1000], k=1)
+    *_, a, w, k = args
+    expected = np.exp((a if is_shared else a[:, k, None]) * w)
+    np.testing.assert_allclose(f.native.call(args)[0], expected, rtol=1e-5)
+    assert f.native.usage(args).leaked == 0

@@ -26,6 +26,7 @@ class Convention:
     results: tuple[Literal["returned", "buffer"], ...]
     takes_caller: bool  # library code reports its errors at the user's call
     recursive: bool
+    thread_safe: bool = False  # the steps of a loop that threads share may call it
 
 
 def element_bytes(type: Type) -> int:

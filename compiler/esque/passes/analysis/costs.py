@@ -1,4 +1,6 @@
-"""What a loop costs on a target, in instructions, with and without vectors.
+"""The cost model: what a loop costs on a target, in instructions.
+
+`CostModel` gives numbers, to choose between loops. `StepWork` gives a formula, for run time.
 
 A loop can run in vectors if its steps are independent, and its body holds only arithmetic that
 cannot fail, loads and stores of scalars, branches, and inner loops with uniform trip counts. The
@@ -8,13 +10,31 @@ lanes of a store must hit different cells, or all add to one.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from esque.ir.control import If, Loop
-from esque.ir.low import For, Role, Store
+from esque.base.dims import Dim, product
+from esque.base.primitives import EXPENSIVE, PRIMITIVES, SLOW
+from esque.ir.control import Call, If, Loop
+from esque.ir.low import For, Gemm, Release, Role, Store
 from esque.ir.nodes import Block, Instr
-from esque.ir.values import Atom, Extent, Tensor, shape_of
+from esque.ir.ops import Elementwise
+from esque.ir.values import (
+    Atom,
+    Const,
+    Extent,
+    Shape,
+    Tensor,
+    Var,
+    dim_of,
+    scalar_of,
+    shape_of,
+    sizes,
+)
+from esque.ir.walk import instrs_in
+from esque.passes.analysis.affine import quotients
 from esque.passes.analysis.dependence import roles_of
 from esque.passes.analysis.properties import (
     element_is_number,
@@ -25,8 +45,23 @@ from esque.passes.analysis.properties import (
 )
 from esque.passes.analysis.summaries import Summaries
 from esque.passes.analysis.uniformity import Uniformity, address_of, slides
-from esque.passes.analysis.work import TYPICAL_TRIP_COUNT, instructions
 from esque.targets.target import Target
+
+TYPICAL_TRIP_COUNT = 32  # of a loop whose own is not known
+
+
+def instructions(instr: Instr) -> int:
+    """About how many machine instructions it is, without its blocks."""
+    if isinstance(instr.op, Elementwise):
+        cost = PRIMITIVES[instr.op.name].cost
+        return 30 if cost >= EXPENSIVE else 6 if cost >= SLOW else 1
+    if isinstance(instr.op, Release):
+        return 0
+    return 100 if isinstance(instr.op, Call | Gemm) else 8 if isinstance(instr.op, For) else 1
+
+
+def code_size(block: Block) -> int:
+    return sum(map(instructions, instrs_in(block.instrs)))
 
 
 def steps_of(loop: Instr) -> int:
@@ -86,29 +121,23 @@ class CostModel(dict[Instr, LoopCost]):
             return math.inf
         if any(slides(loop, inner) for inner in inner_loops(loop)):
             return math.inf  # each vector would wait for the one just stored, which it overlaps
-        step = _VectorStep(self, loop, transposed, rows).block(loop.body, masked=False)
+        lanes, outside = Uniformity(loop, rows), self.summaries[loop].reads
+        step = _VectorStep(self.target, lanes, outside, transposed, rows).block(loop.body, False)
         groups = max(math.ceil(steps_of(loop) / self.target.lanes()), 1)
         reductions = sum(is_number(state.type) for state in loop.carried)
         return groups * (step + len(loop.rows)) + 2 * self.target.reduce_cost * reductions
 
 
+@dataclass
 class _VectorStep:
-    def __init__(
-        self,
-        model: CostModel,
-        loop: Instr,
-        transposed: Collection[Instr],
-        rows: Mapping[Instr, float],
-    ) -> None:
-        self.target, self.transposed, self.rows = model.target, transposed, rows
-        self.lanes, self.outside = Uniformity(loop, rows), model.summaries[loop].reads
+    target: Target
+    lanes: Uniformity
+    outside: Collection[Var]
+    transposed: Collection[Instr]
+    rows: Mapping[Instr, float]
 
     def block(self, block: Block, masked: bool) -> float:
-        total = 0.0
-        for instr in block.instrs:
-            if (total := total + self.instr(instr, masked)) == math.inf:
-                break
-        return total
+        return sum(self.instr(instr, masked) for instr in block.instrs)
 
     def instr(self, instr: Instr, masked: bool) -> float:
         if isinstance(instr.op, Loop):
@@ -165,3 +194,64 @@ class _VectorStep:
         if masked or not all(is_number(row.type) for row in loop.rows):
             return math.inf
         return max(steps_of(loop), 1) * (self.block(loop.body, False) + 1 + len(loop.rows))
+
+
+class TripCounts:
+    """Estimates those of the loops inside a loop, in terms of what is known before it."""
+
+    def __init__(self, loop: Instr) -> None:
+        # For each integer defined in the loop, a typical value in terms of those outside, if any.
+        self._typical: dict[Var, Extent | None] = {}
+        for instr in instrs_in([loop]):
+            defined = [*instr.results, *(var for block in instr.blocks for var in block.params)]
+            self._typical.update(dict.fromkeys(defined))
+            if isinstance(instr.op, Loop):
+                count = self._outside(instr.stop)
+                self._typical[instr.index] = count and count // 2
+            elif instr.op == Elementwise("min") and scalar_of(instr.result.type).is_integer:
+                bounds = [dim_of(arg) for arg in instr.args if isinstance(arg, Const)]
+                self._typical[instr.result] = bounds[0] if bounds else None
+
+    def __call__(self, counts: Iterable[Atom | None]) -> Shape:
+        dims = (count and self._outside(count) for count in counts)
+        return tuple(dim or Dim.constant(TYPICAL_TRIP_COUNT) for dim in dims)
+
+    def _outside(self, count: Atom) -> Extent | None:
+        dim = dim_of(count)
+        typical = {var: self._typical.get(var, Dim.of(var)) for var in dim.symbols()}
+        known = {var: value for var, value in typical.items() if value}
+        can_fail = any((q.denominator.as_int or 0) <= 0 for q in quotients(dim))
+        return dim.map(known.__getitem__) if known == typical and not can_fail else None
+
+
+class StepWork:
+    """Of one step of a loop. One lane of a vector instruction counts as 1."""
+
+    def __init__(self, loop: Instr, target: Target) -> None:
+        assert isinstance(loop.op, For)
+        # The work is the sum over these of each number times the product of its trip counts.
+        self.terms: Counter[Shape] = Counter()
+        self._trip_counts = TripCounts(loop)
+        self._add(loop.body, (), 1 if loop.op.vector else target.lanes())
+
+    @property
+    def as_int(self) -> int | None:
+        if any(dim.as_int is None for counts in self.terms for dim in counts):
+            return None
+        return sum(n * (product(counts).as_int or 0) for counts, n in self.terms.items())
+
+    def _add(self, block: Block, repeats: Shape, weight: int) -> None:
+        self.terms[repeats] += weight * (1 + sum(map(instructions, block.instrs)))
+        for instr in block.instrs:
+            if isinstance(instr.op, For):
+                counts = repeats + self._trip_counts([instr.stop])
+                self._add(instr.body, counts, 1 if instr.op.vector else weight)
+            elif isinstance(instr.op, Gemm):
+                _c, _a, _b, m, n, k, *_ = instr.args
+                self.terms[repeats + self._trip_counts([m, n, k])] += 1
+            elif isinstance(instr.op, Call):  # say that it does a lot with each element
+                for shape in {shape_of(value.type) for value in (*instr.args, *instr.results)}:
+                    self.terms[repeats + self._trip_counts(sizes(shape))] += 32
+            else:
+                for inner in instr.blocks:
+                    self._add(inner, repeats, weight)

@@ -11,6 +11,7 @@ from esque.ir.control import Assert, Call, Fail, If, Loop, Print, Until
 from esque.ir.low import Gemm, Load
 from esque.ir.nodes import Instr, Op
 from esque.ir.ops import Conform, Convert, Elementwise, Unpack
+from esque.ir.storage import holds_enums
 from esque.ir.values import (
     Atom,
     Const,
@@ -66,6 +67,16 @@ def cost(instr: Instr) -> int:
 def fails_itself(instr: Instr) -> bool:
     """Whether an instruction, apart from its blocks, may fail, print or never end."""
     return isinstance(instr.op, _FAILING)
+
+
+def is_thread_safe(instrs: Sequence[Instr], inputs: Iterable[Var]) -> bool:
+    """Whether these cannot fail or print, and touch no enums, whose counts are not atomic."""
+    for instr in filter(fails_itself, instrs):
+        convention = instr.op.function.convention if isinstance(instr.op, Call) else None
+        if not (convention and convention.thread_safe):
+            return False
+    numbers = all(element_is_number(var.type) for instr in instrs for var in instr.results)
+    return numbers and not any(holds_enums(var.type) for var in inputs)
 
 
 def needs_divisor_checked(op: Op, args: Sequence[Atom]) -> bool:

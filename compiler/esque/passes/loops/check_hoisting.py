@@ -26,9 +26,9 @@ from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Extent, Var, scalar_of, size
 from esque.ir.walk import Effects, instrs_in
 from esque.passes.analysis.affine import may_divide_by_zero
+from esque.passes.analysis.costs import TYPICAL_TRIP_COUNT
 from esque.passes.analysis.properties import contains, cost, fails_itself, is_arithmetic
 from esque.passes.analysis.summaries import Summaries
-from esque.passes.analysis.work import TYPICAL_TRIP_COUNT
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import TRUE, ZERO, Rewriter
 from esque.simplify import prune

@@ -9,7 +9,8 @@ from esque.base.scalars import Scalar
 from esque.ir.nodes import Function
 from esque.ir.storage import Convention, Passing, fits_buffer, is_small
 from esque.ir.values import Var
-from esque.ir.walk import is_recursive
+from esque.ir.walk import instrs_in, is_recursive
+from esque.passes.analysis.properties import is_thread_safe
 from esque.passes.memory.escape import Escapes
 
 
@@ -31,11 +32,13 @@ def infer_conventions(group: Sequence[Function]) -> None:
 
 def _borrowing(function: Function, recursive: bool) -> Convention:
     has_buffer = fits_buffer if function.is_entry else is_small
+    instrs = list(instrs_in(function.body.instrs))
     return Convention(
         tuple("value" if isinstance(p.type, Scalar) else "borrowed" for p in function.params),
         tuple("buffer" if has_buffer(type) else "returned" for type in function.result_types),
         not (function.is_entry or function.origin.is_users),
         recursive,
+        not (function.is_entry or recursive) and is_thread_safe(instrs, function.params),
     )
 
 

@@ -10,52 +10,40 @@ After `parallelize`:
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
 
+from esque.ir.control import Call
 from esque.ir.low import For
-from esque.ir.nodes import Block, Function, Instr
-from esque.ir.values import Enum, element_of
+from esque.ir.nodes import Function, Instr
+from esque.ir.values import shape_of
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.properties import element_is_number
-from esque.passes.analysis.summaries import Summaries
-from esque.passes.analysis.work import StepWork
+from esque.passes.analysis.costs import StepWork
+from esque.passes.analysis.properties import is_thread_safe
+from esque.passes.analysis.summaries import consumed_by
 from esque.passes.context import Context
+from esque.passes.schedule.planning import nests_in
 from esque.passes.schedule.roles import mark
 
 
 def parallelize(function: Function, context: Context) -> None:
     if context.is_recursive:  # its loops are mostly short
         return
-    ops = {}
-    for loop, op in _outermost(function.body, context.summaries, is_repeated=False):
-        count, step = loop.trip_count.as_int, StepWork(loop, context.target).as_int
-        if count is None or step is None or count * step >= 2 * context.target.chunk_work:
-            ops[loop] = replace(op, threads=True)
+    ops: dict[Instr, For] = {}
+    for *around, loop in nests_in(function.body):
+        # A flat loop that runs again and again is too rarely long to be worth the code.
+        if not ops.keys().isdisjoint(around) or (around and not context.summaries[loop].has_loops):
+            continue
+        if isinstance(op := loop.op, For) and "carried" not in op.roles and _shares(loop, context):
+            count, step = loop.trip_count.as_int, StepWork(loop, context.target).as_int
+            pays = count is None or step is None or count * step >= 2 * context.target.chunk_work
+            ops[loop] = replace(op, threads=pays)
     mark(function, ops)
 
 
-def _outermost(
-    block: Block, summaries: Summaries, is_repeated: bool
-) -> Iterator[tuple[Instr, For]]:
-    for instr in block.instrs:
-        op = instr.op
-        # A flat loop that runs again and again is too rarely long to be worth the code.
-        is_long = isinstance(op, For) and (not is_repeated or summaries[instr].has_loops)
-        if isinstance(op, For) and is_long and _can_share(instr, op, summaries):
-            yield instr, op
-        else:
-            for inner in instr.blocks:
-                yield from _outermost(inner, summaries, is_repeated or isinstance(op, For))
-
-
-def _can_share(loop: Instr, op: For, summaries: Summaries) -> bool:
-    """Threads must not share what is counted: enums, and tensors that a step would copy."""
-    if "carried" in op.roles or summaries[loop].fails or (loop.trip_count.as_int or 2) < 2:
+def _shares(loop: Instr, context: Context) -> bool:
+    """Whether steps can run at once, and none copies a tensor from outside to change it."""
+    inside, outside = list(instrs_in(loop.body.instrs)), context.summaries[loop].reads
+    if (loop.trip_count.as_int or 2) < 2 or not is_thread_safe(inside, [*outside, *loop.results]):
         return False
-    outside = summaries[loop].reads.keys()
-    return (
-        all(element_is_number(var.type) for instr in instrs_in([loop]) for var in instr.results)
-        and not any(isinstance(element_of(var.type), Enum) for var in outside)
-        and all(outside.isdisjoint(summaries[instr].consumes) for instr in loop.body.instrs)
-    )
+    changed = (atom for i in inside if not isinstance(i.op, Call) for atom in consumed_by(i))
+    return not any(atom in outside and shape_of(atom.type) for atom in changed)

@@ -15,6 +15,7 @@ What remains is the interior of a stencil, whose vectors need no masks.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from esque.base.dims import Dim
 from esque.base.primitives import COMPARISONS
@@ -31,6 +32,7 @@ from esque.passes.context import Context
 from esque.passes.loops.additions import LiftAdditions
 from esque.passes.rewriting.rewriter import ZERO
 from esque.passes.schedule.planning import Nest, Planner
+from esque.passes.schedule.store_rows import storing_step
 
 _WIDEST_EDGE = 4
 _CHOICES = [Elementwise(name) for name in ("select", "min", "max")]
@@ -64,12 +66,7 @@ class _Peel(Planner[tuple[int, int]]):
 
     def transform(self, plan: tuple[int, int], loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
         (head, tail), count = plan, self.dim(loop.trip_count)
-        interior = count - head - tail
-
-        def step(i: Extent, *current: Atom) -> list[Atom]:
-            states, outputs = current[: len(initial)], current[len(initial) :]
-            yielded, rows = self.step(loop, i, states)
-            return yielded + [self.store(whole, row, [i]) for whole, row in zip(outputs, rows)]
+        interior, step = count - head - tail, partial(storing_step, self, loop)
 
         def edge_step(k: Extent, *current: Atom) -> list[Atom]:
             is_head = self.compute("lt", size(k), Const(head, I64))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Generic, TypeVar
 
 from esque.ir.control import Loop
@@ -46,13 +46,11 @@ class Planner(Rewriter, Generic[Plan]):
         return super().rewrite_loop(loop, count, initial)
 
 
-def nests_in(block: Block, around: Nest = ()) -> list[Nest]:
+def nests_in(block: Block, around: Nest = ()) -> Iterator[Nest]:
     """Each loop, after those around it."""
-    found: list[Nest] = []
     for instr in block.instrs:
+        nest = around
         if isinstance(instr.op, Loop):
-            found += [(*around, instr), *nests_in(instr.body, (*around, instr))]
-        else:
-            for inner in instr.blocks:
-                found += nests_in(inner, around)
-    return found
+            yield (nest := (*around, instr))
+        for inner in instr.blocks:
+            yield from nests_in(inner, nest)

@@ -15,7 +15,7 @@ The usual cases are a batch of recurrences, and an expensive function of points 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import partial, reduce
 
 from esque.ir.control import Loop
 from esque.ir.nodes import Block, Instr
@@ -51,20 +51,22 @@ class _Storing(Rewriter):
     def version_of(self, loop: Instr) -> Block:
         """The loop with a state for each output, in terms of the original variables."""
         self.inherit(loop)
-
-        def step(i: Extent, *current: Atom) -> list[Atom]:
-            states, outputs = current[: len(loop.carried)], current[len(loop.carried) :]
-            yielded, rows = self.step(loop, i, states)
-            return yielded + [self._store_row(whole, i, row) for whole, row in zip(outputs, rows)]
-
+        step = partial(storing_step, self, loop)
         outputs = [self.allocate(output.type) for output in loop.outputs]
         results = self.for_loop(loop.trip_count, [*loop.initial, *outputs], step, loop.op)
         return prune(Block((), tuple(self.instrs), tuple(results)), self.effects)
 
-    def _store_row(self, whole: Atom, i: Extent, row: Atom) -> Atom:
+
+def storing_step(b: Rewriter, loop: Instr, i: Extent, *current: Atom) -> list[Atom]:
+    """Copies a step of a loop whose outputs have become states, after its own."""
+
+    def store(whole: Atom, row: Atom) -> Atom:
         def cell(current: Atom, at: Shape) -> Atom:
-            return self.store(current, self.load(row, at), (i, *at))
+            return b.store(current, b.load(row, at), (i, *at))
 
         if is_tiny(row.type):
             return reduce(cell, places_in(row.type), whole)
-        return self.for_each(shape_of(row.type), whole, cell)
+        return b.for_each(shape_of(row.type), whole, cell)
+
+    yielded, rows = b.step(loop, i, current[: len(loop.carried)])
+    return [*yielded, *map(store, current[len(loop.carried) :], rows)]

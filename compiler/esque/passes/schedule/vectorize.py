@@ -13,17 +13,17 @@ vectors run along a row, and the outer one has a row in each lane.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from esque.ir.low import For, Load, Store, Vectorization
-from esque.ir.nodes import Block, Function, Instr
+from esque.ir.nodes import Function, Instr
 from esque.ir.values import Const, scalar_of, shape_of
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.costs import CostModel
+from esque.passes.analysis.costs import CostModel, code_size
 from esque.passes.analysis.uniformity import Uniformity
-from esque.passes.analysis.work import code_size
 from esque.passes.context import Context
+from esque.passes.schedule.planning import nests_in
 from esque.passes.schedule.roles import mark
 from esque.targets.target import Target
 
@@ -36,27 +36,17 @@ _NEXT_ROW = 2  # the cost of picking a lane's row
 
 
 def vectorize(function: Function, context: Context) -> None:
-    chosen = _choose(function.body, context.costs)
-    mark(function, {i: replace(i.op, vector=v) for i, v in chosen if isinstance(i.op, For)})
-
-
-def _choose(block: Block, costs: CostModel) -> Iterator[tuple[Instr, Vectorization]]:
-    for instr in block.instrs:
-        if isinstance(instr.op, For) and costs[instr].vectorizes:
-            yield instr, _shape(instr, costs.target)
-        elif isinstance(instr.op, For) and (nest := _with_rows(instr, costs)):
-            yield from nest.items()
-        else:
-            for inner in instr.blocks:
-                yield from _choose(inner, costs)
-
-
-def _inner_loops(loop: Instr) -> list[Instr]:
-    return [instr for instr in instrs_in(loop.body.instrs) if isinstance(instr.op, For)]
+    costs, chosen = context.costs, dict[Instr, Vectorization]()
+    for *around, loop in nests_in(function.body):
+        if chosen.keys().isdisjoint(around):
+            is_alone = costs[loop].vectorizes
+            chosen |= {loop: _shape(loop, costs.target)} if is_alone else _with_rows(loop, costs)
+    mark(function, {i: replace(i.op, vector=v) for i, v in chosen.items() if isinstance(i.op, For)})
 
 
 def _shape(loop: Instr, target: Target) -> Vectorization:
-    lanes, size, inner = _lanes(loop, target), code_size(loop.body), _inner_loops(loop)
+    lanes, size = _lanes(loop, target), code_size(loop.body)
+    inner = [each for *_, each in nests_in(loop.body)]
     if target.has_free_masks and size > _HEAVY and not inner:
         return Vectorization(lanes, tail="folded")
     # Independent vectors hide the latency of a chain of steps, while there are registers for them.
@@ -73,7 +63,7 @@ def _shape(loop: Instr, target: Target) -> Vectorization:
 
 def _with_rows(loop: Instr, costs: CostModel) -> dict[Instr, Vectorization]:
     """The nest's loops, if the outer one gains by vectors while those inside it keep theirs."""
-    rows = _inner_loops(loop) if costs[loop].is_parallel else []
+    rows = [row for *_, row in nests_in(loop.body)] if costs[loop].is_parallel else []
     if not rows or not all(
         costs[row].vectorizes and not row.outputs and not costs.summaries[row].has_loops
         for row in rows
@@ -104,10 +94,8 @@ def _lanes(loop: Instr, target: Target, rows: Sequence[Instr] = ()) -> int:
     for instr in instrs_in(loop.body.instrs):
         if isinstance(instr.op, Store):
             data.append(instr.value)
-        is_load = isinstance(instr.op, Load)
-        data += [
-            r for r in instr.results if r in varying and (is_load or scalar_of(r.type).is_float)
-        ]
+        made = varying.intersection(instr.results)
+        data += [v for v in made if isinstance(instr.op, Load) or scalar_of(v.type).is_float]
     scalars = [scalar_of(atom.type) for atom in data]
     floats = [scalar.bits for scalar in scalars if scalar.is_float]
     return target.lanes(max(floats or [32, *(scalar.bits for scalar in scalars)]))

@@ -16,7 +16,7 @@ from esque.ir.nodes import Block, Instr
 from esque.ir.storage import is_small
 from esque.ir.values import Atom, Var, scalar_of, shape_of, vars_in
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.work import StepWork, TripCounts
+from esque.passes.analysis.costs import StepWork, TripCounts
 from esque.targets.cpu.code import NULL, TRUE, Value, i64, known, lane_type, lanes_of
 from esque.targets.cpu.emitter import Emitter
 from esque.targets.cpu.values import scalars

@@ -15,7 +15,7 @@ from esque.ir.low import For
 from esque.ir.nodes import Instr
 from esque.ir.values import Type, Var, scalar_of, shape_of, vars_in, vars_in_type
 from esque.ir.walk import free_vars
-from esque.passes.analysis.work import StepWork
+from esque.passes.analysis.costs import StepWork
 from esque.targets.cpu.blocking import steps_are_short
 from esque.targets.cpu.code import NULL, Code, Value, i64, ptr
 from esque.targets.cpu.emitter import CALLER, Emitter

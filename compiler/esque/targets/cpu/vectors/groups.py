@@ -18,8 +18,8 @@ from esque.ir.nodes import Block, Instr, MalformedIR
 from esque.ir.ops import Convert, Elementwise
 from esque.ir.storage import element_bytes
 from esque.ir.values import Atom, Extent, Size, Var, dim_of, scalar_of, variable
+from esque.passes.analysis.costs import code_size
 from esque.passes.analysis.uniformity import Uniformity, address_of
-from esque.passes.analysis.work import code_size
 from esque.targets.cpu.blocking import run_in_blocks
 from esque.targets.cpu.code import Value, i64, lanes_of
 from esque.targets.cpu.emitter import Emitter
@@ -28,6 +28,7 @@ from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.heap import Ref, State, flatten, regroup
 from esque.targets.cpu.values.sizes import Sizes
 from esque.targets.cpu.vectors.lanes import Cells, LaneSizes, alike, counting, fold, identity
+from esque.targets.cpu.vectors.reductions import Reductions
 
 # An arm of more instructions than this is skipped when no lane takes it.
 _CHEAP_ARM = 12
@@ -43,15 +44,16 @@ class Group:
     width: int
     mask: Value | None
 
-    def step(self, loop: Instr, states: Sequence[State], outputs: Sequence[Value]) -> list[State]:
-        code = self.e.code
-        self.bind(loop.carried, states)
-        following = self.fitted(loop.carried, self.block(loop.body))
+    def step(self, sums: Reductions, partial: Sequence[Value], *outputs: Value) -> list[Value]:
+        """Runs the body, and gives the next partial results of its reductions."""
+        code, loop, mask = self.e.code, sums.loop, self.mask
+        self.bind(loop.carried, sums.as_states(partial))
+        following = sums.among(self.fitted(loop.carried, self.block(loop.body)))
         for row, data in zip(loop.rows, outputs):
             scalar = scalar_of(row.type)
             address = code.offset(data, self.first, memory_type(scalar))
             self.cells(scalar, address, i64(1)).store(self.scalar(row))
-        return following
+        return [code.select(mask, a, b) if mask else a for a, b in zip(following, partial)]
 
     def block(self, block: Block) -> list[State]:
         e, around = self.e, self.e.origin
@@ -81,9 +83,8 @@ class Group:
     def scalar(self, atom: Atom) -> Value:
         is_formula = isinstance(atom, Size) or atom is self.uniformity.index
         if is_formula and self.uniformity.varies(atom):
-            return scalars.convert(
-                self.e.code, self.evaluate(dim_of(atom)), I64, scalar_of(atom.type)
-            )
+            wide = self.evaluate(dim_of(atom))
+            return scalars.convert(self.e.code, wide, I64, scalar_of(atom.type))
         return self.e.scalar(atom)
 
     def evaluate(self, dim: Extent) -> Value:

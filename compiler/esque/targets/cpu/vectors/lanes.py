@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from esque.base.scalars import Scalar
 from esque.ir.storage import element_bytes
+from esque.passes.analysis import properties
 from esque.targets.cpu.code import (
     TRUE,
     Code,
@@ -21,6 +22,9 @@ from esque.targets.cpu.code import (
 from esque.targets.cpu.storage import memory_type
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.sizes import Sizes
+
+_Step = Callable[..., list[Value] | None]
+_ZERO = i64(0)
 
 
 def counting(width: int, type: str = "i64") -> Value:
@@ -48,18 +52,17 @@ def shuffle(code: Code, vector: Value, picks: Sequence[int], after: Value | None
 
 
 def stream(
-    code: Code, count: Value, width: int, action: Callable[[Value, Value | None], None]
-) -> None:
-    """Calls `action(first, mask)` for groups of lanes that together cover `count` elements."""
-
-    def whole(index: Value, _: list[Value]) -> list[Value]:
-        action(index, None)
-        return []
-
-    middle = code.binary("and", count, -width)
-    code.loop(i64(0), middle, [], whole, by=width)
-    with code.when(code.compare("ne", middle, count)):
-        action(middle, leading_lanes(code, code.binary("sub", count, middle), width))
+    code: Code, stop: Value, width: int, step: _Step, *values: Value, start: Value = _ZERO
+) -> list[Value]:
+    """`step(first, mask, *values)` for groups of lanes that cover `start <= stop`."""
+    rest = code.binary("and", code.binary("sub", stop, start), width - 1)
+    middle, whole = code.binary("sub", stop, rest), list(values)
+    if middle != start:
+        whole = code.loop(start, middle, whole, lambda i, now: step(i, None, *now) or [], by=width)
+    if known(rest) == 0:
+        return whole
+    arms = [lambda: step(middle, leading_lanes(code, rest, width), *whole) or [], lambda: whole]
+    return code.choose(code.compare("ne", rest, 0), arms)
 
 
 def pinned(code: Code, read: Value) -> Value:
@@ -73,11 +76,9 @@ def pinned(code: Code, read: Value) -> Value:
 
 def identity(role: str, scalar: Scalar, width: int = 1) -> Value:
     """The value that changes nothing when it is combined with another."""
-    if scalar.is_float:
-        low, high = -float("inf"), float("inf")
-    else:
-        low, high = scalar.range.start, scalar.range.stop - 1
-    return scalars.number({"add": -0.0, "mul": 1, "min": high, "max": low}[role], scalar, width)
+    number = -0.0 if role == "add" else properties.identity(role, scalar).value
+    assert not isinstance(number, str)
+    return scalars.number(number, scalar, width)
 
 
 def fold(code: Code, role: str, scalar: Scalar, vector: Value) -> Value:

@@ -18,7 +18,7 @@ class Reductions:
     """Its methods take and give a value for each reduction."""
 
     def __init__(self, e: Emitter, op: For, loop: Instr, states: Sequence[State]) -> None:
-        self.e, self.states = e, states
+        self.e, self.loop, self.states = e, loop, states
         self.places = [k for k, state in enumerate(states) if isinstance(state, Value)]
         self.kinds = [(op.roles[k], scalar_of(loop.carried[k].type)) for k in self.places]
 

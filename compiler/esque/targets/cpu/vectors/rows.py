@@ -15,11 +15,11 @@ from esque.ir.values import Var, scalar_of
 from esque.ir.walk import free_vars
 from esque.passes.analysis.uniformity import Uniformity
 from esque.targets.cpu.blocking import run_in_blocks
-from esque.targets.cpu.code import TRUE, Value, i64, known
+from esque.targets.cpu.code import TRUE, Value, i64
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.heap import State
 from esque.targets.cpu.vectors.groups import Group
-from esque.targets.cpu.vectors.lanes import Cells, counting, leading_lanes, shuffle
+from esque.targets.cpu.vectors.lanes import Cells, counting, shuffle, stream
 from esque.targets.cpu.vectors.reductions import Reductions
 
 
@@ -115,33 +115,21 @@ class _Rows:
         e, code, width, rows = self.e, self.e.code, self.plan.lanes, len(inputs)
         count = code.extreme("smax", e.scalar(self.instr.stop), i64(0))
 
-        def of_row(k: int, partial: list[Value]) -> list[Value]:
-            return partial[k * len(self.sums) : (k + 1) * len(self.sums)]
+        def by_row(partial: Sequence[Value]) -> list[Sequence[Value]]:
+            return [partial[k * len(self.sums) :][: len(self.sums)] for k in range(rows)]
 
-        def step(index: Value, partial: list[Value], mask: Value | None = None) -> list[Value]:
+        def step(index: Value, mask: Value | None, *partial: Value) -> list[Value]:
             terms: dict[Instr, list[Value]] = {store: [] for store in self.common_adds}
-            lanes = (e, self.uniformity, index, width, mask)
             following: list[Value] = []
-            for k, given in enumerate(inputs):
+            for given, old in zip(inputs, by_row(partial)):
                 e.values.update(given)
-                old = of_row(k, partial)
-                row = _JammedRow(*lanes, terms, is_last=k == rows - 1)
-                new = self.sums.among(row.step(self.instr, self.sums.as_states(old), ()))
-                following += [code.select(mask, a, b) if mask else a for a, b in zip(new, old)]
+                row = _JammedRow(e, self.uniformity, index, width, mask, terms, given is inputs[-1])
+                following += row.step(self.sums, old)
             return following
 
         def steps(start: Value, stop: Value, states: Sequence[State]) -> list[State]:
-            rest = code.binary("and", code.binary("sub", stop, start), width - 1)
-            middle = code.binary("sub", stop, rest)
-            fresh = self.sums.fresh(width) * rows
-            whole = fresh if middle == start else code.loop(start, middle, fresh, step, by=width)
-            partial = whole
-            if known(rest) != 0:
-                partial = code.choose(
-                    code.compare("ne", rest, 0),
-                    [lambda: step(middle, whole, leading_lanes(code, rest, width)), lambda: whole],
-                )
-            sums = self.sums.folded_rows([of_row(k, partial) for k in range(rows)], width)
+            partial = stream(code, stop, width, step, *self.sums.fresh(width) * rows, start=start)
+            sums = self.sums.folded_rows(by_row(partial), width)
             return self.sums.as_states(self.sums.combined(self.sums.among(states), sums))
 
         initial = self.sums.as_states(self.sums.fresh(rows))

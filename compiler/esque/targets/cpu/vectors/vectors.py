@@ -38,9 +38,8 @@ class VectorLoop:
             if rest := steps % main:
                 mask = leading_lanes(code, i64(1), 2) if rest == 1 else None
                 width = max(rest, 2)
-                totals = self.folded(
-                    totals, self.group(middle, width, mask, self.sums.fresh(width))
-                )
+                partial = self.group(middle, width, mask, self.sums.fresh(width))
+                totals = self.folded(totals, partial)
         elif self.plan.tail == "folded":
             totals = self.folded(totals, self.blocks(start, stop, main, masked=True))
         else:
@@ -98,9 +97,7 @@ class VectorLoop:
         self, first: Value, width: int, mask: Value | None, partial: list[Value]
     ) -> list[Value]:
         group = GroupOfRows(self.e, self.uniformity, first, width, mask)
-        results = group.step(self.instr, self.sums.as_states(partial), self.outputs)
-        following = self.sums.among(results)
-        return [self.e.code.select(mask, a, b) if mask else a for a, b in zip(following, partial)]
+        return group.step(self.sums, partial, *self.outputs)
 
     def folded(self, totals: Sequence[Value], partial: Sequence[Value]) -> list[Value]:
         return self.sums.combined(totals, self.sums.folded(partial))
