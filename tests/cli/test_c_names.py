@@ -57,3 +57,9 @@ def test_a_header_after_the_standard_ones(compiler, caller):
         }"""
     succeeds(spawn(compiler, write(caller, includes("errno math stdio") + main), "M.o", "-lm"))
     assert succeeds(spawn("./a.out")) == "-15"
+
+
+def test_a_name_that_a_release_exported_stays():
+    write("stack.esq", "fn overflow(x: f32) -> f32 = x\nfn depth(x: f32) -> f32 = x")
+    succeeds(esque("build", "stack.esq", "--emit=obj"))
+    assert {"stack_overflow_", "stack_depth"} <= set(succeeds(spawn("nm", "stack.o")).split())

@@ -12,7 +12,7 @@ from esque.ir.nodes import Function
 from esque.ir.values import Type, scalar_of, shape_of
 from esque.targets.cpu import runtime
 from esque.targets.cpu.code import Code, Value, commas, ptr
-from esque.targets.cpu.interfaces.c_names import Names, identifier, may_be_macro
+from esque.targets.cpu.interfaces.c_names import RESERVED, Names, identifier, may_be_macro
 from esque.targets.cpu.module import Module, stack_reserve
 from esque.targets.cpu.program import define_program
 from esque.targets.cpu.storage import Frame, is_plain, register_type
@@ -62,7 +62,7 @@ class Library:
     def symbols(self) -> list[list[str]]:
         """Each entry's name, and a second if a macro may hide the first."""
         # A name that the run-time library uses, such as `clock_gettime`, must stay its own.
-        names = Names(self.last_error, *runtime.names())
+        names = Names(self.last_error, *runtime.names(), *RESERVED)
         firsts = [names.new(f"{identifier(self.stem)}_{name}") for name in self.entries]
         return [[name, names.new(name)] if may_be_macro(name) else [name] for name in firsts]
 

@@ -17,6 +17,18 @@ _WORDS = frozenset(
     using virtual void volatile while xor xor_eq EOF I INFINITY NAN NULL""".split()  # noqa: SIM905
 )
 
+# Release 0.1.0 exports these with an underscore after them, so its callers link to those names.
+RESERVED = """add_levels ask_job await_round await_workers call_from_c cap_name error_text
+    esque_destroy esque_end_workers esque_free_all esque_free_idle esque_free_large
+    esque_large_block esque_leave esque_now esque_out_of_memory esque_run esque_scratch
+    esque_share esque_shut_down esque_thread_count float_form flush_output job_message
+    keep_error last_error limit_file most_idle multiply_and_pause multiply_part
+    new_block new_context no_output old_period_file old_quota_file on_stack
+    out_of_memory placed_form plain_form pool_lock pool_process pool_signal
+    prefer_huge_pages prepare_stack quota_cpus read_numbers report_error report_form
+    signed_form spare_contexts stack_overflow take_chunks take_pool trim_stack
+    two_numbers unsigned_form unsigned_nan usable_cpus worker_count""".split()  # noqa: SIM905
+
 # What ISO C declares with an underscore in its name, as every exported function has.
 _DECLARED = re.compile(
     r"""\w+_t | [A-Z\d_]+_(MAX|MIN|C|H)
