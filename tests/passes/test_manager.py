@@ -51,14 +51,14 @@ def test_a_skipped_pass_does_not_run(build):
 def test_each_run_of_a_pass_is_timed(build):
     timed = re.findall(r"^ *\d+\.\d ms  (\S+) of f$", build("time")[2], re.M)
     listed = [step.name for phase in manager.PHASES.values() for step in phase]
-    assert timed == ["inline", "checkpoint", *listed]
+    assert timed == ["inline", "checkpoint", "outline", *listed]
     assert build("time=expand")[2].count("\n") == 1
 
 
 @pytest.mark.parametrize(
     ("switches", "message"),
     [
-        ("skip=fuze", "`fuze` is no phase or pass; try tensors, loops"),
+        ("skip=fuze", "`fuze` is no pass; try tensors, loops"),
         ("print=fuse", "`print` is not a switch; try time, before, after, skip"),
         ("skip=expand", "`expand` cannot be skipped"),
         ("skip=inline", "`inline` cannot be skipped"),

@@ -14,7 +14,7 @@ from esque.base.forking import delaying_forks
 from esque.base.stack import with_big_stack
 from esque.frontend.types import Signature
 from esque.ir import nodes
-from esque.passes import Options, switches_in_environment
+from esque.passes import Options, Switches
 from esque.pipeline import Entry
 from esque.semantics import Semantics, diagnostics, stages
 from esque.semantics.diagnostics import Problem
@@ -57,6 +57,14 @@ def checkpoint_budget(setting: int | str | None) -> int | None:
         raise ValueError(f"{BUDGET_VARIABLE}: {error}") from None
 
 
+def _switches() -> Switches:
+    if not (text := os.environ.get("ESQUE_PASSES")):
+        return ()
+    from esque.passes.manager import parse_switches
+
+    return parse_switches(text)
+
+
 class Program:
     """Safe to use from any thread. `texts` stand in for files on disk."""
 
@@ -67,7 +75,7 @@ class Program:
         self._lock = threading.RLock()
         self.path = self._db.normal(path)
         self.budget = budget
-        self.options = Options(switches=switches_in_environment())
+        self.options = Options(switches=_switches())
         if budget is not None:
             self.options = replace(self.options, checkpoint_budget=budget)
         self._texts: dict[str, str] | None = None

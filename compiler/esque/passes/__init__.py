@@ -2,22 +2,26 @@
 
 `manager` runs the phases `tensor`, `loops`, `schedule` and `memory`, each a folder that lists its
 own passes. They are built from `context`, `analysis` and `rewriting`. Importing this package loads
-only `options`, so that code from the cache starts without the optimiser.
+none of them, so that code from the cache starts without the optimiser.
 """
 
 from __future__ import annotations
 
-import os
+from dataclasses import dataclass
 
-from esque.passes.options import SWITCHES_VARIABLE, Options, Switch
+from esque.targets.target import Target
 
-__all__ = ["Options", "switches_in_environment"]
+Switches = tuple[tuple[str, str], ...]  # such as ("skip", "fuse")
 
 
-def switches_in_environment() -> tuple[Switch, ...]:
-    """What `ESQUE_PASSES` asks for, or ValueError."""
-    if text := os.environ.get(SWITCHES_VARIABLE):
-        from esque.passes.manager import parse_switches
+@dataclass(frozen=True, slots=True)
+class Options:
+    checkpoint_budget: int = 64 << 20  # bytes of saved states, for one loop
+    debug: bool = False  # keep the program's own functions separate, for breakpoints
+    target: Target | None = None  # that was asked for, if not the host
+    switches: Switches = ()
 
-        return parse_switches(text)
-    return ()
+    @property
+    def reports(self) -> bool:
+        """Whether passes are timed or printed, so that code from a cache will not do."""
+        return any(action != "skip" for action, _ in self.switches)

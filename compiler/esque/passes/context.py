@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from esque.ir.nodes import Function
 from esque.ir.walk import Effects
+from esque.passes import Options
 from esque.passes.analysis.costs import CostModel
 from esque.passes.analysis.summaries import Summaries
-from esque.passes.options import Options
 from esque.targets.target import Target
 from esque_syntax.caching import cached_property
 

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 
 from esque.autodiff import checkpoint_loops
 from esque.ir.nodes import Function, MalformedIR
+from esque.ir.text import format_function
 from esque.ir.walk import Effects, call_groups, callees, is_recursive, reachable
-from esque.passes import loops, memory, schedule, tensor
+from esque.passes import Options, Switches, loops, memory, schedule, tensor
 from esque.passes.context import Context
-from esque.passes.options import SWITCHES_VARIABLE, Options, Switch
 from esque.passes.tensor.inline import inline_calls
 from esque.passes.tensor.outline import outline
 from esque.targets.target import Target
@@ -71,43 +71,37 @@ def optimize_group(group: Sequence[Function], options: Options, target: Target) 
                     run(function, context)
 
 
-def parse_switches(text: str) -> tuple[Switch, ...]:
+def parse_switches(text: str) -> Switches:
     """Reads `time,after=fuse,skip=loops`. A phase stands for its passes, and no name for all."""
-    passes = {phase: [step.name for step in steps] for phase, steps in PHASES.items()}
-    every = [*_WHOLE_PROGRAM, *(name for names in passes.values() for name in names)]
-    meanings = {"": every} | passes | {name: [name] for name in every}
-    optional = {step.name for steps in PHASES.values() for step in steps if not step.required}
-    optional.add("outline")
-    switches: set[Switch] = set()
+    phases = {phase: [step.name for step in steps] for phase, steps in PHASES.items()}
+    every = [*_WHOLE_PROGRAM, *(name for names in phases.values() for name in names)]
+    meanings = phases | {name: [name] for name in every}
+    optional = {"outline", *(p.name for steps in PHASES.values() for p in steps if not p.required)}
+    switches: set[tuple[str, str]] = set()
     for item in text.replace(",", " ").split():
         action, _, name = item.partition("=")
         if action not in _ACTIONS:
-            raise _bad_switch(f"`{action}` is not a switch; try {', '.join(_ACTIONS)}")
-        if name not in meanings:
-            raise _bad_switch(f"`{name}` is no phase or pass; try {', '.join([*meanings][1:])}")
+            raise ValueError(f"ESQUE_PASSES: `{action}` is not a switch; try {', '.join(_ACTIONS)}")
+        if name and name not in meanings:
+            raise ValueError(f"ESQUE_PASSES: `{name}` is no pass; try {', '.join(meanings)}")
         if action == "skip" and name in every and name not in optional:
-            raise _bad_switch(f"`{name}` cannot be skipped, as no code can be made without it")
-        switches.update(
-            Switch(action, n) for n in meanings[name] if action != "skip" or n in optional
-        )
+            raise ValueError(f"ESQUE_PASSES: `{name}` cannot be skipped, as the back end needs it")
+        names = meanings.get(name, every)
+        switches.update((action, n) for n in names if action != "skip" or n in optional)
     return tuple(sorted(switches))
-
-
-def _bad_switch(reason: str) -> ValueError:
-    return ValueError(f"{SWITCHES_VARIABLE}: {reason}")
 
 
 @contextmanager
 def _running(name: str, functions: list[Function], options: Options) -> Iterator[None]:
     """Surrounds one run of a pass, which leaves its results in `functions`."""
     bodies = {function.body for function in functions}
-    _print(Switch("before", name), functions, options)
+    _print("before", name, functions, options)
     start = time.perf_counter()
     yield
     if ("time", name) in options.switches:
         elapsed = 1000 * (time.perf_counter() - start)
         print(f"{elapsed:9.1f} ms  {name} of {functions[-1].name}", file=sys.stderr)
-    _print(Switch("after", name), functions, options)
+    _print("after", name, functions, options)
     if os.environ.get("ESQUE_VERIFY") == "1":
         from esque.ir.verify import verify_function
 
@@ -118,9 +112,7 @@ def _running(name: str, functions: list[Function], options: Options) -> Iterator
                 raise MalformedIR(f"after the pass `{name}`: {fault}") from None
 
 
-def _print(switch: Switch, functions: list[Function], options: Options) -> None:
-    if switch in options.switches:
-        from esque.ir.text import format_function
-
+def _print(when: str, name: str, functions: list[Function], options: Options) -> None:
+    if (when, name) in options.switches:
         text = "".join(map(format_function, reversed(functions)))
-        print(f"# {switch.action} {switch.name}\n{text}", file=sys.stderr)
+        print(f"# {when} {name}\n{text}", file=sys.stderr)

@@ -6,7 +6,6 @@ In `out[...] += a * b`, a loop is a row loop if `out` and only `a` depend on it,
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,8 +14,9 @@ from esque.ir.low import Store
 from esque.ir.nodes import Instr
 from esque.ir.ops import Elementwise
 from esque.ir.values import Atom, Var, const, scalar_of, vars_in
+from esque.ir.walk import count_uses, instrs_in
 from esque.passes.analysis.dependence import chains_of, roles_of
-from esque.passes.analysis.properties import inner_loops
+from esque.passes.analysis.properties import definitions_in, inner_loops
 from esque.passes.analysis.summaries import Summaries
 from esque.passes.tensor.gemm import pays
 
@@ -49,8 +49,7 @@ class Dependences:
     def __init__(self, loop: Instr, summaries: Summaries) -> None:
         self.summaries = summaries
         self.indices: dict[Var, frozenset[Var]] = {}
-        self.definitions: dict[Var, Instr] = {}
-        self.uses: Counter[Var] = Counter()
+        self.definitions = definitions_in(instrs_in([loop]))
         self._scan(loop)
 
     def of(self, *atoms: Atom) -> frozenset[Var]:
@@ -58,18 +57,13 @@ class Dependences:
         return frozenset().union(*found)
 
     def _scan(self, instr: Instr) -> None:
-        self.uses.update(var for arg in instr.args for var in vars_in(arg))
-        self.definitions.update(dict.fromkeys(instr.results, instr))
         whole = self.of(*self.summaries[instr].reads)
         self.indices.update(dict.fromkeys(instr.results, whole))
         if isinstance(instr.op, Loop):
             self.indices[instr.index] = own = frozenset([instr.index])
             self.indices.update(dict.fromkeys(instr.carried, whole | own))
-            self.uses.update(var for result in instr.body.results for var in vars_in(result))
             for inner in instr.body.instrs:
                 self._scan(inner)
-        elif instr.blocks:
-            self.uses.update(dict.fromkeys(self.summaries[instr].reads, 2))
 
 
 def sinks(*path: Instr) -> Iterator[tuple[Loops, Instr]]:
@@ -123,7 +117,8 @@ def _scalar_carriers(path: Loops, add: Instr, known: Dependences) -> Iterator[Ca
         return
     yield Carrier(loop, slot, add)
     total = loop.finals[slot]
-    if outer and known.uses[total] == 1 and loop.initial[slot] == const(0, scalar_of(total.type)):
-        for instr in outer[-1].body.instrs:
-            if instr.op == _ADD and instr.args[-1] is total:
+    if outer and loop.initial[slot] == const(0, scalar_of(total.type)):
+        around = outer[-1].body
+        for instr in around.instrs:
+            if instr.op == _ADD and instr.args[-1] is total and count_uses(around)[total] == 1:
                 yield from _scalar_carriers(tuple(outer), instr, known)

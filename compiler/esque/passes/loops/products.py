@@ -15,7 +15,7 @@ taken before the nest, and the nest picks up the results.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from esque.base.dims import Dim
@@ -36,7 +36,7 @@ from esque.passes.rewriting.strip_mining import STRIP, strip_mine
 from esque.passes.tensor.gemm import Axes, Matrix, dense, gemm, matrix_at
 from esque.simplify import prune
 
-_LONGEST_FACTOR, _MOST_REWRITES = 12, 400
+_LONGEST, _MOST_REWRITES = 12, 400
 _SHORT_STRIP = 48  # if a step meets many matrices, its tables would otherwise outgrow the cache
 
 
@@ -103,25 +103,19 @@ class _Factor:
     """One side of a product: a short formula, and the sources in the nest that it is not."""
 
     def __init__(self, value: Atom, found: Contraction, known: Dependences) -> None:
-        self.value, self.indices = value, [loop.index for loop in found.path]
-        self.sources: list[Var] = []
-        formula = self._formula(known, lambda var: False)
-        if formula is None:
-            # Its tensors come first. If it is still no formula, it is tabulated by the split.
-            self._formula(known, lambda var: bool(shape_of(var.type)))
-            self.sources = self.sources or vars_in(value)
-        self.formula = formula or []
+        self.value, self.sources = value, list[Var]()
+        inside = known.indices.keys() - {loop.index for loop in found.path}
 
-    def _formula(self, known: Dependences, is_source: Callable[[Var], bool]) -> list[Instr] | None:
         def is_given(var: Var) -> bool:
-            inside = var in known.indices and var not in self.indices
-            if inside and is_source(var):
+            if var in inside and shape_of(var.type):
                 self.sources.append(var)
-            return not inside or is_source(var)
+            return var not in inside or var in self.sources
 
-        return backward_slice(
-            [self.value], known.definitions, is_given, known.summaries, _LONGEST_FACTOR
-        )
+        formula = backward_slice([value], known.definitions, is_given, known.summaries, _LONGEST)
+        # Its tensors come first. If it is still no formula, it is tabulated by the split.
+        if formula is None and not self.sources:
+            self.sources = vars_in(value)
+        self.formula = formula or []
 
     def view(self, rows: Loops, columns: Loops) -> Matrix | None:
         is_load = [instr.op for instr in self.formula] == [Load()]

@@ -27,6 +27,8 @@ from esque.passes.tensor.fusion import Fused
 from esque.passes.tensor.gemm import Locator, Views, multiply
 from esque.passes.tensor.products import Product
 
+Weight = Callable[[Extent], Atom]  # of each term of a sum
+
 
 class Expand(Checks):
     def __init__(self, function: Function, context: Context) -> None:
@@ -80,7 +82,7 @@ class Expand(Checks):
             case ops.Update() as update, [whole, value, *where]:
                 return self._update(update, whole, value, where)
             case ops.Reduce(name, axis), [x]:
-                return self.tabulate(shape, lambda at: self._reduced_element(name, x, axis, at))
+                return self.tabulate(shape, lambda at: self._reduce(name, x, axis, at))
             case ops.MatMul(), [a, b]:
                 return self.tabulate(shape, lambda at: self._product_element(a, b, at))
             case Product(), _:
@@ -115,27 +117,19 @@ class Expand(Checks):
     def _trailing(self, operand: Atom, at: Shape) -> Atom:
         return self.load(operand, at[len(at) - len(shape_of(operand.type)) :])
 
-    def _reduce(self, name: str, over: Atom, axis: int, term: Callable[[Extent], Atom]) -> Atom:
+    def _reduce(self, name: str, x: Atom, axis: int, at: Shape, by: Weight | None = None) -> Atom:
         def step(k: Extent, total: Atom) -> list[Atom]:
-            return [self.compute(name, total, term(k))]
+            term = self.load(x, (*at[:axis], k, *at[axis:]))
+            return [self.compute(name, total, self.compute("mul", term, by(k)) if by else term)]
 
-        start = identity(name, scalar_of(over.type))
-        return self.for_loop(shape_of(over.type)[axis], [start], step, Loop(reassociate=True))[0]
-
-    def _reduced_element(self, name: str, x: Atom, axis: int, at: Shape) -> Atom:
-        return self._reduce(name, x, axis, lambda k: self.load(x, (*at[:axis], k, *at[axis:])))
+        start = identity(name, scalar_of(x.type))
+        return self.for_loop(shape_of(x.type)[axis], [start], step, Loop(reassociate=True))[0]
 
     def _product_element(self, a: Atom, b: Atom, at: Shape) -> Atom:
         left, right = len(shape_of(a.type)), len(shape_of(b.type))
-        batch = max(left, right, 2) - 2
-        row = at[batch : batch + 1] if left > 1 else ()
-        column = at[-1:] if right > 1 else ()
-
-        def term(k: Extent) -> Atom:
-            x = self.load(a, (*at[: max(left - 2, 0)], *row, k))
-            return self.compute("mul", x, self.load(b, (*at[: max(right - 2, 0)], k, *column)))
-
-        return self._reduce("add", a, -1, term)
+        outer, column = (at[:-1], at[-1:]) if right > 1 else (at, ())
+        row, batch = outer[len(outer) - left + 1 :], at[: max(right - 2, 0)]
+        return self._reduce("add", a, left - 1, row, lambda k: self.load(b, (*batch, k, *column)))
 
     # Rearranging
 

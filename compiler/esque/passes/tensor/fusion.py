@@ -18,7 +18,7 @@ from esque.ir.builder import Builder
 from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import Args, Blocks, broadcast_shape, require_types
 from esque.ir.values import Atom, Const, Size, Type, Var, element_of, shape_of, tensor
-from esque.ir.walk import count_uses
+from esque.ir.walk import count_uses, map_blocks
 from esque.passes.analysis.properties import is_arithmetic, is_safe, needs_divisor_checked
 from esque.passes.context import Context
 
@@ -40,31 +40,22 @@ def fuse_elementwise(function: Function, context: Context) -> None:
 
 
 def _in_block(block: Block, uses: Counter[Atom]) -> Block:
-    groups: list[list[Instr]] = []
-    pending: list[Instr] = []  # the group that may still grow, which safe scalar code moves above
+    instrs: list[Instr] = []
+    group: list[Instr] = []  # may still grow, so safe scalar code moves above it
     for instr in block.instrs:
-        shape = shape_of(instr.result.type) if is_arithmetic(instr) else ()
         checked = needs_divisor_checked(instr.op, instr.args) or Size in map(type, instr.args)
-        joins = shape and not checked
-        fits = joins and pending and shape == shape_of(pending[-1].result.type)
-        if pending and not (fits and len(pending) < _LONGEST) and not is_safe(instr):
-            groups.append(pending)
-            pending = []
-        if joins:
-            pending.append(instr)
-        elif instr.blocks:
-            groups.append(
-                [replace(instr, blocks=tuple([_in_block(b, uses) for b in instr.blocks]))]
-            )
-        else:
-            groups.append([instr])
-    instrs = [_fused(group, uses) for group in (*groups, pending) if group]
-    return replace(block, instrs=tuple(instrs))
+        shape = shape_of(instr.result.type) if is_arithmetic(instr) and not checked else ()
+        fits = 0 < len(group) < _LONGEST and shape == shape_of(group[-1].result.type)
+        if not fits and not is_safe(instr):
+            instrs += _fused(group, uses)
+            group = []
+        (group if shape else instrs).append(map_blocks(instr, lambda b: _in_block(b, uses)))
+    return replace(block, instrs=(*instrs, *_fused(group, uses)))
 
 
-def _fused(group: list[Instr], uses: Counter[Atom]) -> Instr:
-    if len(group) == 1:
-        return group[0]
+def _fused(group: list[Instr], uses: Counter[Atom]) -> list[Instr]:
+    if len(group) < 2:
+        return group
     inside, made = Counter(a for i in group for a in i.args), [instr.result for instr in group]
     args = tuple(arg for arg in inside if arg not in made and not isinstance(arg, Const))
     results = tuple(var for var in made if uses[var] > inside[var])
@@ -74,4 +65,4 @@ def _fused(group: list[Instr], uses: Counter[Atom]) -> Instr:
         operands = (elements.get(arg, arg) for arg in instr.args)
         elements[instr.result] = b.inherit(instr).one(instr.op, *operands)
     body = Block(params, tuple(b.instrs), tuple(elements[var] for var in results))
-    return group[0].with_parts(Fused(), args, results, (body,))
+    return [group[0].with_parts(Fused(), args, results, (body,))]

@@ -42,9 +42,9 @@ class Integers(Rewriter):
             return super().rewrite(instr, args)
         type = scalar_of(instr.result.type)
         if not isinstance(op, Elementwise):
-            if scalar_of(args[0].type).bits <= type.bits or self.fits(dim_of(args[0]), type):
-                return [size(dim_of(args[0]), type)]
-            return super().rewrite(instr, args)
+            (x,) = args
+            is_exact = scalar_of(x.type).bits <= type.bits or self.fits(dim_of(x), type)
+            return [size(dim_of(x), type)] if is_exact else super().rewrite(instr, args)
         ideal = self._polynomial(op.name, args)
         doubtful = any(arg in self.doubtful for arg in args)
         doubtful |= op.name == "div" and args[0] in self.unwrapped
@@ -56,9 +56,7 @@ class Integers(Rewriter):
             if ideal is not None:
                 self.unwrapped[result] = ideal
                 self.doubtful.update([result] * doubtful)
-            self.facts.assume_later(
-                lambda: self._bounds(op.name, dim_of(result), [*map(dim_of, args)])
-            )
+            self.facts.assume_later(lambda: self._bounds(op.name, *map(dim_of, [result, *args])))
         return [result]
 
     def _polynomial(self, name: str, args: list[Atom]) -> Extent | None:
@@ -85,20 +83,20 @@ class Integers(Rewriter):
         )
         return dim if modest else None
 
-    def _bounds(self, name: str, result: Extent, args: list[Extent]) -> list[Extent]:
+    def _bounds(self, name: str, result: Extent, *operands: Extent) -> list[Extent]:
         """Facts about a result that is not a polynomial."""
         proves = self.facts.proves
-        match name:
-            case "min":
-                return self._lesser(result, *args)
-            case "max":
-                return [result - arg for arg in args] + self._common_limit(result, *args)
-            case "rem" if proves(args[1]):
-                return [args[1] - 1 - result, *([result] if proves(args[0]) else [])]
-            case "div" if proves(*args):
-                return [result, args[0] - result]
-            case "bit_and":
-                return [m for arg in args if proves(arg) for m in (result, arg - result)]
+        match name, operands:
+            case "min", [a, b]:
+                return self._lesser(result, a, b)
+            case "max", [a, b]:
+                return [result - a, result - b, *self._common_limit(result, a, b)]
+            case "rem", [a, b] if proves(b):
+                return [b - 1 - result, *([result] if proves(a) else [])]
+            case "div", [a, b] if proves(a, b):
+                return [result, a - result]
+            case "bit_and", _:
+                return [bound for x in operands if proves(x) for bound in (result, x - result)]
         return []
 
     def _common_limit(self, result: Extent, a: Extent, b: Extent) -> list[Extent]:
