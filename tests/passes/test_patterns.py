@@ -194,7 +194,7 @@ def test_the_outer_loop_takes_the_lanes_when_the_inner_is_sequential():
 def test_the_inner_loop_runs_along_rows(name):
     *_, inner = optimized(SOURCES[name]).vector_loops
     loads = [i for i in instrs_in([inner]) if isinstance(i.op, Load)]
-    assert loads and all(load.args[-1] is inner.blocks[0].params[0] for load in loads)
+    assert loads and all(load.indices[-1] is inner.index for load in loads)
 
 
 def test_the_adjoint_of_a_stencil_is_a_stencil_without_branches():
@@ -211,7 +211,7 @@ def test_a_cell_that_an_inner_loop_adds_to_becomes_a_scalar():
             for i in 0..N { for j in 0..K { out[i] += x[i + j] * k[j] } }
             out
         }""")
-    assert not any(shape_of(state.type) for state in f.loops[-1].args[2:])
+    assert not any(shape_of(state.type) for state in f.loops[-1].initial)
     assert f.vector_loops and not f.checks_in_loops
     f.check(f.arguments([19, 3]))
 
@@ -258,7 +258,7 @@ def test_a_size_that_never_varies_is_a_constant_in_the_callee():
     f = Optimized("""
         fn g[N](x: f64[N], n: i32) -> f64[N] = if n == 0 { x } else { g(sin(x), n - 1) }
         fn f(x: f64[9], n: i32) -> f64[9] = g(x, n)""")
-    assert [loop.args[1].value for loop in f.loops] == [9]
+    assert [loop.stop.value for loop in f.loops] == [9]
     f.check(f.arguments([1], n=3))
 
 
@@ -277,8 +277,8 @@ def test_only_the_nearest_centre_is_added_to():
 
 
 def test_pairs_of_points_are_read_along_memory():
-    *_, inner = [loop for loop in optimized(PAIRS).vector_loops if len(loop.args) > 2]
-    index = inner.blocks[0].params[0]
+    *_, inner = [loop for loop in optimized(PAIRS).vector_loops if loop.initial]
+    index = inner.index
     accesses = [i for i in instrs_in([inner]) if isinstance(i.op, Load | Store)]
     assert not any(index in access.args[:-1] for access in accesses)
 
@@ -319,7 +319,7 @@ def test_a_column_that_every_row_meets_is_copied_once():
     f = Optimized("fn f[N, M](a: f64[N, M], b: f64[M, N + 1]) -> f64[N] = a @ b[.., N]")
     inner = f.vector_loops[-1]
     loads = [i for i in instrs_in([inner]) if isinstance(i.op, Load)]
-    assert len(loads) == 2 and all(load.args[-1] is inner.blocks[0].params[0] for load in loads)
+    assert len(loads) == 2 and all(load.indices[-1] is inner.index for load in loads)
     for sizes in [(0, 3), (3, 0), (5, 19)]:
         assert isinstance(f.check(f.arguments(sizes)), list)
 

@@ -65,14 +65,14 @@ class Optimized:
     def temporaries(self):
         """How many tensors are made, other than results and the rows of larger ones."""
         kept = set(self.function.body.results)
-        kept.update(r for loop in self.loops for r in loop.blocks[0].results[len(loop.op.roles) :])
+        kept.update(r for loop in self.loops for r in loop.rows)
         for instr in reversed(self.instrs):
             if isinstance(instr.op, For):
-                kept.update(a for a, r in zip(instr.args[2:], instr.results) if r in kept)
+                kept.update(a for a, r in zip(instr.initial, instr.finals) if r in kept)
             elif isinstance(instr.op, Gemm | Reshape) and instr.results[0] in kept:
                 kept.add(instr.args[0])
         made = [i.results[0] for i in self.instrs if isinstance(i.op, Allocate | Broadcast | Stack)]
-        made += [out for loop in self.loops for out in loop.results[len(loop.op.roles) :]]
+        made += [out for loop in self.loops for out in loop.outputs]
         return sum(var not in kept for var in made)
 
     def arguments(self, sizes, seed=0, **given):
