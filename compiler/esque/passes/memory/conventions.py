@@ -1,21 +1,22 @@
-"""Borrow inference: a parameter is borrowed unless the function goes on to store into it."""
+"""How functions pass values: borrow inference for parameters, and buffers for results."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from esque.base.scalars import Scalar
 from esque.ir.nodes import Function
 from esque.ir.storage import Convention, Passing, fits_buffer, is_small
-from esque.ir.values import Var
+from esque.ir.values import Atom, Type, Var, shape_of
 from esque.ir.walk import instrs_in, is_recursive
 from esque.passes.analysis.properties import is_thread_safe
 from esque.passes.memory.escape import Escapes
+from esque.passes.memory.ownership import Reference
 
 
 def infer_conventions(group: Sequence[Function]) -> None:
-    """Gives a convention to each of some mutually recursive functions."""
+    """A parameter is borrowed unless one of the group goes on to store into it."""
     recursive = is_recursive(group)
     for function in group:
         function.convention = _borrowing(function, recursive)
@@ -28,6 +29,24 @@ def infer_conventions(group: Sequence[Function]) -> None:
         if params != function.planned.params:
             function.convention = replace(function.planned, params=params)
             pending = list(group) if recursive else []
+
+
+def ask_for_buffers(function: Function, known: Mapping[Atom, Reference]) -> None:
+    """Has each result that a planned function builds afresh built where its caller wants it."""
+    made = {v for instr in function.body.instrs for v in instr.results if v.place == "heap"}
+    results = list(function.planned.results)
+    for k, (result, type) in enumerate(zip(function.body.results, function.result_types)):
+        first = known[result].buffer if fits_buffer(type) and known[result].unique else None
+        if isinstance(first, Var) and first in made and _is_safe_to_allocate(type, function):
+            first.place, results[k] = k, "buffer"
+    function.convention = replace(function.planned, results=tuple(results))
+
+
+def _is_safe_to_allocate(type: Type, function: Function) -> bool:
+    """No axis may be negative, since it is for the callee to report that."""
+    sizes = set(function.params[: function.size_count])
+    axes = set(shape_of(type)).difference(*(shape_of(param.type) for param in function.params))
+    return all(n > 0 and sizes.issuperset(factors) for dim in axes for factors, n in dim.terms)
 
 
 def _borrowing(function: Function, recursive: bool) -> Convention:

@@ -16,7 +16,7 @@ from esque.ir.builder import Builder
 from esque.ir.low import Copy, Release, Retain, Unshare
 from esque.ir.nodes import Block, Op
 from esque.ir.storage import is_small
-from esque.ir.values import Place, Var
+from esque.ir.values import Atom, Place, Var
 from esque.passes.memory.liveness import last_reads
 
 Destination: TypeAlias = tuple[Block, int]  # where a block's result of that number is wanted
@@ -34,6 +34,10 @@ class Reference(NamedTuple):
         """What is not counted is never shared, since `Retain` copies it."""
         return self.unique or self.counted is False
 
+    def moved_to(self, buffer: Var | Destination, is_home: bool = False) -> Reference:
+        """Of a loop's state after some steps, any of which may have moved it to the heap."""
+        return Reference(buffer, self.unique, False if is_home else self.counted or None)
+
 
 @dataclass(slots=True)
 class _Scope:
@@ -49,7 +53,7 @@ class Ownership(Builder):
 
     def __init__(self) -> None:
         super().__init__()
-        self.known: dict[Var, Reference] = {}
+        self.known: dict[Atom, Reference] = {}
         self.is_exiting = False  # whether an entry's last instruction has run
         self._roots: dict[Var, Var] = {}
         self._scope = _Scope({}, {}, set())
@@ -95,6 +99,9 @@ class Ownership(Builder):
         scope, root = self._scope, self._root(of)
         outlives = scope.now < scope.last_read.get(root, -1) <= scope.last_needed.get(view, -1)
         return root if outlives and root in scope.owned else None
+
+    def is_at(self, atom: Atom, block: Block, k: int) -> bool:
+        return atom in self.known and self.known[atom].buffer == (block, k)
 
     def is_last_use(self, var: Var) -> bool:
         """Whether the instruction at hand may take over the reference that `var` owns."""

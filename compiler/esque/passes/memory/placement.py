@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from esque.ir.nodes import Block
 from esque.ir.storage import fits_buffer, is_small
@@ -11,17 +12,25 @@ from esque.passes.memory.escape import Escapes
 from esque.passes.memory.liveness import predecessors, updates
 from esque.passes.memory.ownership import Destination, Reference, place
 
-STACK_SLOTS = 32  # of a frame, for tensors that go on the stack if they fit
+_STACK_SLOTS = 32  # of a frame, for tensors that go on the stack if they fit
 
 
 class Placement:
     def __init__(self, escapes: Escapes, recursive: bool) -> None:
         self.escapes = escapes
-        self.repeats = recursive  # whether the code at hand runs again and again
-        self.slots = 4 if recursive else STACK_SLOTS
+        self._repeats = recursive  # whether the code at hand runs again and again
+        self._slots = 4 if recursive else _STACK_SLOTS
         self.overwritten: set[Var] = set()  # values whose memory a later one is destined for
         self._destinations: dict[Var, Destination] = {}
         self._claimed: set[Destination] = set()
+
+    @contextmanager
+    def in_loop(self, is_apart: bool) -> Iterator[None]:
+        """Vector and threaded loops are apart: their tensors take no slots of this frame."""
+        repeats, slots = self._repeats, self._slots
+        self._repeats, self._slots = True, _STACK_SLOTS if is_apart else slots
+        yield
+        self._repeats, self._slots = repeats, slots if is_apart else self._slots
 
     def reserve(self, block: Block, outputs: Iterable[int]) -> None:
         """Destination passing: each output is built in place, back through the updates before it.
@@ -53,11 +62,11 @@ class Placement:
 
     def allocate(self, var: Var) -> Reference:
         into = self.claim(var)
-        is_temporary = self.repeats and var not in self.escapes.escaping and fits_buffer(var.type)
+        is_temporary = self._repeats and var not in self.escapes.escaping and fits_buffer(var.type)
         may_fit = is_temporary and any(dim.as_int is None for dim in shape_of(var.type))
-        if into or not (may_fit and self.slots):
+        if into or not (may_fit and self._slots):
             return place(var, into)
-        self.slots -= 1
+        self._slots -= 1
         return place(var, None, "stack_if_fits")
 
     def suits(self, var: Var, old: Var, known: Reference) -> bool:

@@ -1,9 +1,18 @@
-"""Makes every allocation, copy and change of a reference count explicit."""
+"""Makes every allocation, copy and change of a reference count explicit.
+
+Before `plan-memory`:
+    ... = store(a, 0.0, 0)
+After `plan-memory`:
+    ...: f32[N] = unshare(a)
+    ... = store(..., 0.0, 0)
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import repeat
 
 from esque.base.scalars import Scalar
 from esque.ir.builder import Copier
@@ -13,13 +22,13 @@ from esque.ir.nodes import NOWHERE, Block, Function, Instr, MalformedIR
 from esque.ir.ops import Broadcast, Conform, Construct, Reshape, Stack, Unpack
 from esque.ir.ownership import consumes, references
 from esque.ir.storage import is_small
-from esque.ir.values import Atom, Const, Tensor, Var, variable
+from esque.ir.values import Atom, Const, Tensor, Var, shape_of, variable
 from esque.ir.walk import copy_header, instrs_in
-from esque.passes.memory.conventions import infer_conventions
+from esque.passes.memory.conventions import ask_for_buffers, infer_conventions
 from esque.passes.memory.escape import Escapes
 from esque.passes.memory.liveness import mentions, overwritable
 from esque.passes.memory.ownership import Ownership, Reference, place
-from esque.passes.memory.placement import STACK_SLOTS, Placement
+from esque.passes.memory.placement import Placement
 
 _MOST_CONSTANTS = 1 << 17  # in a table made of others; `[a, a]` doubles at every level
 
@@ -28,7 +37,10 @@ def plan_memory(function: Function, group: Sequence[Function]) -> None:
     """The callees outside the function's group are planned already, and need no bodies."""
     if function.convention is None:
         infer_conventions(group)
-    function.body = _Planner(function).function(function)
+    planner = _Planner(function)
+    function.body = planner.function(function)
+    if not function.is_entry and not function.planned.recursive:
+        ask_for_buffers(function, planner.known)
 
 
 def as_entry(function: Function) -> Function:
@@ -92,11 +104,6 @@ class _Planner(Ownership):
             parts = params, tuple(self.instrs), results
         return block if parts == (block.params, block.instrs, block.results) else Block(*parts)
 
-    def is_at(self, atom: Atom, block: Block, k: int) -> bool:
-        return (
-            isinstance(atom, Var) and atom in self.known and self.known[atom].buffer == (block, k)
-        )
-
     def deliver(self, atom: Atom, block: Block, k: int) -> Atom:
         if not isinstance(atom.type, Tensor):
             return self.consume([atom])[0]
@@ -114,18 +121,16 @@ class _Planner(Ownership):
     def instr(self, instr: Instr) -> None:
         self.origin = instr.origin
         match instr.op:
+            case _ if not (instr.blocks or references(instr.results) or type(instr.op) is Call):
+                self.add(instr)
             case For() | Until():
                 self.loop(instr)
             case If() | Match():
                 self.branch(instr)
             case Call(callee):
                 self.invoke(instr, callee)
-            case _ if not references(instr.results):
-                self.add(instr)
             case Load() | Unpack():
-                at, is_enum = len(self.instrs), isinstance(instr.op, Unpack)
-                parts = self.parts(instr.results, variable(instr.args[0]), is_enum)
-                self.instrs.insert(at, instr.with_parts(instr.op, instr.args, parts))
+                self.look_into(instr)
             case Reshape() | Conform():
                 self.retype(instr)
             case Store() | Gemm():
@@ -189,20 +194,23 @@ class _Planner(Ownership):
                 self.view(part, whole)
         return [views.get(part, part) for part in parts]
 
+    def look_into(self, instr: Instr) -> None:
+        (whole,), at = references(instr.args), len(self.instrs)
+        parts = self.parts(instr.results, whole, are_fields=isinstance(instr.op, Unpack))
+        self.instrs.insert(at, instr.with_parts(instr.op, instr.args, parts))
+
     def retype(self, instr: Instr) -> None:
-        old, new, at = variable(instr.args[0]), instr.result, len(self.instrs)
+        (old,), new = references(instr.args), instr.result
         if self.is_last_use(old) and (is_small(old.type) or not is_small(new.type)):
             new.place = self.take(old)
             self.own(new, self.known[old])
+            self.add(instr)
         else:
-            (new,) = self.parts([new], old, are_fields=False)
-        self.instrs.insert(at, instr.with_parts(instr.op, instr.args, [new]))
+            self.look_into(instr)
 
     def invoke(self, instr: Instr, callee: Function) -> None:
-        args, convention = self.operands(instr), callee.planned
-        returned = references(
-            r for r, how in zip(instr.results, convention.results) if how != "buffer"
-        )
+        args, passed = self.operands(instr), zip(instr.results, callee.planned.results)
+        returned = references(result for result, how in passed if how == "returned")
         for arg in references(args) if returned else ():
             self.may_be_shared(arg)
         # Where its sizes turn out to be constants, a result moves to the stack.
@@ -235,64 +243,61 @@ class _Planner(Ownership):
     # Loops
 
     def loop(self, instr: Instr) -> None:
-        """A tensor that steps store into is made unique before the loop and stays so, which leaves
-        no test in the steps. A small tensor keeps one home for the whole loop.
-        """
-        op, body, placement = instr.op, instr.body, self.placement
-        candidates = list(overwritable(instr))
-        owned = {var: self.output(var, candidates) for var in instr.outputs}
-        initial, states = list(instr.initial), dict[int, Reference]()
-        for k, (atom, param, final) in enumerate(zip(initial, instr.carried, instr.finals)):
-            if not isinstance(atom.type, Scalar):
-                is_mutated = isinstance(atom.type, Tensor) and param in self.escapes.mutated
-                unique = is_mutated or is_small(atom.type)
-                initial[k] = var = (
-                    self.writable(atom, final) if unique else self.take(variable(atom))
-                )
-                states[k] = self.known[var]._replace(unique=unique)
-        replaced: set[int] = set()  # the states that a step may leave in other memory
+        op, body, candidates = instr.op, instr.body, list(overwritable(instr))
+        outputs = [self.output(var, candidates) for var in instr.outputs]
+        initial = list(map(self.first_state, instr.initial, instr.carried, instr.finals))
+        states = {k: self.known[var] for k, var in enumerate(initial) if var in self.known}
 
         def enter(params: Sequence[Var]) -> Sequence[Var]:
-            for k, state in states.items():
-                param = instr.carried[k]
-                counted = False if is_small(param.type) else state.counted or None
-                self.own(param, Reference((body, k), state.unique, counted))
+            for k, param in enumerate(instr.carried):
+                if k in states:
+                    self.own(param, states[k].moved_to((body, k), is_small(param.type)))
             return params
 
-        def leave(yielded: Sequence[Atom]) -> Sequence[Atom]:
-            following = {k: variable(yielded[k]) for k in states}
-            for k, var in following.items():
-                if not is_small(var.type):
-                    following[k] = var = (
-                        self.take_unique(var) if states[k].unique else self.take(var)
-                    )
-                if not self.is_at(var, body, k):
-                    replaced.add(k)
-                    following[k] = var if is_small(var.type) else self.promote(var)
-            moves = {k: var for k, var in following.items() if k in replaced and is_small(var.type)}
-            if len(moves) > 1:  # one may be in another's home
-                moves = {k: self.copy(var) for k, var in moves.items()}
-            following |= {k: self.copy(var, (body, k)) for k, var in moves.items()}
-            return [following.get(k, atom) for k, atom in enumerate(yielded)]
-
-        repeats, slots, placement.repeats = placement.repeats, placement.slots, True
-        is_apart = isinstance(op, For) and bool(op.vector or op.threads)  # from this stack frame
-        placement.slots = STACK_SLOTS if is_apart else slots
-        step = self.plan(body, enter, leave, range(len(initial), len(body.results)))
-        placement.repeats, placement.slots = repeats, slots if is_apart else placement.slots
-        tests = [self.plan(test, list, list) for test in instr.blocks[1:]]
-        if isinstance(op, For) and is_apart:
-            op = _runnable(op, step, instr.outputs, in_place=not replaced)
-        bounds = instr.args[: len(instr.args) - len(initial)]
-        self.add(instr.with_parts(op, [*bounds, *initial], instr.results, [step, *tests]))
-        for k, state in states.items():
-            final = instr.finals[k]
-            is_moved = k in replaced and not is_small(final.type)
-            owned[final] = (
-                Reference(final, state.unique, state.counted or None) if is_moved else state
-            )
-        for var, known in owned.items():
+        rows = range(len(initial), len(body.results))
+        with self.placement.in_loop(is_apart=isinstance(op, For) and bool(op.vector or op.threads)):
+            step = self.plan(body, enter, partial(self.next_states, body, states), rows)
+        blocks = [step, *(self.plan(test, list, list) for test in instr.blocks[1:])]
+        for k, final in enumerate(instr.finals):
+            if k in states:
+                stays = self.is_at(step.results[k], body, k)
+                self.own(final, states[k] if stays else states[k].moved_to(final))
+        for var, known in zip(instr.outputs, outputs):
             self.own(var, known)
+        if isinstance(op, For):
+            # A small state that a step replaces is copied home, so its `step` result does not tell.
+            left = [(body if is_small(initial[k].type) else step).results[k] for k in states]
+            op = _runnable(op, instr, step, all(map(self.is_at, left, repeat(body), states)))
+        bounds = instr.args[: len(instr.args) - len(initial)]
+        self.add(instr.with_parts(op, [*bounds, *initial], instr.results, blocks))
+
+    def first_state(self, atom: Atom, param: Var, final: Var) -> Atom:
+        """What steps store into is made unique once, which leaves no test in the steps."""
+        if isinstance(atom.type, Scalar):
+            return atom
+        unique = is_small(atom.type) or (
+            shape_of(atom.type) != () and param in self.escapes.mutated
+        )
+        var = self.writable(atom, final) if unique else self.take(variable(atom))
+        self.known[var] = self.known[var]._replace(unique=unique)
+        return var
+
+    def next_states(
+        self, body: Block, states: Mapping[int, Reference], yielded: Sequence[Atom]
+    ) -> list[Atom]:
+        """A small tensor keeps one home for the whole loop. Others must outlive the step."""
+        following, moves = list(yielded), dict[int, Var]()
+        for k, state in states.items():
+            if not is_small((var := variable(yielded[k])).type):
+                var = self.take_unique(var) if state.unique else self.take(var)
+                following[k] = var if self.is_at(var, body, k) else self.promote(var)
+            elif not self.is_at(var, body, k):
+                moves[k] = var
+        if len(moves) > 1:  # one may be in another's home
+            moves = {k: self.copy(var) for k, var in moves.items()}
+        for k, var in moves.items():
+            following[k] = self.copy(var, (body, k))
+        return following
 
     def output(self, var: Var, candidates: Sequence[tuple[Var, Var]]) -> Reference:
         for old in (old for new, old in candidates if new is var and self.is_last_use(old)):
@@ -302,12 +307,13 @@ class _Planner(Ownership):
         return self.placement.allocate(var)
 
 
-def _runnable(op: For, step: Block, outputs: Sequence[Var], in_place: bool) -> For:
+def _runnable(op: For, loop: Instr, step: Block, in_place: bool) -> For:
     """Lanes and threads share each tensor that a loop carries, and lanes can copy nothing."""
     vector = op.vector if in_place else None
     if vector and any(isinstance(instr.op, Duplicate) for instr in instrs_in(step.instrs)):
         vector = None
     # A step that overwrites its own input cannot be taken twice.
-    if vector and vector.tail == "overlapped" and any(isinstance(v.place, Var) for v in outputs):
+    overwrites = any(isinstance(var.place, Var) for var in loop.outputs)
+    if vector and vector.tail == "overlapped" and overwrites:
         vector = replace(vector, tail="masked")
     return replace(op, vector=vector, threads=op.threads and in_place)

@@ -21,9 +21,9 @@ from esque.targets.cpu.code import NULL, TRUE, Value, i64, known, lane_type, lan
 from esque.targets.cpu.emitter import Emitter
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
-from esque.targets.cpu.values.heap import Ref, State, flatten, regroup
+from esque.targets.cpu.values.heap import Ref, State, States, flatten, regroup
 
-Steps = Callable[[Value, Value, Sequence[State]], list[State]]
+Steps = Callable[[Value, Value, States], list[State]]
 
 # How many terms a sum takes in one block.
 _BLOCK = 1024
@@ -34,13 +34,7 @@ _BRIEF = 1 << 16
 
 
 def run_in_blocks(
-    e: Emitter,
-    op: For,
-    instr: Instr,
-    start: Value,
-    stop: Value,
-    states: Sequence[State],
-    steps: Steps,
+    e: Emitter, op: For, instr: Instr, start: Value, stop: Value, states: States, steps: Steps
 ) -> list[State]:
     code, sums = e.code, _Sums(e, op, instr)
     (length, period), count = sums.block_lengths(), known(e.scalar(instr.stop))
@@ -101,21 +95,22 @@ class _Sums:
         tensors = [self.params[k] for k in self.places if k not in self.totals]
         if not tensors:
             return usual, usual
-        length = _tensor_block(self.e, self.loop, tensors)
+        terms, budget = _terms_and_budget(self.e, self.loop, tensors)
+        length = code.extreme("smax", code.divide(budget, terms), i64(1))
         if self.op.vector:  # a block is whole groups of lanes
             length = code.binary("add", code.binary("or", length, 63), 1)
         return code.extreme("smin", usual, length) if self.totals else length, length
 
-    def empty(self, states: Sequence[State]) -> list[Value]:
+    def empty(self, states: States) -> list[Value]:
         return [_zero(states[k], F64) if k in self.totals else NULL for k in self.places]
 
-    def restarted(self, states: Sequence[State]) -> list[State]:
+    def restarted(self, states: States) -> list[State]:
         return [
             _zero(state, scalar_of(self.params[k].type)) if k in self.totals else state
             for k, state in enumerate(states)
         ]
 
-    def raised(self, levels: list[Value], states: Sequence[State], spills: Value) -> list[Value]:
+    def raised(self, levels: list[Value], states: States, spills: Value) -> list[Value]:
         """The second levels after a block that is not the last."""
         return [self._raise(k, level, states[k], spills) for k, level in zip(self.places, levels)]
 
@@ -132,7 +127,7 @@ class _Sums:
             spills = code.binary("and", spills, e.is_alone)
         return (spill() if spills == TRUE else code.choose(spills, [spill, lambda: [level]]))[0]
 
-    def merged(self, levels: list[Value], states: Sequence[State]) -> list[Value]:
+    def merged(self, levels: list[Value], states: States) -> list[Value]:
         """Puts the tensors together again, and gives the scalars' sums over all blocks."""
         code, totals = self.e.code, []
         for k, level in zip(self.places, levels):
@@ -168,12 +163,6 @@ def _exchange(e: Emitter, routine: str, spill: Value, state: State, var: Var) ->
     result = e.code.call("ptr", routine, CONTEXT, spill, ref.data, count, bits, e.place())
     e.heap.fill(state.data, ref, var.type)
     return result
-
-
-def _tensor_block(e: Emitter, loop: Instr, sums: Sequence[Var]) -> Value:
-    """A number of steps that adds a block of terms to a cell, and pays for emptying the tensors."""
-    terms, budget = _terms_and_budget(e, loop, sums)
-    return e.code.extreme("smax", e.code.divide(budget, terms), i64(1))
 
 
 def steps_are_short(e: Emitter, loop: Instr, tensors: Sequence[Var]) -> Value:

@@ -8,7 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from esque.base.scalars import Scalar
+from esque.base.scalars import I64, Scalar
+from esque.errors import NEGATIVE_SIZE
 from esque.ir.nodes import Block, Function, Instr, MalformedIR, Op, Origin
 from esque.ir.values import Atom, Const, Enum, Size, Type, Var, shape_of, variable
 from esque.targets.cpu.code import TRUE, Code, Value, lanes_of, ptr
@@ -90,6 +91,9 @@ class Emitter:
         """Counts roughly how many steps are about to run, to stay interruptible."""
         if self.module.interruptible:
             self.code.call("void", "@esque.spend", CONTEXT, work)
+
+    def require_size(self, size: Value) -> None:
+        self.failures.require(self.code.compare("sge", size, 0), NEGATIVE_SIZE, [(size, I64)])
 
     # Operands and results
 

@@ -71,7 +71,7 @@ def _unpack(e: Emitter, op: Unpack, instr: Instr) -> None:
             names = e.module.variant_names(op.variant.enum)
             found = code.load("ptr", code.offset(names, tag, "ptr"))
             expected = e.module.string(op.variant.name)
-            e.failures.fail(errors.WRONG_VARIANT, (expected, STRING), (found, STRING))
+            e.failures.fail(errors.WRONG_VARIANT, [(expected, STRING), (found, STRING)])
     _open(e, enum, op.variant, instr.results)
 
 
@@ -89,16 +89,14 @@ def _choose(e: Emitter, op: If | Match, instr: Instr) -> None:
     e.bind(instr.results, regroup([e.stand_in(var.type) for var in instr.results], parts))
 
 
-@rule(Fail)
+@rule(Fail, Assert)
 def _fail(e: Emitter, op: Fail | Assert, instr: Instr) -> None:
-    e.failures.fail(op.message, *((e.scalar(arg), scalar_of(arg.type)) for arg in instr.shown))
-    e.bind(instr.results, [e.stand_in(result.type) for result in instr.results])
-
-
-@rule(Assert)
-def _assert(e: Emitter, op: Assert, instr: Instr) -> None:
-    with e.code.when(e.code.binary("xor", e.scalar(instr.condition), 1)):
-        _fail(e, op, instr)
+    shown = ((e.scalar(arg), scalar_of(arg.type)) for arg in instr.shown)
+    if isinstance(op, Assert):
+        e.failures.require(e.scalar(instr.condition), op.message, shown)
+    else:
+        e.failures.fail(op.message, shown)
+        e.bind(instr.results, [e.stand_in(result.type) for result in instr.results])
 
 
 @rule(Print)

@@ -8,15 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from esque import errors
-from esque.base.scalars import I64, Scalar
+from esque.base.scalars import Scalar
 from esque.ir.control import Call
 from esque.ir.nodes import Function, Instr
 from esque.ir.values import Enum, Tensor, Type, dim_of, shape_of
 from esque.targets.cpu.code import Value, commas, i64, ptr
 from esque.targets.cpu.emitter import CALLER, Emitter, rule
 from esque.targets.cpu.module import Module
-from esque.targets.cpu.storage import register_type
+from esque.targets.cpu.storage import Frame, register_type
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
 from esque.targets.cpu.values.heap import Ref, State, flatten
@@ -93,7 +92,7 @@ def define_function(
 def _call(e: Emitter, op: Call, instr: Instr) -> None:
     function, code = op.function, e.code
     for atom in instr.args[: function.size_count]:
-        _require_size(e, e.checked(dim_of(atom)))
+        e.require_size(e.checked(dim_of(atom)))
     args = [CONTEXT, *([e.place()] if function.planned.takes_caller else [])]
     args += (part for atom in instr.args for part in _parts(e.value(atom), atom.type))
     args += (e.allocate(instr.results[k]).data for k in _results(function, "buffer"))
@@ -103,30 +102,23 @@ def _call(e: Emitter, op: Call, instr: Instr) -> None:
     e.bind([instr.results[k] for k in returned], [_whole(parts, t) for t in returned.values()])
 
 
-def _require_size(e: Emitter, size: Value) -> None:
-    e.failures.require(e.code.compare("sge", size, 0), errors.NEGATIVE_SIZE, (size, I64))
-
-
 def _define_entry(e: Emitter, function: Function, linkage: str) -> None:
-    """An entry is `void (context, frame)`.
-
-    The frame has eight bytes for each parameter: a scalar, an enum, or a tensor's elements. Then
-    come sixteen for each result. There the caller gives the buffer for a tensor of scalars, and
-    finds any other result, followed by its owner if it has one.
+    """An entry is `void (context, frame)`. The frame holds each argument, and the buffer for each
+    tensor of scalars among the results. Other results are written there, each before its owner.
     """
     code, params, body, frame = e.code, function.params, function.body, ptr("%frame")
-    slots = [code.offset(frame, 8 * len(params) + 16 * k) for k in range(len(body.results))]
+    layout = Frame(function)
+    slots = [code.offset(frame, field.at) for field in layout.results]
     buffers = {k: code.load("ptr", slots[k]) for k in _results(function, "buffer")}
-    for k, param in enumerate(params):
-        slot = code.offset(frame, 8 * k)
+    for param, field in zip(params, layout.params):
         if isinstance(param.type, Scalar):
-            e.define(param, scalars.load(code, param.type, slot))
+            e.define(param, scalars.load(code, param.type, code.offset(frame, field.at)))
         else:
-            data = code.load("ptr", slot)
+            data = code.load("ptr", code.offset(frame, field.at))
             e.refs[param] = Ref(data, data if isinstance(param.type, Enum) else e.heap.static)
     shapes = (dim for param in params for dim in shape_of(param.type))
     for dim in dict.fromkeys([*map(dim_of, params[: function.size_count]), *shapes]):
-        _require_size(e, e.checked(dim))
+        e.require_size(e.checked(dim))
     results = e.block(body, buffers)
     for k in _results(function, "returned"):
         if isinstance(result := results[k], Ref):

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
 
-from esque import errors
-from esque.base.scalars import I64
 from esque.ir.control import Until
 from esque.ir.low import For
 from esque.ir.nodes import Instr
@@ -14,10 +11,10 @@ from esque.ir.values import Tensor, scalar_of
 from esque.targets.cpu.blocking import run_in_blocks
 from esque.targets.cpu.code import Value, i64, known, literal
 from esque.targets.cpu.emitter import Emitter, rule
-from esque.targets.cpu.operations import threads
 from esque.targets.cpu.operations.tensors import cell
+from esque.targets.cpu.operations.threads import Chunks
 from esque.targets.cpu.values import scalars
-from esque.targets.cpu.values.heap import Ref, State, flatten, regroup
+from esque.targets.cpu.values.heap import Ref, State, States, Values, flatten, regroup
 from esque.targets.cpu.vectors.vectors import VectorLoop
 
 # Steps of a loop that LLVM should unroll. The optimiser has its reasons for leaving a shorter one.
@@ -28,54 +25,39 @@ _SHORT = range(5, 17)
 def _for(e: Emitter, op: For, instr: Instr) -> None:
     count = e.scalar(instr.stop)
     if instr.outputs:
-        e.failures.require(e.code.compare("sge", count, 0), errors.NEGATIVE_SIZE, (count, I64))
+        e.require_size(count)
     outputs = [e.allocate(var).data for var in instr.outputs]
-    states, run = [e.value(atom) for atom in instr.initial], partial(_run, instr, op)
+    states = [e.value(atom) for atom in instr.initial]
+
+    def run(e: Emitter, start: Value, stop: Value, states: States, outputs: Values) -> list[State]:
+        # A debugger steps through one lane at a time.
+        if op.vector and not e.module.debug and known(stop) != 1:
+            return VectorLoop(e, op, instr, states, outputs).run(start, stop)
+        steps = partial(_scalar_steps, e, op, instr, outputs)
+        return run_in_blocks(e, op, instr, start, stop, states, steps)
+
     if op.threads and not e.module.debug:
-        e.bind(instr.finals, threads.share_out(e, op, instr, states, outputs, run))
+        e.bind(instr.finals, Chunks(op, instr).run(e, states, outputs, run))
     else:
         e.bind(instr.finals, run(e, i64(0), count, states, outputs))
 
 
-def _run(
-    instr: Instr,
-    op: For,
-    e: Emitter,
-    start: Value,
-    stop: Value,
-    states: Sequence[State],
-    outputs: Sequence[Value],
-) -> list[State]:
-    # A debugger steps through one lane at a time.
-    if op.vector and not e.module.debug and known(stop) != 1:
-        return VectorLoop(e, op, instr, states, outputs).run(start, stop)
-    steps = partial(_scalar_steps, e, op, instr, outputs)
-    return run_in_blocks(e, op, instr, start, stop, states, steps)
-
-
 def _scalar_steps(
-    e: Emitter,
-    op: For,
-    instr: Instr,
-    outputs: Sequence[Value],
-    start: Value,
-    stop: Value,
-    states: Sequence[State],
+    e: Emitter, op: For, loop: Instr, outputs: Values, start: Value, stop: Value, states: States
 ) -> list[State]:
-    code = e.code
     e.module.has_short_loops |= (known(stop) or 0) in _SHORT
-    last = code.binary("sub", e.index(instr.stop), 1) if op.reverse else None
+    last = e.code.binary("sub", e.index(loop.stop), 1) if op.reverse else None
 
     def one(done: Value, parts: list[Value]) -> list[Value]:
-        index = code.binary("sub nuw nsw", last, done) if last else done
-        e.define(instr.index, index)
-        rows = [cell(e, var, data, [index]) for var, data in zip(instr.outputs, outputs)]
-        return flatten(_step(e, instr, regroup(states, parts), rows))
+        index = e.code.binary("sub nuw nsw", last, done) if last else done
+        e.define(loop.index, index)
+        rows = [cell(e, var, data, [index]) for var, data in zip(loop.outputs, outputs)]
+        return flatten(_step(e, loop, regroup(states, parts), rows))
 
-    return regroup(states, code.loop(start, stop, flatten(states), one))
+    return regroup(states, e.code.loop(start, stop, flatten(states), one))
 
 
-def _step(e: Emitter, loop: Instr, states: Sequence[State], rows: Sequence[Value]) -> list[State]:
+def _step(e: Emitter, loop: Instr, states: States, rows: Values) -> list[State]:
     """Compiles one step, which writes its outputs to `rows`, and returns the next states."""
     e.bind(loop.carried, states)
     homes = [state.data if isinstance(state, Ref) else state for state in states]

@@ -28,7 +28,7 @@ def _elementwise(e: Emitter, op: Elementwise, instr: Instr) -> None:
     args, scalar = [e.scalar(arg) for arg in instr.args], scalar_of(instr.args[-1].type)
     if op.name in ("div", "rem") and scalar.is_integer:
         nonzero = e.code.compare("ne", args[1], 0)
-        e.failures.require(nonzero, errors.DIVISION_BY_ZERO, (args[0], scalar))
+        e.failures.require(nonzero, errors.DIVISION_BY_ZERO, [(args[0], scalar)])
     e.define(instr.result, scalars.apply(e.module, e.code, op.name, scalar, args))
 
 
@@ -40,11 +40,14 @@ def _convert(e: Emitter, op: Convert, instr: Instr) -> None:
 
 def cell(e: Emitter, whole: Atom, data: Value, indices: Sequence[Value]) -> Value:
     """The address of an element or a row."""
-    shape = shape_of(whole.type)
+    shape, constant = shape_of(whole.type), 0
     for axis, index in enumerate(indices):
-        stride = e.sizes.count(shape[axis + 1 :])
-        data = e.heap.element(data, whole.type, e.sizes.product([stride, index]))
-    return data
+        offset = e.sizes.product([*map(e.sizes, shape[axis + 1 :]), index])
+        if (number := known(offset)) is None:
+            data = e.heap.element(data, whole.type, offset)
+        else:
+            constant += number
+    return e.heap.element(data, whole.type, e.sizes.number(constant))
 
 
 @rule(Load)
@@ -153,7 +156,7 @@ def _retype(e: Emitter, op: Reshape | Conform, instr: Instr) -> None:
             found = e.checked(dim)
             expected = scalars.convert(e.code, e.scalar(atom), scalar_of(atom.type), I64)
             same = e.code.compare("eq", found, expected)
-            e.failures.require(same, errors.WRONG_SIZE, (expected, I64), (found, I64))
+            e.failures.require(same, errors.WRONG_SIZE, [(expected, I64), (found, I64)])
     e.bind(instr.results, [e.value(source)])
 
 

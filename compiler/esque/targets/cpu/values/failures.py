@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from esque.base.scalars import F64, I64, STRING, U64, Scalar
@@ -33,26 +33,33 @@ class Failures:
         self.place = place
         self.count = 0
         self._buffers: dict[int, Value] = {}
+        self._exits: dict[tuple[str, Value], str] = {}
 
-    def require(self, test: Value, message: Sequence[str], *values: Shown) -> None:
+    def require(self, test: Value, message: Sequence[str], values: Iterable[Shown] = ()) -> None:
+        """`values` is iterated on the way to the error, so a generator computes nothing else."""
         code = self.code
         if test.name == "true" or not code.is_new(f"required {test}"):
             return
+        self.count += 1
         fine, wrong = code.name("fine"), code.name("wrong")
-        code.branch(test, fine, wrong)
-        code.begin(wrong)
-        with code.scope():
-            self._raise(message, values)
+        # Checks that show no values share their error's code.
+        key = message[0], self.place()
+        exit = self._exits.setdefault(key, wrong) if len(message) == 1 else wrong
+        code.branch(test, fine, exit)
+        if exit == wrong:
+            code.begin(wrong)
+            with code.scope():
+                self._raise(message, list(values))
         code.begin(fine)
 
-    def fail(self, message: Sequence[str], *values: Shown) -> None:
-        self._raise(message, values)
+    def fail(self, message: Sequence[str], values: Iterable[Shown]) -> None:
+        self.count += 1
+        self._raise(message, list(values))
         self.code.begin(self.code.name("never"))
 
     def _raise(self, message: Sequence[str], values: Sequence[Shown]) -> None:
         """See `esque_fail` for the template's form."""
         code, count = self.code, len(values)
-        self.count += 1
         if count and count not in self._buffers:
             self._buffers[count] = code.slot(8 * count)
         buffer = self._buffers.get(count, NULL)

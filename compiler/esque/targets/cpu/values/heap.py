@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import TypeAlias
 
 from esque.base.scalars import I64
@@ -28,6 +27,8 @@ class Ref:
 
 
 State: TypeAlias = Value | Ref
+States: TypeAlias = Sequence[State]
+Values: TypeAlias = Sequence[Value]
 
 
 def flatten(values: Iterable[State]) -> list[Value]:
@@ -68,11 +69,9 @@ class Heap:
 
     def allocate(self, type: Type, lengths: Sequence[Value], on_stack_if_fits: bool) -> Ref:
         """An unfilled tensor. Give `lengths` unless one of its size exists already."""
-        size = (
-            reduce(self._times, lengths, i64(element_bytes(type)))
-            if lengths
-            else self.bytes_of(type)
-        )
+        size = i64(element_bytes(type)) if lengths else self.bytes_of(type)
+        for length in sorted(lengths, key=lambda length: known(length) is None):
+            size = self._times(size, length)  # the constants first, as they fold
         if not on_stack_if_fits:
             return self.block(size, self._references(type))
         fits, slot = self.code.compare("ule", size, FITTING_BYTES), self.code.slot(FITTING_BYTES)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
+from functools import lru_cache, partial, reduce
 
 from esque import errors
 from esque.base.dims import Quotient
@@ -19,6 +19,11 @@ def _overflow(type: Scalar) -> tuple[str]:
     return (errors.worded(errors.SIZE_OVERFLOW, type),)
 
 
+@lru_cache(1024)
+def _number(value: int) -> Value:
+    return i64(I64.wrap(value))
+
+
 class Sizes:
     """Arithmetic that is known to fit: indices in bounds, and the axes of existing tensors."""
 
@@ -27,11 +32,10 @@ class Sizes:
         self.value_of = value_of
 
     def __call__(self, dim: Extent) -> Value:
-        terms = (self._term(factors, coefficient) for factors, coefficient in dim.terms)
-        total = self.sum(terms)
-        if dim.divisor == 1:
-            return total
-        return self.code.binary("sdiv", total, dim.divisor)
+        if (constant := dim.as_int) is not None:
+            return self.number(constant)
+        total = self.sum(self._term(factors, coefficient) for factors, coefficient in dim.terms)
+        return total if dim.divisor == 1 else self.code.binary("sdiv", total, dim.divisor)
 
     def sum(self, values: Iterable[Value]) -> Value:
         return self._fold("add", values, 0)
@@ -41,10 +45,10 @@ class Sizes:
 
     def count(self, shape: Iterable[Extent], scale: int = 1) -> Value:
         """The number of elements of a shape, times `scale`."""
-        return self.product([*map(self, shape), i64(scale)])
+        return self.product([*map(self, shape), self.number(scale)])
 
     def number(self, value: int) -> Value:
-        return i64(I64.wrap(value))
+        return _number(value)
 
     def symbol(self, var: Var) -> Value:
         return scalars.convert(self.code, self.value_of(var), scalar_of(var.type), I64)
@@ -69,12 +73,14 @@ class Sizes:
             else self.symbol(f)
             for f in factors
         ]
-        return self.product([self.number(coefficient), *values])
+        return self.product(values if coefficient == 1 else [self.number(coefficient), *values])
 
     def _fold(self, op: str, values: Iterable[Value], unit: int) -> Value:
+        return reduce(partial(self._combine, op), self._ordered(values) or [self.number(unit)])
+
+    def _ordered(self, values: Iterable[Value]) -> list[Value]:
         """What changes least comes first, so that it is computed outside the inner loops."""
-        ordered = sorted(values, key=self.code.depth)
-        return reduce(lambda a, b: self._combine(op, a, b), ordered, self.number(unit))
+        return sorted(values, key=self.code.depth)
 
     def _combine(self, op: str, a: Value, b: Value) -> Value:
         x, y, unit = known(a), known(b), int(op == "mul")
@@ -100,8 +106,8 @@ class CheckedSizes(Sizes):
             self.require(self.code.compare("eq", again, value), _overflow(size.type))
         return narrow
 
-    def _fold(self, op: str, values: Iterable[Value], unit: int) -> Value:
-        return reduce(lambda a, b: self._combine(op, a, b), values, self.number(unit))
+    def _ordered(self, values: Iterable[Value]) -> list[Value]:
+        return list(values)
 
     def number(self, value: int) -> Value:
         if value not in I64.range:
