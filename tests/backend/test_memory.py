@@ -124,3 +124,12 @@ def test_an_output_overwrites_a_vector_that_is_read_in_step(read, allocations):
     shares = np.exp(x) / np.exp(x).sum()
     np.testing.assert_allclose(f(x), shares + allocations * shares[::-1], rtol=1e-5)
     assert f.usage(x).allocations == allocations
+
+
+def test_a_callee_builds_a_fresh_result_where_it_is_wanted():
+    f = compiled("""
+    @noinline kernel marked[N](v: f32[N]) -> f32[N] { let mut a = v .* v; a[0] = 1.0; a }
+    fn f[M, N](x: f32[M, N]) -> f32[M, N] = map(x, marked)""")
+    x = np.arange(600.0).reshape(3, 200)
+    np.testing.assert_array_equal(f(x), np.where(np.arange(200), x * x, 1))
+    assert f.usage(x).allocations == 0

@@ -72,7 +72,7 @@ class Ownership(Builder):
     def advance(self, reads: Iterable[Var]) -> None:
         """Moves on to the block's next instruction, or to its end."""
         self._scope.now += 1
-        self._scope.pending = pending = {}
+        self._scope.pending = pending = dict[Var, int]()
         for root in map(self._root, reads):
             pending[root] = pending.get(root, 0) + 1
 

@@ -124,11 +124,11 @@ class _Planner(Ownership):
             case _ if not (instr.blocks or references(instr.results) or type(instr.op) is Call):
                 self.add(instr)
             case For() | Until():
-                self.loop(instr)
+                self.plan_loop(instr)
             case If() | Match():
-                self.branch(instr)
+                self.plan_branch(instr)
             case Call(callee):
-                self.invoke(instr, callee)
+                self.plan_call(instr, callee)
             case Load() | Unpack():
                 self.look_into(instr)
             case Reshape() | Conform():
@@ -208,7 +208,7 @@ class _Planner(Ownership):
         else:
             self.look_into(instr)
 
-    def invoke(self, instr: Instr, callee: Function) -> None:
+    def plan_call(self, instr: Instr, callee: Function) -> None:
         args, passed = self.operands(instr), zip(instr.results, callee.planned.results)
         returned = references(result for result, how in passed if how == "returned")
         for arg in references(args) if returned else ():
@@ -223,7 +223,7 @@ class _Planner(Ownership):
             else:
                 self.own(var, Reference(var) if var in returned else self.placement.allocate(var))
 
-    def branch(self, instr: Instr) -> None:
+    def plan_branch(self, instr: Instr) -> None:
         inherited = self.hand_over()
 
         def enter(fields: Sequence[Var]) -> Sequence[Var]:
@@ -242,7 +242,7 @@ class _Planner(Ownership):
 
     # Loops
 
-    def loop(self, instr: Instr) -> None:
+    def plan_loop(self, instr: Instr) -> None:
         op, body, candidates = instr.op, instr.body, list(overwritable(instr))
         outputs = [self.output(var, candidates) for var in instr.outputs]
         initial = list(map(self.first_state, instr.initial, instr.carried, instr.finals))

@@ -41,7 +41,7 @@ def run_in_blocks(
     is_long = count is None or count > (known(length) or 1)
     is_endless = e.module.interruptible and not _walks_a_tensor(instr)
     if not (is_long and (sums.places or is_endless)):
-        if count is None or not _is_brief(e, instr, count):
+        if e.module.interruptible and not _is_short(e, instr, count):
             e.spend(code.extreme("smax", code.binary("sub", stop, start), i64(0)))
         return steps(start, stop, states)
 
@@ -140,9 +140,9 @@ class _Sums:
         return totals
 
 
-def _is_brief(e: Emitter, loop: Instr, count: int) -> bool:
-    work = StepWork(loop, e.module.target).as_int
-    return work is not None and count * work <= _BRIEF
+def _is_short(e: Emitter, loop: Instr, count: int | None) -> bool:
+    work = count and StepWork(loop, e.module.target).as_int
+    return count is not None and work is not None and count * work <= _BRIEF
 
 
 def _scalar(state: State) -> Value:
