@@ -21,7 +21,7 @@ from esque.targets.cpu.runtime import BLOCK
 from esque.targets.cpu.storage import TAG_OFFSET, box_of
 
 _ADDRESS = struct.Struct("<Q")
-_LASTING = ctypes.create_string_buffer(struct.pack(BLOCK.format, -1, 0, 0, 0, 0))
+_STATIC = ctypes.create_string_buffer(struct.pack(BLOCK.format, -1, 0, 0, 0, 0))
 _QUICKER_TO_COPY = 4096  # bytes; asking NumPy for an array's address is slow
 _word, _tag = ctypes.c_uint64.from_address, ctypes.c_int32.from_address
 _CHUNK_BYTES = 1 << 16
@@ -81,7 +81,7 @@ class Writer:
                 code, convert = f"{_padded(size)}s", partial(_as_bytes, elements)
             codes.append(code)
             fields.append((k, convert))
-        owners = [ctypes.addressof(_LASTING) for field in box.fields if field.owner_at is not None]
+        owners = [ctypes.addressof(_STATIC) for field in box.fields if field.owner_at is not None]
         return struct.Struct(BLOCK.format + "Q" * len(owners) + "".join(codes)), owners, fields
 
     def _elements(self, type: Tensor, dtype: np.dtype[Any], value: Value) -> Value:

@@ -75,7 +75,7 @@ DIRECT = CStruct(
 )
 
 # The count of a block that is not counted, but that nothing else refers to.
-FLEETING = -2
+LOCAL_COUNT = -2
 
 
 def kernel(scalar: Scalar) -> Value:
@@ -165,6 +165,8 @@ def _unshare() -> str:
         return [code.offset(block, HEADER_BYTES), block]
 
     count = code.load("i64", _OWNER)
-    is_alone = code.binary("or", code.compare("eq", count, 1), code.compare("eq", count, FLEETING))
+    is_alone = code.binary(
+        "or", code.compare("eq", count, 1), code.compare("eq", count, LOCAL_COUNT)
+    )
     gives = code.choose(is_alone, [lambda: [_DATA, _OWNER], copy])
     return _inline(code, "unshare", *_TENSOR_PARAMETERS, gives=gives)

@@ -10,7 +10,7 @@ from esque.base.scalars import I64
 from esque.ir.storage import FITTING_BYTES, element_bytes, holds_enums, small_bytes
 from esque.ir.values import Enum, Type, element_of, shape_of
 from esque.targets.cpu.code import TRUE, Value, i64, known, vector_of
-from esque.targets.cpu.runtime import FLEETING
+from esque.targets.cpu.runtime import LOCAL_COUNT
 from esque.targets.cpu.storage import HEADER_BYTES, memory_type
 from esque.targets.cpu.values.failures import CONTEXT, Failures
 from esque.targets.cpu.values.sizes import Sizes
@@ -48,7 +48,7 @@ class Heap:
         # Owners that are not counted. A part is shared only if it is most of its owner, so what
         # is static for the whole call is always shared, and what is local is always copied.
         self.static = self.module.uncounted_block()
-        self.local = self.module.uncounted_block(I64.range.stop - 1, count=FLEETING)
+        self.local = self.module.uncounted_block(I64.range.stop - 1, count=LOCAL_COUNT)
 
     def bytes_of(self, type: Type) -> Value:
         return self.sizes.count(shape_of(type), element_bytes(type))
