@@ -13,7 +13,7 @@ from esque.base.scalars import I64
 from esque.ir.control import Loop
 from esque.ir.nodes import Op, named
 from esque.ir.ops import Args, Blocks, extents, require, require_types
-from esque.ir.values import Const, Type, element_of, scalar_of, shape_of, tensor
+from esque.ir.values import Atom, Const, Type, element_of, scalar_of, shape_of, tensor
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,8 @@ class Allocate(Op):
     operands = named("value *sizes")
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        return [tensor(scalar_of(args[0].type), extents(args[1:]))]
+        value, *sizes = args
+        return [tensor(scalar_of(value.type), extents(sizes))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +34,7 @@ class Load(Op):
     operands = named("tensor *indices")
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        return [_cell(args[0].type, args[1:])]
+        return [_cell(*args)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,9 +48,10 @@ class Store(Op):
     add: bool = False
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        require_types(args[1:2], [_cell(args[0].type, args[2:])], "cell and value")
-        require(not (self.add and shape_of(args[1].type)), "only scalars are added")
-        return [args[0].type]
+        whole, value, *indices = args
+        require_types([value], [_cell(whole, *indices)], "cell and value")
+        require(not (self.add and shape_of(value.type)), "only scalars are added")
+        return [whole.type]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,10 +68,11 @@ class Gemm(Op):
     add: bool = False
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        require(all(shape_of(arg.type) for arg in args[:3]), "the matrices lie in tensors")
-        require(len({scalar_of(arg.type) for arg in args[:3]}) == 1, "all hold one type")
-        require_types(args[3:], [I64] * 11, "the sizes, offsets and strides")
-        return [args[0].type]
+        c, a, b, *layout = args
+        require(all(shape_of(m.type) for m in (c, a, b)), "the matrices lie in tensors")
+        require(len({scalar_of(m.type) for m in (c, a, b)}) == 1, "all hold one type")
+        require_types(layout, [I64] * 11, "the sizes, offsets and strides")
+        return [c.type]
 
 
 # How the steps of a `For` use one of its states.
@@ -109,8 +112,9 @@ class For(Loop):
     threads: bool = False
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        require(args[0] == Const(0, I64), "the index starts at zero")
-        require(len(self.roles) == len(args) - 2, "each state has a role")
+        start, _, *initial = args
+        require(start == Const(0, I64), "the index starts at zero")
+        require(len(self.roles) == len(initial), "each state has a role")
         require("carried" not in self.roles or not (self.vector or self.threads), "no dependence")
         return Loop.infer(self, args, blocks)
 
@@ -122,7 +126,7 @@ class Duplicate(Op):
     operands = named("value")
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        return [args[0].type]
+        return [arg.type for arg in args]
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,7 +156,8 @@ class Release(Op):
         return []
 
 
-def _cell(whole: Type, indices: Args) -> Type:
+def _cell(of: Atom, *indices: Atom) -> Type:
+    whole = of.type
     require(0 < len(indices) <= len(shape_of(whole)), "there is an axis for each index")
     require_types(indices, [I64] * len(indices), "the indices")
     return tensor(element_of(whole), shape_of(whole)[len(indices) :])

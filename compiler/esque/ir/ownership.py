@@ -25,7 +25,8 @@ def consumes(instr: Instr) -> Sequence[bool]:
         case Release() | Unshare() | Loop() | Until():
             return [True] * len(instr.args)
         case Store() | Gemm():
-            return [True, *(isinstance(arg.type, Enum) for arg in instr.args[1:])]
+            _, *others = instr.args
+            return [True, *(isinstance(arg.type, Enum) for arg in others)]
         case Stack():
             return [isinstance(arg.type, Enum) for arg in instr.args]
         case Construct(variant):
@@ -67,7 +68,7 @@ class _Verifier:
             if isinstance(var.place, Var):
                 self.use([], [var.place], live)
             if var.place is None and isinstance(op, Load | Unpack | Reshape | Conform):
-                self.lend([var], args[0])
+                self.lend([var], *references(args))
             elif var.place != "static":
                 self.own([var], live)
 

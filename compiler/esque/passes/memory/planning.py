@@ -12,7 +12,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import repeat
 
 from esque.base.scalars import Scalar
 from esque.ir.builder import Copier
@@ -22,7 +21,7 @@ from esque.ir.nodes import NOWHERE, Block, Function, Instr, MalformedIR
 from esque.ir.ops import Broadcast, Conform, Construct, Reshape, Stack, Unpack
 from esque.ir.ownership import consumes, references
 from esque.ir.storage import is_small
-from esque.ir.values import Atom, Const, Tensor, Var, shape_of, variable
+from esque.ir.values import Atom, Const, Enum, Tensor, Var, shape_of, variable
 from esque.ir.walk import copy_header, instrs_in
 from esque.passes.memory.conventions import ask_for_buffers, infer_conventions
 from esque.passes.memory.escape import Escapes
@@ -134,8 +133,9 @@ class _Planner(Ownership):
             case Reshape() | Conform():
                 self.retype(instr)
             case Store() | Gemm():
-                whole = self.writable(instr.tensor, instr.result)
-                self.rewrite(instr, [whole, *self.operands(instr, 1)])
+                (_, *others), whole = instr.args, self.writable(instr.tensor, instr.result)
+                taken = [self.take(variable(a)) if isinstance(a.type, Enum) else a for a in others]
+                self.rewrite(instr, [whole, *taken])
                 self.own(instr.result, self.known[whole]._replace(unique=True))
             case Stack() if self.is_table(instr):
                 self.static(instr)
@@ -158,8 +158,8 @@ class _Planner(Ownership):
         is_same = (tuple(args), tuple(blocks)) == (instr.args, instr.blocks)
         self.add(instr if is_same else instr.with_parts(instr.op, args, instr.results, blocks))
 
-    def operands(self, instr: Instr, first: int = 0) -> list[Atom]:
-        pairs = list(zip(instr.args, consumes(instr)))[first:]
+    def operands(self, instr: Instr) -> list[Atom]:
+        pairs = zip(instr.args, consumes(instr))
         return [self.keep([arg])[0] if is_taken else arg for arg, is_taken in pairs]
 
     def writable(self, atom: Atom, heir: Var) -> Var:
@@ -266,9 +266,10 @@ class _Planner(Ownership):
             self.own(var, known)
         if isinstance(op, For):
             # A small state that a step replaces is copied home, so its `step` result does not tell.
-            left = [(body if is_small(initial[k].type) else step).results[k] for k in states]
-            op = _runnable(op, instr, step, all(map(self.is_at, left, repeat(body), states)))
-        bounds = instr.args[: len(instr.args) - len(initial)]
+            left = {k: (body if is_small(initial[k].type) else step).results[k] for k in states}
+            in_place = all(self.is_at(atom, body, k) for k, atom in left.items())
+            op = _runnable(op, step, in_place, may_overwrite=bool(candidates))
+        bounds = [instr.start, instr.stop] if isinstance(op, For) else [instr.limit]
         self.add(instr.with_parts(op, [*bounds, *initial], instr.results, blocks))
 
     def first_state(self, atom: Atom, param: Var, final: Var) -> Atom:
@@ -307,13 +308,12 @@ class _Planner(Ownership):
         return self.placement.allocate(var)
 
 
-def _runnable(op: For, loop: Instr, step: Block, in_place: bool) -> For:
+def _runnable(op: For, step: Block, in_place: bool, may_overwrite: bool) -> For:
     """Lanes and threads share each tensor that a loop carries, and lanes can copy nothing."""
     vector = op.vector if in_place else None
     if vector and any(isinstance(instr.op, Duplicate) for instr in instrs_in(step.instrs)):
         vector = None
-    # A step that overwrites its own input cannot be taken twice.
-    overwrites = any(isinstance(var.place, Var) for var in loop.outputs)
-    if vector and vector.tail == "overlapped" and overwrites:
+    # A step whose output may lie over its own input cannot be taken twice.
+    if vector and vector.tail == "overlapped" and may_overwrite:
         vector = replace(vector, tail="masked")
     return replace(op, vector=vector, threads=op.threads and in_place)
