@@ -46,12 +46,9 @@ _AT = r"@(?<![^\s\ufeff]@)"
 _LANDMARK = re.compile(
     "|".join([r"#[^\r\n]*", COMMENT_OPEN, STRING, CHAR, _SLASH_COMMENT, _AT, *_HEADS, _FOREIGN])
 )
-_HEAD = re.compile("|".join(_HEADS))
+_HEAD = "|".join(_HEADS)
 _ATTRIBUTE = re.compile(rf"@(?:[^\W\d]|(?<![^\r\n]@)\s*(?:@|{_word('fn')}))")
-_LAST_ATTRIBUTES = re.compile(
-    rf"(?:@\w*+(?:\([\w\s,=.]*+\))?(?:\s|#[^\r\n]*+)*+){{1,50}}(?:{_HEAD.pattern})"
-)
-_LINE_START_HEAD = re.compile(rf"[\r\n](?=@\w|{_HEAD.pattern})")
+_LAST_ATTRIBUTES = rf"(?:@\w*+(?:\([\w\s,=.]*+\))?(?:\s|#[^\r\n]*+)*+){{1,50}}(?:{_HEAD})"
 _BLANK = " \t\r\n\f\v\ufeff"
 
 
@@ -111,7 +108,7 @@ class _Splitter:
     def _block_comment(self, start: int, end: int | None) -> int:
         if end is None:
             # It stays in the chunk, for the lexer to report, and stops at the next declaration.
-            following = _LINE_START_HEAD.search(self.text, start)
+            following = re.compile(rf"[\r\n](?=@\w|{_HEAD})").search(self.text, start)
             end = following.start() if following else len(self.text)
             self.wants_head = False
         else:
@@ -122,7 +119,9 @@ class _Splitter:
     def _is_attribute(self, start: int) -> bool:
         if not _ATTRIBUTE.match(self.text, start):
             return False
-        return bool(_LAST_ATTRIBUTES.match(self.text, start)) or self._depth_at(start) <= 0
+        # Only inside brackets is the large pattern needed, so most runs never compile it.
+        is_outside = self._depth_at(start) <= 0
+        return is_outside or bool(re.compile(_LAST_ATTRIBUTES).match(self.text, start))
 
     def _depth_at(self, end: int) -> int:
         """How many of the chunk's brackets are open. Seldom needed, so counted only on demand."""
