@@ -30,7 +30,7 @@ class Product:
         name = runtime.kernel(scalar).name[1:]
         if target in CPUS:
             cpu = Target.of_cpu(machine.host().triple, *CPUS[target])
-            self.addresses = loader._link(kernels_file(cpu), [name], [])
+            self.addresses = loader.link(kernels_file(cpu), [name], [])
         else:
             self.code = Compiled(
                 gemm.module(scalar, Target.of_cpu("aarch64", "", "")), HOST, [name]

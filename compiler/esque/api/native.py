@@ -15,7 +15,7 @@ from typing import NamedTuple
 from esque import pipeline
 from esque.base.collector import collecting_seldom
 from esque.base.stack import with_big_stack
-from esque.ir.fingerprint import Fingerprint, Place
+from esque.ir.fingerprint import Fingerprint, SourcePlace
 from esque.ir.nodes import Function
 from esque.ir.walk import reachable
 from esque.passes import Options
@@ -26,7 +26,7 @@ from esque.runtime.jit import Native
 class _Summary(NamedTuple):
     header: Function
     image_key: str
-    places: list[Place]
+    places: list[SourcePlace]
 
 
 @collecting_seldom()

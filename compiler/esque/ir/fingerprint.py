@@ -6,7 +6,6 @@ import dataclasses
 import hashlib
 from collections import deque
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import Any, NamedTuple
 
 from esque.base.dims import Dim
@@ -15,8 +14,12 @@ from esque.ir.layout import EnumDef, StructDef, Variant
 from esque.ir.nodes import NOWHERE, Function, Instr, Origin
 from esque.ir.values import Var
 
+# Every other field counts, so that a new one cannot be forgotten.
+_NOT_IN_HEADER = {"name", "origin", "body", "vjp_rule", "jvp_rule"}
+_CACHES = {"free", "vars"}  # of a block, and of a tensor type
 
-class Place(NamedTuple):
+
+class SourcePlace(NamedTuple):
     """As much of an origin as a run-time error shows."""
 
     file: str
@@ -25,8 +28,8 @@ class Place(NamedTuple):
     in_library: bool
 
     @staticmethod
-    def of(origin: Origin) -> Place:
-        return Place(origin.file, origin.line, origin.column, origin.in_library)
+    def of(origin: Origin) -> SourcePlace:
+        return SourcePlace(origin.file, origin.line, origin.column, origin.in_library)
 
 
 class Fingerprint:
@@ -37,7 +40,7 @@ class Fingerprint:
     """
 
     def __init__(self, functions: Iterable[Function]) -> None:
-        self.places = {Place.of(NOWHERE): 0}
+        self.places = {SourcePlace.of(NOWHERE): 0}
         self.callees: list[Function] = []
         self._numbers: dict[object, int] = {}
         self._pending: deque[Any] = deque()
@@ -54,17 +57,17 @@ class Fingerprint:
         self.digest = hashlib.sha256(ascii(self._words).encode()).hexdigest()
 
     def _write(self, item: Any) -> None:
-        _writer(type(item))(self, item)
+        _WRITERS[type(item)](self, item)
 
     def _sequence(self, items: Any) -> None:
         self._words.append(len(items))
         for item in items:
-            _writer(type(item))(self, item)
+            _WRITERS[type(item)](self, item)
 
     def _fields(self, item: Any) -> None:
         self._words.append(type(item).__name__)
-        for name in _field_names(type(item)):
-            self._write(getattr(item, name))
+        left_out = _NOT_IN_HEADER if type(item) is Function else _CACHES
+        self._sequence([getattr(item, n) for n in item.__dataclass_fields__ if n not in left_out])
 
     def _identity(self, item: object) -> None:
         """Objects that are told apart by identity are numbered, and written out once."""
@@ -80,7 +83,7 @@ class Fingerprint:
         self._sequence((i.op, i.args, i.blocks, i.results, i.origin, i.derivative))
 
     def _origin(self, origin: Origin) -> None:
-        number = self.places.setdefault(Place.of(origin), len(self.places))
+        number = self.places.setdefault(SourcePlace.of(origin), len(self.places))
         self._words += number, origin.in_library
 
     def _dim(self, dim: Dim[Var]) -> None:
@@ -92,25 +95,18 @@ class Fingerprint:
         self._words.append((item.name if isinstance(item, Scalar) else item,))
 
 
-@cache
-def _writer(kind: type) -> Callable[[Fingerprint, Any], None]:
-    if kind in (Var, Function, EnumDef, StructDef, Variant):
-        return Fingerprint._identity
-    special: dict[type, Callable[[Fingerprint, Any], None]] = {
-        Instr: Fingerprint._instr,
-        Origin: Fingerprint._origin,
-        Dim: Fingerprint._dim,
-        Scalar: Fingerprint._plain,
-    }
-    if issubclass(kind, tuple | list):
-        return Fingerprint._sequence
-    usual = Fingerprint._fields if dataclasses.is_dataclass(kind) else Fingerprint._plain
-    return special.get(kind, usual)
+class _Writers(dict[type, Callable[[Fingerprint, Any], None]]):
+    def __missing__(self, kind: type) -> Callable[[Fingerprint, Any], None]:
+        if dataclasses.is_dataclass(kind):
+            self[kind] = Fingerprint._fields
+        else:
+            is_sequence = issubclass(kind, tuple | list)
+            self[kind] = Fingerprint._sequence if is_sequence else Fingerprint._plain
+        return self[kind]
 
 
-@cache
-def _field_names(kind: type) -> list[str]:
-    """All count but those listed here, so a new field cannot be forgotten."""
-    caches = {"free", "vars"}  # of a block and of a tensor type
-    left_out = {"name", "origin", "body", "vjp_rule", "jvp_rule"} if kind is Function else caches
-    return [field.name for field in dataclasses.fields(kind) if field.name not in left_out]
+_WRITERS = _Writers(
+    dict.fromkeys((Var, Function, EnumDef, StructDef, Variant), Fingerprint._identity)
+)
+_WRITERS[Instr], _WRITERS[Origin] = Fingerprint._instr, Fingerprint._origin
+_WRITERS[Dim], _WRITERS[Scalar] = Fingerprint._dim, Fingerprint._plain

@@ -16,7 +16,7 @@ from esque import errors
 from esque.base.scalars import STRING
 from esque.base.stack import with_big_stack
 from esque.ir.data import Value, dtype_of
-from esque.ir.fingerprint import Fingerprint, Place
+from esque.ir.fingerprint import Fingerprint, SourcePlace
 from esque.ir.nodes import Function
 from esque.ir.storage import fits_buffer, holds_enums
 from esque.ir.values import Tensor
@@ -60,7 +60,7 @@ def load(entry: Function) -> Native:
 
 
 class Native:
-    def __init__(self, entry: Function, image: loader.Image, places: Sequence[Place]) -> None:
+    def __init__(self, entry: Function, image: loader.Image, places: Sequence[SourcePlace]) -> None:
         """Only the entry's header is read."""
         self.entry = entry
         self._library = loader.Loaded(image, places)

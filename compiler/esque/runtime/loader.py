@@ -17,7 +17,7 @@ import llvmlite.binding as llvm
 
 from esque.errors import RunError
 from esque.ir.data import dtype_of
-from esque.ir.fingerprint import Place
+from esque.ir.fingerprint import SourcePlace
 from esque.runtime import c, machine
 from esque.runtime.cache import compiler
 from esque.targets.cpu.interfaces.python_arguments import NUMERIC
@@ -61,7 +61,7 @@ def key(kind: str, name: str) -> str:
 class Loaded:
     """An image in this process, until this is dropped. It maps the entry's exports to addresses."""
 
-    def __init__(self, image: Image, places: Sequence[Place]) -> None:
+    def __init__(self, image: Image, places: Sequence[SourcePlace]) -> None:
         self._libraries: list[Any] = []
         self._files = {file: ctypes.c_char_p(encode(file)) for file in map(file_name, places)}
         weakref.finalize(self, _unload, self._libraries).atexit = False
@@ -81,7 +81,7 @@ class Loaded:
     def __getitem__(self, name: str) -> int:
         return int(self._libraries[-1][name])
 
-    def _record(self, place: Place) -> bytes:
+    def _record(self, place: SourcePlace) -> bytes:
         file = ctypes.cast(self._files[file_name(place)], ctypes.c_void_p).value
         return struct.pack(PLACE.format, place.line, place.column, file)
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from esque.ir.fingerprint import Fingerprint, Place
+from esque.ir.fingerprint import Fingerprint, SourcePlace
 from esque.ir.nodes import Function
 from esque.ir.walk import call_groups
 from esque.passes import Options
@@ -28,7 +28,7 @@ from esque.targets.cpu.program import define_group
 _Settled = dict[str, Any]
 
 
-def compile_apart(entry: Function, options: Options, places: Mapping[Place, int]) -> Image:
+def compile_apart(entry: Function, options: Options, places: Mapping[SourcePlace, int]) -> Image:
     """`entry` is prepared, or in loop form. The result refers to `places` by their numbers."""
     build = _Build(options, places)
     try:
@@ -42,7 +42,7 @@ def compile_apart(entry: Function, options: Options, places: Mapping[Place, int]
 
 
 class _Build:
-    def __init__(self, options: Options, places: Mapping[Place, int]) -> None:
+    def __init__(self, options: Options, places: Mapping[SourcePlace, int]) -> None:
         self.options, self.places = options, places
         self.objects: dict[str, Object] = {}
         self.links: list[Link] = []

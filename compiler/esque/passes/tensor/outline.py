@@ -58,23 +58,21 @@ class _Outliner:
         self.sizes = {size for var in variables for size in vars_in_type(var.type)}
 
     def block(self, block: Block, loop: Instr | None = None) -> Block:
-        groups = _Grouping(self, block, _pinned(loop) if loop else set()).groups
         results = [var for atom in block.results for var in vars_in(atom)]
         needed, code = set(self.through_views(results)), list[Instr]()
-        for group in reversed(groups):
-            for instr in reversed(
-                [group] if isinstance(group, Instr) else self._code(group, needed)
-            ):
+        for group in reversed(_Grouping(self, block, _pinned(loop) if loop else set()).groups):
+            for instr in [group] if isinstance(group, Instr) else self._code(group, needed)[::-1]:
                 needed.update(self.through_views(reads(instr)))
                 code.append(instr)
-        # The block's own views go just before their first readers.
-        own, instrs = set(block.instrs), dict[Instr, None]()
-        for instr in [*reversed(code), None]:
-            for var in self.through_views(reads(instr) if instr else results):
-                if (view := self.views.get(var)) in own:
-                    instrs.setdefault(view)
-            instrs.update({instr: None} if instr else {})
-        return Block(block.params, tuple(instrs), block.results)
+        own = set(block.instrs)
+
+        def views_for(variables: Iterable[Var]) -> list[Instr]:
+            return [
+                self.views[v] for v in self.through_views(variables) if self.views.get(v) in own
+            ]
+
+        instrs = [each for instr in code[::-1] for each in (*views_for(reads(instr)), instr)]
+        return Block(block.params, tuple(dict.fromkeys(instrs + views_for(results))), block.results)
 
     def through_views(self, variables: Iterable[Var]) -> Iterator[Var]:
         """Each variable, after those that it is a view of."""

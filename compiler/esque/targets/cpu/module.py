@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal
 
 from esque.base.scalars import Scalar
-from esque.ir.fingerprint import Place
+from esque.ir.fingerprint import SourcePlace
 from esque.ir.layout import EnumDef
 from esque.ir.nodes import Origin
 from esque.targets.cpu import mathlib, runtime
@@ -34,7 +34,7 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def file_name(origin: Origin | Place, root: str = "") -> str:
+def file_name(origin: Origin | SourcePlace, root: str = "") -> str:
     if origin.in_library:
         return f"prelude/{os.path.basename(origin.file)}"
     is_below = root and os.path.isabs(origin.file)
@@ -53,7 +53,7 @@ class Module:
         debug: bool = False,
         interruptible: bool = False,
         root: str = "",
-        places: Mapping[Place, int] | None = None,
+        places: Mapping[SourcePlace, int] | None = None,
     ) -> None:
         """With `places`, the module exports a table for them, which is filled in after linking."""
         self.target = target
@@ -99,7 +99,7 @@ class Module:
 
     def place(self, origin: Origin) -> Value:
         if self._places:
-            offset = runtime.PLACE.size * self._places[Place.of(origin)]
+            offset = runtime.PLACE.size * self._places[SourcePlace.of(origin)]
             return ptr(f"getelementptr (i8, ptr @places, i64 {offset})")
         file = self.c_string(file_name(origin, self.root))
         return self.constant(
