@@ -49,9 +49,8 @@ class Facts:
 
     def _innermost(self, dim: Extent) -> Var:
         # Variables that were never defined here are from outside, in any fixed order.
-        return dim.as_symbol or max(
-            dim.symbols(), key=lambda v: (self._positions.get(v, -1), v.order)
-        )
+        position = self._positions.get
+        return dim.as_symbol or max(dim.symbols(), key=lambda var: (position(var, -1), var.order))
 
     @contextmanager
     def scope(self) -> Iterator[None]:

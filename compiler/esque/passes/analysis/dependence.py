@@ -65,16 +65,9 @@ def _role(loop: Instr, chain: Chain, reassociate: bool, summaries: Summaries) ->
 
 
 def _combines_by(access: Instr) -> Role:
-    match access.op:
-        case Store(add=True) | Gemm(add=True) | Elementwise("add" | "sub"):
-            return "add"
-        case Elementwise("mul"):
-            return "mul"
-        case Elementwise("min"):
-            return "min"
-        case Elementwise("max"):
-            return "max"
-    return "carried"
+    if isinstance(access.op, Store | Gemm) and access.op.add:
+        return "add"
+    return REDUCTIONS[access.op.name] if isinstance(access.op, Elementwise) else "carried"
 
 
 def own_axis(loop: Instr, chain: Chain, summaries: Summaries) -> int | None:

@@ -8,25 +8,15 @@ from collections.abc import Iterable, Sequence
 from esque.base.primitives import EXPENSIVE, PRIMITIVES
 from esque.base.scalars import Scalar
 from esque.ir.control import Assert, Call, Fail, If, Loop, Print, Until
-from esque.ir.low import Gemm, Load
+from esque.ir.low import Gemm, Load, Role
 from esque.ir.nodes import Instr, Op
 from esque.ir.ops import Conform, Convert, Elementwise, Unpack
 from esque.ir.storage import holds_enums
-from esque.ir.values import (
-    Atom,
-    Const,
-    Size,
-    Tensor,
-    Type,
-    Var,
-    const,
-    element_of,
-    scalar_of,
-)
+from esque.ir.values import Atom, Const, Size, Tensor, Type, Var, const, element_of, scalar_of
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import may_divide_by_zero
 
-REDUCTIONS = ("add", "sub", "mul", "min", "max")
+REDUCTIONS: dict[str, Role] = {"add": "add", "sub": "add", "mul": "mul", "min": "min", "max": "max"}
 
 _FAILING = Assert, Fail, Print, Call, Unpack, Conform, Until
 
@@ -100,15 +90,6 @@ def is_safe(instr: Instr) -> bool:
 def is_plain(atom: Atom) -> bool:
     """Whether this is a number that can be worked out anywhere."""
     return is_number(atom.type) and not (isinstance(atom, Size) and may_divide_by_zero(atom.dim))
-
-
-def is_speculable(instr: Instr) -> bool:
-    return is_safe(instr) and cost(instr) < EXPENSIVE
-
-
-def is_map(instr: Instr) -> bool:
-    """Whether this is a loop with no states."""
-    return isinstance(instr.op, Loop) and not instr.initial
 
 
 def inner_loops(instr: Instr) -> list[Instr]:

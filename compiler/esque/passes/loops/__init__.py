@@ -5,13 +5,12 @@ from esque.passes.loops.additions import LiftAdditions
 from esque.passes.loops.check_hoisting import HoistChecks
 from esque.passes.loops.copy_elision import ElideCopies
 from esque.passes.loops.cse import eliminate_common_loops
-from esque.passes.loops.fusion import Fuse
+from esque.passes.loops.fusion import Fuse, FuseRepeats
 from esque.passes.loops.interchange import Interchange
 from esque.passes.loops.licm import HoistColumns, HoistInvariants
 from esque.passes.loops.narrowing import NarrowStates
 from esque.passes.loops.products import FindProducts
 from esque.passes.loops.recompute import Recompute, RecomputeViews
-from esque.passes.loops.repeats import FuseRepeats
 from esque.passes.loops.scalar_replacement import ReplaceScalars
 from esque.passes.loops.skip_zeros import SkipZeros
 from esque.passes.loops.tiling import TileSlidingSums

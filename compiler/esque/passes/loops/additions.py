@@ -17,14 +17,14 @@ from itertools import islice
 from typing import NamedTuple
 
 from esque.base.dims import Dim
-from esque.ir.control import If
+from esque.ir.control import If, Loop
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast
 from esque.ir.values import Atom, Extent, Shape, const, scalar_of, shape_of, size
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import may_divide_by_zero
 from esque.passes.analysis.dependence import chains_of, is_invariant
-from esque.passes.analysis.properties import is_flat_sum, is_map
+from esque.passes.analysis.properties import is_flat_sum
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import TRUE, ZERO, Rewriter
 
@@ -103,8 +103,9 @@ class LiftAdditions(Rewriter):
     def _is_new(self, whole: Atom) -> bool:
         """Whether the code that makes a tensor can fuse with what is added to it."""
         made = self.definition(whole)
-        fresh = made is not None and (isinstance(made.op, Broadcast) or is_map(made))
-        return fresh or whole in self.gathered
+        if made and isinstance(made.op, Loop) and not made.initial:
+            return True
+        return whole in self.gathered or bool(made and isinstance(made.op, Broadcast))
 
     def _lift(self, loop: Instr, count: Extent, initial: list[Atom]) -> list[Atom]:
         zeros = self._zeros(loop)

@@ -12,11 +12,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from esque.base.dims import Dim
-from esque.ir.control import Call
+from esque.ir.control import Call, Loop
 from esque.ir.nodes import Instr
 from esque.ir.values import Atom, Extent, Shape, shape_of
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.properties import is_map, is_scalar_load
+from esque.passes.analysis.properties import is_scalar_load
 from esque.passes.analysis.summaries import consumed_by
 from esque.passes.rewriting.rewriter import Rewriter
 from esque_syntax.caching import cached_property
@@ -37,22 +37,19 @@ class ElideCopies(Rewriter):
 
     def _may_borrow(self, whole: Atom, row: Atom) -> bool:
         """A row keeps its whole tensor alive, so that an update meanwhile would have to copy it."""
-        only_lent = all(isinstance(instr.op, Call) for instr in self.consumers.get(row, ()))
-        return only_lent and row not in self.function.body.results and whole not in self.consumers
+        is_kept = any(atom is row and not isinstance(i.op, Call) for atom, i in self.consumed)
+        is_updated = any(atom is whole for atom, _ in self.consumed)
+        return not (is_updated or is_kept or row in self.function.body.results)
 
     @cached_property
-    def consumers(self) -> dict[Atom, list[Instr]]:
-        found: dict[Atom, list[Instr]] = {}
-        for instr in instrs_in(self.function.body.instrs):
-            for atom in consumed_by(instr):
-                found.setdefault(atom, []).append(instr)
-        return found
+    def consumed(self) -> list[tuple[Atom, Instr]]:
+        return [(a, i) for i in instrs_in(self.function.body.instrs) for a in consumed_by(i)]
 
 
 def _copied(instr: Instr) -> tuple[Atom, Shape] | None:
     """The tensor and the indices of its row, if this nest copies one."""
     loops = []
-    while is_map(instr) and len(instr.results) == 1 and len(instr.body.instrs) == 1:
+    while isinstance(instr.op, Loop) and len(instr.outputs) == len(instr.body.instrs) == 1:
         loops.append(instr)
         (instr,) = instr.body.instrs
         if loops[-1].body.results != instr.results:

@@ -5,6 +5,11 @@ Before `fuse`:
     ... = loop<reassociate>(0, N, 0.0) { ... load(%0, i%1) ... add(...) ... }
 After `fuse`:
     ... = loop<reassociate>(0, N, 0.0) { ... exp(...) ... add(...) ... }
+Before `fuse-repeats`:
+    ... = loop(0, N) { ... loop<reassociate>(0, M, 0.0) { ... } ... sin(%2) ... }
+    ... = loop(0, N) { ... loop<reassociate>(0, M, 0.0) { ... } ... cos(%12) ... }
+After `fuse-repeats`:
+    ... = loop(0, N) { ... loop<reassociate>(0, M, 0.0) { ... } ... sin(%3) ... cos(%3) ... }
 
 Going backwards through a block, each loop joins a later one where its dependences allow, by
 preference the first that reads its output. Code only ever moves down, so it stays behind the
@@ -16,6 +21,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from esque.base.primitives import EXPENSIVE
 from esque.ir.control import Loop
@@ -23,8 +29,15 @@ from esque.ir.low import Allocate
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Broadcast, Stack
 from esque.ir.values import Atom, Extent, Var, vars_in
-from esque.passes.analysis.properties import is_scalar_arithmetic, is_scalar_load
+from esque.ir.walk import instrs_in
+from esque.passes.analysis.properties import (
+    fails_itself,
+    inner_loops,
+    is_scalar_arithmetic,
+    is_scalar_load,
+)
 from esque.passes.analysis.summaries import Summaries
+from esque.passes.analysis.value_numbering import Number, ValueNumbers
 from esque.passes.context import Context
 from esque.passes.loops.merge import Member, merged
 from esque.passes.rewriting.rewriter import Rewriter
@@ -65,9 +78,8 @@ class Group:
         everyone = [*self.members, new]
         if len({member.op.reverse for member in everyone if not member.in_any_order}) > 1:
             return False
-        return all(m.may_reassociate for m in everyone) or not any(
-            m.op.reassociate for m in everyone
-        )
+        is_free = any(member.op.reassociate for member in everyone)
+        return not is_free or all(member.may_reassociate for member in everyone)
 
 
 class Plan:
@@ -76,7 +88,7 @@ class Plan:
         self.groups = [Group([])]  # from the end of the block backwards
         self.by_count: defaultdict[Extent, list[int]] = defaultdict(list)
         self.readers: defaultdict[Var, list[tuple[int, Member | None]]] = defaultdict(list)
-        self.taken_in: dict[Atom, int] = {}
+        self.consumed_in: dict[Atom, int] = {}
         self.yielded = Counter(var for result in block.results for var in vars_in(result))
         for instr in reversed(block.instrs):
             self._place(instr)
@@ -89,7 +101,7 @@ class Plan:
         member = Member(instr, self.summaries) if merges else None
         # It must come before what reads its results, and what updates its operands in place.
         after = [at for result in instr.results for at, _ in self.readers[result]]
-        after += (self.taken_in[var] for var in summary.reads if var in self.taken_in)
+        after += (self.consumed_in[var] for var in summary.reads if var in self.consumed_in)
         if sinks:
             at = max(after, default=0)
             self.groups[at].before.append(instr)
@@ -105,18 +117,12 @@ class Plan:
         for var in summary.reads:
             self.readers[var].append((at, member))
         for atom in summary.consumes:
-            self.taken_in[atom] = max(at, self.taken_in.get(atom, 0))
+            self.consumed_in[atom] = max(at, self.consumed_in.get(atom, 0))
 
     def _group_for(self, new: Member, nearest: int) -> int | None:
-        candidates = [
-            at for at in self.by_count[new.loop.trip_count][-_GROUPS_TRIED:] if at > nearest
-        ]
-        members = self.groups[nearest].members
-        if (
-            members
-            and members[0].loop.trip_count == new.loop.trip_count
-            and self._may_share(new, nearest)
-        ):
+        alike = self.by_count[new.loop.trip_count]
+        candidates = [at for at in alike[-_GROUPS_TRIED:] if at > nearest]
+        if nearest in alike and self._may_share(new, nearest):
             candidates.insert(0, nearest)
         for at in candidates:
             # A check stays ahead of everything that it may protect.
@@ -150,7 +156,7 @@ class Plan:
 
     def _may_share(self, new: Member, at: int) -> bool:
         """Whether whatever in a group depends on a loop does so step by step."""
-        if any(self.taken_in.get(var) == at for var in new.summary.reads):
+        if any(self.consumed_in.get(var) == at for var in new.summary.reads):
             return False
         for result in new.loop.results:
             readers = self.readers[result]
@@ -166,3 +172,48 @@ class Plan:
             instrs += reversed(group.before)
             instrs += [merged(group.members[::-1])] if len(group.members) > 1 else group.instrs
         return Block(self.block.params, tuple(instrs), self.block.results)
+
+
+class FuseRepeats(Fuse):
+    """Fuses only nests that hold the same inner loop, before `find-products` splits them up."""
+
+    def concerns(self, instr: Instr) -> bool:
+        return bool(inner_loops(instr))
+
+    def plan(self, block: Block) -> Plan | None:
+        nests = [*filter(inner_loops, block.instrs)]
+        counts = Counter(nest.trip_count for nest in nests)
+        nests = [nest for nest in nests if counts[nest.trip_count] > 1]
+        numbers = ValueNumbers(nests)
+        work = {nest: _inner_values(nest, numbers) for nest in nests}
+        pairs = {
+            (first, second)
+            for first, second in combinations(nests, 2)
+            if work[first] & work[second] and _repeats_checks(first, second, numbers)
+        }
+        return _PairPlan(block, self.summaries, pairs) if pairs else None
+
+
+def _inner_values(nest: Instr, numbers: ValueNumbers) -> set[Number]:
+    found = (numbers.of(result) for inner in inner_loops(nest) for result in inner.results)
+    return {number for number in found if not number.states}
+
+
+def _repeats_checks(first: Instr, second: Instr, numbers: ValueNumbers) -> bool:
+    """Whether a step of `second` can fail only if that step of `first` has."""
+    passed = [numbers.checks.get(instr) for instr in instrs_in([first])]
+    checks = (numbers.checks.get(instr) for instr in instrs_in([second]) if fails_itself(instr))
+    return all(check and not check.states and check in passed for check in checks)
+
+
+class _PairPlan(Plan):
+    def __init__(self, block: Block, summaries: Summaries, pairs: set[tuple[Instr, Instr]]) -> None:
+        self.pairs, self.paired = pairs, {loop for pair in pairs for loop in pair}
+        super().__init__(block, summaries)
+
+    def sinks(self, instr: Instr) -> bool:
+        is_other_loop = isinstance(instr.op, Loop) and instr not in self.paired
+        return super().sinks(instr) or (is_other_loop and not self.summaries[instr].fails)
+
+    def pays(self, members: list[Member], new: Member, feeds: bool) -> bool:
+        return all((new.loop, member.loop) in self.pairs for member in members)

@@ -5,8 +5,6 @@ Before `interchange`:
 After `interchange`:
     %0: f32[M] = broadcast<0>(0.0, M)
     ... (0, N, %0) { ... (0, M, ...) { ... load(a, i, i%1) ... store<add>(..., i%1) ... } ... }
-
-The fold's states become vectors. Each sees its elements in the order that it did before.
 """
 
 from __future__ import annotations

@@ -19,24 +19,10 @@ from esque.ir.control import If, Loop
 from esque.ir.low import Allocate
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Broadcast, Reshape, Stack
-from esque.ir.values import (
-    Atom,
-    Extent,
-    Var,
-    const,
-    scalar_of,
-    shape_of,
-    vars_in_type,
-)
+from esque.ir.values import Atom, Extent, Var, const, scalar_of, shape_of, vars_in_type
 from esque.ir.walk import free_vars
-from esque.passes.analysis.properties import (
-    element_is_number,
-    inner_loops,
-    is_expensive,
-    is_plain,
-    is_safe,
-    is_scalar_load,
-)
+from esque.passes.analysis import properties
+from esque.passes.analysis.properties import inner_loops, is_expensive, is_scalar_load
 from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import ZERO, Rewriter
@@ -54,7 +40,7 @@ class HoistInvariants(Rewriter):
         results = super().rewrite_loop(loop, count, initial)
         loop = self.instrs.pop()
         instrs = [part for inner in loop.body.instrs for part in self._split(loop, inner)]
-        free, guarded = self._invariants(loop.body.params, instrs)
+        free, guarded = self._invariants(loop, instrs)
         for moved in free:
             self.add(moved)
         if gone := {*free, *guarded}:
@@ -89,11 +75,9 @@ class HoistInvariants(Rewriter):
     def is_worth_a_table(self, instr: Instr, outer: Instr, inner: Instr) -> bool:
         return is_expensive(instr)
 
-    def _invariants(
-        self, params: Sequence[Var], instrs: list[Instr]
-    ) -> tuple[list[Instr], list[Instr]]:
+    def _invariants(self, loop: Instr, instrs: list[Instr]) -> tuple[list[Instr], list[Instr]]:
         """Those that may run in any case, and those that may run only if the loop does."""
-        varying = set(params)
+        varying = set(loop.body.params)
         conditional: set[Var] = set()
         free, guarded, checked = [], [], False
         for instr in instrs:
@@ -118,11 +102,13 @@ class HoistInvariants(Rewriter):
             old, new = shape_of(instr.tensor.type), shape_of(instr.result.type)
             return product(old) == product(new) and self.facts.proves(*new)
         if isinstance(instr.op, Stack):
-            return all(map(is_plain, instr.args))
-        return is_safe(instr)
+            return all(map(properties.is_plain, instr.args))
+        return properties.is_safe(instr)
 
     def _has_stand_in(self, result: Var) -> bool:
-        return element_is_number(result.type) and self.facts.proves(*shape_of(result.type))
+        return properties.element_is_number(result.type) and self.facts.proves(
+            *shape_of(result.type)
+        )
 
     def _worth_guarding(self, guarded: list[Instr]) -> list[Instr]:
         """Leaves the fills that the rest of the body would only have to copy."""
@@ -132,12 +118,9 @@ class HoistInvariants(Rewriter):
             if not isinstance(instr.op, Allocate | Broadcast) or instr.result in needed:
                 kept.append(instr)
                 needed.update(self.summaries[instr].reads)
-        in_types = {
-            v for instr in kept for result in instr.results for v in vars_in_type(result.type)
-        }
-        if any(result in in_types for instr in kept for result in instr.results):
-            return []
-        return kept[::-1]
+        made = properties.definitions_in(kept)
+        gives_a_size = any(var in made for result in made for var in vars_in_type(result.type))
+        return [] if gives_a_size else kept[::-1]
 
     def _if_it_runs(self, loop: Instr, instrs: list[Instr]) -> None:
         if self.facts.proves(loop.trip_count - 1):

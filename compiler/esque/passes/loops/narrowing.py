@@ -5,8 +5,6 @@ Before `narrow-states`:
 After `narrow-states`:
     y: f32[N] = loop(0, N) { |i: i64|
         ... f32 = loop(0, M, 0.0) { ... add(...) ... }
-
-A cell becomes a scalar. The rows of a new tensor become an output, which needs no filling.
 """
 
 from __future__ import annotations

@@ -5,8 +5,6 @@ Before `recompute`:
     ... = loop<reassociate>(0, N, 0.0) { ... load(%0, i%1) ... }
 After `recompute`:
     ... = loop<reassociate>(0, N, 0.0) { ... load(x, N-i-1) ... }
-
-Views cost nothing to recompute. Other formulas move if that repeats little or no work.
 """
 
 from __future__ import annotations
@@ -25,12 +23,7 @@ from esque.ir.ops import Broadcast, Elementwise
 from esque.ir.values import Atom, Extent, Shape, Tensor, Var, element_of, scalar_of, shape_of
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import stride
-from esque.passes.analysis.properties import (
-    cost,
-    definitions_in,
-    is_arithmetic,
-    is_scalar_load,
-)
+from esque.passes.analysis.properties import cost, definitions_in, is_arithmetic, is_scalar_load
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 from esque.passes.rewriting.slicing import backward_slice

@@ -40,9 +40,8 @@ class ReplaceScalars(Rewriter):
     @cached_property
     def indexed(self) -> set[Atom]:
         """The tensors that are indexed by something other than constants."""
-        accesses = (
-            i for i in instrs_in(self.function.body.instrs) if isinstance(i.op, Load | Store)
-        )
+        instrs = instrs_in(self.function.body.instrs)
+        accesses = (instr for instr in instrs if isinstance(instr.op, Load | Store))
         return {a for i in accesses if not _are_constant(i.indices) for a in (i.tensor, *i.results)}
 
     @cached_property
@@ -103,10 +102,7 @@ class ReplaceScalars(Rewriter):
         if chain.escapes:
             return self.indexed.isdisjoint([chain.latest, after])
         # Reading the cells of a sum would hide it from a loop around this one.
-        constant = all(
-            not isinstance(access.op, Gemm) and _are_constant(access.indices)
-            for access in chain.accesses
-        )
+        constant = all(type(a.op) is not Gemm and _are_constant(a.indices) for a in chain.accesses)
         return constant and (self._is_known(initial) or not chain.only_adds)
 
     def _is_known(self, atom: Atom) -> bool:
@@ -134,9 +130,8 @@ class ReplaceScalars(Rewriter):
     def _gather_all(
         self, likes: Sequence[Atom], split: list[bool], cells: Iterator[Atom]
     ) -> list[Atom]:
-        return [
-            self._gather(a.type, cells) if tiny else next(cells) for a, tiny in zip(likes, split)
-        ]
+        pairs = zip(likes, split)
+        return [self._gather(like.type, cells) if tiny else next(cells) for like, tiny in pairs]
 
     def _gather(self, type: Type, cells: Iterator[Atom], axis: int = 0) -> Atom:
         if axis == len(shape_of(type)):

@@ -10,6 +10,7 @@ After `skip-zeros`:
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
@@ -22,14 +23,16 @@ from esque.passes.analysis.properties import definitions_in, may_reassociate
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import Rewriter
 
-_LONGEST_CHAIN = 12
-
 
 class SkipZeros(Rewriter):
     def __init__(self, function: Function, context: Context) -> None:
         super().__init__(function, context)
-        self.originals = definitions_in(instrs_in(function.body.instrs))
-        self.masks: dict[Atom, frozenset[Atom]] = {}
+        # For each value, the conditions of which each makes it zero by being false.
+        self.masks: defaultdict[Atom, frozenset[Atom]] = defaultdict(frozenset)
+        for instr in instrs_in(function.body.instrs):
+            if isinstance(instr.op, Elementwise):
+                parts = [self.masks[arg] for arg in instr.args]
+                self.masks[instr.result] = _combined(instr.op.name, instr.args, parts)
         self.tested: set[Atom] = set()
 
     def concerns(self, instr: Instr) -> bool:
@@ -51,26 +54,13 @@ class SkipZeros(Rewriter):
         chains = chains_of(loop, self.summaries)
         if not all(shape_of(c.latest.type) and c.only_adds_to_cells for c in chains):
             return None
-        masks = [self._masks(s.value, _LONGEST_CHAIN) for chain in chains for s in chain.accesses]
+        masks = [self.masks[s.value] for chain in chains for s in chain.accesses]
         if not masks or not (usable := frozenset.intersection(*masks) - self.tested):
             return None
-        nested = [*instrs_in([loop])]
-        usable -= {
-            *definitions_in(nested),
-            *(p for i in nested for b in i.blocks for p in b.params),
-        }
+        blocks = [block for instr in instrs_in([loop]) for block in instr.blocks]
+        usable -= {var for b in blocks for var in (*b.params, *definitions_in(b.instrs))}
         # Any of them will do.
         return min((m for m in usable if isinstance(m, Var)), key=lambda m: m.order, default=None)
-
-    def _masks(self, value: Atom, depth: int) -> frozenset[Atom]:
-        """The conditions of which each makes a value zero by being false."""
-        made = self.originals.get(value) if isinstance(value, Var) else None
-        if not made or not isinstance(made.op, Elementwise) or not depth:
-            return frozenset()
-        if value not in self.masks:
-            parts = [self._masks(arg, depth - 1) for arg in made.args]
-            self.masks[value] = _combined(made.op.name, made.args, parts)
-        return self.masks[value]
 
 
 def _combined(name: str, args: Sequence[Atom], masks: list[frozenset[Atom]]) -> frozenset[Atom]:

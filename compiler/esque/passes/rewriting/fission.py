@@ -135,9 +135,8 @@ class Fission:
         loop, (instrs, crossing) = self.loop, self._second()
         stacks = {Var(var.name, tensor(var.type, [loop.trip_count])): var for var in crossing}
         states, rows = self._results(early=True)
-        first = loop.rebuilt(
-            (i for i in self.body.instrs if i in self.first), states, rows | stacks
-        )
+        early = [instr for instr in self.body.instrs if instr in self.first]
+        first = loop.rebuilt(early, states, rows | stacks)
         loads = [loop.with_parts(Load(), [stack, loop.index], [v]) for stack, v in stacks.items()]
         second = loop.rebuilt(loads + instrs, *self._results(early=False))
         body = _RowReader(stacks, loop.index).copy_block(second.body)

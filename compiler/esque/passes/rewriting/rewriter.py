@@ -11,34 +11,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 
 from esque.base.dims import Dim
+from esque.base.primitives import EXPENSIVE
 from esque.base.scalars import BOOL, I64
+from esque.ir import values
 from esque.ir.control import Assert, If, Loop
 from esque.ir.low import Allocate, Load, Store
 from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import Broadcast, Convert, Elementwise, Reshape, Stack
-from esque.ir.values import (
-    Atom,
-    Const,
-    Extent,
-    Shape,
-    Size,
-    Type,
-    Var,
-    const,
-    dim_of,
-    scalar_of,
-    shape_of,
-    size,
-    sizes,
-    substitute,
-    substitute_dim,
-    substitute_type,
-)
+from esque.ir.values import Atom, Const, Extent, Shape, Type, Var, dim_of, shape_of, size, sizes
 from esque.passes.analysis.constraints import Facts
-from esque.passes.analysis.properties import REDUCTIONS, is_plain, is_signed, is_speculable
+from esque.passes.analysis.properties import REDUCTIONS, cost, is_plain, is_safe, is_signed
 from esque.passes.context import Context
 from esque.simplify import Simplifier, prune
 
@@ -137,13 +122,10 @@ class Rewriter(Simplifier):
         return self.one(Store(add), whole, value, *sizes(indices))
 
     def allocate(self, type: Type) -> Var:
-        return self.one(Allocate(), const(0, scalar_of(type)), *sizes(shape_of(type)))
+        return self.one(Allocate(), values.const(0, values.scalar_of(type)), *sizes(shape_of(type)))
 
     def all_hold(self, tests: Iterable[Atom]) -> Atom:
-        total: Atom = TRUE
-        for test in tests:
-            total = self.compute("bit_and", total, test)
-        return total
+        return reduce(partial(self.compute, "bit_and"), tests, TRUE)
 
     def if_inside(self, whole: Atom, place: Shape, build: Callable[[], Atom], other: Atom) -> Atom:
         """What `build` makes if a tensor has this cell or row, and otherwise `other`."""
@@ -153,7 +135,7 @@ class Rewriter(Simplifier):
 
     def load_if_inside(self, whole: Atom, place: Shape) -> Atom:
         """Zero, if there is no such cell."""
-        zero = const(0, scalar_of(whole.type))
+        zero = values.const(0, values.scalar_of(whole.type))
         return self.if_inside(whole, place, lambda: self.load(whole, place), zero)
 
     def store_if_inside(self, whole: Atom, value: Atom, place: Shape, add: bool) -> Atom:
@@ -217,18 +199,15 @@ class Rewriter(Simplifier):
     def join(self, test: Atom, arms: Sequence[Block]) -> Sequence[Atom]:
         instrs = [instr for arm in arms for instr in arm.instrs]
         pairs = list(zip(arms[0].results, arms[1].results))
-        scalars = all(
-            a == b or (self._is_selectable(a) and self._is_selectable(b)) for a, b in pairs
-        )
-        if scalars and len(instrs) <= _MOST_SPECULATED and all(map(is_speculable, instrs)):
+        chosen = [value for a, b in pairs if a != b for value in (a, b)]
+        scalars = all(map(is_plain, chosen)) and self.running.isdisjoint(chosen)
+        is_cheap = all(is_safe(instr) and cost(instr) < EXPENSIVE for instr in instrs)
+        if scalars and is_cheap and len(instrs) <= _MOST_SPECULATED:
             for instr in instrs:
                 self.add(instr)
             return [a if a == b else self.compute("select", test, a, b) for a, b in pairs]
         results = self.emit(If(), [test], arms)
         return [a if a == b else result for (a, b), result in zip(pairs, results)]
-
-    def _is_selectable(self, atom: Atom) -> bool:
-        return is_plain(atom) and atom not in self.running
 
     def arm(self, test: Atom, truth: bool, build: Callable[[], Iterable[Atom]]) -> Block:
         def body() -> Iterable[Atom]:
@@ -300,7 +279,8 @@ class Rewriter(Simplifier):
             (test,), (then, other) = args, instr.blocks
             arm = self._revise if instr is self._revised else partial(self.splice, args=())
             return self.choose(test, lambda: arm(then), lambda: arm(other))
-        if isinstance(instr.op, Assert) and (_PASSED, tuple(args[:1])) in self.available:
+        is_check = isinstance(instr.op, Assert)
+        if is_check and (_PASSED, (self.atom(instr.condition),)) in self.available:
             return ()
         return super().rewrite(instr, args)
 
@@ -343,13 +323,13 @@ class Rewriter(Simplifier):
         return results[: len(loop.initial)], results[len(loop.initial) :]
 
     def atom(self, original: Atom) -> Atom:
-        return substitute(original, self.copies)
+        return values.substitute(original, self.copies)
 
     def dim(self, original: Extent) -> Extent:
-        return substitute_dim(original, self.copies)
+        return values.substitute_dim(original, self.copies)
 
     def type_of(self, original: Var) -> Type:
-        return substitute_type(original.type, self.copies)
+        return values.substitute_type(original.type, self.copies)
 
     # Folding
 
@@ -373,7 +353,7 @@ class Rewriter(Simplifier):
                         return a
             elif self.decides and (decided := self._decide(op.name, args)):
                 return decided
-        elif isinstance(op, Convert) and isinstance(args[0], Size) and op.to == I64:
+        elif isinstance(op, Convert) and isinstance(args[0], values.Size) and op.to == I64:
             return size(args[0].dim)
         return super().fold(op, args, type)
 
