@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[2]
 TARGET = Target.of_cpu("x86_64-unknown-linux-gnu", "x86-64-v3", "+avx2,+fma")
 
 _BLOCK = re.compile(r"^```(?:esque|ceir (before|after)=([\w-]+))\n(.*?)^```", re.M | re.S)
-_EXCERPT = re.compile(r"^ *(Before|After) `([\w-]+)`:\n\n?((?: {4}.*\n)+)", re.M)
+_EXCERPT = re.compile(r"^( *)(Before|After) `([\w-]+)`:\n\n?((?:\1 {4}.*\n)+)", re.M)
 
 
 class Shown(NamedTuple):
@@ -50,7 +50,7 @@ def in_manual():
 
 def in_docstrings():
     for file in sorted((ROOT / "compiler/esque/passes").rglob("*.py")):
-        for when, name, text in _EXCERPT.findall(file.read_text("utf-8")):
+        for _, when, name, text in _EXCERPT.findall(file.read_text("utf-8")):
             yield Shown(file, when.lower(), name, text)
 
 

@@ -10,8 +10,9 @@ from esque.ir.low import For, Load, Store, Vectorization
 from esque.ir.ops import Elementwise
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.costs import CostModel
+from esque.passes.analysis.properties import inner_loops
 from esque.passes.analysis.summaries import Summaries
-from esque.passes.analysis.uniformity import Uniformity, address_of
+from esque.passes.analysis.uniformity import Uniformity, address_of, strided_loads
 from esque.targets.target import Target
 from support.loop_form import Optimized
 
@@ -115,6 +116,20 @@ def test_a_pass_holds_for_each_spelling(name, k):
     assert not holds(without), without
     for sizes in [(1, 1, 0), (2, 1, 3), (19, 9, 2)]:
         assert isinstance(f.check(f.arguments(sizes, n=2)), list)
+
+
+def test_columns_that_every_step_copies_lie_along_memory():
+    source = """
+        @grad(k) fn f[N, M](k: f64[N, M], u: f64[N], n: i32) -> f64[N, M] = +/iterate(n, u,
+            |u| sin(k @ map(transpose(k), |column| logsumexp(column .+ u))))"""
+
+    def strided_in_way_back(f):
+        way_back = [loop for loop in f.loops if loop.op.reverse]
+        flat = (i for i in instrs_in(way_back) if isinstance(i.op, For) and not inner_loops(i))
+        return sum(strided_loads([loop], loop.index) for loop in set(flat))
+
+    without = scheduled(source, switches="skip=transpose")
+    assert strided_in_way_back(scheduled(source)) < strided_in_way_back(without)
 
 
 def test_a_loop_keeps_its_vectors_if_the_one_inside_may_be_short():

@@ -31,16 +31,15 @@ class Target:
     @staticmethod
     def of_cpu(triple: str, cpu: str, features: str) -> Target:
         is_x86, listed = triple.startswith("x86_64"), features.split(",")
-        is_512 = "+avx512f" in listed
-        bits = 512 if is_512 else 256 if "+avx2" in listed else 128
+        bits = 512 if "+avx512f" in listed else 256 if "+avx2" in listed else 128
         return Target(
             triple,
             cpu,
             features,
             vector_bits=bits,
-            vector_registers=16 if is_x86 and not is_512 else 32,
+            vector_registers=16 if is_x86 and bits < 512 else 32,
             has_fma="+fma" in listed or not is_x86,
-            has_free_masks=is_512,
+            has_free_masks=bits == 512,
             chunk_work=(bits // 32) << 18,  # some 50 microseconds
         )
 

@@ -18,31 +18,14 @@ from typing import NamedTuple
 from esque.base.dims import Dim, product
 from esque.base.primitives import EXPENSIVE, PRIMITIVES, SLOW
 from esque.ir.control import Call, If, Loop
-from esque.ir.low import For, Gemm, Release, Role, Store
+from esque.ir.low import For, Gemm, Load, Release, Role, Store
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Elementwise
-from esque.ir.values import (
-    Atom,
-    Const,
-    Extent,
-    Shape,
-    Tensor,
-    Var,
-    dim_of,
-    scalar_of,
-    shape_of,
-    sizes,
-)
+from esque.ir.values import Atom, Const, Extent, Shape, Var, dim_of, scalar_of, shape_of, sizes
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import quotients
 from esque.passes.analysis.dependence import roles_of
-from esque.passes.analysis.properties import (
-    element_is_number,
-    inner_loops,
-    is_number,
-    is_scalar_arithmetic,
-    is_scalar_load,
-)
+from esque.passes.analysis.properties import element_is_number, is_number, is_scalar_arithmetic
 from esque.passes.analysis.summaries import Summaries
 from esque.passes.analysis.uniformity import Uniformity, address_of, slides
 from esque.targets.target import Target
@@ -115,11 +98,10 @@ class CostModel(dict[Instr, LoopCost]):
 
         The inner loops in `rows` keep their own vectors, and run for each lane at the given cost.
         """
-        if not all(is_number(row.type) for row in loop.rows):
+        has_numbers = all(element_is_number(state.type) for state in loop.carried)
+        if not has_numbers or not all(is_number(row.type) for row in loop.rows):
             return math.inf
-        if not all(element_is_number(state.type) for state in loop.carried):
-            return math.inf
-        if any(slides(loop, inner) for inner in inner_loops(loop)):
+        if any(slides(loop, inner) for inner in loop.body.instrs if isinstance(inner.op, Loop)):
             return math.inf  # each vector would wait for the one just stored, which it overlaps
         lanes, outside = Uniformity(loop, rows), self.summaries[loop].reads
         step = _VectorStep(self.target, lanes, outside, transposed, rows).block(loop.body, False)
@@ -149,14 +131,13 @@ class _VectorStep:
             return 2 + sum(self.block(arm, masked) for arm in instr.blocks)
         if isinstance(instr.op, Store):
             return self.store(instr)
-        if is_scalar_load(instr) and is_number(instr.result.type):
+        if isinstance(instr.op, Load) and is_number(instr.result.type):
             return self.load(instr)
         return instructions(instr) if is_scalar_arithmetic(instr) else math.inf
 
     def is_state(self, atom: Atom) -> bool:
         """Whether this is a version of a tensor that the loop carries, and all lanes share."""
-        is_local = isinstance(atom.type, Tensor) and atom not in self.outside
-        return is_local and not self.lanes.varies(atom)
+        return bool(shape_of(atom.type)) and not (atom in self.outside or self.lanes.varies(atom))
 
     def can_merge(self, atom: Atom) -> bool:
         return is_number(atom.type) or self.is_state(atom)
@@ -236,9 +217,8 @@ class StepWork:
 
     @property
     def as_int(self) -> int | None:
-        if any(dim.as_int is None for counts in self.terms for dim in counts):
-            return None
-        return sum(n * (product(counts).as_int or 0) for counts, n in self.terms.items())
+        totals = [(product(counts) * n).as_int for counts, n in self.terms.items()]
+        return None if None in totals else sum(filter(None, totals))
 
     def _add(self, block: Block, repeats: Shape, weight: int) -> None:
         self.terms[repeats] += weight * (1 + sum(map(instructions, block.instrs)))

@@ -53,14 +53,13 @@ class Uniformity:
         """A loop-carried value that turns out to vary is a reason to look at the body again."""
         self.varying.update(loop.outputs)
         is_row = loop in self._rows or (isinstance(loop.op, For) and loop.op.vector)
-        for state, final, initial in zip(loop.carried, loop.finals, loop.initial):
-            if self.varies(initial) or (is_row and isinstance(state.type, Scalar)):
-                self.varying.update((state, final))
         self._visit(loop.body)
-        for state, final, yielded in zip(loop.carried, loop.finals, loop.yielded):
-            if state not in self.varying and self.varies(yielded):
+        known = len(self.varying)
+        for state, final, *sources in zip(loop.carried, loop.finals, loop.initial, loop.yielded):
+            if self.varies(*sources) or (is_row and isinstance(state.type, Scalar)):
                 self.varying.update((state, final))
-                return self._visit_loop(loop)
+        if len(self.varying) > known:
+            self._visit_loop(loop)
 
 
 def address_of(access: Instr) -> Extent:

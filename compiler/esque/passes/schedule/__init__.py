@@ -7,12 +7,10 @@ from esque.passes.context import Pass
 from esque.passes.schedule.collapse import Collapse
 from esque.passes.schedule.distribute import Distribute
 from esque.passes.schedule.lower_sizes import lower_sizes
-from esque.passes.schedule.parallelize import parallelize
+from esque.passes.schedule.marks import assign_roles, parallelize, vectorize
 from esque.passes.schedule.peel import peel
-from esque.passes.schedule.roles import assign_roles
 from esque.passes.schedule.store_rows import StoreRows
 from esque.passes.schedule.transpose import Transpose
-from esque.passes.schedule.vectorize import vectorize
 
 PASSES = (
     Pass("store-rows", StoreRows.run),

@@ -13,6 +13,7 @@ After `collapse`:
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from esque.base.dims import Dim, product
 from esque.ir.control import Loop
@@ -20,11 +21,7 @@ from esque.ir.low import Load, Store
 from esque.ir.nodes import Instr
 from esque.ir.ops import Reshape
 from esque.ir.values import Atom, Extent, Shape, Var, shape_of, size, sizes, vars_in
-from esque.passes.analysis.properties import (
-    is_number,
-    is_scalar_arithmetic,
-    is_scalar_load,
-)
+from esque.passes.analysis.properties import is_number, is_scalar_arithmetic, may_reassociate
 from esque.passes.schedule.planning import Nest, Planner
 
 
@@ -47,15 +44,14 @@ class Collapse(Planner[Nest]):
     def _is_contiguous(self, nest: Nest) -> bool:
         """Whether the indices serve only to go through the last axes of tensors, whole."""
         outer, *_, inner = nest
-        indices = tuple(loop.index for loop in nest)
-        counts = tuple(loop.trip_count for loop in nest)
+        indices, counts = [loop.index for loop in nest], [loop.trip_count for loop in nest]
         numbers: list[Atom] = [*inner.body.results, *sizes(counts)]
         for instr in inner.body.instrs:
             if isinstance(instr.op, Store) and instr.tensor in self.summaries[outer].reads:
                 return False
-            if is_scalar_load(instr) or isinstance(instr.op, Store):
-                last = instr.subscripts[-len(nest) :], shape_of(instr.tensor.type)[-len(nest) :]
-                if last != (tuple(map(Dim.of, indices)), counts):
+            if isinstance(instr.op, Load | Store):
+                axes = [*zip_longest(instr.subscripts, shape_of(instr.tensor.type))]
+                if axes[-len(nest) :] != [*zip(map(Dim.of, indices), counts)]:
                     return False
                 numbers += instr.args[: -len(nest)]
             elif is_scalar_arithmetic(instr):
@@ -73,8 +69,7 @@ class Collapse(Planner[Nest]):
             return self.copy_loop(loop, counts[0], initial)
 
         def flat(whole: Atom) -> Atom:
-            shape = shape_of(whole.type)
-            return self._reshaped(whole, (*shape[:-depth], product(counts))) if shape else whole
+            return self._reshaped(whole, (*shape_of(whole.type)[:-depth], product(counts)))
 
         read = {instr.tensor for instr in inner.body.instrs if isinstance(instr.op, Load)}
         outside = [var for var in self.summaries[loop].reads if var in read]
@@ -92,13 +87,13 @@ class Collapse(Planner[Nest]):
                     self.bind(instr.results, self.rewrite(instr, self.atoms(instr.args)))
             return self.atoms(inner.body.results)
 
-        op = Loop(reassociate=any(isinstance(n.op, Loop) and n.op.reassociate for n in plan))
+        op = Loop(reassociate=any(map(may_reassociate, plan)))
         results = self.for_loop(product(counts), [*map(flat, initial)], step, op)
         shapes = (shape_of(self.type_of(var)) for var in loop.results)
-        return [self._reshaped(r, shape) if shape else r for r, shape in zip(results, shapes)]
+        return [*map(self._reshaped, results, shapes)]
 
-    def _reshaped(self, whole: Atom, shape: Shape) -> Atom:
-        return self.make(Reshape(), whole, *sizes(shape))
+    def _reshaped(self, value: Atom, shape: Shape) -> Atom:
+        return self.make(Reshape(), value, *sizes(shape)) if shape_of(value.type) else value
 
 
 def _perfect_nest(loop: Instr) -> Nest:

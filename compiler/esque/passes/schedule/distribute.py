@@ -19,12 +19,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from esque.base.primitives import EXPENSIVE
-from esque.ir.control import Loop
 from esque.ir.nodes import Block, Instr
 from esque.ir.values import Atom, Var, vars_in
-from esque.ir.walk import instrs_in
-from esque.passes.analysis.properties import cost, is_number
+from esque.passes.analysis.properties import is_expensive, is_number
 from esque.passes.analysis.uniformity import strided_loads
 from esque.passes.rewriting.fission import Fission
 from esque.passes.rewriting.rewriter import Rewriter
@@ -66,8 +63,7 @@ class Distribute(Planner[tuple[Instr, ...]]):
         *_, outer = builder.instrs
         *before, strip = outer.body.instrs
         parts = Fission(strip, self._independent(strip), self.summaries).split()
-        body = replace(outer.body, instrs=(*before, *parts))
-        return replace(outer, results=loop.results, blocks=(body,))
+        return replace(outer.with_body([*before, *parts]), results=loop.results)
 
     def _independent(self, loop: Instr) -> list[Var]:
         """What the rest of a step needs of its expensive work that depends on no state."""
@@ -78,8 +74,6 @@ class Distribute(Planner[tuple[Instr, ...]]):
             if not dependent.isdisjoint(reads):
                 dependent.update(instr.results)
                 needed.update(reads)
-            elif not expensive.isdisjoint(reads) or any(
-                isinstance(i.op, Loop) or cost(i) >= EXPENSIVE for i in instrs_in([instr])
-            ):
+            elif not expensive.isdisjoint(reads) or is_expensive(instr):
                 expensive.update(instr.results)
         return [var for var in needed if var in expensive]

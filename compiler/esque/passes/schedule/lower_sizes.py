@@ -62,9 +62,8 @@ class _Arithmetic(Simplifier):
             # Division truncates: step down when it leaves a remainder of the wrong sign.
             left_over = self._combine("mul", [self._combine("rem", [a, b]), b])
             short = self.make(Convert(I64), self._combine("lt", [left_over, const(0, I64)]))
-            return self.make(
-                Convert(type), self._combine("sub", [self._combine("div", [a, b]), short])
-            )
+            floor = self._combine("sub", [self._combine("div", [a, b]), short])
+            return self.make(Convert(type), floor)
         return self.make(Convert(type), factor)
 
     def _combine(self, name: str, atoms: Sequence[Atom]) -> Atom:

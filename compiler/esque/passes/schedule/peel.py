@@ -74,14 +74,11 @@ class _Peel(Planner[tuple[int, int]]):
             exists = self.compute("lt", size(k), size(count))
             return [*self.choose(exists, lambda: step(i, *current), lambda: current)]
 
-        def interior_step(k: Extent, *current: Atom) -> list[Atom]:
-            return step(k + head, *current)
-
         outputs = [self.allocate(self.type_of(output)) for output in loop.outputs]
         skipped = self.compute("max", size(interior), ZERO)
         partly = self.for_loop(Dim.constant(head + tail), initial + outputs, edge_step, loop.op)
         self.decides = True
-        results = self.for_loop(interior, partly, interior_step, loop.op)
+        results = self.for_loop(interior, partly, lambda k, *now: step(k + head, *now), loop.op)
         self.decides = False
         return results
 
@@ -89,7 +86,6 @@ class _Peel(Planner[tuple[int, int]]):
 def _edges(loop: Instr) -> tuple[int, int]:
     """How many steps at each end differ from the rest in some comparison of the index."""
     head = tail = 0
-    index = loop.index
     for instr in instrs_in([loop]):
         name = instr.op.name if isinstance(instr.op, Elementwise) else ""
         if name not in (*COMPARISONS, "min", "max"):
@@ -98,9 +94,9 @@ def _edges(loop: Instr) -> tuple[int, int]:
         if not is_signed(left.type):
             continue
         gap = dim_of(left) - dim_of(right)
-        if (direction := stride(gap, index)) in (1, -1):
+        if (direction := stride(gap, loop.index)) in (1, -1):
             # The sides are equal at `point`, whose step may go with those below it or above it.
-            point = Dim.of(index) - gap * direction
+            point = Dim.of(loop.index) - gap * direction
             with_below = name in ("min", "max", *(("lt", "ge"), ("le", "gt"))[direction == 1])
             with_above = name in ("min", "max", *(("le", "gt"), ("lt", "ge"))[direction == 1])
             if (at := point.as_int) is not None and at < _WIDEST_EDGE:

@@ -38,7 +38,7 @@ class StoreRows(Planner[Block]):
         has_scan = any(inner.carried and inner.outputs for inner in inner_loops(loop))
         if not (has_scan or all(map(is_tiny, rows))) or not self.costs[loop].is_parallel:
             return None
-        storing = _Storing(self.function, self.context).version_of(loop)
+        storing = self._storing(loop)
         costs = (self.costs[instr] for instr in storing.instrs if isinstance(instr.op, Loop))
         gains = any(c.vectorizes and c.vector * _LEAST_GAIN < self.costs[loop].best for c in costs)
         return storing if gains else None
@@ -46,15 +46,13 @@ class StoreRows(Planner[Block]):
     def transform(self, plan: Block, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
         return self.splice(plan, ())
 
-
-class _Storing(Rewriter):
-    def version_of(self, loop: Instr) -> Block:
+    def _storing(self, loop: Instr) -> Block:
         """The loop with a state for each output, in terms of the original variables."""
-        self.inherit(loop)
-        step = partial(storing_step, self, loop)
-        outputs = [self.allocate(output.type) for output in loop.outputs]
-        results = self.for_loop(loop.trip_count, [*loop.initial, *outputs], step, loop.op)
-        return prune(Block((), tuple(self.instrs), tuple(results)), self.effects)
+        b = Rewriter(self.function, self.context)
+        b.inherit(loop)
+        initial = [*loop.initial, *(b.allocate(output.type) for output in loop.outputs)]
+        results = b.for_loop(loop.trip_count, initial, partial(storing_step, b, loop), loop.op)
+        return prune(Block((), tuple(b.instrs), tuple(results)), self.effects)
 
 
 def storing_step(b: Rewriter, loop: Instr, i: Extent, *current: Atom) -> list[Atom]:

@@ -26,7 +26,6 @@ from esque.ir.values import Atom, Const, scalar_of, shape_of, size, tensor
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.costs import steps_of
 from esque.passes.analysis.dependence import chains_of
-from esque.passes.analysis.properties import is_scalar_load
 from esque.passes.context import Context
 from esque.passes.rewriting.rewriter import TRUE
 from esque.passes.schedule.planning import Nest, Planner, nests_in
@@ -57,10 +56,10 @@ class Transpose(Planner[_Plan]):
         plan, outside = _Plan(), self.summaries[loop].reads
         for nest in nests_in(loop.body, (*around, loop)):
             strided, by_rows = self._column_accesses(nest[len(around) + 1 :])
-            loads = [a for a in strided if is_scalar_load(a) and a.tensor in outside]
+            loads = [a for a in strided if isinstance(a.op, Load) and a.tensor in outside]
             states = self._states(loop, strided) if len(loads) < len(strided) else {}
             swaps = [*loads, *(access for accesses in states.values() for access in accesses)]
-            short = [a for a in by_rows if is_scalar_load(a) and a.tensor in outside]
+            short = [a for a in by_rows if isinstance(a.op, Load) and a.tensor in outside]
             if self._gains(nest, swaps):
                 plan.loads += loads
                 plan.states |= states
@@ -92,13 +91,12 @@ class Transpose(Planner[_Plan]):
         return 1 < (columns.as_int or 0) <= self.context.target.widest_shuffle
 
     def _states(self, loop: Instr, strided: list[Instr]) -> dict[int, list[Instr]]:
-        """The loop's states among these, unless something else needs them along their rows."""
+        """The loop's states among these, if their rows are too short for anything to run along."""
         return {
             k: chain.accesses
             for k, chain in enumerate(chains_of(loop, self.summaries))
-            if not chain.escapes
-            and any(access in strided for access in chain.accesses)
-            and all(a in strided or (_is_cell(a) and self._is_narrow(a)) for a in chain.accesses)
+            if not chain.escapes and any(a in strided for a in chain.accesses)
+            if all(_is_cell(a) and self._is_narrow(a) for a in chain.accesses)
         }
 
     def _gains(self, nest: Nest, swaps: list[Instr]) -> bool:
@@ -109,7 +107,7 @@ class Transpose(Planner[_Plan]):
         # Rather than give up vectors or scalar updates for a loop that may be short, do nothing.
         count = down.trip_count
         is_long = count.as_int is not None or any(loop.trip_count == count for loop in around)
-        updates = any(isinstance(swap.op, Store) and self._is_narrow(swap) for swap in swaps)
+        updates = any(isinstance(swap.op, Store) for swap in swaps)
         if not is_long and (updates or any(self.costs[loop].vectorizes for loop in around)):
             return False
         saved = self.costs[down].best - self.costs.in_vectors(down, swaps)
@@ -120,7 +118,7 @@ class Transpose(Planner[_Plan]):
 
     def transform(self, plan: _Plan, loop: Instr, initial: list[Atom]) -> Sequence[Atom]:
         count, outer = self.dim(loop.trip_count), self.swapped
-        transposed_if = cache(self._transposed_if)
+        transposed_if = cache(lambda test, matrix: self._transposed_if(test, self.atom(matrix)))
         self.swapped = outer | {load: transposed_if(TRUE, load.tensor) for load in plan.loads}
         for k, accesses in plan.states.items():
             self.swapped |= dict.fromkeys(accesses)
@@ -140,8 +138,7 @@ class Transpose(Planner[_Plan]):
             pairs += [(lanes, rows), (columns, Const(_SHORT_ROW, I64))]
         return self.all_hold(self.compute("le", *pair) for pair in dict.fromkeys(pairs))
 
-    def _transposed_if(self, test: Atom, original: Atom) -> Atom:
-        (matrix,) = self.atoms([original])
+    def _transposed_if(self, test: Atom, matrix: Atom) -> Atom:
         type = tensor(scalar_of(matrix.type), shape_of(matrix.type)[::-1])
         arms = (lambda: [self.transposed(matrix)]), (lambda: [self.allocate(type)])
         return self.choose(test, *arms)[0]

@@ -131,7 +131,7 @@ def _fill(e: Emitter, data: Value, count: Value, value: Value, scalar: Scalar) -
         width = known(count) or width
         group(i64(0), None)
     else:
-        stream(e.code, count, width, group)
+        stream(e.code, i64(0), count, width, group)
 
 
 @rule(Stack)

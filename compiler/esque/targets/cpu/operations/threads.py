@@ -177,4 +177,4 @@ def _add_into(e: Emitter, to: Value, terms: Value, type: Type) -> None:
         )
         sums.store(scalars.apply(e.module, e.code, "add", scalar, [sums.load(), more.load()]))
 
-    stream(e.code, count, width, group)
+    stream(e.code, i64(0), count, width, group)

@@ -223,12 +223,11 @@ class Group:
         count, params, stacked = e.scalar(instr.stop), instr.carried, instr.outputs
         cell_count = e.sizes.product([code.extreme("smax", count, i64(0)), i64(self.width)])
         outputs = [e.heap.scratch(cell_count, element_bytes(var.type)) for var in stacked]
+        last = code.binary("sub", count, 1) if op.reverse else None
 
         def steps(start: Value, stop: Value, states: Sequence[State]) -> list[State]:
             def one(done: Value, parts: list[Value]) -> list[Value]:
-                index = (
-                    code.binary("sub", code.binary("sub", count, 1), done) if op.reverse else done
-                )
+                index = code.binary("sub", last, done) if last else done
                 self.bind(instr.body.params, [index, *regroup(states, parts)])
                 results = self.block(instr.body)
                 for var, ref, row in zip(stacked, outputs, instr.rows):

@@ -4,31 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from esque.base.scalars import Scalar
 from esque.ir.storage import element_bytes
 from esque.passes.analysis import properties
-from esque.targets.cpu.code import (
-    TRUE,
-    Code,
-    Value,
-    commas,
-    i64,
-    known,
-    lane_type,
-    lanes_of,
-    vector_of,
-)
+from esque.targets.cpu.code import TRUE, Code, Value, i64, known, lane_type, lanes_of, vector_of
 from esque.targets.cpu.storage import memory_type
 from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.sizes import Sizes
 
-_Step = Callable[..., list[Value] | None]
-_ZERO = i64(0)
-
 
 def counting(width: int, type: str = "i64") -> Value:
-    numbers = commas(f"{type} {k}" for k in range(width))
+    numbers = ", ".join(f"{type} {k}" for k in range(width))
     return Value(vector_of(type, width), f"<{numbers}>")
 
 
@@ -46,13 +34,13 @@ def shuffle(code: Code, vector: Value, picks: Sequence[int], after: Value | None
     if len(picks) == 1:
         lanes = lanes_of(vector.type)
         return code.lane(vector if picks[0] < lanes else after, picks[0] % lanes)
-    numbers = f"<{len(picks)} x i32> <{commas(f'i32 {pick}' for pick in picks)}>"
+    numbers = ", ".join(f"i32 {pick}" for pick in picks)
     type = vector_of(lane_type(vector.type), len(picks))
-    return code.pure(type, f"shufflevector {vector}, {after}, {numbers}")
+    return code.pure(type, f"shufflevector {vector}, {after}, <{len(picks)} x i32> <{numbers}>")
 
 
 def stream(
-    code: Code, stop: Value, width: int, step: _Step, *values: Value, start: Value = _ZERO
+    code: Code, start: Value, stop: Value, width: int, step: Callable[..., Any], *values: Value
 ) -> list[Value]:
     """`step(first, mask, *values)` for groups of lanes that cover `start <= stop`."""
     rest = code.binary("and", code.binary("sub", stop, start), width - 1)
@@ -162,9 +150,8 @@ class Cells:
 
     def _read(self, intrinsic: str, type: str, address: Value, mask: Value) -> Value:
         operands = f"{self._aligned(address)}, {mask}, {type} zeroinitializer"
-        return pinned(
-            self.code, self.code.let(type, f"call {type} @llvm.masked.{intrinsic}({operands})")
-        )
+        read = self.code.let(type, f"call {type} @llvm.masked.{intrinsic}({operands})")
+        return pinned(self.code, read)
 
     def _places(self) -> list[int] | None:
         """If the elements are close together, where each is in the span from first to last."""
@@ -181,9 +168,8 @@ class Cells:
 
     def _spread(self, vector: Value, places: Sequence[int]) -> Value:
         lanes = {place: lane for lane, place in enumerate(places)}
-        return shuffle(
-            self.code, vector, [lanes.get(k, self.width) for k in range(max(places) + 1)]
-        )
+        picks = [lanes.get(k, self.width) for k in range(max(places) + 1)]
+        return shuffle(self.code, vector, picks)
 
     @property
     def _alignment(self) -> str:
@@ -205,6 +191,5 @@ class Cells:
     def _each(self) -> Value:
         if self.stride is None:
             return self.address
-        code = self.code
-        offsets = code.binary("mul", counting(self.width), code.splat(self.stride, self.width))
-        return code.offset(self.address, offsets, memory_type(self.scalar))
+        offsets = self.code.binary("mul", *alike(self.code, counting(self.width), self.stride))
+        return self.code.offset(self.address, offsets, memory_type(self.scalar))

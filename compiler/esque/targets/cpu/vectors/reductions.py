@@ -22,9 +22,6 @@ class Reductions:
         self.places = [k for k, state in enumerate(states) if isinstance(state, Value)]
         self.kinds = [(op.roles[k], scalar_of(loop.carried[k].type)) for k in self.places]
 
-    def __len__(self) -> int:
-        return len(self.places)
-
     def among(self, states: Sequence[State]) -> list[Value]:
         return flatten(states[k] for k in self.places)
 
@@ -43,8 +40,10 @@ class Reductions:
             for (role, scalar), a, b in zip(self.kinds, old, new)
         ]
 
-    def folded(self, partial: Sequence[Value]) -> list[Value]:
-        return [fold(self.e.code, *kind, vector) for kind, vector in zip(self.kinds, partial)]
+    def folded(self, totals: Sequence[Value], partial: Sequence[Value]) -> list[Value]:
+        """The totals, with all lanes of the partial results combined into them."""
+        lanes = [fold(self.e.code, *kind, vector) for kind, vector in zip(self.kinds, partial)]
+        return self.combined(totals, lanes)
 
     def folded_rows(self, rows: Sequence[Sequence[Value]], width: int) -> list[Value]:
         """Folds each row's vectors into one lane. There are at most `width` rows.

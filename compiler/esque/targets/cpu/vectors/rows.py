@@ -88,12 +88,8 @@ class _Rows:
             waiting, *old = progress
             row = code.intrinsic("cttz", first_of(waiting), TRUE)
             inputs = [self.inputs_of(code.binary("add", row, k), slots) for k in range(rows)]
-            sums = [
-                shuffle(code, new, [k % rows for k in range(lanes)])
-                if rows > 1
-                else code.splat(new, lanes)
-                for new in self.jammed(inputs)
-            ]
+            picks, made = [k % rows for k in range(lanes)], self.jammed(inputs)
+            sums = [shuffle(code, v, picks) if rows > 1 else code.splat(v, lanes) for v in made]
             here = code.splat(code.cast("trunc", row, "i32"), lanes)
             is_new = code.compare("eq", code.binary("and", counting(lanes, "i32"), -rows), here)
             waiting = code.binary("xor", waiting, code.binary("shl", i64(taken), row))
@@ -113,10 +109,10 @@ class _Rows:
     def jammed(self, inputs: Sequence[dict[Var, Value]]) -> list[Value]:
         """Runs the loop for some rows. Each of its sums has a lane for each row."""
         e, code, width, rows = self.e, self.e.code, self.plan.lanes, len(inputs)
-        count = code.extreme("smax", e.scalar(self.instr.stop), i64(0))
+        count, sums = code.extreme("smax", e.scalar(self.instr.stop), i64(0)), len(self.sums.kinds)
 
         def by_row(partial: Sequence[Value]) -> list[Sequence[Value]]:
-            return [partial[k * len(self.sums) :][: len(self.sums)] for k in range(rows)]
+            return [partial[k * sums : (k + 1) * sums] for k in range(rows)]
 
         def step(index: Value, mask: Value | None, *partial: Value) -> list[Value]:
             terms: dict[Instr, list[Value]] = {store: [] for store in self.common_adds}
@@ -128,9 +124,9 @@ class _Rows:
             return following
 
         def steps(start: Value, stop: Value, states: Sequence[State]) -> list[State]:
-            partial = stream(code, stop, width, step, *self.sums.fresh(width) * rows, start=start)
-            sums = self.sums.folded_rows(by_row(partial), width)
-            return self.sums.as_states(self.sums.combined(self.sums.among(states), sums))
+            partial = stream(code, start, stop, width, step, *self.sums.fresh(width) * rows)
+            new = self.sums.folded_rows(by_row(partial), width)
+            return self.sums.as_states(self.sums.combined(self.sums.among(states), new))
 
         initial = self.sums.as_states(self.sums.fresh(rows))
         return self.sums.among(run_in_blocks(e, self.op, self.instr, i64(0), count, initial, steps))

@@ -20,84 +20,70 @@ class VectorLoop:
     def __init__(
         self, e: Emitter, op: For, instr: Instr, states: Sequence[State], outputs: Sequence[Value]
     ) -> None:
-        self.e, self.op, self.instr, self.states, self.outputs = e, op, instr, states, outputs
         assert op.vector
-        self.plan, self.uniformity = op.vector, Uniformity(instr)
-        self.sums = Reductions(e, op, instr, states)
-        self.overlaps = op.vector.tail == "overlapped"
+        self.e, self.op, self.plan, self.outputs = e, op, op.vector, outputs
+        self.uniformity, self.sums = Uniformity(instr), Reductions(e, op, instr, states)
+        self.width = op.vector.lanes * op.vector.interleave  # of the main loop
 
     def run(self, start: Value, stop: Value) -> list[State]:
-        code, main = self.e.code, self.plan.lanes * self.plan.interleave
+        code, sums = self.e.code, self.sums
         count = code.extreme("smax", code.binary("sub", stop, start), i64(0))
-        totals = self.sums.among(self.states)
+        totals = sums.among(sums.states)
         if (steps := known(count)) is not None:
-            middle = code.binary("sub", stop, steps % main)
-            if steps >= main:
-                totals = self.folded(totals, self.blocks(start, middle, main, masked=False))
+            middle = code.binary("sub", stop, steps % self.width)
+            if steps >= self.width:
+                totals = sums.folded(totals, self.main(start, middle))
             # One vector of just the remaining size needs no mask, so it can stay in registers.
-            if rest := steps % main:
-                mask = leading_lanes(code, i64(1), 2) if rest == 1 else None
-                width = max(rest, 2)
-                partial = self.group(middle, width, mask, self.sums.fresh(width))
-                totals = self.folded(totals, partial)
+            if rest := steps % self.width:
+                width, mask = (2, leading_lanes(code, i64(1), 2)) if rest == 1 else (rest, None)
+                totals = sums.folded(totals, self.group(middle, width, mask, sums.fresh(width)))
         elif self.plan.tail == "folded":
-            totals = self.folded(totals, self.blocks(start, stop, main, masked=True))
+            totals = sums.folded(totals, self.main(start, stop, is_masked=True))
         else:
-            middle = code.binary("add", start, code.binary("and", count, -main))
-            if self.overlaps:
-                middle = code.select(code.compare("sge", count, main), stop, start)
-            partial = self.blocks(start, middle, main, masked=False)
-            totals = self.folded(totals, self.rest(middle, stop, partial))
-        return self.sums.as_states(totals)
+            middle = code.binary("add", start, code.binary("and", count, -self.width))
+            if self.plan.tail == "overlapped":
+                middle = code.select(code.compare("sge", count, self.width), stop, start)
+            totals = sums.folded(totals, self.tail(middle, stop, self.main(start, middle)))
+        return sums.as_states(totals)
 
-    def blocks(self, start: Value, stop: Value, width: int, masked: bool) -> list[Value]:
-        """Runs groups of `width` steps, and gives partial results one register wide."""
-        code, register = self.e.code, self.plan.lanes
-        last = code.binary("sub", stop, width) if self.overlaps and not masked else None
+    def main(self, start: Value, stop: Value, is_masked: bool = False) -> list[Value]:
+        """Gives partial results one vector wide."""
+        code, sums, width, lanes = self.e.code, self.sums, self.width, self.plan.lanes
 
         def steps(first: Value, end: Value, states: Sequence[State]) -> list[State]:
             def one(index: Value, partial: list[Value]) -> list[Value]:
-                mask = None
-                if masked:
+                if is_masked:
                     left = code.extreme("smin", code.binary("sub", end, index), i64(width))
-                    mask = leading_lanes(code, left, width)
-                if last is not None:
-                    index = code.extreme("smin", index, last)
-                return self.group(index, width, mask, partial)
+                    return self.group(index, width, leading_lanes(code, left, width), partial)
+                if self.plan.tail == "overlapped":
+                    index = code.extreme("smin", index, code.binary("sub", stop, width))
+                return self.group(index, width, None, partial)
 
-            wide = code.loop(first, end, self.sums.fresh(width), one, by=width, is_entered=True)
-            partial = self.sums.among(states)
-            for at in range(0, width, register):
-                lanes = range(at, at + register)
-                partial = self.sums.combined(partial, [shuffle(code, v, lanes) for v in wide])
-            return self.sums.as_states(partial)
+            wide = code.loop(first, end, sums.fresh(width), one, by=width, is_entered=True)
+            partial = sums.among(states)
+            for at in range(0, width, lanes):
+                part = [shuffle(code, vector, range(at, at + lanes)) for vector in wide]
+                partial = sums.combined(partial, part)
+            return sums.as_states(partial)
 
         def some() -> list[Value]:
-            initial = self.sums.as_states(self.sums.fresh(register))
-            finals = run_in_blocks(self.e, self.op, self.instr, start, stop, initial, steps)
-            return self.sums.among(finals)
+            empty = sums.as_states(sums.fresh(lanes))
+            return sums.among(run_in_blocks(self.e, self.op, sums.loop, start, stop, empty, steps))
 
-        return code.choose(
-            code.compare("slt", start, stop), [some, lambda: self.sums.fresh(register)]
-        )
+        return code.choose(code.compare("slt", start, stop), [some, lambda: sums.fresh(lanes)])
 
-    def rest(self, start: Value, stop: Value, partial: list[Value]) -> list[Value]:
-        code, register = self.e.code, self.plan.lanes
+    def tail(self, start: Value, stop: Value, partial: list[Value]) -> list[Value]:
+        code, lanes = self.e.code, self.plan.lanes
 
         def one(index: Value, partial: list[Value]) -> list[Value]:
-            mask = leading_lanes(code, code.binary("sub", stop, index), register)
-            return self.group(index, register, mask, partial)
+            mask = leading_lanes(code, code.binary("sub", stop, index), lanes)
+            return self.group(index, lanes, mask, partial)
 
         if self.plan.interleave > 1:
-            return code.loop(start, stop, partial, one, by=register)
+            return code.loop(start, stop, partial, one, by=lanes)
         is_left = code.compare("slt", start, stop)
         return code.choose(is_left, [lambda: one(start, partial), lambda: partial])
 
-    def group(
-        self, first: Value, width: int, mask: Value | None, partial: list[Value]
-    ) -> list[Value]:
+    def group(self, first: Value, width: int, mask: Value | None, old: list[Value]) -> list[Value]:
         group = GroupOfRows(self.e, self.uniformity, first, width, mask)
-        return group.step(self.sums, partial, *self.outputs)
-
-    def folded(self, totals: Sequence[Value], partial: Sequence[Value]) -> list[Value]:
-        return self.sums.combined(totals, self.sums.folded(partial))
+        return group.step(self.sums, old, *self.outputs)

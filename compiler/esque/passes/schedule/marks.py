@@ -1,30 +1,22 @@
-"""Picks the loop of each nest that runs in vectors, and the shape of those vectors.
-
-Before `vectorize`:
-    for<()>(0, N) { |i: i64|
-        ... = for<(carried)>(0, M, 0.0) {
-After `vectorize`:
-    for<(), vector 8x4 overlapped>(0, N) { |i: i64|
-        ... = for<(carried)>(0, M, 0.0) {
-
-That is the outermost loop that the cost model favours. Or it is two loops together: the inner one's
-vectors run along a row, and the outer one has a row in each lane.
-"""
+"""The passes that record on each loop how it runs. They change nothing else."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from esque.ir.control import Call, Loop
 from esque.ir.low import For, Load, Store, Vectorization
-from esque.ir.nodes import Function, Instr
+from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Const, scalar_of, shape_of
 from esque.ir.walk import instrs_in
-from esque.passes.analysis.costs import CostModel, code_size
+from esque.passes.analysis.costs import CostModel, StepWork, code_size
+from esque.passes.analysis.dependence import roles_of
+from esque.passes.analysis.properties import is_thread_safe
+from esque.passes.analysis.summaries import consumed_by
 from esque.passes.analysis.uniformity import Uniformity
 from esque.passes.context import Context
 from esque.passes.schedule.planning import nests_in
-from esque.passes.schedule.roles import mark
 from esque.targets.target import Target
 
 # In instructions. The lighter a body is, the more vectors it is worth running at a time.
@@ -35,13 +27,44 @@ _JAMMED_COST = 0.6  # of a row, beside one that runs alone
 _NEXT_ROW = 2  # the cost of picking a lane's row
 
 
+def assign_roles(function: Function, context: Context) -> None:
+    """Turns each loop into a `For`, which records how its steps depend on one another.
+
+    Before `roles`:
+        loop<reassociate>(0, N, -inf) { ... = max(...)
+        ... = loop(0, N, 0.0) { ... = mul(s, v)
+    After `roles`:
+        for<reassociate, (max)>(0, N, -inf) { ...
+        ... = for<(carried)>(0, N, 0.0) { ...
+    """
+    ops = {
+        loop: For(loop.op.reverse, loop.op.reassociate, tuple(roles_of(loop, context.summaries)))
+        for loop in instrs_in(function.body.instrs)
+        if isinstance(loop.op, Loop)
+    }
+    _mark(function, ops)
+
+
 def vectorize(function: Function, context: Context) -> None:
+    """Picks the loop of each nest that runs in vectors, and the shape of those vectors.
+
+    Before `vectorize`:
+        for<()>(0, N) { |i: i64|
+            ... = for<(carried)>(0, M, 0.0) {
+    After `vectorize`:
+        for<(), vector 8x4 overlapped>(0, N) { |i: i64|
+            ... = for<(carried)>(0, M, 0.0) {
+
+    That is the outermost loop that the cost model favours. Or it is two loops together: the inner
+    one's vectors run along a row, and the outer one has a row in each lane.
+    """
     costs, chosen = context.costs, dict[Instr, Vectorization]()
     for *around, loop in nests_in(function.body):
         if chosen.keys().isdisjoint(around):
             is_alone = costs[loop].vectorizes
             chosen |= {loop: _shape(loop, costs.target)} if is_alone else _with_rows(loop, costs)
-    mark(function, {i: replace(i.op, vector=v) for i, v in chosen.items() if isinstance(i.op, For)})
+    ops = {i: replace(i.op, vector=v) for i, v in chosen.items() if isinstance(i.op, For)}
+    _mark(function, ops)
 
 
 def _shape(loop: Instr, target: Target) -> Vectorization:
@@ -99,3 +122,49 @@ def _lanes(loop: Instr, target: Target, rows: Sequence[Instr] = ()) -> int:
     scalars = [scalar_of(atom.type) for atom in data]
     floats = [scalar.bits for scalar in scalars if scalar.is_float]
     return target.lanes(max(floats or [32, *(scalar.bits for scalar in scalars)]))
+
+
+def parallelize(function: Function, context: Context) -> None:
+    """Marks the outermost loop of each nest whose steps threads can share.
+
+    Before `parallelize`:
+        for<()>(0, N) { |i: i64|
+            ... = for<(carried)>(0, M, 0.0) {
+    After `parallelize`:
+        for<(), threads>(0, N) { |i: i64|
+            ... = for<(carried)>(0, M, 0.0) {
+    """
+    if context.is_recursive:  # its loops are mostly short
+        return
+    ops: dict[Instr, For] = {}
+    for *around, loop in nests_in(function.body):
+        # A flat loop that runs again and again is too rarely long to be worth the code.
+        if not ops.keys().isdisjoint(around) or (around and not context.summaries[loop].has_loops):
+            continue
+        if isinstance(op := loop.op, For) and "carried" not in op.roles and _shares(loop, context):
+            count, step = loop.trip_count.as_int, StepWork(loop, context.target).as_int
+            pays = count is None or step is None or count * step >= 2 * context.target.chunk_work
+            ops[loop] = replace(op, threads=pays)
+    _mark(function, ops)
+
+
+def _shares(loop: Instr, context: Context) -> bool:
+    """Whether steps can run at once, and none copies a tensor from outside to change it."""
+    inside, outside = list(instrs_in(loop.body.instrs)), context.summaries[loop].reads
+    if (loop.trip_count.as_int or 2) < 2 or not is_thread_safe(inside, [*outside, *loop.results]):
+        return False
+    changed = (atom for i in inside if not isinstance(i.op, Call) for atom in consumed_by(i))
+    return not any(atom in outside and shape_of(atom.type) for atom in changed)
+
+
+def _mark(function: Function, ops: Mapping[Instr, For]) -> None:
+    """Gives some loops new operations. No variable changes."""
+
+    def block(old: Block) -> Block:
+        return replace(old, instrs=tuple([nest(i) if i.blocks else i for i in old.instrs]))
+
+    def nest(i: Instr) -> Instr:
+        return i.with_parts(ops.get(i, i.op), i.args, i.results, tuple(map(block, i.blocks)))
+
+    if ops:
+        function.body = block(function.body)
