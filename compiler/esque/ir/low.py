@@ -129,17 +129,14 @@ class Duplicate(Op):
         return [arg.type for arg in args]
 
 
-@dataclass(frozen=True, slots=True)
 class Retain(Duplicate):
     """Shares the block of `x`. A tensor that is not most of a heap block is copied to the heap."""
 
 
-@dataclass(frozen=True, slots=True)
 class Copy(Duplicate):
     """Copies a tensor to its result's place."""
 
 
-@dataclass(frozen=True, slots=True)
 class Unshare(Duplicate):
     """Copy on write: consumes `x`, and copies it only if its block has other references."""
 

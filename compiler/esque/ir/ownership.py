@@ -1,4 +1,4 @@
-"""The rule of ownership in planned code: an owned reference is consumed once, and then not read."""
+"""Liveness of references, and the rule of planned code: one that is consumed is not read again."""
 
 from __future__ import annotations
 
@@ -12,11 +12,33 @@ from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Conform, Construct, Reshape, Stack, Unpack, require
 from esque.ir.storage import is_small
 from esque.ir.values import Atom, Enum, Var
+from esque.ir.walk import free_vars
 
 
 def references(atoms: Iterable[Atom]) -> list[Var]:
     """The tensors and enums among some operands."""
     return [atom for atom in atoms if type(atom) is Var and type(atom.type) is not Scalar]
+
+
+def mentions(instr: Instr) -> list[Var]:
+    """The tensors and enums that `instr` or its blocks read, once for each mention."""
+    found = references(instr.args)
+    for block in instr.blocks:
+        found += references(free_vars(block))
+    return found
+
+
+def last_reads(block: Block) -> dict[Var, int]:
+    """The position of each one's last reader. The block's results are read after its end."""
+    last = {var: k for k, instr in enumerate(block.instrs) for var in mentions(instr)}
+    return last | dict.fromkeys(references(block.results), len(block.instrs))
+
+
+def updates(instr: Instr) -> Iterable[tuple[Var, Atom]]:
+    """Pairs of a result and the operand that it is a new version of."""
+    if isinstance(instr.op, Store | Gemm | Reshape | Conform):
+        return zip(instr.results, instr.args)
+    return zip(instr.finals, instr.initial) if isinstance(instr.op, Loop | Until) else ()
 
 
 def consumes(instr: Instr) -> Sequence[bool]:

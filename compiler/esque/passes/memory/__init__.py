@@ -1,7 +1,7 @@
 """The last phase: decides where tensors live, and when they are copied and freed.
 
 `conventions` settles how functions pass values, from what `escape` finds. `planning` then walks a
-function, asking `ownership` for references and `placement` for memory. Both rest on `liveness`.
+function, asking `ownership` for references and `placement` for memory.
 """
 
 from esque.passes.context import Pass

@@ -10,10 +10,9 @@ from esque.ir.control import Call, If, Loop, Match, Until
 from esque.ir.low import Gemm, Store
 from esque.ir.nodes import Function, Instr
 from esque.ir.ops import Construct, Unpack
-from esque.ir.ownership import references
+from esque.ir.ownership import references, updates
 from esque.ir.values import Atom, Var
 from esque.ir.walk import instrs_in
-from esque.passes.memory.liveness import updates
 
 
 class Escapes:

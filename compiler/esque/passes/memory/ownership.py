@@ -10,15 +10,17 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
+from esque.base.scalars import Scalar
 from esque.ir.builder import Builder
 from esque.ir.low import Copy, Release, Retain, Unshare
 from esque.ir.nodes import Block, Op
+from esque.ir.ownership import last_reads
 from esque.ir.storage import is_small
 from esque.ir.values import Atom, Place, Var
-from esque.passes.memory.liveness import last_reads
 
+A = TypeVar("A", bound=Atom)
 Destination: TypeAlias = tuple[Block, int]  # where a block's result of that number is wanted
 
 
@@ -82,7 +84,7 @@ class Ownership(Builder):
                 self._scope.owned.remove(var)
                 self.release(var)
 
-    def release(self, var: Var) -> None:
+    def release(self, var: Atom) -> None:
         if (counted := self.known[var].counted) is not False:
             self.define(Release(if_counted=not counted, at_exit=self.is_exiting), [var], [])
 
@@ -107,31 +109,33 @@ class Ownership(Builder):
         """Whether the instruction at hand may take over the reference that `var` owns."""
         return self._dies(var) and self._scope.pending[var] == 1
 
-    def take(self, var: Var) -> Var:
-        """A reference for the instruction at hand to consume."""
-        is_last = self.is_last_use(var)
-        self._scope.pending[self._root(var)] -= 1
+    def take(self, atom: A) -> A | Var:
+        """A reference for the instruction at hand to consume. A scalar is just itself."""
+        if not isinstance(atom, Var) or isinstance(atom.type, Scalar):
+            return atom
+        is_last = self.is_last_use(atom)
+        self._scope.pending[self._root(atom)] -= 1
         if not is_last:
-            return self.duplicate(var)
-        self._scope.owned.remove(var)
-        return var
+            return self.duplicate(atom)
+        self._scope.owned.remove(atom)
+        return atom
 
     def take_unique(self, var: Var, into: Destination | None = None) -> Var:
         """A reference to store into. If that takes a copy, `into` is where to put it."""
         if not self.is_last_use(var):
             self._scope.pending[self._root(var)] -= 1
             return self.copy(var, into)
-        known = self.known[self.take(var)]
-        if known.is_writable:
-            return var
-        return self._derive(Unshare(), var, Var(var.name, var.type), known._replace(unique=True))
+        if not (known := self.known[self.take(var)]).is_writable:
+            var = self._derive(Unshare(), var)
+            self.known[var] = known._replace(unique=True)
+        return var
 
-    def promote(self, taken: Var) -> Var:
+    def promote(self, taken: Atom) -> Atom:
         """Trades a reference for one that may outlive the function, or the loop's step."""
-        if (known := self.known[taken]).counted:
+        if taken not in self.known or self.known[taken].counted:
             return taken
-        new = Var(taken.name, taken.type)
-        self._derive(Retain(), taken, new, Reference(new, known.unique))
+        new = self._derive(Retain(), taken)
+        self.known[new] = Reference(new, self.known[taken].unique)
         self.release(taken)
         return new
 
@@ -139,12 +143,12 @@ class Ownership(Builder):
         if is_small(var.type):
             return self.copy(var, None, new)
         self.may_be_shared(var)
-        new = new or Var(var.name, var.type)
-        return self._derive(Retain(), var, new, Reference(new))
+        return self._derive(Retain(), var, new)
 
-    def copy(self, var: Var, into: Destination | None = None, new: Var | None = None) -> Var:
-        new = new or Var(var.name, var.type)
-        return self._derive(Copy(), var, new, place(new, into))
+    def copy(self, old: Atom, into: Destination | None = None, new: Var | None = None) -> Var:
+        new = self._derive(Copy(), old, new)
+        self.known[new] = place(new, into)
+        return new
 
     def hand_over(self) -> list[Var]:
         """Gives up what only the blocks of the instruction at hand still need."""
@@ -157,9 +161,10 @@ class Ownership(Builder):
         if root in self.known:
             self.known[root] = self.known[root]._replace(unique=False)
 
-    def _derive(self, op: Op, old: Var, new: Var, known: Reference) -> Var:
+    def _derive(self, op: Op, old: Atom, new: Var | None = None) -> Var:
+        new = new or Var("", old.type)
         self.define(op, [old], [new])
-        self.known[new] = known
+        self.known[new] = Reference(new)
         return new
 
     def _root(self, var: Var) -> Var:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from esque.ir.nodes import Block
+from esque.ir.low import For, Load
+from esque.ir.nodes import Block, Instr
+from esque.ir.ownership import last_reads, mentions, references, updates
 from esque.ir.storage import fits_buffer, is_small
 from esque.ir.values import Var, shape_of
+from esque.ir.walk import free_vars, instrs_in
 from esque.passes.memory.escape import Escapes
-from esque.passes.memory.liveness import predecessors, updates
 from esque.passes.memory.ownership import Destination, Reference, place
 
 _STACK_SLOTS = 32  # of a frame, for tensors that go on the stack if they fit
@@ -39,7 +42,7 @@ class Placement:
         """
         if not (outputs := [k for k in outputs if fits_buffer(block.results[k].type)]):
             return
-        before = predecessors(block)
+        before = _predecessors(block)
         updated = {new for instr in block.instrs for new, _ in updates(instr)}
         local = {var for instr in block.instrs for var in instr.results}
         for k in outputs:
@@ -77,3 +80,31 @@ class Placement:
         if destination:
             return destination in self._claimed
         return bool(known.counted) or var not in self.escapes.escaping
+
+
+def overwritable(loop: Instr) -> Iterator[tuple[Var, Var]]:
+    """Pairs of a loop's output and a like vector that each step reads only its own element of."""
+    if not isinstance(loop.op, For):
+        return
+    vectors = [var for var in loop.outputs if len(shape_of(var.type)) == 1]
+    if not (outputs := [v for v in vectors if fits_buffer(v.type) and not is_small(v.type)]):
+        return
+    own, others = dict[Var, None](), set(references([*loop.initial, *loop.body.results]))
+    for instr in instrs_in(loop.body.instrs):
+        others.update(*(references(block.results) for block in instr.blocks))
+        if isinstance(instr.op, Load) and instr.indices == (loop.index,):
+            own.update(dict.fromkeys(references([instr.tensor])))
+        else:
+            others.update(references(instr.args))
+    inputs = [var for var in own if var not in others and var in free_vars(loop.body)]
+    yield from ((output, var) for output in outputs for var in inputs if var.type == output.type)
+
+
+def _predecessors(block: Block) -> dict[Var, Var]:
+    """For each result that may take over some memory, the operand that alone hands it on."""
+    last, found = last_reads(block), dict[Var, Var]()
+    for k, instr in enumerate(block.instrs):
+        if pairs := [*updates(instr), *overwritable(instr)]:
+            sole = {old for old, n in Counter(mentions(instr)).items() if n == 1 and last[old] == k}
+            found.update((new, old) for new, old in pairs if isinstance(old, Var) and old in sole)
+    return found

@@ -9,25 +9,23 @@ After `plan-memory`:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from esque.base.scalars import Scalar
 from esque.ir.builder import Copier
 from esque.ir.control import Call, Fail, If, Match, Until
 from esque.ir.low import Allocate, Duplicate, For, Gemm, Load, Release, Store
 from esque.ir.nodes import NOWHERE, Block, Function, Instr, MalformedIR
 from esque.ir.ops import Broadcast, Conform, Construct, Reshape, Stack, Unpack
-from esque.ir.ownership import consumes, references
+from esque.ir.ownership import consumes, mentions, references
 from esque.ir.storage import is_small
-from esque.ir.values import Atom, Const, Enum, Tensor, Var, shape_of, variable
+from esque.ir.values import Atom, Const, Enum, Tensor, Var, variable
 from esque.ir.walk import copy_header, instrs_in
 from esque.passes.memory.conventions import ask_for_buffers, infer_conventions
 from esque.passes.memory.escape import Escapes
-from esque.passes.memory.liveness import mentions, overwritable
 from esque.passes.memory.ownership import Ownership, Reference, place
-from esque.passes.memory.placement import Placement
+from esque.passes.memory.placement import Placement, overwritable
 
 _MOST_CONSTANTS = 1 << 17  # in a table made of others; `[a, a]` doubles at every level
 
@@ -71,13 +69,13 @@ class _Planner(Ownership):
             return params
 
         buffers = [k for k, how in enumerate(function.planned.results) if how == "buffer"]
-        return self.plan(function.body, enter, self.keep, buffers)
+        return self.plan(function.body, enter, partial(map, self.keep), buffers)
 
     def plan(
         self,
         block: Block,
         enter: Callable[[Sequence[Var]], Sequence[Var]],
-        leave: Callable[[Sequence[Atom]], Sequence[Atom]],
+        leave: Callable[[Sequence[Atom]], Iterable[Atom]],
         outputs: Sequence[int] = (),
         inherited: Sequence[Var] = (),
     ) -> Block:
@@ -100,20 +98,15 @@ class _Planner(Ownership):
             rest = iter(leave([atom for k, atom in enumerate(block.results) if k not in placed]))
             results = tuple(placed.get(k) or next(rest) for k in range(len(block.results)))
             self.release_dead()
-            parts = params, tuple(self.instrs), results
-        return block if parts == (block.params, block.instrs, block.results) else Block(*parts)
+            return Block(params, tuple(self.instrs), results)
 
     def deliver(self, atom: Atom, block: Block, k: int) -> Atom:
         if not isinstance(atom.type, Tensor):
-            return self.consume([atom])[0]
-        return atom if self.is_at(atom, block, k) else self.copy(variable(atom), (block, k))
+            return self.take(atom)
+        return atom if self.is_at(atom, block, k) else self.copy(atom, (block, k))
 
-    def consume(self, atoms: Sequence[Atom]) -> list[Atom]:
-        return [a if isinstance(a.type, Scalar) else self.take(variable(a)) for a in atoms]
-
-    def keep(self, atoms: Sequence[Atom]) -> list[Atom]:
-        taken = self.consume(atoms)
-        return [a if isinstance(a.type, Scalar) else self.promote(variable(a)) for a in taken]
+    def keep(self, atom: Atom) -> Atom:
+        return self.promote(self.take(atom))
 
     # Instructions
 
@@ -134,18 +127,14 @@ class _Planner(Ownership):
                 self.retype(instr)
             case Store() | Gemm():
                 (_, *others), whole = instr.args, self.writable(instr.tensor, instr.result)
-                taken = [self.take(variable(a)) if isinstance(a.type, Enum) else a for a in others]
-                self.rewrite(instr, [whole, *taken])
+                taken = [self.take(arg) if isinstance(arg.type, Enum) else arg for arg in others]
+                self.add(instr.with_parts(instr.op, [whole, *taken], instr.results))
                 self.own(instr.result, self.known[whole]._replace(unique=True))
-            case Stack() if self.is_table(instr):
-                self.static(instr)
-            case Construct(variant) if len(instr.args) == len(variant.enum.sizes):
-                self.static(instr)
-            case Construct():
-                self.rewrite(instr, self.operands(instr))
-                self.own(instr.result, Reference(instr.result))
-            case Allocate() | Broadcast() | Stack():
-                self.rewrite(instr, self.operands(instr))
+            case Stack() | Construct() if self.is_constant(instr):
+                instr.result.place = "static"
+                self.add(instr)
+            case Allocate() | Broadcast() | Stack() | Construct():
+                self.add(instr.with_parts(instr.op, self.operands(instr), instr.results))
                 self.own(instr.result, self.placement.allocate(instr.result))
             case Fail():
                 self.add(instr)
@@ -154,27 +143,21 @@ class _Planner(Ownership):
             case _:
                 raise MalformedIR(f"{instr.op} is not in loop form")
 
-    def rewrite(self, instr: Instr, args: Sequence[Atom], blocks: Sequence[Block] = ()) -> None:
-        is_same = (tuple(args), tuple(blocks)) == (instr.args, instr.blocks)
-        self.add(instr if is_same else instr.with_parts(instr.op, args, instr.results, blocks))
-
     def operands(self, instr: Instr) -> list[Atom]:
         pairs = zip(instr.args, consumes(instr))
-        return [self.keep([arg])[0] if is_taken else arg for arg, is_taken in pairs]
+        return [self.keep(arg) if is_taken else arg for arg, is_taken in pairs]
 
     def writable(self, atom: Atom, heir: Var) -> Var:
         var = variable(atom)
         return self.take_unique(var, None if self.is_last_use(var) else self.placement.claim(heir))
 
-    def static(self, instr: Instr) -> None:
-        instr.result.place = "static"
-        self.add(instr)
-
-    def is_table(self, stack: Instr) -> bool:
-        sizes = [1 if isinstance(a, Const) else self.table_sizes.get(a, 0) for a in stack.args]
+    def is_constant(self, instr: Instr) -> bool:
+        if isinstance(instr.op, Construct):
+            return len(instr.args) == len(instr.op.variant.enum.sizes)
+        sizes = [1 if isinstance(a, Const) else self.table_sizes.get(a, 0) for a in instr.args]
         if all(sizes) and sum(sizes) <= max(len(sizes), _MOST_CONSTANTS):
-            self.table_sizes[stack.result] = sum(sizes)
-        return stack.result in self.table_sizes
+            self.table_sizes[instr.result] = sum(sizes)
+        return instr.result in self.table_sizes
 
     def parts(self, parts: Sequence[Var], whole: Var, are_fields: bool) -> list[Var]:
         """Makes them views, and returns what to define in their stead.
@@ -231,9 +214,9 @@ class _Planner(Ownership):
 
         arms, outcomes = list[Block](), list[list[Reference]]()
         for arm in instr.blocks:
-            arms.append(self.plan(arm, enter, self.consume, inherited=inherited))
+            arms.append(self.plan(arm, enter, partial(map, self.take), inherited=inherited))
             outcomes.append([self.known[var] for var in references(arms[-1].results)])
-        self.rewrite(instr, instr.args, arms)
+        self.add(instr.with_parts(instr.op, instr.args, instr.results, arms))
         for var, *cases in zip(references(instr.results), *outcomes):
             buffers, counted = {c.buffer for c in cases}, {c.counted for c in cases}
             buffer = buffers.pop() if len(buffers) == 1 else var
@@ -244,7 +227,8 @@ class _Planner(Ownership):
 
     def plan_loop(self, instr: Instr) -> None:
         op, body, candidates = instr.op, instr.body, list(overwritable(instr))
-        outputs = [self.output(var, candidates) for var in instr.outputs]
+        for var in instr.outputs:
+            self.own(var, self.output(var, candidates))
         initial = list(map(self.first_state, instr.initial, instr.carried, instr.finals))
         states = {k: self.known[var] for k, var in enumerate(initial) if var in self.known}
 
@@ -258,30 +242,24 @@ class _Planner(Ownership):
         with self.placement.in_loop(is_apart=isinstance(op, For) and bool(op.vector or op.threads)):
             step = self.plan(body, enter, partial(self.next_states, body, states), rows)
         blocks = [step, *(self.plan(test, list, list) for test in instr.blocks[1:])]
+        stay = {k for k in states if self.is_at(step.results[k], body, k)}
         for k, final in enumerate(instr.finals):
             if k in states:
-                stays = self.is_at(step.results[k], body, k)
-                self.own(final, states[k] if stays else states[k].moved_to(final))
-        for var, known in zip(instr.outputs, outputs):
-            self.own(var, known)
-        if isinstance(op, For):
-            # A small state that a step replaces is copied home, so its `step` result does not tell.
-            left = {k: (body if is_small(initial[k].type) else step).results[k] for k in states}
-            in_place = all(self.is_at(atom, body, k) for k, atom in left.items())
+                self.own(final, states[k] if k in stay else states[k].moved_to(final))
+        if isinstance(op, For):  # a small state is not in place if it was copied home
+            in_place = all(k in stay and variable(step.results[k]).place != k for k in states)
             op = _runnable(op, step, in_place, may_overwrite=bool(candidates))
         bounds = [instr.start, instr.stop] if isinstance(op, For) else [instr.limit]
         self.add(instr.with_parts(op, [*bounds, *initial], instr.results, blocks))
 
     def first_state(self, atom: Atom, param: Var, final: Var) -> Atom:
         """What steps store into is made unique once, which leaves no test in the steps."""
-        if isinstance(atom.type, Scalar):
-            return atom
-        unique = is_small(atom.type) or (
-            shape_of(atom.type) != () and param in self.escapes.mutated
-        )
-        var = self.writable(atom, final) if unique else self.take(variable(atom))
-        self.known[var] = self.known[var]._replace(unique=unique)
-        return var
+        is_mutated = isinstance(atom.type, Tensor) and param in self.escapes.mutated
+        unique = is_mutated or is_small(atom.type)
+        state = self.writable(atom, final) if unique else self.take(atom)
+        if state in self.known:
+            self.known[state] = self.known[state]._replace(unique=unique)
+        return state
 
     def next_states(
         self, body: Block, states: Mapping[int, Reference], yielded: Sequence[Atom]

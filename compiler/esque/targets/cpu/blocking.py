@@ -46,10 +46,9 @@ def run_in_blocks(
         return steps(start, stop, states)
 
     def raised(levels: list[Value], after: list[State], first: Value, end: Value) -> list[Value]:
-        if period == length:
-            return sums.raised(levels, after, TRUE)
-        periods = [code.divide(code.binary("sub", at, start), period) for at in (first, end)]
-        return sums.raised(levels, after, code.compare("ne", *periods))
+        periods = (code.divide(code.binary("sub", at, start), period) for at in (first, end))
+        spills = TRUE if period == length else code.compare("ne", *periods)
+        return [sums.raised(k, level, after[k], spills) for k, level in zip(sums.places, levels)]
 
     def block(first: Value, parts: list[Value]) -> list[Value]:
         levels, before = parts[: len(sums.places)], regroup(states, parts[len(sums.places) :])
@@ -58,14 +57,12 @@ def run_in_blocks(
         e.spend(size)
         after = steps(first, end, sums.restarted(before))
         if sums.places:
-            goes_on = code.compare("slt", end, stop)
-            levels = code.choose(
-                goes_on, [lambda: raised(levels, after, first, end), lambda: levels]
-            )
+            arms = [lambda: raised(levels, after, first, end), lambda: levels]
+            levels = code.choose(code.compare("slt", end, stop), arms)
         return [*levels, *flatten(after)]
 
-    initial = [*sums.empty(states), *flatten(sums.restarted(states))]
-    parts = code.loop(start, stop, initial, block, by=length)
+    empty = [_zero(states[k], F64) if k in sums.totals else NULL for k in sums.places]
+    parts = code.loop(start, stop, [*empty, *flatten(sums.restarted(states))], block, by=length)
     levels, finals = parts[: len(sums.places)], regroup(states, parts[len(sums.places) :])
     if not sums.places:
         return finals
@@ -101,20 +98,14 @@ class _Sums:
             length = code.binary("add", code.binary("or", length, 63), 1)
         return code.extreme("smin", usual, length) if self.totals else length, length
 
-    def empty(self, states: States) -> list[Value]:
-        return [_zero(states[k], F64) if k in self.totals else NULL for k in self.places]
-
     def restarted(self, states: States) -> list[State]:
         return [
             _zero(state, scalar_of(self.params[k].type)) if k in self.totals else state
             for k, state in enumerate(states)
         ]
 
-    def raised(self, levels: list[Value], states: States, spills: Value) -> list[Value]:
-        """The second levels after a block that is not the last."""
-        return [self._raise(k, level, states[k], spills) for k, level in zip(self.places, levels)]
-
-    def _raise(self, k: int, level: Value, state: State, spills: Value = TRUE) -> Value:
+    def raised(self, k: int, level: Value, state: State, spills: Value = TRUE) -> Value:
+        """A second level after one more block."""
         e, code, var = self.e, self.e.code, self.params[k]
         if k in self.totals:
             return code.binary("fadd", level, code.cast("fpext", _scalar(state), "double"))
@@ -133,7 +124,7 @@ class _Sums:
         for k, level in zip(self.places, levels):
             if k in self.totals:
                 narrow = lane_type(_scalar(states[k]).type)
-                totals.append(code.cast("fptrunc", self._raise(k, level, states[k]), narrow))
+                totals.append(code.cast("fptrunc", self.raised(k, level, states[k]), narrow))
             else:
                 with code.when(code.compare("ne", level, NULL)):
                     _exchange(self.e, "@esque_merge", level, states[k], self.params[k])

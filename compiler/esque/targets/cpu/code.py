@@ -363,10 +363,6 @@ class Code:
             index = self.binary("add nuw", index, by)
             loop.values, loop.again = [index], self.compare("ult", index, stop)
 
-    def each(self, count: Value, action: Callable[[Value], None]) -> None:
-        with self.counting(count) as index:
-            action(index)
-
     def _merge(self, ends: Sequence[tuple[Sequence[Value], str]]) -> list[Value]:
         merged = []
         for column in zip(*(values for values, _ in ends), strict=True):

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from esque.base.scalars import I64, Scalar
 from esque.errors import NEGATIVE_SIZE
 from esque.ir.nodes import Block, Function, Instr, MalformedIR, Op, Origin
-from esque.ir.values import Atom, Const, Enum, Size, Type, Var, shape_of, variable
+from esque.ir.values import Atom, Const, Enum, Size, Type, Var, shape_of
 from esque.targets.cpu.code import TRUE, Code, Value, lanes_of, ptr
 from esque.targets.cpu.module import ATTRIBUTES, Module
 from esque.targets.cpu.storage import register_type
@@ -41,35 +41,27 @@ def rule(*ops: type[Op]) -> Callable[[R], R]:
 
 class Emitter:
     def __init__(
-        self,
-        module: Module,
-        symbols: Mapping[Function, str],
-        name: str,
-        symbol: str,
-        origin: Origin,
-        has_caller: bool,
+        self, module: Module, symbols: Mapping[Function, str], name: str, symbol: str, at: Origin
     ) -> None:
-        self.module = module
+        self.module, self.symbol = module, symbol
         self.symbols = symbols  # of the functions that may be called
-        self.symbol = symbol
-        self.has_caller = has_caller
+        self.has_caller = True
         self.is_shared_out = False  # whether this is already one thread's part of a loop
         # In such a part: the types of the tensors that other parts store into, unless it is alone.
         self.contended: set[Type] = set()
         self.is_alone = TRUE
         self.code = Code()
         self.values: dict[Var, Value] = {}
-        self.refs: dict[Var, Ref] = {}
+        self.refs: dict[Atom, Ref] = {}
         self.literals: dict[Atom, list[Const]] = {}  # the elements of each constant tensor
         self.failures = Failures(self.module, self.code, self.place)
         self.sizes = Sizes(self.code, self.values.__getitem__)
         self.checked = CheckedSizes(self.code, self.values.__getitem__, self.failures.require)
         self.heap = Heap(self.failures, self.sizes)
         self._destinations: Mapping[int, Value] = {}  # of the results of the block at hand
-        self._debug_scope = module.debug and module.debug.function(name, symbol, origin)
+        self._debug_scope = module.debug and module.debug.function(name, symbol, at)
         self._named: dict[str, Value] = {}
-        self.origin = origin
-        self.move_to(origin)
+        self.move_to(at)
 
     def finish(
         self, returns: str, params: Iterable[str], noinline: bool = True, linkage: str = "internal"
@@ -109,7 +101,7 @@ class Emitter:
         return self.sizes(atom.dim) if isinstance(atom, Size) else self.scalar(atom)
 
     def ref(self, atom: Atom) -> Ref:
-        return self.refs[variable(atom)]
+        return self.refs[atom]
 
     def value(self, atom: Atom) -> State:
         return self.scalar(atom) if isinstance(atom.type, Scalar) else self.ref(atom)
@@ -139,6 +131,13 @@ class Emitter:
             ref = self.heap.allocate(var.type, lengths, var.place == "stack_if_fits")
         self.refs[var] = ref
         return ref
+
+    def load(self, type: Type, address: Value, owner: Value) -> State:
+        """An element, or a row that lies in `owner`."""
+        if isinstance(type, Scalar):
+            return scalars.load(self.code, type, address)
+        box = self.code.load("ptr", address) if isinstance(type, Enum) else None
+        return Ref(box or address, box or owner)
 
     def put(self, atom: Atom, address: Value) -> None:
         """Writes an element or a row to memory that holds none yet."""
@@ -184,6 +183,5 @@ class Emitter:
                 slot = self._named[described] = code.slot(8)
                 at = debug.location(scope, self.origin)
                 code.lines.append(f"    #dbg_declare({slot}, {described}, !DIExpression(), {at})")
-            code.do(
-                f"store volatile {scalars.to_memory(code, value, type)}, {self._named[described]}"
-            )
+            stored = scalars.to_memory(code, value, type)
+            code.do(f"store volatile {stored}, {self._named[described]}")

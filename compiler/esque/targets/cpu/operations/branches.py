@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from esque import errors
-from esque.base.scalars import I64, STRING, Scalar
+from esque.base.scalars import I64, STRING
 from esque.ir.control import Assert, Fail, If, Match, Print
 from esque.ir.layout import Variant
 from esque.ir.nodes import Block, Instr
@@ -49,17 +49,11 @@ def _tag(e: Emitter, enum: Atom) -> Value:
 def _open(e: Emitter, enum: Atom, variant: Variant, contents: Sequence[Var]) -> None:
     code, header = e.code, e.ref(enum).data
     for var, field in zip(contents, box_of(variant).fields):
-        address = code.offset(header, field.at)
-        if isinstance(var.type, Scalar):
-            e.define(var, scalars.load(code, var.type, address))
-        elif isinstance(var.type, Enum):
-            box = code.load("ptr", address)
-            e.refs[var] = Ref(box, box)
-        elif field.owner_at is None:
-            e.refs[var] = e.heap.at(address)
-        else:
+        address, owner = code.offset(header, field.at), e.heap.local
+        if field.owner_at is not None:
             owner = code.load("ptr", code.offset(header, field.owner_at))
-            e.refs[var] = Ref(code.load("ptr", address), owner)
+            address = code.load("ptr", address)
+        e.bind([var], [e.load(var.type, address, owner)])
 
 
 @rule(Unpack)

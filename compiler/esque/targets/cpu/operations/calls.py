@@ -16,7 +16,6 @@ from esque.targets.cpu.code import Value, commas, i64, ptr
 from esque.targets.cpu.emitter import CALLER, Emitter, rule
 from esque.targets.cpu.module import Module
 from esque.targets.cpu.storage import Frame, register_type
-from esque.targets.cpu.values import scalars
 from esque.targets.cpu.values.failures import CONTEXT
 from esque.targets.cpu.values.heap import Ref, State, flatten
 
@@ -25,9 +24,8 @@ _STEPS_IN_A_CALL = i64(32)
 
 
 def _part_types(types: Iterable[Type]) -> list[str]:
-    return [
-        p for t in types for p in (["ptr"] * 2 if isinstance(t, Tensor) else [register_type(t)])
-    ]
+    parts = (["ptr", "ptr"] if isinstance(t, Tensor) else [register_type(t)] for t in types)
+    return [part for each in parts for part in each]
 
 
 def _parts(value: State, type: Type) -> list[Value]:
@@ -54,20 +52,18 @@ def _return_type(function: Function) -> str:
 
 def declaration(function: Function, symbol: str) -> str:
     """Lets a module call a function that another one defines. It needs no body."""
-    hidden = ["ptr"] * (1 + function.planned.takes_caller)
-    params = _part_types(param.type for param in function.params)
-    buffers = ["ptr"] * len(_results(function, "buffer"))
-    return (
-        f"declare {_return_type(function)} {symbol}({commas(hidden + params + buffers)}) nounwind\n"
-    )
+    params = ["ptr"] * (1 + function.planned.takes_caller)
+    params += _part_types(param.type for param in function.params)
+    params += ["ptr"] * len(_results(function, "buffer"))
+    return f"declare {_return_type(function)} {symbol}({commas(params)}) nounwind\n"
 
 
 def define_function(
     module: Module, symbols: Mapping[Function, str], function: Function, linkage: str = "internal"
 ) -> None:
     """`symbols` names the function and its callees."""
-    takes_caller = function.planned.takes_caller
-    e = Emitter(module, symbols, function.name, symbols[function], function.origin, takes_caller)
+    e = Emitter(module, symbols, function.name, symbols[function], function.origin)
+    e.has_caller = function.planned.takes_caller
     if function.is_entry:
         _define_entry(e, function, linkage)
         return
@@ -84,7 +80,7 @@ def define_function(
     for at, part in enumerate(p for k, type in returned.items() for p in _parts(results[k], type)):
         whole = code.let(whole.type, f"insertvalue {whole}, {part}, {at}")
     code.do(f"ret {whole}" if returned else "ret void")
-    all_params = [CONTEXT_PARAMETER, *[CALLER] * takes_caller, *params, *buffers.values()]
+    all_params = [CONTEXT_PARAMETER, *[CALLER] * e.has_caller, *params, *buffers.values()]
     e.finish(whole.type, map(str, all_params), function.inline is False, linkage)
 
 
@@ -111,11 +107,9 @@ def _define_entry(e: Emitter, function: Function, linkage: str) -> None:
     slots = [code.offset(frame, field.at) for field in layout.results]
     buffers = {k: code.load("ptr", slots[k]) for k in _results(function, "buffer")}
     for param, field in zip(params, layout.params):
-        if isinstance(param.type, Scalar):
-            e.define(param, scalars.load(code, param.type, code.offset(frame, field.at)))
-        else:
-            data = code.load("ptr", code.offset(frame, field.at))
-            e.refs[param] = Ref(data, data if isinstance(param.type, Enum) else e.heap.static)
+        slot = code.offset(frame, field.at)
+        address = code.load("ptr", slot) if isinstance(param.type, Tensor) else slot
+        e.bind([param], [e.load(param.type, address, e.heap.static)])
     shapes = (dim for param in params for dim in shape_of(param.type))
     for dim in dict.fromkeys([*map(dim_of, params[: function.size_count]), *shapes]):
         e.require_size(e.checked(dim))

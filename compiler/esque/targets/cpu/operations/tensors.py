@@ -52,15 +52,9 @@ def cell(e: Emitter, whole: Atom, data: Value, indices: Sequence[Value]) -> Valu
 
 @rule(Load)
 def _load(e: Emitter, op: Load, instr: Instr) -> None:
-    ref, result = e.ref(instr.tensor), instr.result
+    ref = e.ref(instr.tensor)
     address = cell(e, instr.tensor, ref.data, [e.index(index) for index in instr.indices])
-    if isinstance(result.type, Scalar):
-        e.define(result, scalars.load(e.code, result.type, address))
-    elif isinstance(result.type, Enum):
-        box = e.code.load("ptr", address)
-        e.refs[result] = Ref(box, box)
-    else:
-        e.refs[result] = Ref(address, ref.owner)
+    e.bind(instr.results, [e.load(instr.result.type, address, ref.owner)])
 
 
 @rule(Store)
@@ -104,21 +98,17 @@ def _release(e: Emitter, op: Release, instr: Instr) -> None:
 def _broadcast(e: Emitter, op: Broadcast, instr: Instr) -> None:
     item, result, code = instr.value, instr.result, e.code
     ref = e.allocate(result)
-    new_axes = shape_of(result.type)[: len(instr.sizes)]
-    step = e.sizes.count(shape_of(item.type))
-
-    def write(index: Value) -> None:
-        address = e.heap.element(ref.data, result.type, e.sizes.product([index, step]))
-        if isinstance(item.type, Enum):
-            e.heap.retain(e.ref(item), item.type)
-        e.put(item, address)
-
+    count = e.sizes.count(shape_of(result.type)[: len(instr.sizes)])
     if isinstance(item, Const) and repr(item.value) in ("0", "0.0", "False"):
         code.clear(ref.data, e.heap.bytes_of(result.type))
     elif isinstance(item.type, Scalar) and item.type != STRING:
-        _fill(e, ref.data, e.sizes.count(new_axes), e.scalar(item), item.type)
+        _fill(e, ref.data, count, e.scalar(item), item.type)
     else:
-        code.each(e.sizes.count(new_axes), write)
+        with code.counting(count) as index:
+            offset = e.sizes.product([*map(e.sizes, shape_of(item.type)), index])
+            if isinstance(item.type, Enum):
+                e.heap.retain(e.ref(item), item.type)
+            e.put(item, e.heap.element(ref.data, result.type, offset))
 
 
 def _fill(e: Emitter, data: Value, count: Value, value: Value, scalar: Scalar) -> None:

@@ -99,7 +99,7 @@ class Chunks:
     def _define_chunk(self, outer: Emitter, types: Sequence[str], run: Run) -> str:
         """Its tensors have owners that are not counted, so threads never race on a count."""
         symbol = outer.module.symbol("chunk")
-        e = Emitter(outer.module, outer.symbols, "chunk", symbol, outer.origin, has_caller=True)
+        e = Emitter(outer.module, outer.symbols, "chunk", symbol, outer.origin)
         code, environment, chunk = e.code, ptr("%environment"), Value("i64", "%chunk")
         loaded = [code.load(type, code.offset(environment, 8 * k)) for k, type in enumerate(types)]
         count, length, private, caller, *others = loaded

@@ -8,15 +8,7 @@ from collections.abc import Sequence
 from esque.base.scalars import Scalar
 from esque.ir.values import Const
 from esque.targets.cpu import mathlib
-from esque.targets.cpu.code import (
-    FALSE,
-    Code,
-    Value,
-    commas,
-    lanes_of,
-    literal,
-    vector_of,
-)
+from esque.targets.cpu.code import FALSE, Code, Value, commas, lanes_of, literal, vector_of
 from esque.targets.cpu.module import Module
 from esque.targets.cpu.storage import memory_type, register_type
 
@@ -42,9 +34,8 @@ def number(value: float, scalar: Scalar, lanes: int = 1) -> Value:
 
 
 def constant(module: Module, atom: Const) -> Value:
-    return (
-        module.string(atom.value) if isinstance(atom.value, str) else number(atom.value, atom.type)
-    )
+    value = atom.value
+    return module.string(value) if isinstance(value, str) else number(value, atom.type)
 
 
 def stored_constant(module: Module, atom: Const) -> Value:
