@@ -125,7 +125,8 @@ class Rewriter(Simplifier):
         return self.one(Allocate(), values.const(0, values.scalar_of(type)), *sizes(shape_of(type)))
 
     def all_hold(self, tests: Iterable[Atom]) -> Atom:
-        return reduce(partial(self.compute, "bit_and"), tests, TRUE)
+        of_none: Atom = TRUE
+        return reduce(partial(self.compute, "bit_and"), tests, of_none)
 
     def if_inside(self, whole: Atom, place: Shape, build: Callable[[], Atom], other: Atom) -> Atom:
         """What `build` makes if a tensor has this cell or row, and otherwise `other`."""
