@@ -16,8 +16,7 @@ from esque.base.forking import delaying_forks
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from esque.api.derive import grad, value_and_grad
-    from esque.api.function import Function
+    from esque.api.function import Function, grad, value_and_grad
     from esque.api.module import Module, compile, load
     from esque.api.problems import CompileWarning
     from esque.api.program import CompileError
@@ -35,9 +34,9 @@ _HOMES = {
     "Variant": "api.records",
     "check_grad": "testing.check_grad",
     "compile": "api.module",
-    "grad": "api.derive",
+    "grad": "api.function",
     "load": "api.module",
-    "value_and_grad": "api.derive",
+    "value_and_grad": "api.function",
 }
 
 __all__ = [

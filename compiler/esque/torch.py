@@ -20,14 +20,12 @@ from esque.api.function import Function
 from esque.api.instance import Instance
 from esque.api.program import Program
 from esque.api.records import Record, Struct, Variant
-from esque.base.forking import delaying_forks
 from esque.base.scalars import Scalar
 from esque.frontend import types
 from esque.ir import nodes
 from esque.ir.control import Vjp
 from esque.ir.data import EnumValue
-from esque.ir.values import element_of, is_differentiable
-from esque_syntax.caching import cached_property
+from esque.ir.values import element_of
 
 
 def wrap(function: Function) -> Wrapped:
@@ -68,26 +66,15 @@ class _Operation:
     def __init__(self, program: Program, function: nodes.Function) -> None:
         self.program, self.function = program, function
         results = function.result_types
-        self.outputs = tuple(k for k, type in enumerate(results) if _holds_plain_floats(type))
-        if self.outputs != jacobian_products.differentiable(results):
-            raise TypeError(
-                f"`{function.name}` returns floats in an enum, which autograd cannot follow"
-            )
-        self.backward = cache(self._backward)
-
-    @cached_property
-    def native(self) -> Any:
-        with delaying_forks():
-            return self.program.native(self.function)
+        self.outputs = jacobian_products.differentiable(results)
+        if not all(isinstance(element_of(results[k]), Scalar) for k in self.outputs):
+            why = "which autograd cannot follow"
+            raise TypeError(f"`{function.name}` returns floats in an enum, {why}")
+        self.native, self.backward = cache(lambda: program.native(function)), cache(self._backward)
 
     def _backward(self, wrt: tuple[int, ...]) -> _Operation:
-        return _Operation(
-            self.program, jacobian_products.as_function(Vjp(self.function, wrt, self.outputs))
-        )
-
-
-def _holds_plain_floats(type: Any) -> bool:
-    return isinstance(element_of(type), Scalar) and is_differentiable(type)
+        vjp = Vjp(self.function, wrt, self.outputs)
+        return _Operation(self.program, jacobian_products.as_function(vjp))
 
 
 def _operation_of(instance: Instance) -> _Operation:
@@ -101,7 +88,7 @@ class _Call(torch.autograd.Function):  # type: ignore[misc]
         ctx.operation = operation
         ctx.others = [None if isinstance(value, torch.Tensor) else value for value in flat]
         ctx.save_for_backward(*(value for value in flat if isinstance(value, torch.Tensor)))
-        results = operation.native.call([_dense(value) for value in flat])
+        results = operation.native().call([_dense(value) for value in flat])
         return tuple(_as_tensor(value) for value in results)
 
     @staticmethod

@@ -9,7 +9,7 @@ N, K = Dim.of(n), Dim.of(k)
 
 
 def solved(*equations):
-    return solve([(Slot("x", (dim,), "t"), (length,)) for dim, length in equations], {}).values
+    return solve([(Slot("x", (dim,), "t"), (length,)) for dim, length in equations], {})
 
 
 @pytest.mark.parametrize("value", [0, 3, 255, 256, 257, 10**6])

@@ -4,6 +4,7 @@ The judges are the checker and the interpreter, which read the printed text and 
 differentiation recorded.
 """
 
+import itertools
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -113,15 +114,18 @@ def compiled(ref, edits=()):
 def arguments(function):
     """Small floats, on which a solver takes few steps."""
     rng = np.random.default_rng(0)
-    for args in inputs.attempts(function, rng):
-        if isinstance(args, list):
-            floats = unravel(rng.uniform(-0.2, 0.3, ravel(args).size), args)
-            args = [
-                np.asarray(new, old.dtype)[()] if is_float(old) else new
-                for new, old in zip(floats, args)
-            ]
-            if outcome(function, args) is not None:
-                return args
+    for number in itertools.count():
+        try:
+            args = inputs.Attempt(function, rng, number).arguments()
+        except inputs.Unsuitable:
+            continue
+        floats = unravel(rng.uniform(-0.2, 0.3, ravel(args).size), args)
+        args = [
+            np.asarray(new, old.dtype)[()] if is_float(old) else new
+            for new, old in zip(floats, args)
+        ]
+        if outcome(function, args) is not None:
+            return args
 
 
 def stopping(owner, binding):

@@ -1,4 +1,4 @@
-"""A compiled function as Python sees it."""
+"""A compiled function as Python sees it, and the derivatives that its file does not declare."""
 
 from __future__ import annotations
 
@@ -11,11 +11,22 @@ from typing import TYPE_CHECKING, Any
 from esque import pipeline
 from esque.api import generics
 from esque.api.instance import Instance, at_any_depth
+from esque.api.interface import derivative_warnings
 from esque.api.records import class_of, python_name
 from esque.base.forking import delaying_forks
 from esque.frontend import types
-from esque.frontend.types import Derivation, Ref, Signature, Symbol, Tensor, Tuple, Type, TypeParam
-from esque.semantics.functions import takes_function
+from esque.frontend.types import (
+    Derivation,
+    Ref,
+    Signature,
+    Symbol,
+    Tensor,
+    Tuple,
+    Type,
+    TypeParam,
+    show,
+)
+from esque.semantics.functions import is_float, takes_function
 
 if TYPE_CHECKING:
     from esque.api.module import Session
@@ -121,6 +132,54 @@ class Function:
             self._fast.add(instance)
 
 
+def grad(function: Function, *parameters: str) -> Function:
+    """The gradient of a scalar function in the named parameters, as `@grad` would declare it.
+
+    It warns as that would, too, and lists the warnings in its `__warnings__`.
+    """
+    return _derive("grad", function, parameters)
+
+
+def value_and_grad(function: Function, *parameters: str) -> Function:
+    """Returns `(value, *gradients)`, as `@value_and_grad` would declare it."""
+    return _derive("value_and_grad", function, parameters)
+
+
+def _derive(kind: str, function: Function, parameters: tuple[str, ...]) -> Function:
+    if not isinstance(function, Function):
+        raise TypeError(f"`{kind}` takes an esque function, not a {type(function).__name__}")
+    signature, session = function._signature, function._session
+    name, names = function.__name__, [param.name for param in signature.params]
+    if function._derivation:
+        raise TypeError(f"`{name}` is derived already: declare it in the file to derive it again")
+    if "io" in signature.attributes:
+        raise TypeError(f"`{name}` is @io, and only a pure function has a gradient")
+    if takes_function(signature) or any(param.by_ref for param in signature.params):
+        raise TypeError(f"`{name}` has a function or `&mut` parameter, so it cannot be derived")
+    loss = signature.result
+    if kind == "value_and_grad" and isinstance(loss, Tuple) and len(loss.items) == 2:
+        loss = loss.items[0]
+    if not is_float(loss):
+        raise TypeError(f"a gradient needs a float scalar, but `{name}` returns {show(loss)}")
+    if not parameters:
+        raise TypeError(f"name the parameters to differentiate `{name}` in: {', '.join(names)}")
+    for parameter in parameters:
+        if parameter not in names:
+            raise ValueError(f"`{name}` has no parameter {parameter!r}, only {', '.join(names)}")
+        if parameters.count(parameter) > 1:
+            raise ValueError(f"`{parameter}` is named twice")
+    wrt = tuple(map(names.index, parameters))
+    for param in (signature.params[k] for k in wrt):
+        if not session.program.ask(lambda db, type: db.is_differentiable(type), param.type):
+            raise TypeError(f"`{param.name}` is {show(param.type)}, which is not differentiable")
+    derivation = Derivation(kind, wrt)
+    derived = session.function(function._ref, derivation)
+    if "__warnings__" not in (known := vars(derived)):
+        known["__warnings__"] = derivative_warnings(session.program, function._ref, derivation)
+    session.warn(known["__warnings__"])
+    return derived
+
+
 def _restore(session: Session, ref: Ref, derivation: Derivation | None) -> Function:
     return session.function(ref, derivation)
 
@@ -139,11 +198,9 @@ def _as_called(declared: Signature, derivation: Derivation | None) -> Signature:
     """The signature with the result that a caller from outside gets."""
     params = declared.params
     if derivation:
-        parts = tuple(params[k].type for k in derivation.wrt)
+        names, parts = zip(*((params[k].name, params[k].type) for k in derivation.wrt))
         parts = parts if derivation.kind == "grad" else (declared.result, *parts)
-        name = "_".join(
-            [derivation.kind, declared.ref.name, *(params[k].name for k in derivation.wrt)]
-        )
+        name = "_".join([derivation.kind, declared.ref.name, *names])
         result = Tuple(parts) if len(parts) > 1 else parts[0]
         return declared._replace(ref=declared.ref._replace(name=name), result=result)
     changed = [param.type for param in params if param.by_ref]
@@ -159,7 +216,7 @@ def _python_signature(signature: Signature) -> inspect.Signature:
             name += "_"
         names.append(name)
     parameters = [
-        inspect.Parameter(name, kind, annotation=types.show(param.type))
+        inspect.Parameter(name, kind, annotation=show(param.type))
         for name, param in zip(names, signature.params)
     ]
-    return inspect.Signature(parameters, return_annotation=types.show(signature.result))
+    return inspect.Signature(parameters, return_annotation=show(signature.result))

@@ -26,10 +26,6 @@ _NUMBERS = ("Numeric", "Integer", "Float")
 _PLAIN, _SCALAR, _ARRAY = range(3)  # how much a value's dtype counts
 
 
-def default_type(param: TypeParam) -> Scalar:
-    return I32 if param.bound == "Integer" else F32
-
-
 def named_type(param: TypeParam, given: Any) -> Scalar:
     """Reads the `T="f64"` or `T=np.float64` of a call."""
     try:
@@ -71,7 +67,7 @@ class Inference:
         if param in self.wholes:
             return self.wholes[param]
         if param not in self.dtypes:
-            return default_type(param)
+            return I32 if param.bound == "Integer" else F32
         by_weight = self.dtypes[param]
         floats = {w: {d for d in found if d.kind == "f"} for w, found in by_weight.items()}
         # As in NumPy, an integer array times 0.5 is floats.
@@ -142,24 +138,17 @@ class Inference:
         if ref is None:
             raise TypeError(f"`{label}` is no struct or enum of this module")
         generics = self.definitions[ref].generics
-        open_type = Named(
-            ref, tuple(g if isinstance(g, TypeParam) else Dim.of(g) for g in generics)
-        )
-        inner = Inference(self.definitions)
-        inner.look(open_type, value, label)
-        chosen: dict[types.Generic, Type | types.Size]
-        chosen = {g: inner.solved(g) for g in generics if isinstance(g, TypeParam)}
-        typed, packing = types.substitute(open_type, chosen), pack.Packing({})
-        pack.packer(self.definitions, typed, label)(value, [], packing)
+        args: tuple[Type | types.Size, ...]
+        args = tuple(g if isinstance(g, TypeParam) else Dim.of(g) for g in generics)
+        inner, packing = Inference(self.definitions), pack.Packing({})
+        inner.look(Named(ref, args), value, label)
+        args = tuple(inner.solved(arg) if isinstance(arg, TypeParam) else arg for arg in args)
+        pack.packer(self.definitions, Named(ref, args), label)(value, [], packing)
         packing.finish()
-        sizes = solve(packing.facts, {}).values
-        return Named(
-            ref,
-            tuple(
-                chosen[g] if isinstance(g, TypeParam) else Dim.constant(sizes.get(g, 0))
-                for g in generics
-            ),
-        )
+        sizes = solve(packing.facts, {})
+        found: types.Arguments
+        found = {g: Dim.constant(sizes.get(g, 0)) for g in generics if isinstance(g, types.Symbol)}
+        return Named(ref, tuple(found.get(g, arg) for g, arg in zip(generics, args)))
 
     def _is_a(self, value: Any, ref: types.Ref) -> bool:
         cls = self.definitions.class_of(ref)

@@ -44,11 +44,9 @@ class Instance:
         self, program: Program, definitions: Definitions, entry: pipeline.Entry, declared: Signature
     ) -> None:
         self.program, self.entry, self.name = program, entry, declared.ref.name
-        generics = declared.generics
-        chosen: types.Arguments = dict(
-            zip((g for g in generics if isinstance(g, TypeParam)), entry.types)
-        )
-        self.shape_params = [g for g in generics if isinstance(g, Symbol)]
+        type_params = (g for g in declared.generics if isinstance(g, TypeParam))
+        chosen: types.Arguments = dict(zip(type_params, entry.types))
+        self.shape_params = [g for g in declared.generics if isinstance(g, Symbol)]
         self.types = [types.substitute(param.type, chosen) for param in declared.params]
         self.result = types.substitute(declared.result, chosen)
         self._packers = [
@@ -127,10 +125,9 @@ class Instance:
     def _solve_afresh(
         self, facts: tuple[Fact, ...], given: tuple[tuple[Symbol, int], ...]
     ) -> dict[Symbol, int]:
-        sizes = solve(facts, dict(given)).values
-        shown = {
-            s for slot, shape in facts for dim in slot.dims[: len(shape)] for s in dim.symbols()
-        }
+        sizes = solve(facts, dict(given))
+        axes = (dim for slot, shape in facts for dim in slot.dims[: len(shape)])
+        shown = {symbol for dim in axes for symbol in dim.symbols()}
         for symbol in self.shape_params:
             if symbol not in sizes and (symbol in shown or symbol not in self._optional):
                 how = f"pass it by name, as {symbol.name}=..."

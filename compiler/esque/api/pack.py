@@ -7,7 +7,8 @@ shapes. Structs may be given as dicts and variants as `{"Name": fields}`, which 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
@@ -202,10 +203,15 @@ def _with_own_sizes(pack_fields: Packer, own: list[Symbol]) -> Packer:
 
     @lru_cache(256)
     def settle(facts: tuple[Fact, ...]) -> tuple[list[int], dict[Fact, None]]:
-        values = solve(facts, {}).values
+        values = solve(facts, {})
         sizes = [values.get(symbol, 0) for symbol in own]
         known: types.Arguments = {s: Dim.constant(n) for s, n in zip(own, sizes)}
-        return sizes, dict.fromkeys(_outside(facts, known))
+        outside: dict[Fact, None] = {}  # what the facts say of other sizes
+        for slot, shape in facts:
+            dims = tuple(types.substitute_size(dim, known) for dim in slot.dims)
+            if any(dim.as_int is None for dim in dims):
+                outside[slot if dims == slot.dims else replace(slot, dims=dims), shape] = None
+        return sizes, outside
 
     def pack(values: Any, flat: list[Any], packing: Packing) -> None:
         outer, packing.facts, fields = packing.facts, {}, list[Any]()
@@ -216,14 +222,6 @@ def _with_own_sizes(pack_fields: Packer, own: list[Symbol]) -> Packer:
         flat += sizes + fields
 
     return pack
-
-
-def _outside(facts: Sequence[Fact], known: types.Arguments) -> Iterator[Fact]:
-    """What the facts say of sizes other than the `known` ones."""
-    for slot, shape in facts:
-        dims = tuple(types.substitute_size(dim, known) for dim in slot.dims)
-        if any(dim.as_int is None for dim in dims):
-            yield slot if dims == slot.dims else Slot(slot.label, dims, slot.declared), shape
 
 
 def tuple_items(value: Any, type: Tuple, label: str) -> Sequence[Any]:

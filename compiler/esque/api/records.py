@@ -11,12 +11,13 @@ import inspect
 import keyword
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
 from esque.ir import layout
 
+R = TypeVar("R")
 _REPR_DEPTH = 12
 
 
@@ -106,32 +107,20 @@ def python_name(name: str) -> str:
 def struct_class(name: str, fields: tuple[str, ...]) -> type[Struct]:
     names = [python_name(field) for field in fields]
     parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
-    struct: type[Struct] = _new_class(
-        name,
-        Struct,
-        names,
-        _fields=fields,
-        _recipe=(struct_class, name, fields),
-        __signature__=inspect.Signature(parameters),
-    )
-    return struct
+    recipe, signature = (struct_class, name, fields), inspect.Signature(parameters)
+    return _new_class(name, Struct, names, _fields=fields, _recipe=recipe, __signature__=signature)
 
 
 @cache
 def enum_class(name: str, variants: tuple[tuple[str, int], ...]) -> type[Variant]:
     """`variants` gives each one's name and how many fields it has."""
-    enum: type[Variant] = _new_class(name, Variant, [], _recipe=(enum_class, name, variants))
-    enum._variants = tuple(
-        _new_class(
-            variant,
-            enum,
-            [f"_{k}" for k in range(arity)],
-            _tag=tag,
-            _arity=arity,
-            _recipe=(_variant_class, name, variants, tag),
-        )
-        for tag, (variant, arity) in enumerate(variants)
-    )
+    enum = _new_class(name, Variant, [], _recipe=(enum_class, name, variants))
+
+    def variant(tag: int, called: str, arity: int) -> type[Variant]:
+        fields, recipe = [f"_{k}" for k in range(arity)], (_variant_class, name, variants, tag)
+        return _new_class(called, enum, fields, _tag=tag, _arity=arity, _recipe=recipe)
+
+    enum._variants = tuple(variant(tag, *each) for tag, each in enumerate(variants))
     for member in enum._variants:
         setattr(enum, member.__name__, member)
     return enum
@@ -156,14 +145,14 @@ class _MadeClass(type):
 copyreg.pickle(_MadeClass, lambda cls: (cls._recipe[0], cls._recipe[1:]))  # type: ignore[attr-defined]
 
 
-def _new_class(name: str, base: type, fields: list[str], /, **members: object) -> Any:
+def _new_class(name: str, base: type[R], fields: list[str], /, **members: object) -> type[R]:
     def getter(index: int) -> property:
         return property(lambda record: record._values[index])
 
     # A field named like the machinery is still there by position.
     getters = {n: getter(k) for k, n in enumerate(fields) if not hasattr(base, n)}
     header = {"__slots__": (), "__module__": "esque", "__match_args__": tuple(fields)}
-    return _MadeClass(name, (base,), getters | header | members)
+    return cast("type[R]", _MadeClass(name, (base,), getters | header | members))
 
 
 def _as_value(value: object) -> object:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from esque.frontend.types import Size, Symbol
 
@@ -31,15 +31,10 @@ class Slot:
 Fact: TypeAlias = tuple[Slot, tuple[int, ...]]
 
 
-class Solution(NamedTuple):
-    values: dict[Symbol, int]
-    reasons: dict[Symbol, str]  # what each value was taken from
-
-
-def solve(facts: Iterable[Fact], given: Mapping[Symbol, int]) -> Solution:
+def solve(facts: Iterable[Fact], given: Mapping[Symbol, int]) -> dict[Symbol, int]:
     """Every size that the facts decide. Raises ValueError if they contradict each other."""
-    solution = Solution(dict(given), dict.fromkeys(given, "it is given"))
-    values = solution.values
+    values = dict(given)
+    reasons = dict.fromkeys(given, "it is given")  # what each value was taken from
     pending = [(dim, n, (slot, shape)) for slot, shape in facts for dim, n in zip(slot.dims, shape)]
     # A plain `N` is the surest source, and gives the clearest message.
     pending.sort(key=lambda equation: equation[0].as_symbol is None)
@@ -50,14 +45,14 @@ def solve(facts: Iterable[Fact], given: Mapping[Symbol, int]) -> Solution:
             unknown = [symbol for symbol in dim.symbols() if symbol not in values]
             roots = _roots(dim, unknown[0], length, values) if len(unknown) == 1 else None
             if roots == [] or (not unknown and _evaluate(dim, values) != length):
-                raise ValueError(_mismatch(fact, solution))
+                raise ValueError(_mismatch(fact, values, reasons))
             if roots is not None and len(roots) == 1:
                 values[unknown[0]] = roots[0]
-                solution.reasons[unknown[0]] = fact[0].describe(fact[1])
+                reasons[unknown[0]] = fact[0].describe(fact[1])
             elif unknown:
                 waiting.append((dim, length, fact))
         if len(waiting) == len(pending):
-            return solution
+            return values
         pending = waiting
 
 
@@ -81,8 +76,8 @@ def _roots(dim: Size, symbol: Symbol, length: int, values: Mapping[Symbol, int])
     return [n for n in (*range(_TRIED_IN_TURN), far, far + 1) if at(n) == length]
 
 
-def _mismatch(fact: Fact, solution: Solution) -> str:
-    (slot, shape), (values, reasons) = fact, solution
+def _mismatch(fact: Fact, values: dict[Symbol, int], reasons: dict[Symbol, str]) -> str:
+    slot, shape = fact
     if not slot.declared:
         symbol = slot.dims[0].symbols()[0]
         return f"{slot.describe(shape)}, but must be {values[symbol]}, as {reasons[symbol]}"

@@ -74,8 +74,8 @@ def _guarded(work: Callable[..., int], *args: object) -> int:
     except BrokenPipeError:
         return Status.ERRORS
     except Failure as failure:
-        if failure.message:
-            terminal.error(failure.message)
+        if message := str(failure):
+            terminal.error(message)
         return failure.status
     except RunError as error:
         from esque.semantics.diagnostics import describe_run_error

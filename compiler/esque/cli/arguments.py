@@ -6,35 +6,34 @@ from argparse import ArgumentParser, Namespace, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 
 from esque import __version__
+from esque.cli.terminal import suggestion
 
+Add = Callable[..., object]  # a parser's `add_argument`
 EMITS = ("exe", "shared", "obj", "ast", "ceir", "ceir-opt", "llvm", "asm")
 
 
-def _format(parser: ArgumentParser) -> None:
+def _format(add: Add) -> None:
     choices = ("human", "json", "github", "sarif")
-    parser.add_argument(
-        "--format", choices=choices, default="human", help="how to write diagnostics"
-    )
-    parser.add_argument("--deny-warnings", action="store_true", help="fail on warnings too")
+    add("--format", choices=choices, default="human", help="how to write diagnostics")
+    add("--deny-warnings", action="store_true", help="fail on warnings too")
 
 
-def _paths(parser: ArgumentParser) -> None:
-    parser.add_argument("paths", nargs="+", metavar="PATH", help="files, or folders to search")
+def _paths(add: Add) -> None:
+    add("paths", nargs="+", metavar="PATH", help="files, or folders to search")
 
 
-def _budget(parser: ArgumentParser) -> None:
+def _budget(add: Add) -> None:
     about = "memory that a loop may save for its gradient before it recomputes (default 64MB)"
-    parser.add_argument("--checkpoint-budget", metavar="SIZE", help=about)
+    add("--checkpoint-budget", metavar="SIZE", help=about)
 
 
-def _check(parser: ArgumentParser) -> None:
-    _paths(parser)
-    _format(parser)
-    parser.add_argument("--watch", action="store_true", help="check again whenever a file changes")
+def _check(add: Add) -> None:
+    _paths(add)
+    _format(add)
+    add("--watch", action="store_true", help="check again whenever a file changes")
 
 
-def _build(parser: ArgumentParser) -> None:
-    add = parser.add_argument
+def _build(add: Add) -> None:
     add("file", metavar="FILE")
     add("-o", "--output", metavar="OUT", help="default: here, named after FILE; text is printed")
     add("--emit", choices=EMITS, help="default: exe if there is a `main`, and otherwise shared")
@@ -42,48 +41,46 @@ def _build(parser: ArgumentParser) -> None:
     add("-g", dest="debug", action="store_true", help="add debug information")
     add("--cpu", metavar="NAME", help="`native` or an LLVM name; default: any recent CPU")
     add("--target", metavar="TRIPLE", help="cross-compile, as for aarch64-linux-gnu")
-    _format(parser)
-    _budget(parser)
+    _format(add)
+    _budget(add)
 
 
-def _run(parser: ArgumentParser) -> None:
-    add = parser.add_argument
+def _run(add: Add) -> None:
     add("file", metavar="FILE")
     add("values", nargs="*", default=[], metavar="NAME=VALUE", help="JSON, or a .npy or .csv file")
     add("--entry", metavar="NAME", help="the function to call; its result is printed as JSON")
     add("-o", "--output", metavar="OUT", help="write the result to a .npz, .npy or .json file")
     add("--debug-nans", action="store_true", help="say where a NaN or infinity in the result began")
-    _budget(parser)
+    _budget(add)
 
 
-def _grad(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
-    parser.add_argument("name", metavar="NAME", help="a function that is or takes a derivative")
-    parser.add_argument("--emit", choices=("source", "ceir"), default="source")
-    parser.add_argument("-o", "--output", metavar="OUT", help="write a file instead of printing")
+def _grad(add: Add) -> None:
+    add("file", metavar="FILE")
+    add("name", metavar="NAME", help="a function that is or takes a derivative")
+    add("--emit", choices=("source", "ceir"), default="source")
+    add("-o", "--output", metavar="OUT", help="write a file instead of printing")
 
 
-def _test(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    _paths(parser)
+def _test(add: Add) -> None:
+    _paths(add)
     add("--only", action="append", metavar="NAME", help="run just this one; may be repeated")
     add("--list", action="store_true", help="list what would run")
     add("--format", choices=("human", "json", "github"), default="human")
     add("--junit", metavar="FILE", help="also write a JUnit XML report")
     add("--seed", type=int, default=0, help="for the generated inputs (default 0)")
-    _budget(parser)
+    _budget(add)
 
 
-def _fmt(parser: ArgumentParser) -> None:
-    _paths(parser)
-    parser.add_argument("--check", action="store_true", help="change nothing; fail if a file would")
+def _fmt(add: Add) -> None:
+    _paths(add)
+    add("--check", action="store_true", help="change nothing; fail if a file would")
 
 
-def _explain(parser: ArgumentParser) -> None:
-    parser.add_argument("code", nargs="?", metavar="CODE", help="such as E0401")
+def _explain(add: Add) -> None:
+    add("code", nargs="?", metavar="CODE", help="such as E0401")
 
 
-COMMANDS: dict[str, tuple[Callable[[ArgumentParser], None], str]] = {
+COMMANDS: dict[str, tuple[Callable[[Add], None], str]] = {
     "check": (_check, "report errors and warnings"),
     "build": (_build, "make an executable, or a shared library and its C header"),
     "run": (_run, "compile in memory, and run `main` or any other function"),
@@ -109,32 +106,22 @@ def parse(argv: Sequence[str]) -> tuple[str, Namespace]:
         parser.error(_unknown(command))
     add_flags, summary = COMMANDS[command]
     parser = ArgumentParser(f"esque {command}", description=summary, allow_abbrev=False)
-    add_flags(parser)
+    add_flags(parser.add_argument)
     # Scripts written for `esquec` may use Go's one-dash spelling.
     rest = [f"-{word}" if word.startswith(("-emit", "-keep-obj")) else word for word in rest]
     return command, (parser.parse_args if "--" in rest else parser.parse_intermixed_args)(rest)
 
 
 def _overview() -> ArgumentParser:
-    rows = {name: summary for name, (_, summary) in COMMANDS.items()}
-    table = [
-        f"  {name:9}{summary}"
-        for name, summary in (rows | {"version": "print the version"}).items()
-    ]
-    parser = ArgumentParser(
-        "esque",
-        "esque COMMAND [--help] ...",
-        "\n".join(["commands:", *table]),
-        _STATUSES,
-        formatter_class=RawDescriptionHelpFormatter,
-    )
+    rows = {name: row[1] for name, row in COMMANDS.items()} | {"version": "print the version"}
+    table = "commands:" + "".join(f"\n  {name:9}{summary}" for name, summary in rows.items())
+    usage, as_written = "esque COMMAND [--help] ...", RawDescriptionHelpFormatter
+    parser = ArgumentParser("esque", usage, table, _STATUSES, formatter_class=as_written)
     parser.add_argument("-V", "--version", action="version", version=f"esque {__version__}")
     return parser
 
 
 def _unknown(command: str) -> str:
-    from esque.cli.terminal import suggestion
-
     choices = f"choose from {', '.join(COMMANDS)}"
     if not command:
         return f"a command is needed: {choices}"

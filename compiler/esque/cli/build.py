@@ -60,7 +60,7 @@ def main(options: Namespace) -> Status:
     exports = {"main": pipeline.Entry(functions["main"].ref)} if is_program else _exports(functions)
     compilation = _Compilation(program, kind, exports, options)
     if is_text:
-        files.protect(program.texts(), [options.output] if options.output else [])
+        files.protect(program.texts(), options.output)
         with terminal.progress(f"compiling {options.file}"):
             text = program.ask(compilation.text)
         files.write_text(options.output, text)
@@ -68,7 +68,7 @@ def main(options: Namespace) -> Status:
     if not exports:
         terminal.say("note: nothing is exported: no function has only scalars, tensors and tuples")
     outputs = _outputs(kind, is_program, options)
-    files.protect(program.texts(), filter(None, outputs))
+    files.protect(program.texts(), *outputs)
     if outputs.header and _is_handwritten(outputs.header):
         raise Failure(f"esque did not write {outputs.header}: move it, or choose another -o")
     with terminal.progress(f"building {options.file}"):
@@ -93,12 +93,8 @@ def _is_handwritten(header: str) -> bool:
 def _outputs(kind: Kind, is_program: bool, options: Namespace) -> Outputs:
     stem = _stem(options.file)
     is_apple = "apple" in options.target if options.target else sys.platform == "darwin"
-    default = {
-        "exe": stem,
-        "obj": f"{stem}.o",
-        "shared": f"lib{stem}.{'dylib' if is_apple else 'so'}",
-    }
-    product = options.output or default[kind]
+    library = f"lib{stem}.{'dylib' if is_apple else 'so'}"
+    product = options.output or {"exe": stem, "obj": f"{stem}.o", "shared": library}[kind]
     if os.path.exists(product) and not os.path.isfile(product):  # as for -o /dev/null
         return Outputs(product, None, None)
     name = _stem(re.sub(r"(?<=\.so)(\.[0-9]+)+$", "", product))  # as in libmodel.so.1.2
@@ -169,10 +165,11 @@ class _Compilation(NamedTuple):
 
     @contextmanager
     def _native(self, db: Semantics) -> Iterator[Build]:
-        from esque.runtime import aot
+        from esque.runtime import aot, targets
+        from esque.targets.cpu.interfaces.c_interface import exportable
 
         functions = pipeline.optimized(db, self._tuning(), *self.exports.values())
-        entries = {name: f for name, f in zip(self.exports, functions) if aot.exportable(f)}
+        entries = {name: f for name, f in zip(self.exports, functions) if exportable(f)}
         docs = {
             name: f"{types.show_signature(db.signature(ref))}\n\n{db.declaration(ref).doc}".rstrip()
             for name, ref in ((name, self.exports[name].ref) for name in entries)
@@ -188,5 +185,5 @@ class _Compilation(NamedTuple):
                 root=os.path.dirname(self.program.path),
                 docs=docs,
             )
-        except aot.BuildError as error:
+        except targets.BuildError as error:
             raise Failure(str(error)) from None

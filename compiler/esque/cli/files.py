@@ -49,10 +49,10 @@ def _walk(top: str) -> list[str]:
     return files
 
 
-def protect(inputs: Iterable[str], outputs: Iterable[str]) -> None:
+def protect(inputs: Iterable[str], *outputs: str | None) -> None:
     """Refuse outputs that cannot be written, or that would overwrite an input."""
     sources = [path for path in inputs if os.path.exists(path)]
-    for output in outputs:
+    for output in filter(None, outputs):
         if os.path.isdir(output) or not os.path.basename(output):
             raise UsageError(f"{output} is a folder: name the file to write with -o")
         if os.path.isfile(output) and any(os.path.samefile(output, path) for path in sources):

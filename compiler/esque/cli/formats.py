@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -44,13 +45,9 @@ def print_json(value: object) -> None:
 
 
 def _whole_message(problem: Problem) -> str:
-    notes = [
-        f"note: {at.file}:{at.line}: {text}" if at else f"note: {text}"
-        for text, at in problem.notes
-    ]
-    return "\n".join(
-        [problem.message, *notes, *([f"help: {problem.help}"] if problem.help else [])]
-    )
+    notes = (f"{at.file}:{at.line}: {text}" if at else text for text, at in problem.notes)
+    help = [f"help: {problem.help}"] if problem.help else []
+    return "\n".join([problem.message, *(f"note: {note}" for note in notes), *help])
 
 
 def _sarif(problems: Sequence[Problem]) -> dict[str, Any]:
@@ -97,8 +94,6 @@ def _sarif_rule(code: str) -> dict[str, Any]:
 
 def _sarif_message(text: str) -> dict[str, str]:
     """SARIF reads `{0}` as a placeholder, and `[a](b)` as a link."""
-    import re
-
     text = re.sub(r"\[([^\[\]]*)\](?=\()", r"\\[\1\\]", text)
     return {"text": text.replace("{", "{{").replace("}", "}}")}
 

@@ -17,7 +17,7 @@ def main(options: Namespace) -> Status:
     signature = find_function(program, options.name, options.file)
     if takes_function(signature):
         raise UsageError(f"`{options.name}` takes a function: name one that calls it")
-    files.protect(program.texts(), [options.output] if options.output else [])
+    files.protect(program.texts(), options.output)
     with terminal.progress(f"differentiating {options.name}"):
         if options.emit == "ceir":
             text = program.ask(stage_text, "ceir", [signature.ref])

@@ -36,9 +36,6 @@ def find_function(program: Program, name: str, file: str) -> Signature:
     if isinstance(found, Item) and found.kind == "function" and found.ref.module in program.texts():
         return program.ask(lambda db: db.signature(found.ref))
     names = list(program.functions())
-    listed = (
-        f"it has {', '.join(names[:20])}{', ...' * (len(names) > 20)}" if names else "it has none"
-    )
-    raise UsageError(
-        f"{file} has no function `{name}`: {terminal.suggestion(name, names) or listed}"
-    )
+    listed = f"it has {', '.join(names[:20]) or 'none'}{', ...' * (len(names) > 20)}"
+    hint = terminal.suggestion(name, names) or listed
+    raise UsageError(f"{file} has no function `{name}`: {hint}")

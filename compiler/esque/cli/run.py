@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 import warnings
 from argparse import Namespace
-from typing import Any
 
 from esque import pipeline
 from esque.api.program import Program
@@ -46,11 +45,9 @@ def _run_entry(program: Program, signature: Signature, options: Namespace) -> St
     texts = _named(options.values, signature)
     if options.output:
         values.require_writable(options.output)
-        files.protect(program.texts(), [options.output])
+        files.protect(program.texts(), options.output)
     function = Session(program, options.debug_nans).function(signature.ref)
-    given: dict[str, Any] = {
-        g.name: values.generic(texts[g.name]) for g in signature.generics if g.name in texts
-    }
+    given = {g.name: values.generic(texts[g.name]) for g in signature.generics if g.name in texts}
     arguments = [values.read(p.name, texts[p.name], p.type) for p in signature.params]
     try:
         with warnings.catch_warnings(action="error", category=OverflowWarning):
@@ -78,10 +75,8 @@ def _named(words: list[str], signature: Signature) -> dict[str, str]:
             hint = "quote a value that holds spaces, as in 'w=[1, 2]'"
             raise UsageError(f"`{word}` is not NAME=VALUE; {hint}{usage}")
         if name not in params and all(generic.name != name for generic in signature.generics):
-            raise UsageError(
-                f"there is no parameter `{name}`; {terminal.suggestion(name, params)}".rstrip("; ")
-                + usage
-            )
+            hint = terminal.suggestion(name, params)
+            raise UsageError(f"there is no parameter `{name}`; {hint}".rstrip("; ") + usage)
         if name in texts:
             raise UsageError(f"`{name}` is given twice")
         texts[name] = text

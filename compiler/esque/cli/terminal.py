@@ -29,14 +29,11 @@ class Status(IntEnum):
 class Failure(Exception):
     """Ends a command. Without a message, the reason has been shown already."""
 
-    def __init__(self, message: str = "", status: Status = Status.ERRORS) -> None:
-        self.message = message
-        self.status = status
+    status = Status.ERRORS
 
 
 class UsageError(Failure):
-    def __init__(self, message: str) -> None:
-        super().__init__(message, Status.USAGE)
+    status = Status.USAGE
 
 
 def is_terminal(stream: TextIO) -> bool:

@@ -12,13 +12,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from xml.etree import ElementTree
 
-from esque import testing
 from esque.cli import files, formats, terminal
 from esque.cli.github import annotation
 from esque.cli.opening import new_program
 from esque.cli.terminal import Status, UsageError
 from esque.semantics.diagnostics import Place
-from esque.testing import Case, Outcome
+from esque.testing.cases import Case, Outcome, find, run
 
 _MARKS = {
     "passed": ("ok", terminal.GREEN),
@@ -30,8 +29,8 @@ _MARKS = {
 
 def main(options: Namespace) -> Status:
     paths = files.find_sources(options.paths)
-    files.protect(paths, [options.junit] if options.junit else [])
-    cases = _chosen([c for p in paths for c in testing.find(new_program(p, options))], options.only)
+    files.protect(paths, options.junit)
+    cases = _chosen([c for p in paths for c in find(new_program(p, options))], options.only)
     if options.list:
         if options.format == "json":
             formats.print_json([_as_json(case) for case in cases])
@@ -64,11 +63,9 @@ def _chosen(cases: list[Case], names: list[str] | None) -> list[Case]:
 
 def _run(case: Case, options: Namespace) -> Outcome:
     is_json = options.format == "json"
-    with (
-        terminal.progress(f"testing {case.name}"),
-        _prints_to_stderr() if is_json else nullcontext(),
-    ):
-        outcome = testing.run(case, options.seed)
+    prints = _prints_to_stderr() if is_json else nullcontext()
+    with terminal.progress(f"testing {case.name}"), prints:
+        outcome = run(case, options.seed)
     if not is_json:
         mark = terminal.paint(*_MARKS[outcome.status], sys.stdout)
         print(f"{_title(case)} ... {mark}", flush=True)
@@ -123,9 +120,8 @@ def _junit(results: Sequence[tuple[Case, Outcome]]) -> str:
         for case, outcome in own:
             status, message, seconds = outcome
             where = {"classname": file, "file": file, "line": str(case.line)}
-            test = ElementTree.SubElement(
-                suite, "testcase", where, name=case.name, time=f"{seconds:.3f}"
-            )
+            where |= {"name": case.name, "time": f"{seconds:.3f}"}
+            test = ElementTree.SubElement(suite, "testcase", where)
             if status == "inconclusive":
                 message = f"inconclusive: {message}"
             if status != "passed":

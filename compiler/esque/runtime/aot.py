@@ -11,13 +11,10 @@ import llvmlite.binding as llvm
 from esque.base.stack import with_big_stack
 from esque.ir.nodes import Function
 from esque.runtime import c, linker, machine, targets
-from esque.runtime.targets import BuildError
 from esque.targets.cpu import gemm
-from esque.targets.cpu.interfaces.c_interface import Library, exportable, program_text
+from esque.targets.cpu.interfaces.c_interface import Library, program_text
 from esque.targets.cpu.module import Module
 from esque.targets.target import Target
-
-__all__ = ["Build", "BuildError", "exportable"]
 
 
 @dataclass(frozen=True)

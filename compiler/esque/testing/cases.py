@@ -99,10 +99,8 @@ def _check_derivative(case: Case, ref: Ref, seed: int) -> Verdict:
         # The name is in the seed, so adding or choosing cases does not change another's inputs.
         rng = np.random.default_rng([seed % 2**64, *case.name.encode()])
         status, message = check_at_random(subject, rng, may_be_flat="zero_gradient" in allows)
-        is_ambiguous = len(found) > 1 and status != "passed"
-        verdicts.append(
-            Verdict(status, f"the derivative on line {line}: " * is_ambiguous + message)
-        )
+        where = f"the derivative on line {line}: " if len(found) > 1 and status != "passed" else ""
+        verdicts.append(Verdict(status, where + message))
     if not verdicts:
         return Verdict("skipped", "it has no float to differentiate, or none to differentiate in")
     worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))

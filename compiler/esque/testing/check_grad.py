@@ -20,7 +20,6 @@ from esque.ir.data import Value
 from esque.testing import reports, subjects
 from esque.testing.inputs import Unsuitable
 from esque.testing.points import TOLERANCE, Point
-from esque.testing.precision import lost_in_f32
 from esque.testing.reports import Fault, Verdict
 from esque.testing.subjects import MODE_NAMES, Subject
 
@@ -30,6 +29,12 @@ _NUDGES = (1e-3, -1e-3, 0.1)
 _ODD = 1e-3  # a rule may solve for its result
 _WELL_WITHIN_F32 = 1e30
 _WARNING = "\nwarning: "
+
+# For comparing f32 with f64.
+_FAR = 0.01  # of the largest slope
+_NEARBY = 1e-3
+_ROUNDING = 16 * float(np.finfo(np.float32).eps)
+_UNDERFLOW = 1e-30
 
 
 def check_grad(
@@ -65,15 +70,13 @@ def check_grad(
         raise TypeError(f"`{name}` has no floats in its {what}, so it has no gradient to check")
     status, message = check_at(subject, flat, rtol)
     if status != "passed":
-        raise AssertionError(f"the gradient check of `{name}` {_ENDINGS[status]}: {message}")
+        ending = "failed" if status == "failed" else "is inconclusive"
+        raise AssertionError(f"the gradient check of `{name}` {ending}: {message}")
     for note in subject.removed():
         warnings.warn(f"the gradient check of `{name}` left out {note}", stacklevel=2)
     if warning := message.partition(_WARNING)[2]:
         warnings.warn(f"in `{name}`, {warning}", stacklevel=2)
     return message
-
-
-_ENDINGS = {"failed": "failed", "inconclusive": "is inconclusive"}
 
 
 def _only_in(subject: Subject, names: list[str]) -> Subject:
@@ -161,7 +164,7 @@ def _check_signs(point: Point) -> Verdict | None:
 
 
 def _check_as_written(point: Point, losses: list[str]) -> Verdict | None:
-    """What finite differences cannot see: NaN at a kink, and overflow that only f32 meets.
+    """What differences of the f64 copy cannot see: NaN at a kink, and overflow that only f32 meets.
     What f32 only rounds badly is no failure, and goes into the losses."""
     subject, mode = point.subject, point.mode
     seed, is_read = _seed(point)
@@ -169,12 +172,45 @@ def _check_as_written(point: Point, losses: list[str]) -> Verdict | None:
     written = point.derivatives(subject.derivative_as_written(mode), seed)
     is_lost = np.isnan(written) | (np.isinf(written) & (abs(exact) < _WELL_WITHIN_F32))
     if not (is_lost & is_read).any():
-        if loss := lost_in_f32(point, seed, written, is_read):
+        if loss := _lost_in_f32(point, seed, written, is_read):
             losses.append(loss)
         return None
     k = int((is_lost & is_read).argmax())
     cause = ", as f32 overflows or rounds on the way" * math.isfinite(exact[k])
     return _failure(point, k, f"is {written[k]}{cause}", reports.NAN_HINT)
+
+
+def _lost_in_f32(point: Point, seed: Array, written: Array, is_read: Array) -> str | None:
+    """Says where `written`, the derivative for the seed, is off by more than ordinary rounding."""
+    exact = point.derivatives(point.subject.derivative_in_f64(point.mode), seed)
+    is_read = is_read & np.isfinite(exact) & np.isfinite(written)
+    gaps = np.where(is_read, abs(written - exact), 0)
+    k, largest = int(gaps.argmax()), abs(exact[is_read]).max(initial=0)
+    if gaps[k] <= _FAR * largest + _UNDERFLOW:
+        return None
+    # Near a minimum, the slopes are all small differences of larger terms.
+    largest = max(largest, _largest_nearby(point, seed, is_read))
+    # A slope that is flat for the size of the result is rounded at that size. One that is 0
+    # everywhere is nothing but rounding in both precisions, of terms that are taken to be near 1.
+    is_zero = largest < _ROUNDING * gaps[k]
+    size = 100 if is_zero else min(abs(point.y).max(), 1)
+    if gaps[k] <= _FAR * largest + _ROUNDING * size * np.linalg.norm(seed):
+        return None
+    unit = seed[0] if seed.size == 1 else 1
+    return (
+        f"f32 rounding spoils the derivative at {reports.derivative_name(point, k)}: it is "
+        f"{written[k] / unit + 0:.6g}, and {exact[k] / unit + 0:.6g} in f64 "
+        f"({MODE_NAMES[point.mode]} mode{', for a random seed' * (seed.size > 1)})"
+    )
+
+
+def _largest_nearby(point: Point, seed: Array, is_read: Array) -> float:
+    x = point.x + _NEARBY * point.scales * point.random(point.x.size)
+    try:
+        slopes = point.derivatives(point.subject.derivative_in_f64(point.mode), seed, x)
+    except RunError:
+        return 0
+    return float(abs(slopes[is_read & np.isfinite(slopes)]).max(initial=0))
 
 
 def _seed(point: Point) -> tuple[Array, Array]:

@@ -29,7 +29,7 @@ from esque.ir.walk import count_uses, instrs_in, reachable, reads
 from esque.lower.gradient_checks import GradientCheck
 from esque.lower.values import enclose
 from esque.semantics.diagnostics import describe_run_error, shown_path
-from esque.testing import paths, subjects
+from esque.testing import subjects, vectors
 from esque.testing.check_grad import check_at
 from esque.testing.reports import Verdict
 from esque.testing.subjects import Subject
@@ -97,8 +97,8 @@ class _Tester(Machine):
         return replace(
             subjects.of_function(self.program, function),
             wrt=tuple(k for k in floats if k >= first),
-            params=paths.parameters(function, [check.point]),
-            results=paths.results(function, check.result),
+            params=vectors.parameter_leaves(function, [check.point]),
+            results=vectors.result_leaves(function, check.result),
         )
 
     def _compile(self, instr: Instr) -> tuple[list[Var], subjects.Call]:

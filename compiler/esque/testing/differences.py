@@ -11,6 +11,7 @@ import itertools
 import math
 from collections.abc import Callable
 from functools import cache
+from operator import attrgetter
 from typing import Literal, NamedTuple, TypeAlias
 
 Judgement: TypeAlias = Literal["agrees", "differs", "unknown"]
@@ -23,6 +24,7 @@ _FIRST_STEP = 3e-6
 _RATIO = 7.3  # not a whole number, so that rounding does not repeat from one step to the next
 _SMALLEST_STEP, _LARGEST_STEP = 1e-12, 0.5
 _SHARP, _RESOLVED = 1e-5, 1e-3  # errors, relative to the slope
+_error = attrgetter("error")
 
 
 class _Difference(NamedTuple):
@@ -51,9 +53,8 @@ class Line:
     def _measure(self, rung: int) -> _Difference:
         step = _FIRST_STEP * _RATIO**rung
         (right, one), (left, other) = self._change(step), self._change(-step)
-        return _Difference(
-            (right - left) / (2 * step), (right + left) / step, max(one, other) / step
-        )
+        noise = max(one, other) / step
+        return _Difference((right - left) / (2 * step), (right + left) / step, noise)
 
     def estimate(self, rung: int = 0) -> Estimate:
         fine, coarse = self._difference(rung), self._difference(rung + 1)
@@ -64,9 +65,8 @@ class Line:
 
     def best(self) -> Estimate | None:
         """None if no step resolves a slope."""
-        return min(
-            filter(self._is_resolved, map(self.estimate, self._down)), key=_error, default=None
-        )
+        resolved = filter(self._is_resolved, map(self.estimate, self._down))
+        return min(resolved, key=_error, default=None)
 
     def judge(
         self, claimed: float, tolerance: float, slack: Callable[[], float]
@@ -127,10 +127,6 @@ class Line:
 def distance(a: float, b: float) -> float:
     """Infinite if either is NaN."""
     return math.inf if math.isnan(a - b) else abs(a - b)
-
-
-def _error(estimate: Estimate) -> float:
-    return estimate.error
 
 
 def _rung(step: float) -> int:

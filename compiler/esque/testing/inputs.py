@@ -19,16 +19,7 @@ from esque.base.scalars import BOOL, I64, STRING, Scalar
 from esque.ir.data import EnumValue, Value, dtype_of, flatten
 from esque.ir.layout import Tuple, Variant, leaves
 from esque.ir.nodes import Function
-from esque.ir.values import (
-    Enum,
-    Type,
-    Var,
-    const,
-    dims_in,
-    element_of,
-    shape_of,
-    vars_in_type,
-)
+from esque.ir.values import Enum, Type, Var, const, dims_in, element_of, shape_of, vars_in_type
 from esque.testing.vectors import is_float, ravel, unravel
 
 Shape: TypeAlias = tuple[int, ...]
@@ -70,15 +61,6 @@ _FLOATS: tuple[Floats, ...] = (
     lambda rng, shape: rng.uniform(5, 50, shape),
     lambda rng, shape: rng.choice([-1, 1], shape) * 10 ** rng.uniform(-1, 3, shape),
 )
-
-
-def attempts(function: Function, rng: Generator) -> Iterator[list[Value] | Unsuitable]:
-    """An endless supply. The first use one style for all parameters, and later ones mix them."""
-    for attempt in range(1 << 62):
-        try:
-            yield _Attempt(function, rng, attempt).arguments()
-        except Unsuitable as problem:
-            yield problem
 
 
 def _identity(value: Any) -> Any:
@@ -141,7 +123,9 @@ def _changed(value: Value, change: Callable[[Any], Any]) -> Value:
     return unravel(ravel(floats), [value])[0]
 
 
-class _Attempt:
+class Attempt:
+    """The first few use one style for all parameters, and later ones mix them."""
+
     def __init__(self, function: Function, rng: Generator, number: int) -> None:
         self.function, self.rng, self.number = function, rng, number
         self.types = [param.type for param in function.params]
@@ -169,10 +153,8 @@ class _Attempt:
         used = {var for type in types for var in vars_in_type(type)}
         free = [p for k, p in enumerate(function.params) if k < function.size_count or p in used]
         # A body may need sizes that its signature does not show, so later attempts range wider.
-        reach = (
-            3 + len(free) if self.number < 2 * len(_FLOATS) else int(rng.choice([2, 4, 8, 16, 64]))
-        )
-        least = 2 if self.number < 2 * len(_FLOATS) else 1
+        is_early = self.number < 2 * len(_FLOATS)
+        least, reach = (2, 3 + len(free)) if is_early else (1, int(rng.choice([2, 4, 8, 16, 64])))
         for trial in range(600):
             choices = np.arange(least, least + reach * 2 ** (trial // 50))
             picked = rng.choice(choices, len(free), replace=len(free) > len(choices) or trial > 20)

@@ -145,9 +145,8 @@ class Point:
         return all(self._slopes_add_up(*pair) for pair in pairs if pair[0].any())
 
     def _slopes_add_up(self, first: Array, second: Array) -> bool:
-        lines = (
-            self._line(self.movable, v, self.weights) for v in (first, second, -first - second)
-        )
+        directions = first, second, -first - second
+        lines = (self._line(self.movable, direction, self.weights) for direction in directions)
         found = [estimate for line in lines if (estimate := line.best())]
         allowed = sum(3 * e.error + self.tolerance * abs(e.slope) for e in found)
         return len(found) == 3 and abs(sum(e.slope for e in found)) <= allowed
@@ -169,7 +168,8 @@ class Point:
             return float(self.derivatives(call, probe.weights, x)[probe.moved] @ probe.direction)
         tangent = np.zeros_like(self.x)
         tangent[probe.moved] = probe.direction
-        return _weighted(self.derivatives(call, tangent, x), probe.weights)
+        used = probe.weights != 0  # an output with no weight may be NaN
+        return float(self.derivatives(call, tangent, x)[used] @ probe.weights[used])
 
     def claim_without(self, rules: Collection[Rule], probe: Probe) -> float:
         try:
@@ -226,9 +226,8 @@ class Point:
             return moves, ROUNDING * (_length(rounded) + abs(moves / step) * sizes.max())
 
         finest = max(sizes[sizes > 0].min(initial=1), 1e-30)
-        return Line(
-            change, finest, min(max(1, 1 / self.scales[moved].max()), 1e30), _length(weights)
-        )
+        coarsest = min(max(1, 1 / self.scales[moved].max()), 1e30)
+        return Line(change, finest, coarsest, _length(weights))
 
     # The derivative
 
@@ -243,9 +242,8 @@ class Point:
     def _gradient(self, neighbour: int | None = None) -> Array:
         if neighbour not in self._gradients:
             x = self.x if neighbour is None else self._neighbours[neighbour]
-            self._gradients[neighbour] = self._sweep(
-                self.subject.derivative(Vjp), Vjp, self.weights, x
-            )
+            call = self.subject.derivative(Vjp)
+            self._gradients[neighbour] = self._sweep(call, Vjp, self.weights, x)
         return self._gradients[neighbour]
 
     def _claimed(self, probe: Probe, neighbour: int | None = None) -> float:
@@ -345,8 +343,3 @@ def _length(vector: Array) -> float:
     """Without overflow in the squares."""
     largest = float(abs(vector).max(initial=0))
     return largest and largest * float(np.linalg.norm(vector / largest))
-
-
-def _weighted(outputs: Array, weights: Array) -> float:
-    """An output with no weight may be NaN."""
-    return float(outputs[weights != 0] @ weights[weights != 0])

@@ -89,13 +89,10 @@ class _Trials:
         self.special, self.kinked = 0, dict[str, None]()
 
     def try_random(self) -> None:
-        start = time.process_time()
-        attempts = inputs.attempts(self.subject.function, self.rng)
-        for arguments in itertools.islice(attempts, _MOST_ATTEMPTS):
+        start, function = time.process_time(), self.subject.function
+        for number in range(_MOST_ATTEMPTS):
             try:
-                if isinstance(arguments, Unsuitable):
-                    raise arguments
-                self._try_random(arguments)
+                self._try_random(inputs.Attempt(function, self.rng, number).arguments())
             except Unsuitable as problem:
                 self.rejected[str(problem)] += 1
             decided = len(self.valid) + len(self.doubts)

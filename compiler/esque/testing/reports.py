@@ -12,10 +12,10 @@ import numpy as np
 from esque.errors import RunError
 from esque.ir.control import Vjp
 from esque.semantics.diagnostics import describe_run_error
-from esque.testing import paths
 from esque.testing.differences import distance
 from esque.testing.points import Mismatch, Point
 from esque.testing.subjects import MODE_NAMES
+from esque.testing.vectors import element_name, named_parts
 
 Status: TypeAlias = Literal["passed", "failed", "inconclusive", "skipped"]
 
@@ -46,9 +46,7 @@ class Fault:
         near = min(distance(claimed, self.measured), max(abs(self.measured), abs(claimed))) / 100
         near = near if math.isfinite(near) else abs(self.measured) / 100
         claims = {r: point.claim_without([r], self.probe) for r in point.subject.rules(point.mode)}
-        self.mended_by = [
-            r for r, claim in claims.items() if distance(claim, self.measured) <= near
-        ]
+        self.mended_by = [r for r in claims if distance(claims[r], self.measured) <= near]
         # With two wrong rules, or a body that cannot be differentiated, no one removal mends it.
         self.rules = self.mended_by or [
             rule for rule, claim in claims.items() if not np.isclose(claim, claimed, 0, near, True)
@@ -88,12 +86,12 @@ class Fault:
 
 def input_name(point: Point, position: int) -> str:
     subject = point.subject
-    return paths.element_name([subject.params[k] for k in subject.wrt], point.varied, position)
+    return element_name([subject.params[k] for k in subject.wrt], point.varied, position)
 
 
 def output_name(point: Point, position: int) -> str:
     subject = point.subject
-    return paths.element_name([subject.results[k] for k in subject.of], point.results, position)
+    return element_name([subject.results[k] for k in subject.of], point.results, position)
 
 
 def derivative_name(point: Point, position: int) -> str:
@@ -108,7 +106,7 @@ def derivative_fails(point: Point, error: RunError) -> Verdict:
 
 
 def inputs_shown(point: Point, where: str = "the input") -> str:
-    parts = paths.parts(point.subject.params, point.arguments)
+    parts = named_parts(point.subject.params, point.arguments)
     lines = [f"  {name} = {_shown(v)}" for name, v in itertools.islice(parts, _MOST_SHOWN)]
     return "\n".join([f"at {where}", *lines, *["  ..."] * any(parts)])
 

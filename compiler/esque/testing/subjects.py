@@ -26,11 +26,8 @@ from esque.semantics import Semantics
 from esque.semantics.diagnostics import shown_path
 from esque.semantics.functions import with_helpers
 from esque.semantics.stages import declaration_of, entry_at
-from esque.testing import paths
-from esque.testing.paths import Leaf
-from esque.testing.rules import INEXACT, Rule, rules_under
-from esque.testing.solvers import run_longer
-from esque.testing.vectors import ravel
+from esque.testing.rules import INEXACT, Rule, rules_under, run_longer
+from esque.testing.vectors import Leaf, parameter_leaves, ravel, result_leaves
 from esque.testing.widen import widen
 from esque_syntax.caching import cached_property
 
@@ -89,9 +86,8 @@ class Subject:
 
     def left_out(self) -> list[str]:
         skipped = (MODE_NAMES[m] for m in MODE_NAMES if not self.asked and m not in self.modes)
-        return self.removed() + [
-            f"{name} mode, which the custom rules are not for" for name in skipped
-        ]
+        notes = [f"{name} mode, which the custom rules are not for" for name in skipped]
+        return self.removed() + notes
 
     def thresholds(self) -> set[float]:
         """The floats that its own code and rules compare with, or hand to a function that may."""
@@ -164,13 +160,13 @@ def of_function(program: Program, function: Function) -> Subject:
     """In all of its floats."""
     wrt = jacobian_products.differentiable([param.type for param in function.params])
     of = jacobian_products.differentiable(function.result_types)
-    return Subject(program, function, wrt, of, paths.parameters(function), paths.results(function))
+    return Subject(program, function, wrt, of, parameter_leaves(function), result_leaves(function))
 
 
 def of_declared(program: Program, derivative: Function) -> Subject:
     """What a `@grad` or the like differentiates, which has the same parameters."""
     (op,) = (instr.op for instr in derivative.body.instrs if isinstance(instr.op, Derivative))
-    return replace(_of_operation(program, op), params=paths.parameters(derivative))
+    return replace(_of_operation(program, op), params=parameter_leaves(derivative))
 
 
 def of_rule(program: Program, ref: Ref, rule: Ref) -> Subject:

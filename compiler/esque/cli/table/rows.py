@@ -50,9 +50,8 @@ class Sheet(NamedTuple):
 
 
 def excerpt(text: str) -> str:
-    shown = "".join(
-        c if c.isprintable() else " " if c.isspace() else "?" for c in text.strip()[:41]
-    )
+    start = text.strip()[:41]
+    shown = "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in start)
     return f"`{shown[:40]}{'...' * (len(shown) > 40)}`"
 
 
