@@ -15,14 +15,11 @@ from esque import __version__
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="esque-lsp", description="The esque language server.")
-    parser.add_argument(
-        "--stdio", action="store_true", help="use standard input and output, as always"
-    )
-    parser.add_argument("--log", metavar="FILE", help="log to this file, with each request's time")
-    parser.add_argument("--version", action="version", version=f"esque-lsp {__version__}")
-    parser.add_argument(
-        "--clientProcessId", type=int, metavar="PID", help="exit when this process does"
-    )
+    add = parser.add_argument
+    add("--stdio", action="store_true", help="use standard input and output, as always")
+    add("--log", metavar="FILE", help="log to this file, with each request's time")
+    add("--version", action="version", version=f"esque-lsp {__version__}")
+    add("--clientProcessId", type=int, metavar="PID", help="exit when this process does")
     options = parser.parse_args()
     try:
         logging.basicConfig(filename=options.log, format="%(asctime)s %(levelname)s %(message)s")

@@ -99,8 +99,10 @@ def source():
         tables += constants()
     text = HEADER
     for name, type, numbers in tables:
-        rows = "".join(f"        {float(number)!r},\n" for number in numbers)
-        text += f'    ("{name}", "{type}"): (\n{rows}    ),\n'.replace("e+", "e")
+        texts = [repr(float(number)).replace("e+", "e") for number in numbers]
+        short = f'    ("{name}", "{type}"): ({", ".join(texts)}),\n'
+        rows = "".join(f"        {each},\n" for each in texts)
+        text += short if len(short) <= 100 else f'    ("{name}", "{type}"): (\n{rows}    ),\n'
     return text + "}\n"
 
 

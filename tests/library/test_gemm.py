@@ -11,7 +11,7 @@ from esque.base.scalars import F32, F64
 from esque.runtime import loader, machine
 from esque.runtime.c import kernels_file
 from esque.targets.cpu import gemm, runtime
-from esque.targets.cpu.gemm.plan import LONG_DEPTH, SCRATCH_BYTES
+from esque.targets.cpu.gemm.blocks import LONG_DEPTH, SCRATCH_BYTES
 from esque.targets.target import Target
 from support.llvm_text import CPUS, HOST, Compiled
 

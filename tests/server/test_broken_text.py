@@ -17,7 +17,7 @@ from esque.base.stack import with_big_stack
 from esque.semantics.cursor import cursor_at
 from esque.semantics.functions import derivative_at
 from esque.semantics.refactor import Refused
-from esque_lsp.features import underlines, views
+from esque_lsp.features import tokens, views
 from esque_lsp.shell import editing, reading
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.publishing import to_lsp
@@ -99,7 +99,7 @@ def answers(session, offset):
         found["gradient"] = views.render(db, views.View(ref)).text
     if cursor := cursor_at(db, URI, offset):
         found["adjoint"] = views.reveal_adjoint(db, (URI,), cursor)
-    found["underlines"] = underlines.find(db, (URI,), {})
+    found["underlines"] = tokens.find_underlines(db, (URI,), {})
     assert min(found["on_tokens"].data, default=0) >= 0
     return found
 

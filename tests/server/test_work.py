@@ -12,7 +12,7 @@ from esque.base.stack import with_big_stack
 from esque.semantics import Semantics
 from esque.semantics.refactor import scaffolds
 from esque.semantics.unused import unused_names
-from esque_lsp.features import completion, hints, hover, tokens, underlines
+from esque_lsp.features import completion, hints, hover, tokens
 from esque_lsp.shell.worker import Priority, Worker
 from esque_syntax.source import Span
 from support.editor import EXAMPLE, until
@@ -57,7 +57,7 @@ def test_a_pause_lowers_only_the_derivatives_that_an_edit_changes(old, new, coun
     for text in (TEXT, TEXT.replace(old, new)):
         db.set_text(PATH, text)
         with db.recording() as log:
-            found = with_big_stack(underlines.find, db, (PATH,), {})
+            found = with_big_stack(tokens.find_underlines, db, (PATH,), {})
     assert {name for names in found.values() for name, _ in names} == {"w", "pred", "err"}
     ran = [name for name, *_ in log]
     assert ran.count("lowered") == count and "differentiated" not in ran

@@ -42,10 +42,8 @@ def _driver(target: Target) -> list[str]:
     name = _short_name(target.triple)
     is_native = name == _short_name(machine.host().triple)
     if is_native and (chosen := shlex.split(os.environ.get("CC", ""))):
-        return [
-            os.path.abspath(found) if (found := shutil.which(chosen[0])) else chosen[0],
-            *chosen[1:],
-        ]
+        found = shutil.which(chosen[0])
+        return [os.path.abspath(found) if found else chosen[0], *chosen[1:]]
     for command in ("cc", "gcc", "clang") if is_native else (f"{name}-gcc",):
         if found := shutil.which(command):
             return [os.path.abspath(found)]

@@ -15,14 +15,8 @@ from esque.frontend.inputs.sources import heads, parsed
 from esque.frontend.interprocedural.zero_gradients import GradientFlow, may_hold_floats
 from esque.frontend.resolve.targets import Binding
 from esque.frontend.types import Ref, Symbol, show
+from esque.semantics import functions
 from esque.semantics.database import Semantics
-from esque.semantics.functions import (
-    applies_transform,
-    derivative_attributes,
-    made_by,
-    needed,
-    obstacle,
-)
 
 if TYPE_CHECKING:
     from esque.ir.labels import Status
@@ -34,7 +28,7 @@ def derivatives_reaching(db: Semantics, paths: tuple[str, ...]) -> dict[Ref, lis
     found: dict[Ref, list[Ref]] = {}
     for ref, _ in (head for path in paths for head in heads(db, path)):
         for derivative in _derivatives(db, ref):
-            for used in needed(db, derivative):
+            for used in functions.needed(db, derivative):
                 found.setdefault(used, []).append(derivative)
     return found
 
@@ -42,21 +36,21 @@ def derivatives_reaching(db: Semantics, paths: tuple[str, ...]) -> dict[Ref, lis
 @query
 def _derivatives(db: Semantics, ref: Ref) -> list[Ref]:
     source = parsed(db, ref)
-    made = made_by(ref, source.head)
-    is_derivative = made and (derivative_attributes(source.node) or applies_transform(db, ref))
-    return made if is_derivative else []
+    made = functions.made_by(ref, source.head)
+    is_declared = functions.derivative_attributes(source.node)
+    return made if made and (is_declared or functions.applies_transform(db, ref)) else []
 
 
 @query
 def _statuses(db: Semantics, derivative: Ref) -> dict[Ref, dict[Symbol, set[Status]]] | None:
     """By declaration and variable, those of its fields. None if it has an `obstacle`."""
-    if obstacle(db, derivative):
+    if functions.obstacle(db, derivative):
         return None
     from esque import pipeline
     from esque.semantics.stages import binding_of
 
     # Lowering notes lines and columns, so any edit makes it stale. Only these matter here.
-    for ref in needed(db, derivative):
+    for ref in functions.needed(db, derivative):
         db.checked(ref)
     with db.untracked():
         activity = pipeline.activity(db, pipeline.Entry(derivative))

@@ -29,11 +29,10 @@ class Cursor(NamedTuple):
 
     def name(self) -> tuple[Span, Target] | None:
         """The name that the cursor is in, or else just after."""
-        touched = (
-            found for found in self.facts.references.items() if found[0].touches(self.offset)
-        )
-        named = (found for found in touched if found[0].start < found[0].end)
-        return max(named, key=lambda found: found[0].start, default=None)
+        named = self.facts.references
+        touched = [span for span in named if span.touches(self.offset) and span.start < span.end]
+        span = max(touched, key=lambda span: span.start, default=None)
+        return span and (span, named[span])
 
     def expression(self) -> tuple[Span, Type] | None:
         """The innermost one around the cursor, if its type is known."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, NamedTuple
 
 from esque.errors import RunError
@@ -86,27 +87,19 @@ def _located(db: Semantics, diagnostics: Iterable[Diagnostic], colour: bool) -> 
         return []
     from esque_syntax.render import render
 
-    sources: dict[str, Source] = {}
-
-    def source(path: str) -> Source:
-        if path not in sources:
-            sources[path] = Source(shown_path(path), db.text(path))
-        return sources[path]
+    source = cache(lambda path: Source(shown_path(path), db.text(path)))
 
     def place(path: str, span: Span) -> Place:
         text = source(path)
         return Place(text.name, *(n + 1 for offset in span for n in text.position(offset)))
 
     def problem(found: Diagnostic) -> Problem:
-        file, line, column, end_line, end_column = place(found.file, found.span)
+        at = place(found.file, found.span)
         notes = tuple(
             Remark(note.message, note.span and place(note.file or found.file, note.span))
             for note in found.notes
         )
-        return Problem(
-            *(file, found.severity, found.code, found.message),
-            *(line, column, end_line, end_column),
-            *(found.help, notes, render(found, source, colour)),
-        )
+        head = at.file, found.severity, found.code, found.message
+        return Problem(*head, *at[1:], found.help, notes, render(found, source, colour))
 
     return [problem(found) for found in reported]

@@ -116,6 +116,5 @@ def obstacle(db: Semantics, ref: Ref) -> str:
 
 def is_slow(db: Semantics, ref: Ref) -> bool:
     """Whether differentiating would hold up other answers for too long to do it unasked."""
-    return (
-        sum(len(db.declaration(each).parsed.text) for each in needed(db, ref)) > _QUICK_CHARACTERS
-    )
+    texts = (db.declaration(each).parsed.text for each in needed(db, ref))
+    return sum(map(len, texts)) > _QUICK_CHARACTERS

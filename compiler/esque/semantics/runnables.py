@@ -11,11 +11,7 @@ from esque.frontend.inputs.sources import Declaration
 from esque.frontend.types import Ref
 from esque.semantics.cursor import name_span
 from esque.semantics.database import Semantics, folder_of
-from esque.semantics.functions import (
-    applies_transform,
-    derivative_attributes,
-    functions_of,
-)
+from esque.semantics.functions import applies_transform, derivative_attributes, functions_of
 from esque_syntax.source import Span
 
 Kind: TypeAlias = Literal["derivative", "rule", "test", "main"]
@@ -45,11 +41,8 @@ def runnable(declaration: Declaration) -> Runnable | None:
 
 def _kinds(declaration: Declaration) -> list[Kind]:
     node = declaration.parsed.node
-    if (
-        not node
-        or not (node.attributes or node.name.text == "main")
-        or not functions_of(declaration)
-    ):
+    is_marked = node and (node.attributes or node.name.text == "main")
+    if not node or not is_marked or not functions_of(declaration):
         return []
     attributes = {attribute.name.text for attribute in node.attributes}
     found: dict[Kind, object] = {

@@ -48,11 +48,8 @@ def _described(db: Semantics, offer: Target | Word) -> Word:
 
 class _Context:
     def __init__(self, db: Semantics, path: str, offset: int, typed: Typed) -> None:
-        self.db = db
-        self.path = path
-        self.offset = offset
-        self.typed = typed
-        self.tokens = typed.tokens
+        self.db, self.path, self.offset = db, path, offset
+        self.typed, self.tokens = typed, typed.tokens
         self.cursor = cursor_after(db, path, offset)
         gap = db.text(path)[typed.start + (self.tokens[-1].end if self.tokens else 0) : offset]
         self.touches = not gap

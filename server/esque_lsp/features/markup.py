@@ -25,24 +25,16 @@ class Link(NamedTuple):
 Part: TypeAlias = str | Code | Link
 
 
-def markdown(parts: Iterable[Part], address: Callable[[View], str]) -> str:
+def text(parts: Iterable[Part], address: Callable[[View], str], is_rich: bool) -> str:
     def write(part: Part) -> str:
         if isinstance(part, Code):
             fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", part.text))])
-            return f"{fence}esque\n{part.text}\n{fence}"
+            return f"{fence}esque\n{part.text}\n{fence}" if is_rich else part.text
         if isinstance(part, Link):
-            return f"[{write(part.label)}]({address(part.view)})"
+            label, uri = write(part.label), address(part.view)
+            return f"[{label}]({uri})" if is_rich else f"{label}: {uri}"
         pieces = _CODE_SPAN.split(part)
         pieces[::2] = [_MARKUP.sub(r"\\\g<0>", piece) for piece in pieces[::2]]
-        return "".join(pieces)
-
-    return "\n\n".join(write(part) for part in parts if part)
-
-
-def plain(parts: Iterable[Part], address: Callable[[View], str]) -> str:
-    def write(part: Part) -> str:
-        if isinstance(part, Link):
-            return f"{part.label}: {address(part.view)}"
-        return part.text if isinstance(part, Code) else part
+        return "".join(pieces) if is_rich else part
 
     return "\n\n".join(write(part) for part in parts if part)

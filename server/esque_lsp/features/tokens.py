@@ -1,16 +1,21 @@
-"""Semantic tokens: what each name is, and which values carry a gradient."""
+"""Semantic tokens: what each name is, and which values carry a gradient.
+
+Finding the latter takes lowering, which is too slow for each keystroke and impossible while there
+are errors. So they are found when typing pauses, and remembered by name until they are found again.
+"""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from esque.base.scalars import SCALARS
-from esque.frontend.types import Symbol
+from esque.frontend.types import Ref, Symbol
 from esque.semantics import Binding, Declaration, Semantics
+from esque.semantics.activity import active, derivatives_reaching
 from esque.semantics.cursor import declarations_in
 from esque.semantics.describe import Kind, is_from_library, kind_of
-from esque_lsp.features.underlines import Underlines, underlined
 from esque_syntax.lexer import tokenize
 from esque_syntax.source import Span
 from esque_syntax.tokens import DECLARATION_WORDS, RESERVED
@@ -36,6 +41,10 @@ TYPES = list(dict.fromkeys([*_OF_NAME.values(), *_OF_TOKEN.values(), "decorator"
 MODIFIERS = ["declaration", "readonly", "defaultLibrary", "mutable", "gradient"]
 _DECLARATION, _READONLY, _LIBRARY, _MUTABLE, _GRADIENT = (1 << n for n in range(len(MODIFIERS)))
 
+# A name, and how many variables of its declaration have had that name before.
+Name: TypeAlias = tuple[str, int]
+Underlines: TypeAlias = dict[Ref, set[Name]]
+
 
 class Token(NamedTuple):
     span: Span
@@ -54,7 +63,7 @@ def semantic_tokens(
     done = before.span.end if before else 0
     for declaration in declarations:
         db.stop_if_cancelled()
-        names = list(_names(db, declaration, underlined(db, underlines, declaration.ref)))
+        names = list(_names(db, declaration, _underlined(db, underlines, declaration.ref)))
         words = _words(text, Span(done, declaration.span.end)) if lexical else ()
         yield from _without_overlaps([*names, *words])
         done = declaration.span.end
@@ -71,7 +80,7 @@ def _without_overlaps(tokens: list[Token]) -> Iterator[Token]:
             yield token
 
 
-def _names(db: Semantics, declaration: Declaration, active: set[Symbol]) -> Iterator[Token]:
+def _names(db: Semantics, declaration: Declaration, carrying: set[Symbol]) -> Iterator[Token]:
     if (node := declaration.parsed.node) is None:
         return
     for attribute in node.attributes:
@@ -81,7 +90,7 @@ def _names(db: Semantics, declaration: Declaration, active: set[Symbol]) -> Iter
         modifiers = _READONLY * (kind == "const") | _LIBRARY * is_from_library(target)
         if isinstance(target, Binding):
             modifiers |= _DECLARATION * (span == target.span) | _MUTABLE * target.mutable
-            modifiers |= _GRADIENT * (target.symbol in active and kind != "function")
+            modifiers |= _GRADIENT * (target.symbol in carrying and kind != "function")
         else:
             modifiers |= _DECLARATION * (span == node.name.span)
         yield Token(declaration.place(span), _OF_NAME[kind], modifiers)
@@ -93,3 +102,32 @@ def _words(text: str, span: Span) -> Iterator[Token]:
     for token in tokens:
         if type := _OF_WORD.get(token.text) if token.kind == "NAME" else _OF_TOKEN.get(token.kind):
             yield Token(token.span.shifted(span.start), type)
+
+
+def find_underlines(db: Semantics, users: tuple[str, ...], last: Underlines) -> Underlines:
+    """In the first of `users`. A declaration that errors hide keeps those that it had."""
+    found: Underlines = {}
+    for ref, derivatives in derivatives_reaching(db, users).items():
+        if ref.module != users[0]:
+            continue
+        db.stop_if_cancelled()
+        known = [active(db, derivative, ref) for derivative in derivatives]
+        symbols = {symbol for each in known for symbol in each or ()}
+        names = {name for name, symbol in _variables(db, ref) if symbol in symbols}
+        if None in known:
+            names |= last.get(ref, set())
+        if names:
+            found[ref] = names
+    return found
+
+
+def _underlined(db: Semantics, underlines: Underlines, ref: Ref) -> set[Symbol]:
+    names = underlines.get(ref)
+    return {symbol for name, symbol in _variables(db, ref) if name in names} if names else set()
+
+
+def _variables(db: Semantics, ref: Ref) -> Iterator[tuple[Name, Symbol]]:
+    seen = Counter[str]()
+    for binding in db.checked(ref).bindings:
+        yield (binding.name, seen[binding.name]), binding.symbol
+        seen[binding.name] += 1

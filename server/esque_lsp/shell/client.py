@@ -9,6 +9,14 @@ from pygls.capabilities import ServerCapabilitiesBuilder
 
 T = TypeVar("T", bool, int)
 
+# By our kinds, the names that LSP gives both to those of symbols and to those of completions.
+KIND_NAMES = {
+    "function": "Function", "struct": "Struct", "enum": "Enum", "const": "Constant",
+    "dim": "Constant", "field": "Field", "variant": "EnumMember", "module": "Module",
+    "shape": "TypeParameter", "type": "TypeParameter", "parameter": "Variable",
+    "variable": "Variable", "keyword": "Keyword", "attribute": "Property",
+}  # fmt: skip
+
 
 class Client:
     def __init__(self, params: lsp.InitializeParams | None = None) -> None:

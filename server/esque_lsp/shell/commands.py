@@ -26,6 +26,7 @@ from esque_lsp.shell.session import Session
 from esque_syntax.diagnostics import Diagnostic
 
 PREFIX = "esque.server."
+Results = list[dict[str, Any]]  # as `esque test --format json` prints them
 
 routes = Routes()
 
@@ -115,10 +116,8 @@ async def _apply(server: Server, edit: lsp.WorkspaceEdit) -> None:
     await server.workspace_apply_edit_async(lsp.ApplyWorkspaceEditParams(edit))
 
 
-async def test(
-    server: Server, uri: str, where: object, options: object = None
-) -> list[dict[str, Any]] | None:
-    """Returns what `esque test --format json` prints, or None if the user cancels."""
+async def test(server: Server, uri: str, where: object, options: object = None) -> Results | None:
+    """None if the user cancels."""
 
     def prepare(session: Session) -> tuple[Runnable, Snapshot]:
         ref = _function(session, uri, where)
@@ -131,7 +130,7 @@ async def test(
     if (run := await running.run(server, f"Checking {case.name}", program, words, True)) is None:
         return None
     try:
-        results: list[dict[str, Any]] = json.loads(run.output)
+        results: Results = json.loads(run.output)
     except ValueError:
         message = run.shown.strip() or f"it ended with status {run.status}"
         results = [{"name": case.name, "status": "failed", "message": message, "seconds": 0}]
@@ -144,9 +143,7 @@ async def test(
     return results
 
 
-def _record(
-    server: Server, case: Runnable, program: Snapshot, results: list[dict[str, Any]]
-) -> None:
+def _record(server: Server, case: Runnable, program: Snapshot, results: Results) -> None:
     key, failures = (case.declaration.ref.module, case.name), server.publisher.failures
     # A file that does not compile has its errors in their own places.
     failed = [r for r in results if r["status"] == "failed" and r.get("kind") != "check"]
@@ -156,7 +153,7 @@ def _record(
     server.tell(lambda _: failures.update({key: failure}) if failed else failures.pop(key, None))
 
 
-def _announce(server: Server, case: Runnable, results: list[dict[str, Any]]) -> None:
+def _announce(server: Server, case: Runnable, results: Results) -> None:
     for status in ("failed", "inconclusive", "skipped"):
         if found := next((result for result in results if result["status"] == status), None):
             type = lsp.MessageType.Error if status == "failed" else lsp.MessageType.Warning
@@ -168,10 +165,7 @@ def _announce(server: Server, case: Runnable, results: list[dict[str, Any]]) -> 
 
 
 async def run_main(server: Server, uri: str, where: object = None) -> dict[str, object] | None:
-    def prepare(session: Session) -> Snapshot:
-        return snapshot(session.db, _function(session, uri, "main").module)
-
-    program = await server.ask(prepare)
+    program = await server.ask(lambda s: snapshot(s.db, _function(s, uri, "main").module))
     if (run := await running.run(server, "Running main", program, ["run"])) is None:
         return None
     last_lines = "" if server.session.client.setting("showsOutput", False) else run.shown[-500:]

@@ -14,6 +14,7 @@ from esque.semantics.refactor.expand import can_expand
 from esque.semantics.runnables import Runnable, runnable, runnables
 from esque_lsp.features import completion
 from esque_lsp.features.views import STAGES
+from esque_lsp.shell.client import KIND_NAMES
 from esque_lsp.shell.commands import command, expansion
 from esque_lsp.shell.publishing import to_lsp
 from esque_lsp.shell.server import Routes
@@ -24,14 +25,6 @@ from esque_syntax.source import Span
 
 routes = Routes()
 
-_Kind = lsp.CompletionItemKind
-_COMPLETION_KINDS = {
-    "function": _Kind.Function, "struct": _Kind.Struct, "enum": _Kind.Enum, "const": _Kind.Constant,
-    "dim": _Kind.Constant, "field": _Kind.Field, "variant": _Kind.EnumMember,
-    "shape": _Kind.TypeParameter, "type": _Kind.TypeParameter, "parameter": _Kind.Variable,
-    "module": _Kind.Module,
-    "variable": _Kind.Variable, "keyword": _Kind.Keyword, "attribute": _Kind.Property,
-}  # fmt: skip
 _FIX, _REWRITE = lsp.CodeActionKind.QuickFix.value, lsp.CodeActionKind.RefactorRewrite.value
 _SOURCE = "source.esque"  # editors keep these out of the light bulb
 _RUN_TITLES = {
@@ -49,7 +42,7 @@ def on_completion(session: Session, params: lsp.CompletionParams) -> lsp.Complet
     items = [
         lsp.CompletionItem(
             label,
-            kind=_COMPLETION_KINDS[each.kind],
+            kind=lsp.CompletionItemKind[KIND_NAMES[each.kind]],
             detail=each.detail or None,
             documentation=session.markup([doc], formats) if (doc := each.documentation) else None,
             sort_text=f"{rank:03}",
@@ -129,16 +122,12 @@ def on_actions(
     span, only = session.positions(path).span(params.range), params.context.only
     found: list[lsp.CodeAction] = []
     for kind, offer in ((_FIX, _fixes), (_REWRITE, _rewrites), (_SOURCE, _views)):
-        is_wanted = not only or any(f"{kind}.".startswith(f"{each}.") for each in map(_text, only))
+        is_wanted = not only or any(f"{kind}.".startswith(each + ".") for each in only)
         if is_wanted and not session.views.view_at(path):
             found += offer(session, path, span)
     if session.client.can("text_document.code_action.code_action_literal_support"):
         return [*found]
     return [each.command or command(each.title, "applyEdit", each.edit) for each in found]
-
-
-def _text(kind: lsp.CodeActionKind | str) -> str:
-    return kind.value if isinstance(kind, lsp.CodeActionKind) else kind
 
 
 def _fixes(session: Session, path: str, span: Span) -> Iterator[lsp.CodeAction]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 
 from lsprotocol import types as lsp
@@ -41,13 +42,7 @@ class Positions:
         line, column = position.line, position.character
         if not self._is_plain and line < len(self.source.line_starts):
             text, units = self.source.line(line), max(0, column - self._indent * (line == 0))
-            column = units
-            if not text.isascii():
-                column = len(text)
-                for count, character in enumerate(text):
-                    if (units := units - self._units(character)) < 0:
-                        column = count
-                        break
+            column = bisect_right(range(len(text)), units, key=lambda k: self._units(text[: k + 1]))
         return self.source.offset(line, column)
 
     def span(self, range: lsp.Range) -> Span:

@@ -12,7 +12,7 @@ from lsprotocol import types as lsp
 from esque.semantics import FileSpan
 from esque.semantics.runnables import Snapshot, snapshot
 from esque.semantics.unused import UNUSED
-from esque_lsp.features.underlines import Underlines
+from esque_lsp.features.tokens import Underlines
 from esque_lsp.shell.session import Session
 from esque_lsp.shell.uris import uri_of, view_path
 from esque_lsp.shell.worker import Priority

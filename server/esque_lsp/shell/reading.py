@@ -11,13 +11,12 @@ from pygls.exceptions import JsonRpcInvalidParams
 
 from esque.frontend.types import Ref
 from esque.semantics import FileSpan, Item, references
-from esque.semantics.describe import Kind
 from esque.semantics.functions import derivative_at
-from esque.semantics.references import declared_at
 from esque.semantics.runnables import runnables
 from esque_lsp.features import hints, hover, outline, signatures, tokens, views
+from esque_lsp.shell.client import KIND_NAMES
 from esque_lsp.shell.server import Routes
-from esque_lsp.shell.session import Session
+from esque_lsp.shell.session import AtPosition, Session
 from esque_lsp.shell.uris import path_of, uri_of, view_path
 from esque_lsp.shell.worker import Priority
 from esque_syntax.source import Span
@@ -25,16 +24,6 @@ from esque_syntax.source import Span
 routes = Routes()
 
 _LEGEND = lsp.SemanticTokensLegend(tokens.TYPES, tokens.MODIFIERS)
-_SYMBOL_KINDS: dict[Kind, lsp.SymbolKind] = {
-    "function": lsp.SymbolKind.Function,
-    "struct": lsp.SymbolKind.Struct,
-    "enum": lsp.SymbolKind.Enum,
-    "const": lsp.SymbolKind.Constant,
-    "dim": lsp.SymbolKind.Constant,
-    "field": lsp.SymbolKind.Field,
-    "variant": lsp.SymbolKind.EnumMember,
-    "module": lsp.SymbolKind.Module,
-}
 
 
 def _is_code(session: Session, path: str) -> bool:
@@ -94,7 +83,7 @@ def on_definition(session: Session, params: lsp.DefinitionParams) -> lsp.Locatio
     place = view and views.source_of(db, view, params.position.line)
     place = place or (references.definition(db, path, offset) if _is_code(session, path) else None)
     if view and not place and (item := db.names(view.ref.module).get(view.ref.name)):
-        place = declared_at(db, view.ref, item)
+        place = references.declared_at(db, view.ref, item)
     return session.location(place) if place else None
 
 
@@ -109,13 +98,11 @@ def on_references(session: Session, params: lsp.ReferenceParams) -> list[lsp.Loc
 
 
 @routes.question(lsp.TEXT_DOCUMENT_DOCUMENT_HIGHLIGHT)
-def on_highlight(
-    session: Session, params: lsp.DocumentHighlightParams
-) -> list[lsp.DocumentHighlight]:
+def on_highlight(session: Session, params: AtPosition) -> list[lsp.DocumentHighlight]:
     path, offset = session.at(params)
     if (subject := references.subject_at(session.db, path, offset)) is None:
         return []
-    declared = declared_at(session.db, subject.home, subject.target)
+    declared = references.declared_at(session.db, subject.home, subject.target)
     write, read = lsp.DocumentHighlightKind.Write, lsp.DocumentHighlightKind.Read
     return [
         lsp.DocumentHighlight(session.location(at).range, write if at == declared else read)
@@ -133,7 +120,7 @@ def on_symbols(
     def nested(symbol: outline.Symbol) -> lsp.DocumentSymbol:
         spans = positions.range(symbol.span), positions.range(symbol.name_span)
         children = list(map(nested, symbol.children)) or None
-        kind = _SYMBOL_KINDS[symbol.kind]
+        kind = lsp.SymbolKind[KIND_NAMES[symbol.kind]]
         return lsp.DocumentSymbol(symbol.name, kind, *spans, symbol.detail, children=children)
 
     if session.client.can("text_document.document_symbol.hierarchical_document_symbol_support"):
@@ -153,16 +140,14 @@ def _flat(session: Session, symbols: Iterable[outline.Symbol]) -> list[lsp.Symbo
         lsp.SymbolInformation(
             location=session.location(FileSpan(symbol.path, symbol.name_span)),
             name=symbol.name,
-            kind=_SYMBOL_KINDS[symbol.kind],
+            kind=lsp.SymbolKind[KIND_NAMES[symbol.kind]],
         )
         for symbol in symbols
     ]
 
 
 @routes.question(lsp.TEXT_DOCUMENT_PREPARE_CALL_HIERARCHY)
-def on_call_hierarchy(
-    session: Session, params: lsp.CallHierarchyPrepareParams
-) -> list[lsp.CallHierarchyItem] | None:
+def on_call_hierarchy(session: Session, params: AtPosition) -> list[lsp.CallHierarchyItem] | None:
     subject = references.subject_at(session.db, *session.at(params))
     if subject and isinstance(subject.target, Item) and subject.target.kind == "function":
         return [_call_item(session, subject.target.ref)]
@@ -214,9 +199,8 @@ def on_folds(session: Session, params: lsp.FoldingRangeParams) -> list[lsp.Foldi
         last -= not kind and source.line(last).lstrip()[:1] in ("}", ")", "]")  # it stays in sight
         if first < last:
             found.setdefault(first, lsp.FoldingRange(first, last, kind=kind or None))
-    return [found[line] for line in sorted(found)][
-        : session.client.can("text_document.folding_range.range_limit")
-    ]
+    most = session.client.can("text_document.folding_range.range_limit")
+    return [found[line] for line in sorted(found)[:most]]
 
 
 @routes.question(lsp.TEXT_DOCUMENT_SELECTION_RANGE)

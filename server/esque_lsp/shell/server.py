@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from lsprotocol import types as lsp
@@ -21,6 +21,7 @@ from esque_lsp.shell.worker import Priority, Worker
 
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
+Handler = Callable[["Server", Any], Any]
 
 log = logging.getLogger(__name__)
 
@@ -98,18 +99,13 @@ class Routes:
     """One module's handlers."""
 
     def __init__(self) -> None:
-        self._handlers: list[tuple[str, object, Callable[[Server], Callable[[Any], Any]]]] = []
+        self._handlers: list[tuple[str, object, Handler]] = []
 
     def on(self, method: str, options: object = None) -> Callable[[F], F]:
         """For `handler(server, params)`, which runs on the event loop and must not block it."""
 
         def add(handler: F) -> F:
-            def bind(server: Server) -> Callable[[Any], Any]:
-                if asyncio.iscoroutinefunction(handler):
-                    return _answering(method, lambda params: handler(server, params))
-                return lambda params: handler(server, params)
-
-            self._handlers.append((method, options, bind))
+            self._handlers.append((method, options, handler))
             return handler
 
         return add
@@ -141,27 +137,25 @@ class Routes:
         return add
 
     def install(self, server: Server) -> None:
-        for method, options, bind in self._handlers:
+        for method, options, handler in self._handlers:
             # pygls's own copy of each document would split lines at form feeds and U+2028.
             if method.startswith("textDocument/") or method == lsp.WORKSPACE_EXECUTE_COMMAND:
                 server.protocol.fm.builtin_features.pop(method, None)
-            server.feature(method, options)(bind(server))
+            server.feature(method, options)(_bound(server, method, handler))
 
 
-def _answering(
-    method: str, handler: Callable[[Any], Awaitable[Any]]
-) -> Callable[[Any], Coroutine[Any, Any, Any]]:
+def _bound(server: Server, method: str, handler: Handler) -> Callable[[Any], Any]:
     async def answer(params: Any) -> Any:
         start = time.perf_counter()
         try:
-            return await handler(params)
+            return await handler(server, params)
         except Refused as refusal:
             code = lsp.LSPErrorCodes.RequestFailed
             raise exceptions.JsonRpcException(str(refusal), code) from None
         finally:
             log.debug("%s took %.1f ms", method, 1000 * (time.perf_counter() - start))
 
-    return answer
+    return answer if asyncio.iscoroutinefunction(handler) else lambda p: handler(server, p)
 
 
 def _is_fault(record: logging.LogRecord) -> bool:

@@ -11,7 +11,7 @@ from lsprotocol import types as lsp
 
 from esque.semantics import FileSpan, Module, Semantics
 from esque.semantics.unused import unused_names
-from esque_lsp.features import markup, underlines
+from esque_lsp.features import markup, tokens
 from esque_lsp.features.views import View
 from esque_lsp.shell.client import Client
 from esque_lsp.shell.positions import BOM, Positions, edited
@@ -43,7 +43,7 @@ class Session:
         self.folders: list[str] = []
         self.documents: dict[str, Document] = {}  # by path, the last to change last
         self.warnings: list[str] = []  # for the user, sent with the next answer
-        self.underlines: dict[str, underlines.Underlines] = {}  # by path, as last found
+        self.underlines: dict[str, tokens.Underlines] = {}  # by path, as last found
         self._copies: dict[str, Document] = {}  # by the path that the editor opened
         self._changed: set[str] = set()  # the database hears of these only when it is needed
 
@@ -136,14 +136,13 @@ class Session:
 
     def diagnostics(self, path: str) -> list[Diagnostic]:
         """With hints about unused names, if the file is open and the user wants them."""
-        with_unused = path in self.documents and self.client.setting(
-            "diagnostics.unusedNames", True
-        )
+        is_wanted = self.client.setting("diagnostics.unusedNames", True)
+        with_unused = is_wanted and path in self.documents
         return [*self.db.diagnostics(path), *(unused_names(self.db, path) if with_unused else ())]
 
-    def find_underlines(self, path: str) -> underlines.Underlines:
+    def find_underlines(self, path: str) -> tokens.Underlines:
         last = self.underlines.get(path, {})
-        self.underlines[path] = underlines.find(self.db, self.users(path), last)
+        self.underlines[path] = tokens.find_underlines(self.db, self.users(path), last)
         return self.underlines[path]
 
     # Conversions
@@ -193,12 +192,9 @@ class Session:
         if not self.client.can("workspace.workspace_edit.document_changes"):
             return lsp.WorkspaceEdit(changes={self.uri(path): made[path] for path in made})
         versioned = lsp.OptionalVersionedTextDocumentIdentifier
-        return lsp.WorkspaceEdit(
-            document_changes=[
-                lsp.TextDocumentEdit(versioned(self.uri(path), self.version(path)), made[path])
-                for path in made
-            ]
-        )
+        documents = (versioned(self.uri(path), self.version(path)) for path in made)
+        changes = list(map(lsp.TextDocumentEdit, documents, made.values()))
+        return lsp.WorkspaceEdit(document_changes=changes)
 
     def version(self, path: str) -> int | None:
         document = self.documents.get(path)
@@ -208,9 +204,7 @@ class Session:
         """`formats` names the capability that lists what the editor reads."""
         is_rich = self.client.lists(formats, lsp.MarkupKind.Markdown)
         kind = lsp.MarkupKind.Markdown if is_rich else lsp.MarkupKind.PlainText
-        return lsp.MarkupContent(
-            kind, (markup.markdown if is_rich else markup.plain)(parts, self.address)
-        )
+        return lsp.MarkupContent(kind, markup.text(parts, self.address, is_rich))
 
     def address(self, view: View) -> str:
         """A URI that the editor can open."""

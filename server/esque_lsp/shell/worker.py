@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from esque.base.query import Cancelled, Engine
 from esque.base.stack import start_big_thread
@@ -31,9 +31,7 @@ class Priority(IntEnum):
     IDLE = 2
 
 
-class _Job(NamedTuple):
-    work: Callable[[], Any]
-    future: asyncio.Future[Any] | None  # None for a change
+_Job = tuple[Callable[[], Any], asyncio.Future[Any] | None]  # a change has no future
 
 
 class Worker:
@@ -47,7 +45,7 @@ class Worker:
     def tell(self, change: Callable[[], object]) -> None:
         with self._ready:
             self._changes += 1
-            self._queues[Priority.REQUEST].append(_Job(change, None))
+            self._queues[Priority.REQUEST].append((change, None))
             self._ready.notify()
 
     def ask(
@@ -56,7 +54,7 @@ class Worker:
         """`work` may be started several times. Cancelling the future stops it."""
         future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
         with self._ready:
-            self._queues[priority].append(_Job(work, future))
+            self._queues[priority].append((work, future))
             self._ready.notify()
         return future
 
@@ -92,7 +90,7 @@ class Worker:
             _settle(future, future.set_result, work())
         except Cancelled:
             with self._ready:
-                self._queues[priority].appendleft(_Job(work, future))
+                self._queues[priority].appendleft((work, future))
         except Exception as error:
             _settle(future, future.set_exception, error)
 

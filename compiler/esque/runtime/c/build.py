@@ -19,7 +19,7 @@ from esque import errors
 from esque.base.scalars import F32, F64
 from esque.runtime.c import COMPILED, FAMILIES
 from esque.targets.cpu import gemm, runtime, storage
-from esque.targets.cpu.gemm.plan import SCRATCH_BYTES
+from esque.targets.cpu.gemm.blocks import SCRATCH_BYTES
 from esque.targets.target import Target
 
 SOURCES = Path(__file__).parent

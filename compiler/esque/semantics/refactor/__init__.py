@@ -1,8 +1,7 @@
 """Edits that change how a program is written. One that would change its meaning is refused.
 
 `rename` renames, and `scaffolds` writes new derivative declarations. `expand` replaces one with its
-source: `constants` keeps names in the printed gradient, `splice` joins it to the file, and
-`headers` keeps the declaration's own header and comments.
+source: `constants` keeps names in the printed gradient, and `splice` joins it to the file.
 """
 
 

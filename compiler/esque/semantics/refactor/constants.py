@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from esque.base.numbering import Numbering
 from esque.base.scalars import F32, Scalar
@@ -39,9 +39,11 @@ class _Use(NamedTuple):
     span: Span
 
 
-def with_opaque_constants(
-    db: Semantics, root: Ref, spell: Callable[[Ref], str]
-) -> Iterator[tuple[Semantics, dict[Ref, Opaque]]]:
+# A program with functions in place of its constants, and those functions.
+Copy: TypeAlias = tuple[Semantics, dict[Ref, Opaque]]
+
+
+def with_opaque_constants(db: Semantics, root: Ref, spell: Callable[[Ref], str]) -> Iterator[Copy]:
     """Copies of a program with ever fewer constants hidden: all that can be, floats, and none."""
     refs = needed(db, root)
     uses = [use for ref in refs for use in _uses(db, ref) if spell(use.constant)]

@@ -39,9 +39,8 @@ def _attempts(db: Semantics, ref: Ref) -> Iterator[Edit]:
     """With ever less of the program reused, since each constant or function may not fit."""
     declaration = db.declaration(ref)
     for reuses_all in (True, False):
-        for program, constants in with_opaque_constants(db, ref, partial(spelling, db, ref)):
-            taken, pieces = taken_names(db, ref.module), list[str]()
-            for function in functions_of(declaration):
-                splice = Splice(db, program, constants, function, taken, reuses_all)
-                pieces += splice.declarations()
+        for copy in with_opaque_constants(db, ref, partial(spelling, db, ref)):
+            taken = taken_names(db, ref.module)
+            splices = (Splice(db, copy, f, taken, reuses_all) for f in functions_of(declaration))
+            pieces = (piece for splice in splices for piece in splice.declarations())
             yield Edit(declaration.span, "\n\n".join(pieces))

@@ -40,9 +40,8 @@ def require_renamable(db: Semantics, subject: Subject) -> None:
     if isinstance(target, Builtin) or is_prelude(owner.module):
         raise Refused(f"`{name}` is part of the library")
     if (maker := db.declaration(owner).ref) != owner:
-        raise Refused(
-            f"`{name}` is named after `{maker.name}` and a parameter: rename one of those"
-        )
+        why = f"`{name}` is named after `{maker.name}` and a parameter"
+        raise Refused(f"{why}: rename one of those")
 
 
 def rename(db: Semantics, subject: Subject, new: str, files: Sequence[str]) -> Edits:

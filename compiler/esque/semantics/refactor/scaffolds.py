@@ -51,11 +51,8 @@ def offers(db: Semantics, path: str, offset: int) -> list[Fix]:
     header = _header(db, declaration)
     if header is None or cursor.offset > node.signature.end:
         return []
-    found = [
-        fix
-        for caller in incoming_calls(db, cursor.ref, [path])
-        for fix in _update(db, db.declaration(caller))
-    ]
+    callers = map(db.declaration, incoming_calls(db, cursor.ref, [path]))
+    found = [fix for caller in callers for fix in _update(db, caller)]
     if header.differentiable and is_float(header.signature.result):
         pointed = [param.name.text for param in node.params if param.span.touches(cursor.offset)]
         chosen = [name for name in pointed if name in header.differentiable]
@@ -131,17 +128,11 @@ def _gradient(db: Semantics, declaration: Declaration, header: _Header, wrt: lis
 def _rule(db: Semantics, declaration: Declaration, header: _Header) -> Fix:
     name = declaration.ref.name
     result = Numbering().distinct("y" if "y" not in header.params else "result", header.params)
-    extra = [
-        f"{each}: {header.result}"
-        for each in (result, Numbering().distinct(f"d{result}", header.params))
-    ]
-    text = _function(
-        f"@custom_vjp({name})",
-        _head(db, header, f"{name}_back"),
-        [*header.param_list, *extra],
-        header.types(header.differentiable),
-        f'fail("the rule for {name} is not written yet")',
-    )
+    seed = Numbering().distinct(f"d{result}", header.params)
+    params = [*header.param_list, f"{result}: {header.result}", f"{seed}: {header.result}"]
+    head, returns = _head(db, header, f"{name}_back"), header.types(header.differentiable)
+    body = f'fail("the rule for {name} is not written yet")'
+    text = _function(f"@custom_vjp({name})", head, params, returns, body)
     return _after(db, declaration, f"Write a `@custom_vjp` skeleton for `{name}`", text)
 
 
@@ -151,9 +142,7 @@ def _update(db: Semantics, declaration: Declaration) -> Iterator[Fix]:
     attributes = derivative_attributes(node)
     if not isinstance(node, ast.Function) or not attributes or attributes[0].name.text == "jvp":
         return
-    if not db.errors(declaration.ref):
-        return
-    if (forwarded := _forwarded(db, declaration.ref, node, text)) is None:
+    if not db.errors(declaration.ref) or not (forwarded := _forwarded(db, declaration.ref, node)):
         return
     call, callee, loss = forwarded
     module = callee.removesuffix(loss.name)
@@ -183,15 +172,14 @@ def _update(db: Semantics, declaration: Declaration) -> Iterator[Fix]:
         yield Fix(f"Update `{node.name.text}` to match `{callee}`", changes)
 
 
-def _forwarded(
-    db: Semantics, ref: Ref, node: ast.Function, text: str
-) -> tuple[ast.Call, str, Ref] | None:
+def _forwarded(db: Semantics, ref: Ref, node: ast.Function) -> tuple[ast.Call, str, Ref] | None:
     """The body, if it is a call that passes on nothing but names; the callee's name; the callee."""
     call: ast.Expr | None = node.body
     if isinstance(call, ast.Block) and not call.statements:
         call = call.value
     if not isinstance(call, ast.Call) or not all(isinstance(a.value, ast.Name) for a in call.args):
         return None
+    text = db.declaration(ref).parsed.text
     callee = (call.callee.base if isinstance(call.callee, ast.Index) else call.callee).span.of(text)
     found = db.resolve(ref.module, callee)
     if not isinstance(found, Item) or found.kind != "function" or is_derivative(db, found.ref):

@@ -1,12 +1,13 @@
 """Splices a printed gradient, which is a file of its own, into the file that declares it.
 
-It uses the program's types, functions and constants in place of its copies.
+It uses the program's types, functions and constants in place of its copies, and keeps the
+declaration's own header and comments.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,17 +15,20 @@ from esque.base.graphs import reachable
 from esque.base.numbering import Numbering
 from esque.frontend import types
 from esque.frontend.context.results import Checked
+from esque.frontend.infer.signatures.attributes import DERIVATIVES
+from esque.frontend.inputs.declarations import stacked_gradients
 from esque.frontend.inputs.sources import Declaration, is_prelude
 from esque.frontend.resolve.targets import Item, Member, Module, Target
 from esque.frontend.types import Named, Ref, Signature, Struct, Symbol, Tuple, Type, TypeParam, show
 from esque.semantics.database import Semantics
 from esque.semantics.describe import is_from_library
-from esque.semantics.functions import needed, takes_function
+from esque.semantics.functions import functions_of, needed, takes_function
 from esque.semantics.refactor import Refused
-from esque.semantics.refactor.constants import Opaque
-from esque.semantics.refactor.headers import with_body, written
+from esque.semantics.refactor.constants import Copy
 from esque_syntax import ast
-from esque_syntax.diagnostics import Edit
+from esque_syntax.caching import cached_property
+from esque_syntax.diagnostics import Edit, apply_edits
+from esque_syntax.lexer import tokenize
 from esque_syntax.rewriting import rewrite
 from esque_syntax.source import Span
 
@@ -57,27 +61,18 @@ def spelling(db: Semantics, home: Ref, ref: Ref) -> str:
 
 
 class Splice:
-    """`program` is `db` with functions in place of `constants`.
-
-    Unless it `reuses_all`, it copies the functions that have no rules.
-    """
+    """Prints the gradient of `copy`. Unless it `reuses_all`, functions without rules are copied."""
 
     def __init__(
-        self,
-        db: Semantics,
-        program: Semantics,
-        constants: dict[Ref, Opaque],
-        function: Ref,
-        taken: set[str],
-        reuses_all: bool,
+        self, db: Semantics, copy: Copy, function: Ref, taken: set[str], reuses_all: bool
     ) -> None:
         from esque import pipeline
         from esque.unparse import unparse
 
-        self.db, self.program, self.constants, self.function = db, program, constants, function
+        self.db, (self.program, self.constants), self.function = db, copy, function
         self.needed, self._spelling = needed(db, function), partial(spelling, db, function)
         self.reuses_all = reuses_all
-        (entry,) = pipeline.differentiated(program, pipeline.Entry(function))
+        (entry,) = pipeline.differentiated(self.program, pipeline.Entry(function))
         names = db.names(function.module).items()
         values = [n for n, found in names if getattr(found, "kind", "") != "function"]
         unparsed = unparse(entry, is_declared=self._is_reusable, avoided=values)
@@ -85,9 +80,8 @@ class Splice:
         self.printed = Semantics()
         self.printed.set_text(_PRINTED, _LINE_NOTE.sub("", unparsed.text))
         # A call of itself gives generics in the order of the printed header.
-        self.wraps = (
-            _has_named_sizes(db.signature(function)) or function.name in self._given_generics()
-        )
+        gives_generics = function.name in self._given_generics
+        self.wraps = gives_generics or _has_named_sizes(db.signature(function))
         self.names: dict[str, str] = {}  # of what is printed, as this file spells them
         self.copied = list(reachable([function.name], self._uses))
         for name in self.copied:
@@ -102,22 +96,20 @@ class Splice:
         if self.wraps:
             copy = self.printed.signature(Ref(_PRINTED, self.function.name))
             body = self._call(self.names[copy.ref.name], self.db.signature(self.function), copy)
-            yield with_body(self.db, self.function, body)
-        for declaration in sorted(self.printed.declarations(_PRINTED), key=self._is_helper):
+            yield _with_body(self.db, self.function, body)
+        printed = self.printed.declarations(_PRINTED)
+        for declaration in sorted(printed, key=lambda each: each.ref.name != self.function.name):
             name, node = declaration.ref.name, declaration.parsed.node
             if name not in self.copied:
                 continue
-            if not isinstance(node, ast.Function):
-                yield self._respelt(declaration, declaration.parsed.node)
-            elif name in self.originals:
+            if isinstance(node, ast.Function) and name in self.originals:
                 yield self._adapter(declaration, node)
-            elif name == self.function.name and not self.wraps:
-                yield with_body(self.db, self.function, self._respelt(declaration, node.body), node)
+            elif isinstance(node, ast.Function) and name == self.function.name and not self.wraps:
+                yield _with_body(
+                    self.db, self.function, self._respelt(declaration, node.body), node
+                )
             else:
                 yield self._respelt(declaration, node)
-
-    def _is_helper(self, declaration: Declaration) -> bool:
-        return declaration.ref.name != self.function.name
 
     # What the program has already
 
@@ -126,9 +118,7 @@ class Splice:
         ref = _ref_of(function)
         if ref in self.constants:
             return True
-        if function.signature is None or ref == self.function:
-            return False
-        if not self.program.is_function(ref):
+        if function.signature is None or ref == self.function or not self.program.is_function(ref):
             return False
         signature, has_rules = self.program.signature(ref), any(self.db.rules(ref))
         given = set(types.parts(Tuple(tuple(param.type for param in signature.params))))
@@ -151,7 +141,7 @@ class Splice:
             return self.constants[ref].spelling
         own, copy = self.db.signature(ref), self.printed.signature(Ref(_PRINTED, name))
         is_alike = [g.name for g in own.generics] == [g.name for g in copy.generics]
-        if _has_named_sizes(own) or not (is_alike or name not in self._given_generics()):
+        if _has_named_sizes(own) or not (is_alike or name not in self._given_generics):
             return ""
         return self._spelling(ref)
 
@@ -163,6 +153,7 @@ class Splice:
         nodes = ((ref, self.db.declaration(ref).parsed.node) for ref in named)
         return next((ref for ref, node in nodes if isinstance(node, ast.Struct | ast.Enum)), None)
 
+    @cached_property
     def _given_generics(self) -> set[str]:
         """The functions that are somewhere called with arguments in brackets."""
         roots = (each.parsed.node for each in self.printed.declarations(_PRINTED))
@@ -211,7 +202,7 @@ class Splice:
         for span, type in self._field_conversions(facts, part):
             closer = Edit(Span(span.end, span.end), f" as {self._type(type)})")
             edits += [Edit(Span(span.start, span.start), "("), closer]
-        return written(self.printed, declaration, part.span, edits)
+        return _written(self.printed, declaration, part.span, edits)
 
     def _field_conversions(self, facts: Checked, part: ast.Node) -> Iterator[tuple[Span, Type]]:
         """Where a field with a named size is read or given, innermost first."""
@@ -243,9 +234,8 @@ class Splice:
     def _adapter(self, declaration: Declaration, node: ast.Function) -> str:
         """A copy's header over a call of the original, which keeps its rules."""
         original = self.db.signature(self.originals[node.name.text])
-        body = self._call(
-            self._spelling(original.ref), self.printed.signature(declaration.ref), original
-        )
+        copy = self.printed.signature(declaration.ref)
+        body = self._call(self._spelling(original.ref), copy, original)
         return f"{self._respelt(declaration, ast.Node(node.signature))} {body}"
 
     def _call(self, callee: str, own: Signature, theirs: Signature) -> str:
@@ -264,15 +254,11 @@ class Splice:
     def _type(self, type: Type) -> str:
         """As this file spells it."""
         sizes = {size.name for size in types.symbols_in(type) if size.value is not None}
-        spellings = {
-            ref.name: self._spelling(ref) for ref in self.needed[::-1] if ref.name in sizes
-        }
+        spelt = {ref.name: self._spelling(ref) for ref in self.needed[::-1] if ref.name in sizes}
         for ref in (part.ref for part in types.parts(type) if isinstance(part, Named)):
             is_printed = ref.module == _PRINTED
-            spellings[ref.name] = (
-                self.names.get(ref.name, "") if is_printed else self._spelling(ref)
-            )
-        return re.sub(r"\w+", lambda word: spellings.get(word[0]) or word[0], show(type))
+            spelt[ref.name] = self.names.get(ref.name, "") if is_printed else self._spelling(ref)
+        return re.sub(r"\w+", lambda word: spelt.get(word[0]) or word[0], show(type))
 
 
 def _ref_of(function: Function) -> Ref:
@@ -285,3 +271,44 @@ def _has_named_size(*parts: Type) -> bool:
 
 def _has_named_sizes(signature: Signature) -> bool:
     return _has_named_size(signature.result, *(param.type for param in signature.params))
+
+
+def _with_body(db: Semantics, function: Ref, body: str, printed: ast.Function | None = None) -> str:
+    """`body` is a block of several lines. It needs the attributes of `printed`, whose it was."""
+    declaration = db.declaration(function)
+    node, text = declaration.parsed.node, declaration.parsed.text
+    assert isinstance(node, ast.Function) and node.result
+    own = [a.span.of(text) for a in node.attributes if a.name.text not in DERIVATIVES]
+    needed = [a.name.text for a in printed.attributes] if printed else []
+    kept = Span(node.name.span.end, node.signature.end)
+    header = _written(db, declaration, kept)
+    if args := stacked_gradients(node).get(function.name):
+        types = {param.name.text: param.type.span.of(text) for param in node.params}
+        result = ", ".join(types[arg.name.text] for arg in args)
+        header = text[kept.start : node.result.span.start] + (f"({result})" if args[1:] else result)
+        own, kept = [], Span(0, 0)
+    above, inside = _comments(db, declaration, kept)
+    if function != functions_of(declaration)[0]:
+        above = inside = []
+    attributes = dict.fromkeys([*own, *(f"@{name}" for name in needed)])
+    keyword = "kernel" if printed and printed.is_kernel else "fn"
+    body = body.replace("\n", "".join(f"\n    {comment}" for comment in inside) + "\n", 1)
+    return "\n".join([*above, *attributes, f"{keyword} {function.name}{header} {body}"])
+
+
+def _written(
+    db: Semantics, declaration: Declaration, span: Span, edits: Iterable[Edit] = ()
+) -> str:
+    """Part of a declaration with its comments, after some edits."""
+    start, end = declaration.place(span)
+    placed = (Edit(declaration.place(at).shifted(-start), text) for at, text in edits)
+    return apply_edits(db.text(declaration.ref.module)[start:end], placed)
+
+
+def _comments(db: Semantics, declaration: Declaration, part: Span) -> tuple[list[str], list[str]]:
+    """Those before a part of a declaration, and those after it."""
+    file, (start, end) = db.text(declaration.ref.module), declaration.place(part)
+    found = tokenize(declaration.span.of(file)).comments
+    spans = [span.shifted(declaration.span.start) for span in found]
+    above = [span.of(file) for span in spans if span.end <= start]
+    return above, [span.of(file) for span in spans if span.start >= end]

@@ -114,9 +114,8 @@ def _inline(code: Code, name: str, *params: Value, gives: list[Value] | None = N
     for k, part in enumerate(gives or ()):
         result = code.let(result.type, f"insertvalue {result}, {part}, {k}")
     code.do(f"ret {result}")
-    return code.define(
-        f"internal {result.type} @esque.{name}({commas(params)}) alwaysinline nounwind"
-    )
+    header = f"internal {result.type} @esque.{name}({commas(params)})"
+    return code.define(f"{header} alwaysinline nounwind")
 
 
 def _retain() -> str:
@@ -165,8 +164,6 @@ def _unshare() -> str:
         return [code.offset(block, HEADER_BYTES), block]
 
     count = code.load("i64", _OWNER)
-    is_alone = code.binary(
-        "or", code.compare("eq", count, 1), code.compare("eq", count, LOCAL_COUNT)
-    )
-    gives = code.choose(is_alone, [lambda: [_DATA, _OWNER], copy])
+    is_only, is_local = code.compare("eq", count, 1), code.compare("eq", count, LOCAL_COUNT)
+    gives = code.choose(code.binary("or", is_only, is_local), [lambda: [_DATA, _OWNER], copy])
     return _inline(code, "unshare", *_TENSOR_PARAMETERS, gives=gives)

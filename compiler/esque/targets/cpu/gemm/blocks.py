@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 from esque.targets.cpu.formula import Term, loop, when
 from esque.targets.cpu.gemm.packing import PACK
-from esque.targets.cpu.gemm.plan import (
-    A_BYTES,
-    ALIGNMENT,
-    B_BYTES,
-    DEPTH,
-    LONG_DEPTH,
-    ROWS,
-    SUBTOTAL_SIDE,
-    Plan,
-)
+from esque.targets.cpu.gemm.plan import DEPTH, ROWS, Plan
 from esque.targets.cpu.gemm.tiles import DEPOSIT, tile
+
+LONG_DEPTH = 128 * DEPTH  # terms that are added apart before they join a still longer total
+SUBTOTAL_SIDE = 96  # rows and columns of C that such a subtotal covers
+
+# The scratch buffer, once aligned, holds a block of B, a panel of A and a subtotal.
+ALIGNMENT = 64
+B_BYTES = 512 * 1024
+A_BYTES = DEPTH * 256
+SCRATCH_BYTES = ALIGNMENT + B_BYTES + A_BYTES + SUBTOTAL_SIDE**2 * 8
 
 _PARAMETERS = ["i64"] * 3 + ["ptr", "i64", "i64"] * 2 + ["ptr", "i64", "i1", "ptr"]
 _BLOCKED, _SUBTOTALLED = "@blocked", "@subtotalled"
@@ -99,11 +99,12 @@ def _subtotalled(plan: Plan, *params: Term) -> None:
 
 def _blocked(plan: Plan, *params: Term) -> None:
     whole = _Product(*params)
+    block_columns = B_BYTES // (DEPTH * plan.element_bytes)  # A is read again for each block
     band_rows = plan.width // ROWS * ROWS or plan.width
     packed_a = plan.at(whole.scratch, B_BYTES // plan.element_bytes)
     # An empty sum still takes one step, which writes its zeros.
-    with loop(whole.n, plan.block_columns) as j, loop(whole.k.at_least(1), DEPTH) as p:
-        block = whole.columns(plan, j, plan.block_columns).terms(plan, p, DEPTH)
+    with loop(whole.n, block_columns) as j, loop(whole.k.at_least(1), DEPTH) as p:
+        block = whole.columns(plan, j, block_columns).terms(plan, p, DEPTH)
         strides, latest = (block.b_row, block.b_column), (block.n - plan.lanes).at_least(0)
         block.b.call("void", PACK, *strides, block.k, block.n, latest, block.scratch)
         with loop(block.m, band_rows) as i:

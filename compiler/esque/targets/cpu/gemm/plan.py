@@ -1,4 +1,4 @@
-"""The sizes of tiles and blocks on a given CPU, and access to memory in those units."""
+"""The sizes of tiles on a given CPU, and access to memory in those units."""
 
 from __future__ import annotations
 
@@ -17,14 +17,6 @@ from esque.targets.target import Target
 
 ROWS = 6  # of a tile
 DEPTH = 256  # terms that are added in registers before they join the total in memory
-LONG_DEPTH = 128 * DEPTH  # terms that are added apart before they join a still longer total
-SUBTOTAL_SIDE = 96  # rows and columns of C that such a subtotal covers
-
-# The scratch buffer, once aligned, holds a block of B, a panel of A and a subtotal.
-ALIGNMENT = 64
-B_BYTES = 512 * 1024
-A_BYTES = DEPTH * 256
-SCRATCH_BYTES = ALIGNMENT + B_BYTES + A_BYTES + SUBTOTAL_SIDE**2 * 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,11 +41,6 @@ class Plan:
     def width(self) -> int:
         """Columns in a tile, and in a packed panel."""
         return self.vectors * self.lanes
-
-    @property
-    def block_columns(self) -> int:
-        """Columns of B packed at once. All of A is read again for each such block."""
-        return B_BYTES // (DEPTH * self.element_bytes)
 
     def define(self, symbol: str, types: Sequence[str], write: Callable[..., None]) -> str:
         """`write` is given this plan, and then the function's parameters."""

@@ -38,9 +38,8 @@ def _leaves(name: str, layout: Layout) -> Iterator[str]:
 def _c_type(scalar: Scalar) -> str:
     if scalar.is_float:
         return register_type(scalar)
-    return {"signed": "int{}_t", "unsigned": "uint{}_t", "bool": "bool"}[scalar.kind].format(
-        scalar.bits
-    )
+    forms = {"signed": "int{}_t", "unsigned": "uint{}_t", "bool": "bool"}
+    return forms[scalar.kind].format(scalar.bits)
 
 
 def _comment(lines: list[str]) -> str:

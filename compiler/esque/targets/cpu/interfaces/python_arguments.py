@@ -153,10 +153,8 @@ class Tables:
         )
 
     def _nesting(self, layout: Layout, record: Record | None = None) -> Iterator[Value]:
-        parts, record = (
-            parts_of(layout),
-            layout.definition if isinstance(layout, Struct) else record,
-        )
+        parts = parts_of(layout)
+        record = layout.definition if isinstance(layout, Struct) else record
         count, index = -1 if parts is None else len(parts), self._classes[record] if record else 0
         yield runtime.NESTING.constant(parts=count, record=index)
         for part in parts or ():

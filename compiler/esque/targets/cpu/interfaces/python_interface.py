@@ -36,16 +36,13 @@ def direct_signatures(entry: Function) -> dict[str, Signature]:
         return {}
     signatures = {"direct": entry.signature}
     if not all(map(is_plain, _layouts(entry.signature))):
-        signatures["flat"] = Signature(
-            tuple(("", p.type) for p in params), Tuple(entry.result_types)
-        )
+        leaves = tuple(("", param.type) for param in params)
+        signatures["flat"] = Signature(leaves, Tuple(entry.result_types))
     return {
         name: signature
         for name, signature in signatures.items()
         if arguments.is_readable(signature.result, enums=False)
-        and all(
-            arguments.is_readable(layout, enums=name == "direct") for layout in _layouts(signature)
-        )
+        and arguments.is_readable(Tuple(tuple(_layouts(signature))), enums=name == "direct")
     }
 
 
