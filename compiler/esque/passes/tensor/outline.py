@@ -58,9 +58,10 @@ class _Outliner:
         self.sizes = {size for var in variables for size in vars_in_type(var.type)}
 
     def block(self, block: Block, loop: Instr | None = None) -> Block:
+        groups = _Grouping(self, block, _pinned(loop) if loop else set()).groups
         results = [var for atom in block.results for var in vars_in(atom)]
         needed, code = set(self.through_views(results)), list[Instr]()
-        for group in reversed(_Grouping(self, block, _pinned(loop) if loop else set()).groups):
+        for group in reversed(groups):
             for instr in [group] if isinstance(group, Instr) else self._code(group, needed)[::-1]:
                 needed.update(self.through_views(reads(instr)))
                 code.append(instr)
