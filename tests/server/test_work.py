@@ -10,8 +10,8 @@ from lsprotocol import types as lsp
 from esque.base.query import Engine, query
 from esque.base.stack import with_big_stack
 from esque.semantics import Semantics
+from esque.semantics.diagnostics import unused_names
 from esque.semantics.refactor import scaffolds
-from esque.semantics.unused import unused_names
 from esque_lsp.features import completion, hints, hover, tokens
 from esque_lsp.shell.worker import Priority, Worker
 from esque_syntax.source import Span

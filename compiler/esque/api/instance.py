@@ -49,9 +49,8 @@ class Instance:
         self.shape_params = [g for g in declared.generics if isinstance(g, Symbol)]
         self.types = [types.substitute(param.type, chosen) for param in declared.params]
         self.result = types.substitute(declared.result, chosen)
-        self._packers = [
-            packer(definitions, t, p.name) for t, p in zip(self.types, declared.params)
-        ]
+        names = (param.name for param in declared.params)
+        self._packers = [packer(definitions, type, name) for type, name in zip(self.types, names)]
         whole = Tuple((*self.types, self.result))
         self.has_records = any(isinstance(part, types.Named) for part in types.parts(whole))
         sizes = types.symbols_in(Tuple(tuple(self.types)))

@@ -3,7 +3,7 @@
 A question is in the user's terms: a file and an offset in it, or a declaration's `Ref`. Each is a
 function of the `Semantics` database, which remembers the work of the stages below between edits.
 
-Problems:             diagnostics, unused
+Problems:             diagnostics
 A place in a file:    cursor, scopes, references, describe
 A function:           functions, runnables
 Its later stages:     stages, activity, adjoints

@@ -89,10 +89,8 @@ def mentions_of(db: Semantics, target: Target, files: Iterable[str]) -> Iterator
     """Only the declarations that spell the name are checked."""
     name = target.name if isinstance(target, Member | Builtin) else ""
     name = target.ref.name if isinstance(target, Item) else name
-    for path in files:
-        for declaration in db.declarations(path):
-            if name in declaration.parsed.text:
-                yield from _inside(db, declaration, target)
+    spelling = (d for path in files for d in db.declarations(path) if name in d.parsed.text)
+    return (mention for each in spelling for mention in _inside(db, each, target))
 
 
 def _inside(db: Semantics, declaration: Declaration, target: Target) -> Iterator[Mention]:

@@ -36,6 +36,10 @@ def words(names: Iterable[str], kind: str = "keyword") -> dict[str, Word]:
     return dict.fromkeys(names, Word(kind))
 
 
+BOUND_WORDS = words(["nat", *(bound for bound in BOUNDS if bound != "Any")], "type")
+ATTRIBUTE_WORDS = {name: Word("attribute", "", doc) for name, doc in ATTRIBUTES.items()}
+
+
 def values(db: Semantics, path: str, local: Scope) -> Scope:
     own, library = db.names(path), db.library()
     if len(own) <= _LONG_FILE:
@@ -54,10 +58,6 @@ def only_types(scope: Scope) -> Scope:
     """With the modules, which may hold some."""
     declared = ((name, target) for name, target in scope.items() if not isinstance(target, Word))
     return {n: t for n, t in declared if kind_of(t) in ("struct", "enum", "type", "module")}
-
-
-def bounds() -> Scope:
-    return words(["nat", *(bound for bound in BOUNDS if bound != "Any")], "type")
 
 
 def members(db: Semantics, owner: Target | None) -> Scope | None:
@@ -104,10 +104,6 @@ def importable(path: str, parts: Sequence[str]) -> Scope:
         return {}
     names = sorted(name.removesuffix(".esq") for name in found)
     return words(filter(str.isidentifier, names), "module")
-
-
-def attributes() -> dict[str, Word]:
-    return {name: Word("attribute", "", doc) for name, doc in ATTRIBUTES.items()}
 
 
 def attribute_arguments(db: Semantics, cursor: Cursor, attribute: str, taken: set[str]) -> Scope:

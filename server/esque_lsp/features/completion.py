@@ -65,14 +65,15 @@ class _Context:
         if word and word.text == "import" and word.starts_line and not self.starts_line:
             return scopes.importable(self.path, dotted.strip(".").split(".") if last == "." else [])
         if last == "@" and self.touches and self.is_attribute(len(self.tokens) - 1):
-            return scopes.attributes()
+            return scopes.ATTRIBUTE_WORDS
         if self.cursor and len(brackets) == 1 and self.is_attribute(brackets[0].position - 2):
             attribute, *written = (token.text for token in self.tokens[brackets[0].position - 1 :])
             return scopes.attribute_arguments(db, self.cursor, attribute, set(written))
         if last.endswith(".") and last != "..":
             found = self.members(dotted) if self.touches and last == "." else {}
             wants_type = first > 0 and self.tokens[first - 1].text in ("->", "as", ":")
-            wants_type = wants_type and self.is_module(dotted) and not self.in_constructor()
+            owner = db.resolve(self.path, dotted) if wants_type and dotted else None
+            wants_type = isinstance(owner, Module) and not self.in_constructor()
             return scopes.only_types(found) if wants_type else found
         if variants := self.variants():
             return variants
@@ -81,14 +82,11 @@ class _Context:
         if not brackets and self.is_between_declarations():
             return words(["fn", *sorted(DECLARATION_WORDS)])
         if last == ":" and brackets and self.tokens[brackets[-1].position].kind == "[":
-            return scopes.bounds()
+            return scopes.BOUND_WORDS
         if last in ("->", "as") or (last == ":" and not self.in_constructor()):
             return scopes.types(db, self.path, self.locals())
         labels = scopes.labels(db, self.callee()) if last in ("(", ",") else {}
         return scopes.nested(labels, scopes.values(db, self.path, self.locals()), _IN_EXPRESSIONS)
-
-    def is_module(self, dotted: str) -> bool:
-        return bool(dotted) and isinstance(self.db.resolve(self.path, dotted), Module)
 
     def callee(self) -> Target | None:
         """Of the innermost bracket."""

@@ -12,7 +12,7 @@ from esque.frontend.types import Ref, show
 from esque.semantics import Binding, Item, Semantics, Target, activity, functions
 from esque.semantics.cursor import Cursor, cursor_at
 from esque.semantics.describe import documentation, heading, kind_of, shortened
-from esque.semantics.scopes import attributes
+from esque.semantics.scopes import ATTRIBUTE_WORDS
 from esque_lsp.features import views
 from esque_lsp.features.markup import Code, Link, Part
 from esque_syntax.source import Span
@@ -53,7 +53,7 @@ def _attribute(db: Semantics, cursor: Cursor, offset: int, most_lines: int) -> H
     if ref and attribute in functions.derivative_attributes(cursor.node):
         return Hover(attribute.span, _derivative(db, ref, most_lines))
     name = attribute.name.text
-    if (offer := attributes().get(name)) and not cursor.name():
+    if (offer := ATTRIBUTE_WORDS.get(name)) and not cursor.name():
         return Hover(attribute.span, [Code(f"@{name}"), offer.documentation])
     return None
 
@@ -67,8 +67,7 @@ def _name(
         return _derivative(db, own[0] if own else target.ref, most)
     parts: list[Part] = [Code(heading(db, target))]
     for call in cursor.instantiations(span):
-        if call.arguments:
-            given = (f"`{generic.name} = {show(value)}`" for generic, value in call.arguments)
+        if given := [f"`{generic.name} = {show(value)}`" for generic, value in call.arguments]:
             parts.append(f"Here {', '.join(given)}.")
     if not isinstance(target, Binding) and (typed := cursor.expression_of(span)):
         parts.append(f"This is `{shortened(show(typed[1]))}`.")

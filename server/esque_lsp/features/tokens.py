@@ -63,7 +63,7 @@ def semantic_tokens(
     done = before.span.end if before else 0
     for declaration in declarations:
         db.stop_if_cancelled()
-        names = list(_names(db, declaration, _underlined(db, underlines, declaration.ref)))
+        names = list(_names(db, declaration, underlines.get(declaration.ref)))
         words = _words(text, Span(done, declaration.span.end)) if lexical else ()
         yield from _without_overlaps([*names, *words])
         done = declaration.span.end
@@ -80,9 +80,11 @@ def _without_overlaps(tokens: list[Token]) -> Iterator[Token]:
             yield token
 
 
-def _names(db: Semantics, declaration: Declaration, carrying: set[Symbol]) -> Iterator[Token]:
+def _names(db: Semantics, declaration: Declaration, marked: set[Name] | None) -> Iterator[Token]:
     if (node := declaration.parsed.node) is None:
         return
+    variables = _variables(db, declaration.ref)
+    carrying = {symbol for name, symbol in variables if name in marked} if marked else set()
     for attribute in node.attributes:
         yield Token(declaration.place(attribute.span.to(attribute.name.span)), "decorator")
     for span, target in db.checked(declaration.ref).references.items():
@@ -119,11 +121,6 @@ def find_underlines(db: Semantics, users: tuple[str, ...], last: Underlines) -> 
         if names:
             found[ref] = names
     return found
-
-
-def _underlined(db: Semantics, underlines: Underlines, ref: Ref) -> set[Symbol]:
-    names = underlines.get(ref)
-    return {symbol for name, symbol in _variables(db, ref) if name in names} if names else set()
 
 
 def _variables(db: Semantics, ref: Ref) -> Iterator[tuple[Name, Symbol]]:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from lsprotocol import types as lsp
 
 from esque.semantics import FileSpan
+from esque.semantics.diagnostics import UNUSED
 from esque.semantics.runnables import Snapshot, snapshot
-from esque.semantics.unused import UNUSED
 from esque_lsp.features.tokens import Underlines
 from esque_lsp.shell.session import Session
 from esque_lsp.shell.uris import uri_of, view_path
@@ -23,11 +23,6 @@ if TYPE_CHECKING:
     from esque_lsp.shell.server import Server
 
 _PAUSE_SECONDS = 0.15
-_SEVERITIES = {
-    "error": lsp.DiagnosticSeverity.Error,
-    "warning": lsp.DiagnosticSeverity.Warning,
-    "hint": lsp.DiagnosticSeverity.Hint,
-}
 
 log = logging.getLogger(__name__)
 
@@ -104,8 +99,8 @@ class Publisher:
         return lsp.PublishDiagnosticsParams(session.uri(path), converted, session.version(path))
 
     def _failed(self, session: Session, path: str) -> list[Diagnostic]:
-        for key in [key for key in self.failures if key[0] == path]:
-            if self.failures[key].program != snapshot(session.db, path):
+        for key, failure in list(self.failures.items()):
+            if key[0] == path and failure.program != snapshot(session.db, path):
                 del self.failures[key]
         return [failure.diagnostic for key, failure in self.failures.items() if key[0] == path]
 
@@ -175,7 +170,7 @@ def to_lsp(session: Session, found: Diagnostic) -> lsp.Diagnostic:
     return lsp.Diagnostic(
         session.positions(found.file).range(found.span),
         "\n".join(lines),
-        severity=_SEVERITIES[found.severity],
+        severity=lsp.DiagnosticSeverity[found.severity.title()],
         code=found.code,
         source="esque",
         tags=[lsp.DiagnosticTag.Unnecessary] if is_faded else None,

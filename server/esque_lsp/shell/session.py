@@ -10,7 +10,7 @@ from typing import Protocol
 from lsprotocol import types as lsp
 
 from esque.semantics import FileSpan, Module, Semantics
-from esque.semantics.unused import unused_names
+from esque.semantics.diagnostics import unused_names
 from esque_lsp.features import markup, tokens
 from esque_lsp.features.views import View
 from esque_lsp.shell.client import Client

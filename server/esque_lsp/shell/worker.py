@@ -81,9 +81,8 @@ class Worker:
         ahead, turn_ends = self._queues[:priority], time.monotonic() + _TURN_SECONDS
 
         def should_stop() -> bool:
-            if any(ahead) and (self._changes or time.monotonic() > turn_ends):
-                return True
-            return future.cancelled()
+            gives_way = any(ahead) and (self._changes or time.monotonic() > turn_ends)
+            return bool(gives_way) or future.cancelled()
 
         self._engine.should_cancel = should_stop
         try:
