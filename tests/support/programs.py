@@ -27,9 +27,8 @@ from esque.frontend.database import Database
 from esque.frontend.types import Ref, TypeParam
 from esque.ir import interpret
 from esque.ir.data import EnumValue, dtype_of
-from esque.ir.layout import Records, Struct, Tuple, leaves, substitute_layout
+from esque.ir.layout import Records, Struct, Tuple, leaves, stacked, substitute_layout
 from esque.ir.values import Enum, Tensor, sizes
-from esque.lower.layouts import stacked
 from esque_syntax.caching import cached_property
 
 _STRING = r'"(?:\\.|[^"\\])*"'

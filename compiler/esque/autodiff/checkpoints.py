@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 
 from esque.base.dims import Dim, product
 from esque.base.scalars import F64, I64
-from esque.ir.builder import Copier, inline
+from esque.ir.builder import Copier, enclose, inline
 from esque.ir.control import Call, Loop, Until
-from esque.ir.nodes import Block, Function, Instr
+from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Convert, Index, Pick, Update, row_of
 from esque.ir.values import (
     Atom,
@@ -153,7 +153,9 @@ class _Segments:
         plain.copies = c.copies
         self.segment = self._segment(plain.copy_block(pair.saving.body))
         self.captured = free_vars(self.segment)
-        self.replay = self._outline()
+        # As a function, so that its two uses are compiled once.
+        self.replay = enclose("segment", self.segment, self.captured)
+        self.replay.origin, self.replay.inline = c.origin, False
         self.length = self._length(budget)
         self.early = c.apply("max", c.apply("div", size(self.steps - 1), self.length), 0)
         # What `forward` leaves for `backward`.
@@ -165,24 +167,9 @@ class _Segments:
         params = [Var("", atom.type) for atom in (self.start, self.stop, *self.initial)]
         return self.c.block(params, lambda *args: self.c.emit(self.pair.saving.op, args, [step]))
 
-    def _outline(self) -> Function:
-        """The segment as a function, so that its two uses are compiled once."""
-        copier = Copier()
-        params = copier.fresh([*self.captured, *self.segment.params])
-        body = copier.block(
-            params, lambda *_: copier.splice(self.segment, params[len(self.captured) :])
-        )
-        types = tuple(result.type for result in body.results)
-        function = Function("segment", params, types, origin=self.c.origin, inline=False)
-        function.body = body
-        return function
-
     def _length(self, budget: int) -> Var:
         c = self.c
-        rows = self.segment.results[len(self.initial) :]
-        private = [
-            row for row, out in zip(rows, self.pair.saving.outputs) if out in self.pair.private
-        ]
+        private = self._private(self.segment.results)
         steps, per_step, per_state = (
             c.one(Convert(F64), size(dim))
             for dim in (self.steps, _bytes(private, 1), _bytes(self.initial))

@@ -87,5 +87,6 @@ class _RuleCopier(Copier):
         if op == _TIMES and instr.result in self.seeded:
             op = Elementwise("mul_zero")
         elif op == _OVER and instr.result in self.seeded:
-            op, args = Elementwise("mul_zero"), [args[0], self.apply("div", 1, args[1])]
+            dividend, divisor = args
+            op, args = Elementwise("mul_zero"), [dividend, self.apply("div", 1, divisor)]
         return self.copy(instr, op, args)

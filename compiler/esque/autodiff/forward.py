@@ -123,10 +123,9 @@ class _Tangents(Copier):
         }
         if isinstance(op, ops.Reduce):
             return self.sum_axes(through_reduction(sites[0], op), 1, op.axis)
+        parts: list[Atom]
         if isinstance(op, ops.MatMul):
-            parts: list[Atom] = [
-                self.one(op, *args[:k], site.d, *args[k + 1 :]) for k, site in sites.items()
-            ]
+            parts = [self.one(op, *args[:k], site.d, *args[k + 1 :]) for k, site in sites.items()]
         elif op == ops.Elementwise("select"):
             test, *choices = instr.args
             parts = [self.one(op, *self.atoms([test]), *map(self._tangent, choices))]
@@ -188,9 +187,7 @@ class _Tangents(Copier):
                     self._open(subject, subject.type.definition.variants[number], block.params)
                 results = self.splice(block, params)
                 pairs = zip(block.results, instr.results)
-                return results + [
-                    self._tangent(own) for own, joined in pairs if self.active(joined)
-                ]
+                return results + [self._tangent(own) for own, out in pairs if self.active(out)]
 
             return self.block(self.fresh(block.params), build)
 
@@ -201,9 +198,7 @@ class _Tangents(Copier):
         """The tangents of states become states after them, and likewise for outputs."""
         step, count = instr.body, len(instr.initial)
         active = [state for state in instr.states if self.active(state.carried)]
-        outputs = [
-            (row, stack) for row, stack in zip(instr.rows, instr.outputs) if self.active(stack)
-        ]
+        outputs = {out: row for out, row in zip(instr.outputs, instr.rows) if self.active(out)}
         initial = [self._tangent(state.initial) for state in active]
         params = self.fresh(step.params)
         dots = [Var("", tangent.type) for tangent in initial]
@@ -212,7 +207,7 @@ class _Tangents(Copier):
         def build(*_: Var) -> list[Atom]:
             results = self.splice(step, params)
             yielded = [self._tangent(state.yielded) for state in active]
-            rows = [self._tangent(row) for row, _ in outputs]
+            rows = [self._tangent(row) for row in outputs.values()]
             return results[:count] + yielded + results[count:] + rows
 
         blocks = [self.block([*params, *dots], build)]
@@ -224,5 +219,5 @@ class _Tangents(Copier):
             if self.active(state.final):
                 self._file([state.final], [tangent])
         del results[split : split + len(dots)]
-        self._file([stack for _, stack in outputs], results[len(instr.results) :])
+        self._file(outputs, results[len(instr.results) :])
         return results[: len(instr.results)]

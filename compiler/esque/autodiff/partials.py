@@ -43,9 +43,9 @@ class Site:
         return self("mul_zero" if self.singular or self.guarded else "mul", self.d, slope)
 
     def over(self, divisor: Atom) -> Atom:
-        return (
-            self.times(self("div", 1, divisor)) if self.singular else self("div", self.d, divisor)
-        )
+        if self.singular:
+            return self.times(self("div", 1, divisor))
+        return self("div", self.d, divisor)
 
 
 def _power(s: Site) -> Atom:

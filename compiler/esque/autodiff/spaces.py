@@ -8,7 +8,7 @@ from esque.base.scalars import Scalar
 from esque.ir import leafwise
 from esque.ir.builder import Builder
 from esque.ir.ops import Index, Pick, Update
-from esque.ir.values import Atom, Enum, blank, element_of, shape_of
+from esque.ir.values import Atom, Enum, element_of, shape_of
 
 
 class Spaces:
@@ -18,10 +18,8 @@ class Spaces:
 
     def zeros(self, b: Builder, like: Atom) -> Atom:
         """Reads `like` only if it holds enums, so that the value is not kept just for its shape."""
-        element = element_of(like.type)
-        if isinstance(element, Enum):
-            return self._zeros_like(b, [like])
-        return b.broadcast(blank(element), shape_of(like.type))
+        holds_enums = isinstance(element_of(like.type), Enum)
+        return self._zeros_like(b, [like]) if holds_enums else b.blank(like.type)
 
     def add(self, b: Builder, first: Atom, second: Atom) -> Atom:
         return self._add(b, [first, second])

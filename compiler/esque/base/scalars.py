@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import struct
 from dataclasses import dataclass
 from typing import Literal
 
@@ -55,3 +57,10 @@ BOOL = Scalar("bool", "bool", 1)
 STRING = Scalar("string", "string", 64)
 
 SCALARS = {s.name: s for s in (I8, I16, I32, I64, U8, U16, U32, U64, F32, F64, BOOL, STRING)}
+
+
+def nearest_f32(value: float) -> float:
+    try:
+        return float(struct.unpack("f", struct.pack("f", value))[0])
+    except OverflowError:
+        return math.copysign(math.inf, value)

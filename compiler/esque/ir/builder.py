@@ -30,6 +30,9 @@ from esque.ir.values import (
     substitute_type,
 )
 
+# Gives the results of a `match` for a variant, from its contents.
+Arm = Callable[[Variant, Sequence[Var]], Iterable[Atom]]
+
 
 class Builder:
     """Appends instructions, stamped with `origin` and `derivative`, to the innermost open block."""
@@ -126,9 +129,7 @@ class Builder:
     ) -> list[Var]:
         return self.emit(If(), [test], [self.block((), then), self.block((), other)])
 
-    def match(
-        self, value: Atom, arm: Callable[[Variant, Sequence[Var]], Iterable[Atom]]
-    ) -> list[Var]:
+    def match(self, value: Atom, arm: Arm) -> list[Var]:
         type = value.type
         assert isinstance(type, Enum)
 
@@ -244,3 +245,13 @@ def inline(into: Builder, block: Block, args: Iterable[Atom]) -> list[Atom]:
     for instr in copier.instrs:
         into.add(instr)
     return results
+
+
+def enclose(name: str, block: Block, captured: Sequence[Var]) -> Function:
+    """A function of `captured` and then the block's parameters, whose body is a copy of it."""
+    copier = Copier()
+    params = copier.fresh([*captured, *block.params])
+    results = tuple(copier.splice(block, params[len(captured) :]))
+    function = Function(name, params, tuple(result.type for result in results))
+    function.body = Block(params, tuple(copier.instrs), results)
+    return function

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from esque.base.scalars import BOOL, Scalar
 from esque.ir.nodes import Function, Op, named
-from esque.ir.ops import Args, Blocks, extents, require, require_types
+from esque.ir.ops import Args, Blocks, extents, require, require_types, trip_count
 from esque.ir.values import Enum, Type, substitute_type, tensor
 
 
@@ -19,7 +18,7 @@ class If(Op):
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
         require_types(args, [BOOL], "the operands")
-        require(len(blocks) == 2 and not blocks[0].params + blocks[1].params, "two plain arms")
+        require(len(blocks) == 2 and not any(arm.params for arm in blocks), "two plain arms")
         return _join(blocks)
 
 
@@ -30,7 +29,7 @@ class Match(Op):
     operands = named("value")
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        type = args[0].type
+        (type,) = (arg.type for arg in args)
         assert isinstance(type, Enum)
         require(len(blocks) == len(type.definition.variants), "there is an arm for each variant")
         for variant, arm in zip(type.definition.variants, blocks):
@@ -56,12 +55,11 @@ class Loop(Op):
     reassociate: bool = False
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        (body,), (start, stop) = blocks, extents(args[:2])
-        states = [arg.type for arg in args[2:]]
-        require(args[0].type == args[1].type, "the bounds have one type")
-        require_types(body.params, [args[0].type, *states], "the index and states")
+        (body,), (start, stop, *initial) = blocks, args
+        count, states = trip_count(start, stop), [atom.type for atom in initial]
+        require_types(body.params, [start.type, *states], "the index and states")
         require_types(body.results[: len(states)], states, "the next states")
-        return states + [tensor(out.type, [stop - start]) for out in body.results[len(states) :]]
+        return states + [tensor(row.type, [count]) for row in body.results[len(states) :]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,12 +73,13 @@ class Until(Op):
     operands = named("limit *initial")
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        (step, done), states = blocks, [arg.type for arg in args[1:]]
-        extents(args[:1])
+        (step, done), (limit, *initial) = blocks, args
+        states = [atom.type for atom in initial]
+        extents([limit])
         for atoms in (step.params, step.results, done.params):
             require_types(atoms, states, "the states")
         require_types(done.results, [BOOL], "the test's results")
-        return [args[0].type, *states]
+        return [limit.type, *states]
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +155,10 @@ class Assert(Op):
     message: tuple[str, ...]
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        require(args[0].type == BOOL and len(args) == len(self.message), "a condition, then values")
+        condition, *_ = args
+        require(
+            condition.type == BOOL and len(args) == len(self.message), "a condition, then values"
+        )
         return []
 
 
@@ -175,7 +177,8 @@ class Print(Op):
 
 
 def _join(arms: Blocks) -> list[Type]:
-    types: Sequence[Type] = [result.type for result in arms[0].results]
-    for arm in arms[1:]:
+    first, *others = arms
+    types: list[Type] = [result.type for result in first.results]
+    for arm in others:
         require_types(arm.results, types, "the arms' results")
-    return list(types)
+    return types

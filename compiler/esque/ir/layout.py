@@ -6,22 +6,26 @@ and a variant's fields.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from esque.base.scalars import Scalar
 from esque.ir.values import (
     Atom,
     Enum,
+    Extent,
     Shape,
     Substitution,
     Type,
     Var,
+    dims_in,
     element_of,
     sizes,
     substitute_dim,
     substitute_type,
     tensor,
+    with_dims,
 )
 
 
@@ -53,9 +57,9 @@ class Struct:
 
 @dataclass(frozen=True, slots=True)
 class Records:
-    """A tensor of tuples or structs, held as one tensor for each leaf."""
+    """A tensor of structs, held as one tensor for each leaf."""
 
-    element: Tuple | Struct
+    element: Struct
     shape: Shape
 
 
@@ -119,14 +123,62 @@ def leaves(layout: Layout) -> list[Type]:
     return [layout]
 
 
-def substitute_layout(layout: Layout, by: Substitution) -> Layout:
+def fields(layout: Layout) -> Sequence[tuple[str, Layout]] | None:
+    """The names and layouts of a tuple's or struct's parts, without any leading axes."""
+    if isinstance(layout, Records):
+        layout = layout.element
+    if isinstance(layout, Tuple):
+        return [(str(k), item) for k, item in enumerate(layout.items)]
+    return layout.definition.fields if isinstance(layout, Struct) else None
+
+
+def leaf_names(layout: Layout, name: str, joint: str = "_") -> list[str]:
+    """`p_w` and `p_b` for the leaves of a `p` with the fields `w` and `b`."""
+    parts = fields(layout)
+    if parts is None:
+        return [name]
+    return [leaf for key, part in parts for leaf in leaf_names(part, name + joint + key, joint)]
+
+
+def stacked(layout: Layout, shape: Shape) -> Layout:
+    """`layout` with leading axes added. Stacked tuples are a tuple of stacks."""
+    if not shape:
+        return layout
     match layout:
         case Tuple(items):
-            return Tuple(tuple(substitute_layout(item, by) for item in items))
-        case Struct(definition, dims):
-            return Struct(definition, tuple(substitute_dim(dim, by) for dim in dims))
+            return Tuple(tuple([stacked(item, shape) for item in items]))
+        case Struct():
+            return Records(layout, shape)
+        case Records(element, inner):
+            return Records(element, shape + inner)
+    return tensor(layout, shape)
+
+
+def map_dims(layout: Layout, change: Callable[[Extent], Extent]) -> Layout:
+    match layout:
+        case Scalar():
+            return layout
+        case Tuple(items):
+            return Tuple(tuple([map_dims(item, change) for item in items]))
+        case Struct(definition, sizes):
+            return Struct(definition, tuple(map(change, sizes)))
         case Records(element, shape):
-            inner = substitute_layout(element, by)
-            assert isinstance(inner, Tuple | Struct)
-            return Records(inner, tuple(substitute_dim(dim, by) for dim in shape))
-    return substitute_type(layout, by)
+            axes = tuple(map(change, shape))
+            return stacked(map_dims(element, change), axes)
+    return with_dims(layout, map(change, dims_in(layout)))
+
+
+def dims_of(layout: Layout) -> list[Extent]:
+    """Every dimension of a layout, in the order of `map_dims`."""
+    found: list[Extent] = []
+
+    def note(dim: Extent) -> Extent:
+        found.append(dim)
+        return dim
+
+    map_dims(layout, note)
+    return found
+
+
+def substitute_layout(layout: Layout, by: Substitution) -> Layout:
+    return map_dims(layout, lambda dim: substitute_dim(dim, by))

@@ -9,16 +9,7 @@ from esque.base.scalars import I64
 from esque.ir.builder import Builder
 from esque.ir.layout import EnumDef, Variant
 from esque.ir.nodes import Function
-from esque.ir.values import (
-    Atom,
-    Enum,
-    Tensor,
-    Type,
-    Var,
-    element_of,
-    is_differentiable,
-    sizes,
-)
+from esque.ir.values import Atom, Enum, Tensor, Type, Var, element_of, is_differentiable, sizes
 
 Leaf = Callable[[Builder, Sequence[Atom]], Atom]
 
@@ -57,9 +48,8 @@ class Leafwise:
         type = Enum(enum, tuple(map(Dim.of, dims)))
         args = [Var(chr(ord("a") + k), given or type) for k, given in enumerate(shared)]
         lead = args[shared.index(None)]
-        function = Function(
-            f"{self.name}_{enum.name}", (*dims, *args), (type,), len(dims), b.origin
-        )
+        name = f"{self.name}_{enum.name}"
+        function = Function(name, (*dims, *args), (type,), len(dims), b.origin)
         function.library_name = self.library_name
         self._functions[enum, shared] = function
 

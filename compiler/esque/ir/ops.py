@@ -51,6 +51,12 @@ def extents(args: Args) -> Shape:
     return tuple(map(dim_of, args))
 
 
+def trip_count(start: Atom, stop: Atom) -> Extent:
+    first, last = extents([start, stop])
+    require(start.type == stop.type, "the bounds have one type")
+    return last - first
+
+
 def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
     longest = max(shapes, key=len)
     fits = all(longest[len(longest) - len(shape) :] == shape for shape in shapes)
@@ -83,7 +89,8 @@ class Convert(Op):
     to: Scalar
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        return [tensor(self.to, shape_of(args[0].type))]
+        (value,) = args
+        return [tensor(self.to, shape_of(value.type))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,9 +101,10 @@ class Reduce(Op):
     axis: int
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        shape = shape_of(args[0].type)
+        (value,) = args
+        shape = shape_of(value.type)
         require(0 <= self.axis < len(shape), "the axis exists")
-        return [tensor(scalar_of(args[0].type), shape[: self.axis] + shape[self.axis + 1 :])]
+        return [tensor(scalar_of(value.type), shape[: self.axis] + shape[self.axis + 1 :])]
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,9 +115,10 @@ class Broadcast(Op):
     axis: int = 0
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        shape, axis = shape_of(args[0].type), self.axis
-        require(0 <= axis <= len(shape) and len(args) > 1, "new axes go in or beside the shape")
-        return [tensor(element_of(args[0].type), shape[:axis] + extents(args[1:]) + shape[axis:])]
+        value, *sizes = args
+        shape, axis = shape_of(value.type), self.axis
+        require(0 <= axis <= len(shape) and sizes, "new axes go in or beside the shape")
+        return [tensor(element_of(value.type), shape[:axis] + extents(sizes) + shape[axis:])]
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,11 +127,12 @@ class MatMul(Op):
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
         left, right = (shape_of(arg.type) for arg in args)
+        element, other = (scalar_of(arg.type) for arg in args)
         require(left and right and left[-1] == right[-2:][0], "the inner sizes agree")
-        require(scalar_of(args[0].type) == scalar_of(args[1].type), "both hold one type")
+        require(element == other, "both hold one type")
         require(len({left[:-2], right[:-2]} - {()}) < 2, "the batch axes agree")
         columns = right[-1:] if len(right) > 1 else ()
-        return [tensor(scalar_of(args[0].type), (left[:-2] or right[:-2]) + left[-2:-1] + columns)]
+        return [tensor(element, (left[:-2] or right[:-2]) + left[-2:-1] + columns)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,9 +142,10 @@ class Transpose(Op):
     axes: tuple[int, ...]
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        shape = shape_of(args[0].type)
+        (value,) = args
+        shape = shape_of(value.type)
         require(sorted(self.axes) == list(range(len(shape))), "the axes are a permutation")
-        return [tensor(element_of(args[0].type), (shape[axis] for axis in self.axes))]
+        return [tensor(element_of(value.type), (shape[axis] for axis in self.axes))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,8 +155,9 @@ class Reshape(Op):
     operands = named("tensor *sizes")
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        require(shape_of(args[0].type) and len(args) > 1, "both sides are tensors")
-        return [tensor(element_of(args[0].type), extents(args[1:]))]
+        whole, *sizes = args
+        require(shape_of(whole.type) and sizes, "both sides are tensors")
+        return [tensor(element_of(whole.type), extents(sizes))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -155,8 +167,9 @@ class Conform(Op):
     operands = named("value *sizes")
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        require(len(dims_in(args[0].type)) == len(args) - 1, "there is a size for each dimension")
-        return [with_dims(args[0].type, extents(args[1:]))]
+        value, *sizes = args
+        require(len(dims_in(value.type)) == len(sizes), "there is a size for each dimension")
+        return [with_dims(value.type, extents(sizes))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,8 +187,9 @@ class Reverse(Op):
     """Flips the leading axis."""
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        require(shape_of(args[0].type), "the operand is a tensor")
-        return [args[0].type]
+        (value,) = args
+        require(shape_of(value.type), "the operand is a tensor")
+        return [value.type]
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,9 +199,8 @@ class Range(Op):
     operands = named("start stop")
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        start, stop = extents(args)
-        require(args[0].type == args[1].type, "the bounds have one type")
-        return [tensor(args[0].type, [stop - start])]
+        start, stop = args
+        return [tensor(start.type, [trip_count(start, stop)])]
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,7 +228,8 @@ class Index(Op):
     picks: tuple[Pick, ...]
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        return [_part(args[0].type, self.picks, args[1:])]
+        whole, *where = args
+        return [_part(whole.type, self.picks, where)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,9 +244,10 @@ class Update(Op):
     add: bool = False
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        require_types(args[1:2], [_part(args[0].type, self.picks, args[2:])], "part and value")
-        require(self.add or not any(shape_of(a.type) for a in args[2:]), "a scatter adds")
-        return [args[0].type]
+        whole, value, *where = args
+        require_types([value], [_part(whole.type, self.picks, where)], "part and value")
+        require(self.add or not any(shape_of(a.type) for a in where), "a scatter adds")
+        return [whole.type]
 
 
 @dataclass(frozen=True, slots=True)
@@ -260,7 +275,7 @@ class Unpack(Op):
     variant: Variant
 
     def new_results(self, args: Args, blocks: Blocks) -> list[Var]:
-        type = args[0].type
+        (type,) = (arg.type for arg in args)
         assert isinstance(type, Enum)
         require(type.definition is self.variant.enum, "the variant is of the operand's enum")
         return self.variant.bind(type)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import math
-import struct
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from esque.base.dims import Dim
-from esque.base.scalars import I64, Scalar
+from esque.base.scalars import I64, Scalar, nearest_f32
 from esque.ir.labels import DerivativeKind, Label
 
 if TYPE_CHECKING:
@@ -103,7 +101,7 @@ def label_derivative(value: Atom, derivative: Atom, kind: DerivativeKind) -> Non
 
 def const(value: float | str, type: Scalar) -> Const:
     if type.is_float:
-        return Const(_round_to_f32(float(value)) if type.bits == 32 else float(value), type)
+        return Const(nearest_f32(float(value)) if type.bits == 32 else float(value), type)
     if type.is_integer:
         return Const(type.wrap(int(value)) if type.bits else int(value), type)
     return Const(bool(value) if type.kind == "bool" else value, type)
@@ -112,13 +110,6 @@ def const(value: float | str, type: Scalar) -> Const:
 def blank(type: Scalar) -> Const:
     """A value for a place that needs one and never reads it."""
     return const("" if type.kind == "string" else 0, type)
-
-
-def _round_to_f32(value: float) -> float:
-    try:
-        return float(struct.unpack("f", struct.pack("f", value))[0])
-    except OverflowError:
-        return math.copysign(math.inf, value)
 
 
 def size(dim: Extent, type: Scalar = I64) -> Atom:

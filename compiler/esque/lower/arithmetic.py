@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 
 from esque.base.scalars import Scalar
 from esque.frontend import types
@@ -14,7 +15,6 @@ from esque.ir.control import Loop
 from esque.ir.leafwise import Leaf, Leafwise
 from esque.ir.ops import Convert, Elementwise, Reduce
 from esque.ir.values import Atom, const, element_of, is_differentiable, scalar_of, shape_of
-from esque.lower.enums import walk_enum
 from esque.lower.frame import Frame
 from esque.lower.values import Value, each_leaf, fit, flatten
 
@@ -52,18 +52,15 @@ def combine(
         return leaf(b, [convert(b, a, to) if is_differentiable(a.type) else a for a in atoms])
 
     spelt = name if name in BUILTINS or name in f.unit.db.library() else None
-    lifted = f.unit.leafwise.setdefault(
-        (name, composite), Leafwise(name, with_shared_scalars, library_name=spelt)
-    )
+    lifted = Leafwise(name, with_shared_scalars, library_name=spelt)
+    lifted = f.unit.leafwise.setdefault((name, composite), lifted)
 
     def one(*atoms: Atom) -> Atom:
         if not is_differentiable(atoms[lead].type):
             return atoms[lead]
         if isinstance(element_of(atoms[lead].type), Scalar):
             return with_shared_scalars(f, atoms)
-        widest = max(
-            (a.type for a, c in zip(atoms, composite) if c), key=lambda t: len(shape_of(t))
-        )
+        widest = max((a.type for a in compress(atoms, composite)), key=lambda t: len(shape_of(t)))
         return lifted(f, [fit(f, a, widest) if c else a for a, c in zip(atoms, composite)])
 
     return each_leaf(one, *args)
@@ -88,12 +85,11 @@ def sum_floats(f: Frame, atoms: Sequence[Atom], to: Scalar) -> Atom:
 def _sum_leaf(f: Frame, atom: Atom, to: Scalar) -> Atom:
     type = atom.type
     if isinstance(type, values.Enum):
-        return walk_enum(f, "sum", atom, (to,), lambda _, parts: [sum_floats(f, parts, to)])[0]
+        return f.unit.walk_enum(f, "sum", atom, (to,), lambda _, xs: [sum_floats(f, xs, to)])[0]
     if isinstance(type, values.Tensor) and isinstance(type.element, values.Enum):
-        return f.loop(
-            type.shape[0],
-            [const(0, to)],
-            lambda i, total: [f.apply("add", total, _sum_leaf(f, f.at(atom, i), to))],
-            Loop(reassociate=True),
-        )[0]
+
+        def step(i: Atom, total: Atom) -> list[Atom]:
+            return [f.apply("add", total, _sum_leaf(f, f.at(atom, i), to))]
+
+        return f.loop(type.shape[0], [const(0, to)], step, Loop(reassociate=True))[0]
     return convert(f, sum_all(f, atom), to)

@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 from esque.frontend.types import Ref
 from esque.ir.control import Call
-from esque.ir.layout import leaves
+from esque.ir.layout import leaf_names, leaves
 from esque.ir.nodes import Block, Function
 from esque.ir.values import Atom, Var, is_differentiable, shape_of
 from esque.lower.derivatives import declared_derivative
 from esque.lower.instances import Instance
 from esque.lower.loops import tabulate
 from esque.lower.unit import Lifting
-from esque.lower.values import Value, fit, fit_all, flatten, leaf_names
+from esque.lower.values import Value, fit, fit_all, flatten
 
 
 def define(instance: Instance, function: Function) -> None:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from esque.base.dims import Dim
 from esque.frontend import types
 from esque.frontend.types import Signature, Symbol, tree
-from esque.ir.builder import Builder
+from esque.ir.builder import Builder, enclose
 from esque.ir.control import Assert, Call
 from esque.ir.layout import leaves
 from esque.ir.values import Atom, Extent, Var, scalar_of, shape_of, size
@@ -18,16 +18,7 @@ from esque.lower.arithmetic import aligned, combine
 from esque.lower.frame import Frame, lowers
 from esque.lower.patterns import bind
 from esque.lower.unit import Lifting, Request
-from esque.lower.values import (
-    Closure,
-    Value,
-    arguments,
-    enclose,
-    fit_all,
-    flatten,
-    shaped_like,
-    unflatten,
-)
+from esque.lower.values import Closure, Value, arguments, fit_all, flatten, shaped_like, unflatten
 
 # Emits a function's application to the given arguments.
 Applier: TypeAlias = Callable[..., Value]

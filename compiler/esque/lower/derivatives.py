@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from esque.frontend.types import Derivation, tree
-from esque.ir.builder import Builder, Copier
+from esque.ir.builder import Builder, Copier, enclose
 from esque.ir.control import Jvp, Vjp
 from esque.ir.layout import Tuple, leaves
 from esque.ir.nodes import Function, Signature
@@ -19,7 +19,7 @@ from esque.lower.calls import closure
 from esque.lower.frame import Frame, lowers
 from esque.lower.loops import tabulate
 from esque.lower.unit import Unit
-from esque.lower.values import Value, arguments, enclose, fit, flatten
+from esque.lower.values import Value, arguments, fit, flatten
 
 
 class Point(NamedTuple):

@@ -10,22 +10,13 @@ from esque.frontend import types
 from esque.frontend.inputs.sources import PRELUDE
 from esque.frontend.types import Ref, Symbol, TypeParam, tree
 from esque.ir.labels import Variable
-from esque.ir.layout import Layout, leaves
+from esque.ir.layout import Layout, leaf_names, leaves
 from esque.ir.nodes import NOWHERE, Origin
 from esque.ir.values import Atom, Extent, Var
 from esque.lower.layouts import extent
 from esque.lower.ssa import SsaBuilder
 from esque.lower.unit import Unit
-from esque.lower.values import (
-    Closure,
-    Value,
-    fit_all,
-    flatten,
-    label,
-    leaf_names,
-    single,
-    unflatten,
-)
+from esque.lower.values import Closure, Value, fit_all, flatten, label, single, unflatten
 from esque_syntax.ast import Declaration, Node
 from esque_syntax.source import Span
 

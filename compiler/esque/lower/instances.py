@@ -14,13 +14,12 @@ from esque.base.scalars import I64, Scalar
 from esque.frontend import types
 from esque.frontend.types import Param, Symbol, TypeParam
 from esque.ir.builder import Copier
-from esque.ir.layout import Layout, Tuple, leaves, substitute_layout
+from esque.ir.layout import Layout, Tuple, fields, leaf_names, leaves, stacked, substitute_layout
 from esque.ir.nodes import Function, Signature
 from esque.ir.values import Var
 from esque.lower.frame import Frame
-from esque.lower.layouts import stacked
 from esque.lower.unit import Request, Unit
-from esque.lower.values import Closure, Value, fields, leaf_names, unflatten
+from esque.lower.values import Closure, Value, unflatten
 
 
 class Instance:
@@ -85,9 +84,8 @@ class Instance:
         f = self.frame
         written = [layout for p, layout in zip(self.declared, self.layouts) if p.by_ref]
         result = Tuple((self.result, *written)) if written else self.result
-        function = Function(
-            f.ref.name, tuple(self.params), tuple(leaves(result)), self.size_count, f.origin
-        )
+        params, results = tuple(self.params), tuple(leaves(result))
+        function = Function(f.ref.name, params, results, self.size_count, f.origin)
         function.in_library = f.origin.in_library
         if not self.has_captures:
             named = zip((param.name for param in self.declared), self.layouts)

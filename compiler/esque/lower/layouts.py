@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
 from esque.base.dims import Dim
@@ -10,8 +10,8 @@ from esque.base.scalars import I64, Scalar
 from esque.frontend import types
 from esque.frontend.database import Database
 from esque.frontend.types import Ref, Symbol, TypeParam
-from esque.ir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple
-from esque.ir.values import Atom, Enum, Extent, Shape, Var, dim_of, dims_in, tensor, with_dims
+from esque.ir.layout import EnumDef, Layout, Struct, StructDef, Tuple, dims_of, map_dims, stacked
+from esque.ir.values import Atom, Enum, Extent, Var, dim_of
 
 Argument: TypeAlias = Layout | Extent
 
@@ -48,17 +48,15 @@ class Layouts:
 
     def _named(self, ref: Ref, args: Sequence[Argument]) -> Layout:
         """Each size inside a type argument is one more size of the definition."""
-        key = (
-            ref,
-            tuple(_ZERO if isinstance(a, Dim) else map_dims(a, lambda _: _ZERO) for a in args),
-        )
+        bare = (_ZERO if isinstance(a, Dim) else map_dims(a, lambda _: _ZERO) for a in args)
+        key = ref, tuple(bare)
         if key not in self._definitions:
             self._define(*key)
         definition = self._definitions[key]
         dims = tuple(d for arg in args for d in ([arg] if isinstance(arg, Dim) else dims_of(arg)))
-        return (
-            Enum(definition, dims) if isinstance(definition, EnumDef) else Struct(definition, dims)
-        )
+        if isinstance(definition, EnumDef):
+            return Enum(definition, dims)
+        return Struct(definition, dims)
 
     def _define(self, ref: Ref, args: tuple[Argument, ...]) -> None:
         source = self.db.definition(ref)
@@ -101,43 +99,3 @@ def extent(size: types.Size, values: Mapping[Symbol, object]) -> Extent:
     if (symbol := size.as_symbol) is not None:
         return of(symbol)
     return size.map(of) if (value := size.as_int) is None else Dim.constant(value)
-
-
-def stacked(layout: Layout, shape: Shape) -> Layout:
-    """`layout` with leading axes added. Stacked tuples are a tuple of stacks."""
-    if not shape:
-        return layout
-    match layout:
-        case Tuple(items):
-            return Tuple(tuple([stacked(item, shape) for item in items]))
-        case Struct():
-            return Records(layout, shape)
-        case Records(element, inner):
-            return Records(element, shape + inner)
-    return tensor(layout, shape)
-
-
-def map_dims(layout: Layout, change: Callable[[Extent], Extent]) -> Layout:
-    match layout:
-        case Scalar():
-            return layout
-        case Tuple(items):
-            return Tuple(tuple([map_dims(item, change) for item in items]))
-        case Struct(definition, sizes):
-            return Struct(definition, tuple(map(change, sizes)))
-        case Records(element, shape):
-            axes = tuple(map(change, shape))
-            return stacked(map_dims(element, change), axes)
-    return with_dims(layout, map(change, dims_in(layout)))
-
-
-def dims_of(layout: Layout) -> list[Extent]:
-    """Every dimension of a layout, in the order of `map_dims`."""
-    found: list[Extent] = []
-
-    def note(dim: Extent) -> Extent:
-        found.append(dim)
-        return dim
-
-    map_dims(layout, note)
-    return found

@@ -12,7 +12,6 @@ from esque.ir.control import Assert, Match
 from esque.ir.layout import Variant
 from esque.ir.ops import Unpack
 from esque.ir.values import Atom, Enum, Var, const
-from esque.lower.enums import walk_enum
 from esque.lower.frame import Frame, lowers
 from esque.lower.values import Value, items, single, variant_fields
 from esque_syntax.ast import walk
@@ -93,8 +92,10 @@ def _test_one(f: Frame, pattern: tree.Pattern, value: Value) -> Atom | None:
 
 def _test_by_number(f: Frame, pattern: tree.VariantPattern, wanted: Variant, value: Atom) -> Atom:
     # Not inlined, or LLVM would thread each test through every variant.
-    (number,) = walk_enum(f, "variant_of", value, (I32,), lambda v, _: [const(v.tag, I32)], False)
-    is_wanted = f.apply("eq", number, wanted.tag)
+    (tag,) = f.unit.walk_enum(
+        f, "variant_of", value, (I32,), lambda v, _: [const(v.tag, I32)], False
+    )
+    is_wanted = f.apply("eq", tag, wanted.tag)
     if all(map(_is_total, pattern.items)):
         return is_wanted
 

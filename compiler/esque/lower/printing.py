@@ -7,11 +7,9 @@ from functools import partial
 
 from esque.base.scalars import STRING
 from esque.ir.control import Print
-from esque.ir.layout import Layout, Records, Struct, Tuple, Variant
+from esque.ir.layout import Layout, Records, Struct, Tuple, Variant, stacked
 from esque.ir.values import Atom, Enum, Tensor, Var, const, shape_of
-from esque.lower.enums import walk_enum
 from esque.lower.frame import Frame
-from esque.lower.layouts import stacked
 from esque.lower.values import Value, each_leaf, flatten, items, single, variant_fields
 
 
@@ -30,7 +28,7 @@ def show(f: Frame, layout: Layout, value: Value) -> list[Atom]:
         labelled = [(f"{name}: ", field) for name, field in layout.fields()]
         _show_parts(f, layout.definition.name, labelled, value)
     elif isinstance(layout, Enum):
-        walk_enum(f, "print", single(value), (), partial(_show_variant, f))
+        f.unit.walk_enum(f, "print", single(value), (), partial(_show_variant, f))
     else:
         # As many digits as the type always holds, so 0.1 is not shown with its rounding error.
         f.emit(Print("%.15g" if layout.bits == 64 else "%.7g"), [single(value)])

@@ -222,10 +222,8 @@ class SsaBuilder(Builder):
     def _outcome(self, end: _Path) -> list[Atom]:
         """Whether a path returned, then what."""
         returned = end.ending == "returns"
-        return [
-            const(returned, BOOL),
-            *self._optional(end.value if returned else None, self._result),
-        ]
+        result = self._optional(end.value if returned else None, self._result)
+        return [const(returned, BOOL), *result]
 
     def _leave_if(self, outcome: Sequence[Atom]) -> None:
         has_returned, *result = outcome
@@ -301,8 +299,8 @@ class SsaBuilder(Builder):
                 blocks = [self._close(arm, types, results) for arm in ending.arms]
                 atoms = self.emit(ending.op, [ending.subject], blocks)
             elif isinstance(ending, Fail):
-                atoms = never = tuple(Var("", type) for type in types)
-                self.add(Instr(ending, tuple(flatten(path.value)), never, (), self.origin))
+                atoms = never = [Var("", type) for type in types]
+                self.define(ending, flatten(path.value), never)
             else:
                 atoms = fit_all(self, tuple(results(path)), types)
         return Block(path.params, tuple(instrs), tuple(atoms))

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Sequence, Set
 from typing import NamedTuple
 
-from esque.base.scalars import I64
+from esque.base.dims import Dim
+from esque.base.scalars import I64, Scalar
 from esque.frontend.database import Database
 from esque.frontend.types import Ref
-from esque.ir.builder import Builder
-from esque.ir.layout import Layout, substitute_layout
+from esque.ir.builder import Arm, Builder
+from esque.ir.layout import Layout, dims_of, substitute_layout
 from esque.ir.leafwise import Leafwise, zeros_like
 from esque.ir.nodes import Function
-from esque.ir.values import Atom, Shape, Var, sizes, substitute_type
-from esque.lower.layouts import Layouts, dims_of
+from esque.ir.values import Atom, Enum, Shape, Var, sizes, substitute_type
+from esque.lower.layouts import Layouts
 from esque.lower.values import Closure, arguments
 
 
@@ -58,12 +59,11 @@ class Unit:
     def __init__(self, db: Database, declare: Callable[[Request], Function]) -> None:
         self.db = db
         self.layouts = Layouts(db)
-        # The functions that are generated to walk enums, by what they do.
-        self.walkers: dict[Hashable, Function] = {}
         self.leafwise: dict[Hashable, Leafwise] = {}
         self.zeros_like = zeros_like()
         self._declare = declare
         self._functions: dict[Hashable, Function] = {}
+        self._walkers: dict[Hashable, Function] = {}
         self._numbered: list[Var] = []
 
     def call(self, b: Builder, request: Request, args: Sequence[Atom]) -> list[Var]:
@@ -76,6 +76,28 @@ class Unit:
         if key not in self._functions:
             self._functions[key] = self._declare(request)
         return self._functions[key]
+
+    def walk_enum(
+        self,
+        b: Builder,
+        verb: str,
+        value: Atom,
+        results: tuple[Scalar, ...],
+        arm: Arm,
+        inline: bool | None = None,
+    ) -> list[Var]:
+        """Calls the function that matches an enum with `arm`, which may call it again."""
+        type = value.type
+        assert isinstance(type, Enum)
+        enum = type.definition
+        key = verb, enum, results
+        if key not in self._walkers:
+            dims = [Var(var.name, I64) for var in enum.sizes]
+            subject = Var("value", Enum(enum, tuple(map(Dim.of, dims))))
+            function = Function(f"{verb}_{enum.name}", (*dims, subject), results, 0, b.origin)
+            self._walkers[key], function.inline = function, inline
+            function.body = b.block(function.params, lambda *_: b.match(subject, arm))
+        return b.call(self._walkers[key], [*sizes(type.sizes), value])
 
     def _key(self, request: Request) -> Hashable:
         """What is left of a request once the caller's variables are replaced by their numbers."""

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from esque.ir.builder import Builder, Copier
+from esque.ir.builder import Builder
 from esque.ir.labels import Label, Variable
-from esque.ir.layout import Layout, Records, Struct, Tuple, Variant
-from esque.ir.nodes import Block, Function
+from esque.ir.layout import Layout, Tuple, Variant, fields
+from esque.ir.nodes import Function
 from esque.ir.values import Atom, Type, Var, shape_of, substitute_type
 
 # A tensor of structs is shaped like the struct, with a tensor for each leaf.
@@ -30,15 +30,6 @@ def flatten(value: Value) -> list[Atom]:
     return [leaf for item in value for leaf in flatten(item)]
 
 
-def fields(layout: Layout) -> Sequence[tuple[str, Layout]] | None:
-    """The names and layouts of a tuple's or struct's parts, without any leading axes."""
-    if isinstance(layout, Records):
-        layout = layout.element
-    if isinstance(layout, Tuple):
-        return [(str(k), item) for k, item in enumerate(layout.items)]
-    return layout.definition.fields if isinstance(layout, Struct) else None
-
-
 def unflatten(layout: Layout, leaves: Iterable[Atom]) -> Value:
     rest = iter(leaves)
     parts = fields(layout)
@@ -57,14 +48,6 @@ def each_leaf(change: Callable[..., Atom], *values: Value) -> Value:
         return change(*values)
     columns = [value if isinstance(value, tuple) else (value,) * width for value in values]
     return tuple([each_leaf(change, *parts) for parts in zip(*columns)])
-
-
-def leaf_names(layout: Layout, name: str) -> list[str]:
-    """`p_w` and `p_b` for the leaves of a `p` with the fields `w` and `b`."""
-    parts = fields(layout)
-    if parts is None:
-        return [name]
-    return [leaf for field, part in parts for leaf in leaf_names(part, f"{name}_{field}")]
 
 
 def label(atom: Atom, variable: Variable) -> None:
@@ -127,16 +110,6 @@ def arguments(b: Builder, function: Function, args: Sequence[Atom]) -> list[Atom
     """`args` with the types that `function` wants."""
     by = dict(zip(function.params, args, strict=True))
     return fit_all(b, tuple(args), (substitute_type(param.type, by) for param in function.params))
-
-
-def enclose(name: str, block: Block, captured: Sequence[Var]) -> Function:
-    """A function of `captured` and then the block's parameters, whose body is a copy of it."""
-    copier = Copier()
-    params = copier.fresh([*captured, *block.params])
-    results = tuple(copier.splice(block, params[len(captured) :]))
-    function = Function(name, params, tuple(result.type for result in results))
-    function.body = Block(params, tuple(copier.instrs), results)
-    return function
 
 
 def variant_fields(variant: Variant, contents: Sequence[Var]) -> tuple[Value, ...]:

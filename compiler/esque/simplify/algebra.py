@@ -59,7 +59,7 @@ class Algebra(Copier):
 
     def make(self, op: Op, *args: Atom) -> Atom:
         """Emits an operation with one result, simplified."""
-        return self.fold(op, args, op.infer(args, ())[0]) or self.one(op, *args)
+        return self.fold(op, args, *op.infer(args, ())) or self.one(op, *args)
 
     def definition(self, atom: Atom) -> Instr | None:
         return self.definitions.get(atom) if isinstance(atom, Var) else None
@@ -90,23 +90,21 @@ class Algebra(Copier):
         """The result of `op`, which has type `type`, if there is a simpler way to it."""
         if isinstance(op, Elementwise):
             return self._elementwise(op, args, type)
-        match op:
-            case Convert(to) if isinstance(args[0], Const):
-                return fold_conversion(args[0], to)
-            case Convert() | Conform() | Reshape() if args[0].type == type:
-                return args[0]
-            case Convert():
+        match op, args:
+            case Convert(to), [Const() as value]:
+                return fold_conversion(value, to)
+            case Convert() | Conform() | Reshape(), [value, *_] if value.type == type:
+                return value
+            case Convert(), _:
                 return self._unrepeat(op, args, type)
-            case Broadcast() | Transpose() | Reverse() | Reshape():
-                return self._rearrange(op, args[0], type)
-            case Index((Pick.AT,)):
-                whole, index = args
-                return None if shape_of(index.type) else self._row(whole, index, type)
-            case MatMul() if self._vanishes(args):
+            case Broadcast() | Transpose() | Reverse() | Reshape(), [source, *_]:
+                return self._rearrange(op, source, type)
+            case Index((Pick.AT,)), [whole, index] if not shape_of(index.type):
+                return self._row(whole, index, type)
+            case MatMul(), _ if self._vanishes(args):
                 return self._repeated(const(0, scalar_of(type)), type)
-            case Update(add=True) if self.derivative:
-                whole, part, *_ = args
-                return whole if self._is_nothing(part) else None
+            case Update(add=True), [whole, part, *_] if self.derivative and self._is_nothing(part):
+                return whole
         return None
 
     def _elementwise(self, op: Elementwise, args: Sequence[Atom], type: Type) -> Atom | None:
@@ -142,11 +140,9 @@ class Algebra(Copier):
 
     def _row(self, whole: Atom, index: Atom, type: Type) -> Atom | None:
         inner, at, length = self.definition(whole), dim_of(index), shape_of(whole.type)[0]
-        if not (
-            inner
-            and inner.op in (_REPEAT, Stack())
-            and all(map(self.proves, (at, length - 1 - at)))
-        ):
+        if inner is None or inner.op not in (_REPEAT, Stack()):
+            return None
+        if not (self.proves(at) and self.proves(length - 1 - at)):
             return None
         if inner.op == _REPEAT:
             return self._repeated(inner.value, type)
@@ -167,17 +163,20 @@ class Algebra(Copier):
 
     def _primitive(self, name: str, args: Sequence[Atom], type: Type) -> Atom | None:
         constants = [arg for arg in args if isinstance(arg, Const)]
-        if name == "select" and isinstance(args[0], Const):
-            return self._repeated(args[1 if args[0].value else 2], type)
         if len(constants) == len(args) and (folded := fold_primitive(name, constants)):
             return folded
-        if name in ("neg", "not"):
-            return self.operand_of(args[0], Elementwise(name))
-        if name in ("add", "sub"):
-            return self._sum(name, *args)
-        if name in ("mul", "mul_zero"):
-            return self._product(name, *args)
-        return args[0] if name == "div" and _is_exactly(args[1], 1) else None
+        match name, args:
+            case "select", [Const(holds), then, other]:
+                return self._repeated(then if holds else other, type)
+            case "neg" | "not", [operand]:
+                return self.operand_of(operand, Elementwise(name))
+            case "add" | "sub", [a, b]:
+                return self._sum(name, a, b)
+            case "mul" | "mul_zero", [a, b]:
+                return self._product(name, a, b)
+            case "div", [dividend, divisor] if _is_exactly(divisor, 1):
+                return dividend
+        return None
 
     def _sum(self, name: str, a: Atom, b: Atom) -> Atom | None:
         if self._is_nothing(b) if name == "add" else _is_exactly(b, 0):

@@ -115,10 +115,8 @@ class _Liveness:
             return
         for output, row in zip(instr.outputs, instr.rows):
             needs[output] = instr, row
-        seen = [instr.carried, *(done.params for done in blocks[1:])]
-        for final, initial, yielded, *params in zip(
-            instr.finals, instr.initial, instr.yielded, *seen
-        ):
+        for k, (initial, carried, yielded, final) in enumerate(instr.states):
+            params = [carried, *(done.params[k] for done in blocks[1:])]
             needs[final] = instr, initial, yielded, *params
             needs.update(dict.fromkeys(params, (final,)))
 
@@ -163,21 +161,10 @@ class _Liveness:
         if isinstance(op, Loop | Until):
             step, *tests = blocks
             args = instr.bounds + kept(instr.initial, instr.finals)
-            yielded = kept(step.results, instr.finals + instr.outputs)
-            blocks = (
-                self.pruned(step, kept(step.params, step.params), yielded),
-                *(
-                    self.pruned(done, kept(done.params, done.params), done.results)
-                    for done in tests
-                ),
-            )
+            ends = [kept(step.results, instr.finals + instr.outputs), *(t.results for t in tests)]
+            new = [self.pruned(b, kept(b.params, b.params), end) for b, end in zip(blocks, ends)]
         else:
-            blocks = tuple(
-                [self.pruned(b, b.params, kept(b.results, instr.results)) for b in blocks]
-            )
-        parts = args, kept(instr.results, instr.results), blocks
-        return (
-            instr
-            if parts == (instr.args, instr.results, instr.blocks)
-            else instr.with_parts(op, *parts)
-        )
+            new = [self.pruned(b, b.params, kept(b.results, instr.results)) for b in blocks]
+        parts = args, kept(instr.results, instr.results), tuple(new)
+        is_same = parts == (instr.args, instr.results, blocks)
+        return instr if is_same else instr.with_parts(op, *parts)

@@ -68,7 +68,8 @@ class Simplifier(Algebra):
             return self._loop(instr, args)
         subject, *_ = args
         if isinstance(op, If) and isinstance(subject, Const):
-            return self.splice(instr.blocks[0 if subject.value else 1], ())
+            then, other = instr.blocks
+            return self.splice(then if subject.value else other, ())
         if isinstance(op, Assert):
             return () if isinstance(subject, Const) and subject.value else None
         made = self.definition(subject)

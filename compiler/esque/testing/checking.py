@@ -18,6 +18,7 @@ from esque.api.program import Program
 from esque.base.stack import with_big_stack
 from esque.base.wording import counted
 from esque.errors import RunError
+from esque.ir.builder import enclose
 from esque.ir.control import Call, Derivative, Invoke
 from esque.ir.data import Value
 from esque.ir.interpret.machine import Frame, Machine, Work
@@ -27,7 +28,6 @@ from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Var
 from esque.ir.walk import count_uses, instrs_in, reachable, reads
 from esque.lower.gradient_checks import GradientCheck
-from esque.lower.values import enclose
 from esque.semantics.diagnostics import describe_run_error, shown_path
 from esque.testing import subjects, vectors
 from esque.testing.check_grad import check_at

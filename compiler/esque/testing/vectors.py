@@ -13,10 +13,9 @@ import numpy as np
 from esque.api.arrays import Array
 from esque.api.instance import at_any_depth
 from esque.ir.data import EnumValue, Value, flatten
-from esque.ir.layout import Layout, Records, Tuple, leaves
+from esque.ir.layout import Layout, Records, Tuple, fields, leaves
 from esque.ir.nodes import Function
 from esque.ir.values import Enum, Type, element_of
-from esque.lower.values import fields
 
 _LONGEST_PATH = 200
 

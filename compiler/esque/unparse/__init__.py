@@ -20,8 +20,6 @@ from esque.unparse.document import Source, lay_out
 from esque.unparse.names import name_locals
 from esque.unparse.outline import Outline
 
-__all__ = ["Derivation", "Unparsed", "unparse"]
-
 
 @dataclass
 class Derivation:
@@ -81,9 +79,8 @@ def _unparse(outline: Outline, note: str, activity: Mapping[Variable, Status]) -
         text += [*comments.annotate(lines, outline.entry.origin.file), ""]
         origins += [*map(comments.origins, lines), ()]
     declared = {outline.names[function]: function for function in outline.declared}
-    return Unparsed(
-        "\n".join(text), tuple(origins), ranges, declared, _derivations(outline, activity, labels)
-    )
+    derivations = _derivations(outline, activity, labels)
+    return Unparsed("\n".join(text), tuple(origins), ranges, declared, derivations)
 
 
 def _derivations(

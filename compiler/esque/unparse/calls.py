@@ -136,9 +136,8 @@ def _call_declared(v: Variables, instr: Instr, function: Function, has_effects: 
 
 
 def failure(v: Variables, instr: Instr, op: Fail) -> Expr:
-    return Expr(
-        ex.call(v.library("fail"), [_message(v, op.message, instr.args)]).doc, is_loose=True
-    )
+    message = _message(v, op.message, instr.shown)
+    return replace(ex.call(v.library("fail"), [message]), is_loose=True)
 
 
 def effect(v: Variables, instr: Instr, op: Assert | Fail | Print) -> None:

@@ -51,9 +51,8 @@ class Body:
     def is_loose(self, position: int) -> bool:
         """Whether a part of its value leaves its type to be inferred from elsewhere."""
         assert self.value
-        return (
-            self.value.operands[position] if self.value.operator == "()" else self.value
-        ).is_loose
+        part = self.value.operands[position] if self.value.operator == "()" else self.value
+        return part.is_loose
 
     def lines(self) -> Doc:
         return scope(*join([step.doc() for step in self.steps], NEWLINE))
@@ -209,9 +208,10 @@ def _assigned_results(v: Variables, instr: Instr) -> dict[int, Local]:
 def _logical(instr: Instr, test: Expr, then: Body, other: Body) -> Expr | None:
     if not (then.only_value and other.only_value and len(instr.results) == 1):
         return None
-    if instr.blocks[1].results == (const(False, BOOL),):
+    if_true, if_false = instr.blocks
+    if if_false.results == (const(False, BOOL),):
         return ex.binary(test, "&&", then.only_value)
-    if instr.blocks[0].results == (const(True, BOOL),):
+    if if_true.results == (const(True, BOOL),):
         return ex.binary(test, "||", other.only_value)
     return None
 
@@ -220,15 +220,12 @@ def _if(test: Expr, then: Body, other: Body) -> Expr:
     if other.steps and not then.steps:
         test, then, other = ex.prefix("!", test), other, then
     parts: list[Doc] = ["if ", test.at(Power.OR), " ", then.braces()]
-    if len(other.steps) == 1 and (inner := _expression_of(other.steps[0])) and inner.branches:
-        parts += [" else ", Mark(other.steps[0].origin, starts_step=True), inner.branches]
-    elif other.steps:
-        parts += [" else ", other.braces()]
+    match other.steps:
+        case [Statement(origin, value=Expr(branches=branches))] if branches:
+            parts += [" else ", Mark(origin, starts_step=True), branches]
+        case [_, *_]:
+            parts += [" else ", other.braces()]
     return Expr(group(*parts), Power.OPEN, branches=cat(*parts))
-
-
-def _expression_of(step: Step) -> Expr | None:
-    return step.value if isinstance(step, Statement) else None
 
 
 # Loops
@@ -275,12 +272,9 @@ def _tabulate(v: Variables, instr: Instr) -> None:
             counter = _index(v, index)
         else:
             counter = Local("i")
-            value = (
-                ex.variable(counter) if type == I32 else ex.cast(ex.variable(counter), type.name)
-            )
-            v.let(
-                index, value if dim_of(start).as_int == 0 else ex.binary(v.read(start), "+", value)
-            )
+            step = ex.variable(counter)
+            step = step if type == I32 else ex.cast(step, type.name)
+            v.let(index, step if dim_of(start).as_int == 0 else ex.binary(v.read(start), "+", step))
         written = write_body(v, frame, values=body.results)
     row = lambda_([counter], [counter] if isinstance(counter, Local) else [], written.bare())
     bind(v, instr.results, ex.call(v.library("tabulate"), [*count, row]), is_fixed=written.is_fixed)

@@ -11,8 +11,8 @@ from esque.ir import ops
 from esque.ir.control import Call, If, Loop, Match, Until
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Size, Var, vars_in, vars_in_type
-from esque.unparse.hints import hints
 from esque.unparse.legalize import name_of
+from esque.unparse.names import hints
 
 # For each function, the parameter that each of some results carries on.
 Carried: TypeAlias = dict[Function, dict[int, int]]
@@ -106,13 +106,12 @@ class DefUse:
             case ops.Update():
                 return [(instr.result, instr.tensor, True)]
             case ops.Elementwise("add" | "sub"):
-                return [(instr.result, args[0], False)]
+                return [(instr.result, instr.source, False)]
             case Loop() | Until():
                 return [(s.final, s.initial, isinstance(instr.op, Loop)) for s in instr.states]
             case Call(function):
-                return [
-                    (results[r], args[p], True) for r, p in self._carried.get(function, {}).items()
-                ]
+                carried = self._carried.get(function, {})
+                return [(results[r], args[p], True) for r, p in carried.items()]
             case If() | Match():
                 roots = ((var, self.branch_root(instr.blocks, k)) for k, var in enumerate(results))
                 return [(var, *root) for var, root in roots if root]

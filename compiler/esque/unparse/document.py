@@ -154,9 +154,8 @@ def lay_out(doc: Doc) -> list[Line]:
         part, depth, mode = pending.pop()
         if isinstance(part, Box):
             if part.kind in ("group", "fill") and mode != "flat":
-                fits = (
-                    len(text) + part.width <= (WIDTH if depth else _FULL_WIDTH) or part.width < 16
-                )
+                room = (WIDTH if depth else _FULL_WIDTH) - len(text)
+                fits = part.width <= room or part.width < 16
                 mode = "flat" if fits else "fill" if part.kind == "fill" else "broken"
             depth += part.kind == "indent"
             pending += [(inner, depth, mode) for inner in reversed(part.parts)]

@@ -65,10 +65,6 @@ class Expr:
     local: Local | None = None  # if it is just a variable
     branches: Doc | None = None  # if it is an `if`: its text, ungrouped, to follow an `else`
 
-    @property
-    def adapts(self) -> bool:
-        return self.is_loose or self.pinned is not None
-
     def firm(self) -> Expr:
         """For a place where nothing else says what its type is."""
         return self.pinned if self.is_loose and self.pinned else self

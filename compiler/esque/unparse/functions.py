@@ -43,9 +43,8 @@ def declaration(outline: Outline, function: Function) -> Doc:
         v.origin = Source.of(function)
         pattern.finish()
         values = [result for k, result in enumerate(body.results) if k not in carried]
-        build = (
-            None if _is_flat(signature.result) else lambda: pack(v, signature.result, iter(values))
-        )
+        result = signature.result
+        build = None if _is_flat(result) else lambda: pack(v, result, iter(values))
         written = write_body(v, frame, moves, values, build, typed=True)
 
     attributes = ["@io"] * (function in outline.io) + ["@reassociate"] * v.reassociates

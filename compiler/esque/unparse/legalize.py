@@ -75,13 +75,13 @@ def _certain_failure(op: Op, args: Args) -> str | None:
     if isinstance(op, Call):
         given = (dim.as_int or 0 for dim in ops.extents(args[: op.function.size_count]))
         return next((errors.worded(errors.NEGATIVE_SIZE, n) for n in given if n < 0), None)
-    if isinstance(op, ops.Conform):
-        wording, pairs = errors.WRONG_SIZE, list(zip(ops.extents(args[1:]), dims_in(args[0].type)))
-    elif isinstance(op, ops.Reshape):
-        counts = product(shape_of(args[0].type)), product(ops.extents(args[1:]))
-        wording, pairs = errors.BAD_RESHAPE, [counts]
-    else:
+    if not isinstance(op, ops.Conform | ops.Reshape):
         return None
+    value, *sizes = args
+    new = ops.extents(sizes)
+    wording, pairs = errors.WRONG_SIZE, list(zip(new, dims_in(value.type)))
+    if isinstance(op, ops.Reshape):
+        wording, pairs = errors.BAD_RESHAPE, [(product(shape_of(value.type)), product(new))]
     return next((errors.worded(wording, a, b) for a, b in pairs if (a - b).as_int), None)
 
 
@@ -143,26 +143,27 @@ class _Legalizer(Copier):
                 return self.copy(instr, op, self.unsuspected(args))
             case ops.Broadcast(axis) if keep := self.kept_reduction(instr, axis, args):
                 return self.copy(instr, *keep)
-            case ops.Reduce("add") if whole := self.summed_whole(instr, args):
+            case ops.Reduce("add") if whole := self.summed_whole(instr, *args):
                 return self.copy(instr, Named("sum"), [whole])
         return self.copy(instr, op, args)
 
-    def private(self, instr: Instr, args: Sequence[Atom]) -> Instr | None:
-        """The first operand's definition, if it is close by, has no name and no other use."""
-        is_private = self.uses[instr.source] == 1 and not name_of(args[0])
-        inner = self.definitions.get(args[0])
+    def private(self, instr: Instr, source: Atom) -> Instr | None:
+        """What defines its copied `source`, if that is close by, unnamed and has no other use."""
+        is_private = self.uses[instr.source] == 1 and not name_of(source)
+        inner = self.definitions.get(source)
         return inner if is_private and inner in self.instrs[-8:] else None
 
     def kept_reduction(self, instr: Instr, axis: int, args: Args) -> tuple[Keep, Args] | None:
-        inner = self.private(instr, args)
+        value, *sizes = args
+        inner = self.private(instr, value)
         if inner is None or type(inner.op) is not ops.Reduce or inner.op.axis != axis:
             return None
-        is_restored = ops.extents(args[1:]) == (shape_of(inner.source.type)[axis],)
+        is_restored = ops.extents(sizes) == (shape_of(inner.source.type)[axis],)
         return (Keep(inner.op.name, axis), inner.args) if is_restored else None
 
-    def summed_whole(self, instr: Instr, args: Args) -> Atom | None:
+    def summed_whole(self, instr: Instr, vector: Atom) -> Atom | None:
         """The tensor whose elements a vector's sum adds up, if it is not that vector."""
-        inner, shape = self.private(instr, args), shape_of(args[0].type)
+        inner, shape = self.private(instr, vector), shape_of(vector.type)
         if inner is None or len(shape) != 1:
             return None
         if inner.op == ops.Reshape() and product(shape_of(inner.source.type)) == shape[0]:
@@ -197,7 +198,8 @@ class _Legalizer(Copier):
     def counted_until(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         """`iterate_until` does not say how many steps it took, so a state counts them."""
         (step, done), counter = instr.blocks, scalar_of(instr.limit.type)
-        name = instr.results[0].name or "steps"
+        taken, *_ = instr.results
+        name = taken.name or "steps"
         counting = self.block(
             [*self.fresh(step.params), Var(name, counter)],
             lambda *s: [*self.splice(step, s[:-1]), self.apply("add", s[-1], 1)],
@@ -214,19 +216,15 @@ class _Legalizer(Copier):
             return self.copy(instr, op, args)
         if all(map(_has_zero, outputs)):
             return self.filling_loop(instr, op, args)
-        results = self.emit(
-            Scan(op.reverse, op.reassociate), args, [self.copy_block(*instr.blocks)]
-        )
+        results = self.emit(Scan(op.reverse, op.reassociate), args, [self.copy_block(instr.body)])
         rows = [self.one(ops.Reverse(), out) if op.reverse else out for out in results[count:]]
         return [*results[:count], *rows]
 
     def filling_loop(self, instr: Instr, op: Loop, args: list[Atom]) -> Sequence[Atom]:
         """Makes each output a state that starts as zeros, and has a row stored in each step."""
         loop = instr.with_parts(op, args, instr.results, [self.copy_block(instr.body)])
-        body, place = (
-            loop.body,
-            size(dim_of(loop.index) - dim_of(loop.start), scalar_of(loop.index.type)),
-        )
+        body, index = loop.body, loop.index
+        place = size(dim_of(index) - dim_of(loop.start), scalar_of(index.type))
         computed = {result: inner for inner in body.instrs for result in inner.results}
         # A row is stored as soon as it is known, so that its variable is free for the next value.
         stores: dict[Instr | None, list[Instr]] = {}

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from esque.base.scalars import I32, I64, Scalar
 from esque.ir.values import Atom, Const, Extent, Size, Var, dim_of, scalar_of
-from esque.unparse.document import Doc
 from esque.unparse.expressions import Expr, Power, adapting, cast, literal
 from esque.unparse.outline import Outline
 from esque.unparse.types import Types, polynomial
@@ -47,19 +46,14 @@ class Operands:
         symbols = dim.symbols()
 
         def spelled(converted: Sequence[Var]) -> Expr:
-            def name(var: Var) -> Doc:
-                return (
-                    cast(self.places[var], type.name) if var in converted else self.places[var]
-                ).doc
+            def term(var: Var) -> Expr:
+                return cast(self.places[var], type.name) if var in converted else self.places[var]
 
             if dim.as_symbol is not None:
-                return (
-                    cast(self.places[symbols[0]], type.name)
-                    if converted
-                    else self.places[symbols[0]]
-                )
+                return term(dim.as_symbol)
             is_sum = len(dim.terms) > 1 and dim.divisor == 1
-            return Expr(polynomial(dim, name, spaced), Power.SUM if is_sum else Power.PRODUCT)
+            doc = polynomial(dim, lambda var: term(var).doc, spaced)
+            return Expr(doc, Power.SUM if is_sum else Power.PRODUCT)
 
         typed = [var for var in symbols if var not in self.shape_parameters]
         plain = spelled([var for var in typed if var.type != type])
@@ -71,8 +65,7 @@ class Operands:
         kinds = {scalar_of(var.type) for var in symbols} or {I32}
         is_small = all(c in I32.range for dim in dims for _, c in dim.terms)
         is_bare = all(dim.as_symbol is not None for dim in dims)
-        type = (
-            kinds.pop() if len(kinds) == 1 and (is_bare or (kinds == {I32} and is_small)) else I64
-        )
+        keeps_type = len(kinds) == 1 and (is_bare or (kinds == {I32} and is_small))
+        type = kinds.pop() if keeps_type else I64
         written = [self.size(dim, type, spaced) for dim in dims]
         return written if is_small else [size.firm() for size in written]

@@ -9,16 +9,7 @@ from esque.base.primitives import COMPARISONS, PRIMITIVES
 from esque.base.scalars import F32, STRING, Scalar
 from esque.ir import ops
 from esque.ir.nodes import Function, Instr
-from esque.ir.values import (
-    Atom,
-    Const,
-    Enum,
-    Type,
-    Var,
-    dim_of,
-    element_of,
-    shape_of,
-)
+from esque.ir.values import Atom, Const, Enum, Type, Var, dim_of, element_of, shape_of
 from esque.unparse import expressions as ex
 from esque.unparse.document import Doc, cat, width
 from esque.unparse.expressions import Expr, Power

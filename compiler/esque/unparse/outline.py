@@ -20,6 +20,7 @@ from esque.unparse.legalize import legalize
 from esque.unparse.names import UNUSABLE, identifier
 
 Definition = StructDef | EnumDef
+Mention = Scalar | Definition | Function
 
 
 class Outline:
@@ -36,12 +37,11 @@ class Outline:
         for group in call_groups([entry]):
             for function in group * (1 + is_recursive(group)):  # again, now that calls are known
                 if function in self.bodies and not self.keeps_signature(function):
-                    self.carried[function] = accumulators(
-                        function, self.bodies[function], self.carried
-                    )
+                    body = self.bodies[function]
+                    self.carried[function] = accumulators(function, body, self.carried)
         self.io = _io_functions(entry)
 
-        self._mentions: dict[Definition | Function, list[Scalar | Definition | Function]] = {}
+        self._mentions: dict[Definition | Function, list[Mention]] = {}
         self.definitions: list[Definition] = []  # each after those that it holds
         for function, body in self.bodies.items():
             self._note(function, self._mentioned_by(function, body))
@@ -97,9 +97,7 @@ class Outline:
                 ops = [instr.op for instr in instrs_in(self.bodies[function].instrs)]
                 pending += [op.function for op in reversed(ops) if isinstance(op, Call)]
 
-    def _mentioned_by(
-        self, function: Function, body: Block
-    ) -> Iterator[Scalar | Definition | Function]:
+    def _mentioned_by(self, function: Function, body: Block) -> Iterator[Mention]:
         signature = self.signature(function)
         # The leaves come first, to put type parameters in the order of their first use.
         layouts: list[Layout] = [param.type for param in function.params]
@@ -112,9 +110,7 @@ class Outline:
                 yield instr.op.variant.enum
         yield from _named_in(layouts)
 
-    def _note(
-        self, item: Definition | Function, mentions: Iterable[Scalar | Definition | Function]
-    ) -> None:
+    def _note(self, item: Definition | Function, mentions: Iterable[Mention]) -> None:
         self._mentions[item] = list(dict.fromkeys(mentions))
         for other in self._mentions[item]:
             if isinstance(other, StructDef) and other not in self._mentions:

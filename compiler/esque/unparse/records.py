@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from esque.ir.layout import Layout, Records, Struct, Tuple, leaves
+from esque.ir.layout import Layout, Records, Struct, Tuple, leaf_names, leaves
 from esque.ir.values import Atom, Var, shape_of
 from esque.unparse.document import Declare, Doc, Local, bracketed, cat, join, scope
 from esque.unparse.expressions import Expr, Power, call, index, optional_braces, tuple_of
 from esque.unparse.names import identifier
-from esque.unparse.types import as_written
 from esque.unparse.variables import Variables
 
 
@@ -26,7 +25,7 @@ def pack(
     typed: bool = True,
 ) -> Expr:
     """Builds a value of a known type from its leaves, or from their rows at `rows`."""
-    match layout := as_written(layout):
+    match layout:
         case Tuple(items):
             return Expr(tuple_of([pack(v, item, values, rows, typed).doc for item in items]))
         case Struct(definition):
@@ -75,7 +74,6 @@ class Pattern:
         return local
 
     def __call__(self, layout: Layout) -> Doc:
-        layout = as_written(layout)
         if isinstance(layout, Tuple):
             return tuple_of([self(item) for item in layout.items])
         return self.name(layout, drops_unused=True)
@@ -87,12 +85,11 @@ class Pattern:
             return "_"
         if isinstance(layout, Tuple | Struct | Records):
             hint = layout.definition.name.lower() if isinstance(layout, Struct) else ""
-            local = Local(
-                identifier(wish) or _common_stem(variables, layout), hint=identifier(hint)
-            )
+            paths = leaf_names(layout, "", ".")
+            local = Local(identifier(wish) or _common_stem(variables, paths), hint=identifier(hint))
             for path, part, held in _records(layout, iter(variables)):
                 self.v.records[_kind(part), held] = Expr(cat(local, path))
-            for var, path in zip(variables, _paths(layout)):
+            for var, path in zip(variables, paths):
                 self.v.places[var] = Expr(cat(local, path))
                 self._sized_fields += [var] * (var in self.v.def_use.sized)
         else:
@@ -124,19 +121,8 @@ def _records(
             yield from _records(item, rest, f"{path}.{name}")
 
 
-def _paths(layout: Layout) -> list[str]:
-    match layout:
-        case Tuple(items):
-            return [f".{k}{path}" for k, item in enumerate(items) for path in _paths(item)]
-        case Struct(definition):
-            return [f".{name}{path}" for name, item in definition.fields for path in _paths(item)]
-        case Records(element):
-            return _paths(element)
-    return [""]
-
-
-def _common_stem(variables: Sequence[Var], layout: Layout) -> str:
+def _common_stem(variables: Sequence[Var], paths: Sequence[str]) -> str:
     """`layer`, if the leaves are called `layer.w` and `layer.b`."""
-    suffixes = (identifier(f"x{path}")[1:] for path in _paths(layout))
+    suffixes = (identifier(f"x{path}")[1:] for path in paths)
     stems = {identifier(var.name).removesuffix(end) for var, end in zip(variables, suffixes)}
     return stems.pop() if len(stems) == 1 else ""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from esque.base.scalars import Scalar
 from esque.ir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple
 from esque.ir.nodes import Function
-from esque.ir.values import Enum, Extent, Tensor, Var, tensor
+from esque.ir.values import Enum, Extent, Tensor, Var
 from esque.unparse.document import (
     NEWLINE,
     SPACE,
@@ -41,21 +41,6 @@ def square(items: Sequence[Doc]) -> Doc:
     return cat("[", *join(items, ", "), "]") if items else ""
 
 
-def as_written(layout: Layout) -> Layout:
-    """The language has no tensor of tuples, only a tuple of tensors."""
-    if not (isinstance(layout, Records) and isinstance(layout.element, Tuple)):
-        return layout
-
-    def stacked(item: Layout) -> Layout:
-        if isinstance(item, Records):
-            return Records(item.element, layout.shape + item.shape)
-        if isinstance(item, Tuple | Struct):
-            return Records(item, layout.shape)
-        return tensor(item, layout.shape)
-
-    return Tuple(tuple(map(stacked, layout.element.items)))
-
-
 class Types:
     """Writes types, given how to write the variables in their sizes."""
 
@@ -74,7 +59,7 @@ class Types:
         return square([*bounded, *map(self.name, sizes)])
 
     def __call__(self, layout: Layout) -> Doc:
-        match layout := as_written(layout):
+        match layout:
             case Scalar():
                 return layout.name
             case Tuple(items):

@@ -10,17 +10,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from esque.ir.nodes import Block
 from esque.ir.values import Atom, Var
 from esque.unparse.def_use import DefUse
 from esque.unparse.document import NOWHERE, Declare, Doc, Local, Mark, Source, cat, walk, width
-from esque.unparse.expressions import (
-    Expr,
-    several,
-    variable,
-)
+from esque.unparse.expressions import Expr, several, variable
 from esque.unparse.legalize import name_of
 from esque.unparse.names import identifier
 from esque.unparse.operands import Operands
@@ -79,6 +75,13 @@ class Frame:
         return next(reversed(self.steps), None)
 
 
+class _Move(NamedTuple):
+    local: Local
+    value: Expr
+    reads: set[Local]  # the other variables in `value`
+    origin: Source
+
+
 class Variables(Operands):
     def __init__(self, outline: Outline, def_use: DefUse) -> None:
         super().__init__(outline)
@@ -116,11 +119,8 @@ class Variables(Operands):
         let = self._lets.get(atom) if isinstance(atom, Var) else None
         if let is None or let.frame is not self.frames[-1] or let.local.is_mutable:
             return None
-        if (
-            self.def_use.uses[atom] != 1
-            or atom in self.def_use.sized
-            or self._last_effect > let.time
-        ):
+        has_one_use = self.def_use.uses[atom] == 1 and atom not in self.def_use.sized
+        if not has_one_use or self._last_effect > let.time:
             return None
         if self._last_assignment > let.time:
             read = (part for part in walk(let.value.doc) if isinstance(part, Local))
@@ -237,24 +237,18 @@ class Variables(Operands):
             if not isinstance(atom, Var) or self.places[atom].local is not local:
                 value = self.take(atom, typed=True, whole=True)
                 read = {part for part in walk(value.doc) if isinstance(part, Local)}
-                waiting.append(
-                    (
-                        local,
-                        value,
-                        read - {local},
-                        origin if value.local else self.origin_of(atom, origin),
-                    )
-                )
+                source = origin if value.local else self.origin_of(atom, origin)
+                waiting.append(_Move(local, value, read - {local}, source))
         while waiting:
-            read = set().union(*(move[2] for move in waiting))
-            ready = [move for move in waiting if move[0] not in read]
+            read = set().union(*(move.reads for move in waiting))
+            ready = [move for move in waiting if move.local not in read]
             if not ready:
-                self.origin = waiting[0][3]
-                self.assign_tuple([move[0] for move in waiting], several([m[1] for m in waiting]))
+                self.origin = waiting[0].origin
+                self.assign_tuple([m.local for m in waiting], several([m.value for m in waiting]))
                 break
             for local, value, _, self.origin in ready:
                 self.assign(local, value)
-            waiting = [move for move in waiting if move[0] in read]
+            waiting = [move for move in waiting if move.local in read]
         self.origin = origin
 
     def assign_tuple(self, locals_: Sequence[Local], value: Expr) -> None:

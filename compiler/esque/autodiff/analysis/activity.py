@@ -14,13 +14,7 @@ from esque.ir.control import Call, If, Invoke, Jvp, Loop, Match, Until, Vjp
 from esque.ir.labels import Status, Variable
 from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.values import Atom, Const, Size, Tensor, Var, is_differentiable, scalar_of
-from esque.ir.walk import (
-    defined_in,
-    free_vars,
-    instrs_in,
-    reachable,
-    reads,
-)
+from esque.ir.walk import defined_in, free_vars, instrs_in, reachable, reads
 
 
 class Dependences(Analysis):
@@ -42,9 +36,8 @@ class Dependences(Analysis):
         sizes = set(function.shape_params)
         counts: set[Atom] = set()
         for instr, entering in in_order(function.body.instrs):
-            if isinstance(instr.op, ops.Convert) and (
-                isinstance(instr.source, Size | Const) or instr.source in sizes
-            ):
+            converted = instr.source if isinstance(instr.op, ops.Convert) else None
+            if isinstance(converted, Size | Const) or converted in sizes:
                 counts.add(instr.result)
             if _compares_integers(instr):
                 graph.integer_tests.update(instr.results)
@@ -52,13 +45,7 @@ class Dependences(Analysis):
                 graph.singular.add(instr)
                 graph.sources[instr.result] |= MARK
                 graph.mark_sinks(instr.args)
-            graph.links += [
-                (source, target)
-                for source, target in self._links(instr, entering, graph)
-                if isinstance(source, Var)
-                and is_differentiable(source.type)
-                and is_differentiable(target.type)
-            ]
+            graph.link(self._links(instr, entering, graph), is_differentiable)
         inner = (block for instr in instrs_in(function.body.instrs) for block in instr.blocks)
         for block in (function.body, *inner):
             _mark_unused_nans(block, graph)
@@ -175,15 +162,13 @@ def variable_activity(entries: Sequence[Function]) -> dict[Variable, Status]:
             if isinstance(op := instr.op, Invoke) and not analysis.has_rule(op):
                 varied = mask(k for k, a in enumerate(instr.args) if active.graph.sources[a] & wrt)
                 useful = mask(k for k, result in enumerate(instr.results) if active(result))
-                inner = (
-                    op.of if isinstance(op, Vjp | Jvp) else ()
-                )  # which its results are made from
+                # A derivative's results are made from those that it differentiates.
+                inner = op.of if isinstance(op, Vjp | Jvp) else ()
                 if varied and useful:
                     yield analysis, op.function, varied, useful | mask(inner)
 
     calls = (i.op for f in reachable(*entries) for i in instrs_in(f.body.instrs))
     asked = (op for op in calls if isinstance(op, Vjp | Jvp))
-    graphs.reachable(
-        [(analyses[type(d)], d.function, mask(d.wrt), mask(d.of)) for d in asked], visit
-    )
+    requests = [(analyses[type(op)], op.function, mask(op.wrt), mask(op.of)) for op in asked]
+    graphs.reachable(requests, visit)
     return found

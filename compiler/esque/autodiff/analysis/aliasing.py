@@ -11,9 +11,7 @@ from esque.ir import ops
 from esque.ir.control import Call, Loop, Match, Until
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.values import Atom, Tensor, Var
-from esque.ir.walk import (
-    instrs_in,
-)
+from esque.ir.walk import instrs_in
 
 
 class Aliases(Analysis):
@@ -38,10 +36,8 @@ class Aliases(Analysis):
     def _used_whole(self, block: Block) -> set[Atom]:
         whole: set[Atom] = set()
         for instr in reversed(block.instrs):
-            if (
-                isinstance(instr.op, ops.Conform | ops.Reshape | ops.Transpose)
-                and instr.result in whole
-            ):
+            is_view = isinstance(instr.op, ops.Conform | ops.Reshape | ops.Transpose)
+            if is_view and instr.result in whole:
                 whole.add(instr.source)
             elif isinstance(instr.op, Loop | Until):
                 inner = self._used_whole(instr.body)
@@ -72,11 +68,7 @@ class Aliases(Analysis):
             elif isinstance(instr.op, ops.Update | ops.Conform | ops.Reshape):
                 links = [(instr.source, instr.result)]
                 graph.mark_sinks([instr.tensor] if isinstance(instr.op, ops.Update) else ())
-            graph.links += [
-                (a, b)
-                for a, b in links
-                if isinstance(a, Var) and _has_storage(a) and _has_storage(b)
-            ]
+            graph.link(links, lambda type: not isinstance(type, Scalar))
         takers: defaultdict[Var, list[Var]] = defaultdict(list)
         for source, target in graph.links:
             takers[source].append(target)
@@ -85,10 +77,6 @@ class Aliases(Analysis):
                 whole = self._used_whole(instr.body)
                 graph.mark_sinks(state for state in _handed_on(instr, takers) if state not in whole)
         return graph
-
-
-def _has_storage(value: Var) -> bool:
-    return not isinstance(value.type, Scalar)
 
 
 def _shared(box: Atom, contents: Sequence[Var]) -> list[Link]:

@@ -18,16 +18,7 @@ from esque.ir import ops
 from esque.ir.builder import Builder
 from esque.ir.control import Call, If, Loop, Match, Until
 from esque.ir.nodes import Block, Function, Instr, Op
-from esque.ir.values import (
-    Atom,
-    Enum,
-    Extent,
-    Tensor,
-    Var,
-    dim_of,
-    element_of,
-    shape_of,
-)
+from esque.ir.values import Atom, Enum, Extent, Tensor, Var, dim_of, element_of, shape_of
 from esque.ir.walk import free_vars, instrs_in
 from esque_syntax.caching import cached_property
 
@@ -35,11 +26,7 @@ _SLACK = 8  # reading one element in this many counts as reading them all
 _NONE, _ONE = Dim.constant(0), Dim.constant(1)
 
 _ALIASES = ops.Conform, ops.Reshape
-_VIEWS = (
-    *_ALIASES,
-    *(ops.Broadcast, ops.Concat, ops.Reverse, ops.Stack, ops.Transpose),
-    *(If, Match),
-)
+_VIEWS = *_ALIASES, ops.Broadcast, ops.Concat, ops.Reverse, ops.Stack, ops.Transpose, If, Match
 
 
 def as_branch(loop: Instr) -> list[Instr]:
@@ -59,8 +46,8 @@ def _guarded_loops(body: Block) -> Iterator[Instr]:
         if instr.op in (ops.Elementwise("lt"), ops.Elementwise("ne")):
             tests[instr.result] = instr.args
         elif isinstance(instr.op, If) and (bounds := tests.get(instr.condition)):
-            inner = instr.blocks[0].instrs
-            yield from (i for i in inner if isinstance(i.op, Loop) and i.bounds == bounds)
+            then, _ = instr.blocks
+            yield from (i for i in then.instrs if isinstance(i.op, Loop) and i.bounds == bounds)
 
 
 def is_elementwise(op: Op) -> bool:

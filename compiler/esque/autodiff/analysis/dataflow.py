@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from esque.ir.control import Loop, Until
 from esque.ir.nodes import Function, Instr
-from esque.ir.values import Atom, Var
-from esque.ir.walk import (
-    call_groups,
-    is_recursive,
-)
+from esque.ir.values import Atom, Type, Var
+from esque.ir.walk import call_groups, is_recursive
 
 # Sets of parameters or results are bit masks. The lowest bit stands for the marked values.
 MARK = 1
@@ -35,6 +32,11 @@ class Graph:
     singular: set[Instr] = field(default_factory=set)
     integer_tests: set[Atom] = field(default_factory=set)
     nan_rows: set[Atom] = field(default_factory=set)  # tensors that may have unused rows of NaN
+
+    def link(self, links: Iterable[Link], matters: Callable[[Type], bool]) -> None:
+        for source, target in links:
+            if isinstance(source, Var) and matters(source.type) and matters(target.type):
+                self.links.append((source, target))
 
     def solve(self) -> None:
         for k, param in enumerate(self.function.params):

@@ -105,7 +105,8 @@ class _Inliner(Copier):
     def rewrite(self, instr: Instr, args: list[Atom]) -> Sequence[Atom]:
         op = instr.op
         if isinstance(op, Conform):  # inlining may have shown its sizes to be equal
-            return [self.conform(args[0], op.infer(args, ())[0])]
+            value, *_ = args
+            return [self.conform(value, *op.infer(args, ()))]
         if not isinstance(op, Call) or not self.wanted(instr, op.function, args):
             return self.copy(instr, op, args)
         body = op.function.body

@@ -14,12 +14,7 @@ from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, If, Loop
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Convert, Elementwise, MatMul, Reduce, Reverse, Transpose
-from esque.ir.values import (
-    Var,
-    element_of,
-    is_differentiable,
-    vars_in_type,
-)
+from esque.ir.values import Var, element_of, is_differentiable, vars_in_type
 from esque.ir.walk import free_vars, map_blocks, reads
 
 
@@ -72,14 +67,12 @@ def _cannot_fail(instr: Instr) -> bool:
 
 def hoist_invariants(function: Function, cx: Context) -> Block:
     """Moves them one loop further out."""
+    irregular = cx.coverages[function].irregular
 
     def hoist(block: Block) -> Block:
         b = Builder()
         for instr in block.instrs:
-            is_regular = (
-                isinstance(instr.op, Loop) and instr not in cx.coverages[function].irregular
-            )
-            step = instr.body if is_regular else None
+            step = instr.body if isinstance(instr.op, Loop) and instr not in irregular else None
             if step and (moved := expensive_invariants(step, step.params, function, cx)):
                 rest = replace(step, instrs=tuple(i for i in step.instrs if i not in moved))
                 _if_it_runs(b, instr, moved, free_vars(rest))

@@ -136,14 +136,14 @@ class _ViewReader(Checks):
         is_opaque = isinstance(op, Call) and not is_elementwise(op)
         if is_opaque or isinstance(op, ops.Update | Loop | Until):
             self._take(a for a, old in zip(args, instr.args) if self.overwritten(old))
-        blocks = tuple(self._nested(instr, args, block, lazy) for block in instr.blocks)
+        blocks = tuple(self._nested(instr, block, lazy) for block in instr.blocks)
         self.add(made := instr.with_parts(op, args, self.fresh(instr.results), blocks))
         for k, result in enumerate(made.results):
             if lazy[k] and not is_opaque:
                 self._note(made, k, result, began)
         return made.results
 
-    def _nested(self, instr: Instr, args: list[Atom], block: Block, lazy: list[bool]) -> Block:
+    def _nested(self, instr: Instr, block: Block, lazy: list[bool]) -> Block:
         params, is_branch = self.fresh(block.params), isinstance(instr.op, If | Match)
         count: Extent | None = _ONCE if is_branch else None
         if isinstance(instr.op, Loop):
@@ -197,10 +197,8 @@ class _ViewReader(Checks):
         length = 1 + len(inside) + sum(view.length for view in inner)
         if length <= _LONGEST:
             sources = frozenset(tensors).union(*(view.sources for view in inner))
-            expensive = any(map(self._is_expensive, inside))
-            self.views[result] = _View(
-                instr, formulas, sources, length, expensive, began, len(self.open)
-            )
+            expensive, depth = any(map(self._is_expensive, inside)), len(self.open)
+            self.views[result] = _View(instr, formulas, sources, length, expensive, began, depth)
 
     def _is_expensive(self, instr: Instr) -> bool:
         if tensors := [result for result in instr.results if shape_of(result.type)]:
@@ -225,7 +223,7 @@ class _ViewReader(Checks):
             self.changed, outer = True, Builder().inherit(self)
             self.inherit(view.instr)
             args = [self._sink(arg) for arg in view.instr.args]
-            blocks = [self._nested(view.instr, args, block, [False]) for block in view.formulas]
+            blocks = [self._nested(view.instr, block, [False]) for block in view.formulas]
             (self.sunk[atom],) = (copy,) = self.emit(view.instr.op, args, blocks)
             if isinstance(atom, Var):
                 copy.name, copy.labels = atom.name, atom.labels
@@ -275,9 +273,8 @@ class _ViewReader(Checks):
             case ops.Index():
                 return self._element(made.tensor, _place(op, made.indices, at), checks)
             case ops.Transpose(axes):
-                return self._element(
-                    made.source, tuple(x for _, x in sorted(zip(axes, at))), checks
-                )
+                before = tuple(index for _, index in sorted(zip(axes, at)))
+                return self._element(made.source, before, checks)
             case ops.Broadcast(axis):
                 return self._element(made.value, at[:axis] + at[axis + len(made.sizes) :], checks)
             case ops.Reverse():

@@ -150,10 +150,10 @@ def _matmul(adj: Adjoints, op: ops.MatMul, instr: Instr, d: Atom) -> None:
     def for_left() -> Atom:
         if right_rank == 1:
             return outer(d, right)
+        if left_rank == 1 and rank == 1:
+            return b.one(op, right, d)
         if left_rank == 1:
-            return (
-                b.one(op, right, d) if rank == 1 else b.one(op, merge(d, 0), merge(flip(right), 1))
-            )
+            return b.one(op, merge(d, 0), merge(flip(right), 1))
         return b.sum_axes(b.one(op, d, flip(right)), rank - left_rank)
 
     def for_right() -> Atom:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from esque.autodiff.analysis.activity import Dependences
 from esque.autodiff.analysis.coverage import is_expensive
 from esque.autodiff.context import Context
-from esque.autodiff.reverse.adjoints import new_adjoint
+from esque.autodiff.reverse.adjoints import Adjoints, new_adjoint
 from esque.autodiff.reverse.residuals import Plan, mentions
 from esque.autodiff.reverse.sweep import Request, Split, Sweep
 from esque.ir.builder import Builder
@@ -30,18 +30,16 @@ class ReverseMode:
     def vjp(self, function: Function, wrt: tuple[int, ...], of: tuple[int, ...]) -> Block:
         """(*parameters, *cotangents) -> (*results, *gradients), both sweeps in one block."""
         forward, backward = self._sweep(self._start(Request(function, wrt, of)))
-        return Block(
-            function.params + backward.params,
-            (*forward, *backward.instrs),
-            function.body.results + backward.results,
-        )
+        results = function.body.results + backward.results
+        return Block(function.params + backward.params, (*forward, *backward.instrs), results)
 
     def _start(self, request: Request) -> Sweep:
         return Sweep(self.cx, self.dependences, request, self._split)
 
     def _sweep(self, sweep: Sweep) -> tuple[list[Instr], Block]:
         """The forward instructions, and (*cotangents, *accumulators) -> gradients."""
-        request, body, adj = sweep.request, sweep.function.body, sweep.adjoints()
+        request, body = sweep.request, sweep.function.body
+        adj = Adjoints(sweep.b, self.cx.spaces, sweep.active, request.guarded)
         seeds, totals = _seeds(request)
         for k, total in zip(request.accumulated, totals):
             adj.add(body.params[k], total)
@@ -102,9 +100,8 @@ class ReverseMode:
         box = Var("saved", sweep.boxes.type)
         split = self._declare(request, params, [len(function.result_types)], [box])
         plan = sweep.plan(kept, *self._sweep(sweep))
-        self._define(
-            sweep, split, plan, [], plan.saved, [var.type for var in plan.saved] != [box.type]
-        )
+        boxed = [var.type for var in plan.saved] != [box.type]
+        self._define(sweep, split, plan, [], plan.saved, boxed)
 
     def _split_plain(self, request: Request) -> None:
         function, sweep = request.function, self._start(request)
@@ -124,10 +121,8 @@ class ReverseMode:
             for k, param in enumerate(function.params)
             if k < function.size_count or (param in needed and param not in kept)
         ]
-        outputs = [
-            *map(results.index, returned),
-            *range(len(results), len(results) + len(residuals)),
-        ]
+        outputs = [results.index(var) for var in returned]
+        outputs += range(len(results), len(results) + len(residuals))
         split = self._declare(request, params, outputs, residuals)
         if any(i.blocks and not set(saved).isdisjoint(i.results) for i in plan.forward):
             # Checkpoints can replace a loop's saved states only if both halves share a caller.

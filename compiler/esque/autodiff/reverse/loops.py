@@ -197,9 +197,8 @@ class _LoopSweep:
             self.stop = self.ahead.apply("max", self.start, self.stop)
             self.stop.name = "stop"
         count = dim_of(self.stop) - dim_of(self.start)
-        stacks |= {
-            var: Var(f"saved_{var.name}".rstrip("_"), tensor(var.type, [count])) for var in new
-        }
+        for var in new:
+            stacks[var] = Var(f"saved_{var.name}".rstrip("_"), tensor(var.type, [count]))
         body = Block((self.index, *instr.carried), step.instrs, (*step.results, *new))
         args = (self.start, self.stop, *instr.initial)
         results += tuple(stacks[var] for var in new)

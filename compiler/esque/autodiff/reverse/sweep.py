@@ -87,9 +87,6 @@ class Sweep:
         # Replaying these would multiply the cost by a depth: of recursion, or of nesting.
         self._pinned: set[Instr] = set()
 
-    def adjoints(self) -> Adjoints:
-        return Adjoints(self.b, self.cx.spaces, self.active, self.request.guarded)
-
     def is_overwritten(self, atom: Atom) -> bool:
         graph = self.cx.aliases[self.function]
         marked = graph.is_marked(atom) or graph.sources[atom] & mask(self.request.overwritten)
@@ -225,16 +222,15 @@ class Sweep:
                 results = tuple(map(inner.result, touched))
             backward = Block((), (*instrs, *zeros), results)
             # Saving these any further out would copy them also when the arm does not run.
-            inputs = [
-                v for v in free_vars(arm) if v in self.coverage.partial and self.is_overwritten(v)
-            ]
+            partial = (var for var in free_vars(arm) if var in self.coverage.partial)
+            inputs = list(filter(self.is_overwritten, partial))
             if not rematches and isinstance(subject, Var):
                 inputs += [subject, *arm.params]
-            bare = self.plan(inputs, forward, backward)
+            chosen = self.plan(inputs, forward, backward)
             # Once an arm has to save something, saving what is expensive costs little more.
-            plans.append(
-                self.plan(inputs, forward, backward, self.is_expensive_step) if bare.saved else bare
-            )
+            if chosen.saved:
+                chosen = self.plan(inputs, forward, backward, self.is_expensive_step)
+            plans.append(chosen)
         names = [variant.name for variant in variants] or ["Then", "Else"]
         saving, arms = self._bridge_arms(instr, plans, names)
         exact = variants or subject in self.active.graph.integer_tests
@@ -253,21 +249,18 @@ class Sweep:
         """The branch with its residuals as further results, and the arms of its reverse."""
         saved = [var for arm in plans for var in arm.saved]
         loose = len(saved) <= _MOST_LOOSE and all(isinstance(var.type, Scalar) for var in saved)
-        extra = (
-            [Var(var.name, var.type) for var in saved] if loose else [Var("saved", self.boxes.type)]
-        )
+        extra = [Var(v.name, v.type) for v in saved] if loose else [Var("saved", self.boxes.type)]
         forward_arms, backward_arms = [], []
         for arm, arm_plan, name in zip(instr.blocks, plans, names):
             ahead, back = Builder().inherit(instr), Builder().inherit(self.b)
             values: Sequence[Atom]
             if loose:
                 values = [v if v in arm_plan.saved else blank(scalar_of(v.type)) for v in saved]
-                restored = dict(zip(saved, extra))
+                restored = {var: copy for var, copy in zip(saved, extra) if var in arm_plan.saved}
             else:
                 variant, box = self.boxes.pack(ahead, f"At{name}", arm_plan.saved)
                 values = [box]
                 restored = dict(zip(arm_plan.saved, back.unpack(variant, extra[0])))
-            restored = {var: restored[var] for var in arm_plan.saved}
             results = arm_plan.emit_backward(back, restored)
             instrs = (*arm_plan.forward, *ahead.instrs)
             forward_arms.append(Block(arm.params, instrs, (*arm.results, *values)))

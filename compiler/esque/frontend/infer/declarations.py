@@ -74,9 +74,8 @@ def checked(db: Sources, ref: Ref) -> Checked:
         help = "break it into smaller parts"
         cx.results = Checked()
         cx.report("E0506", str(excess), excess.span or node.name.span, help=help)
-        cx.results.bodies = {
-            ref.name: tree.Body(node.span, tree.Invalid(node.span, ERROR), None, ())
-        }
+        invalid = tree.Invalid(node.span, ERROR)
+        cx.results.bodies = {ref.name: tree.Body(node.span, invalid, None, ())}
     cx.results.diagnostics = list(dict.fromkeys(cx.results.diagnostics))
     return cx.results
 

@@ -32,9 +32,8 @@ _LINTS = {
 
 def lint(db: Sources, ref: Ref, node: ast.Function | ast.Const) -> Iterator[Diagnostic]:
     flow = dataflow(db, ref)
-    allowed = {
-        a.name.text for at in node.attributes if at.name.text == "allow" for a in at.args or []
-    }
+    allows = (attribute for attribute in node.attributes if attribute.name.text == "allow")
+    allowed = {arg.name.text for attribute in allows for arg in attribute.args or []}
     start = Span(node.span.start, node.span.start)
     for code, find in _LINTS.items():
         if (name := LINTS[code]) not in allowed:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-import operator
 import re
-import struct
 from collections.abc import Iterator, Mapping
 
-from esque.base.primitives import PRIMITIVES
-from esque.base.scalars import F32
+from esque.base.primitives import COMPARISONS, INFIX, PRIMITIVES
+from esque.base.scalars import F32, nearest_f32
 from esque.frontend.lints import writing
 from esque.frontend.lints.dataflow import Dataflow
 from esque.frontend.resolve import constants
@@ -17,10 +15,6 @@ from esque.frontend.types import tree
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic, Fix
 
-_COMPARISONS = {
-    "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
-    "==": operator.eq, "!=": operator.ne,
-}  # fmt: skip
 _EXACT = "eye one_hot outer dot cumsum sort relu clamp _uniform _normal".split()  # noqa: SIM905
 _EPSILON = 2.0**-24  # the most by which rounding changes an `f32`, relatively
 _NOISE = 1e-14  # the same, for a number that an `f64` computation printed
@@ -29,18 +23,10 @@ _WRITTEN = re.compile(r"-?[\d_]+(\.[\d_]+)?([eE][-+]?\d+)?")
 Finding = tuple[tree.Expr, str]  # a literal or a variable that names one, and what becomes of it
 
 
-def single(value: float) -> float:
-    """The nearest `f32`."""
-    try:
-        return float(struct.unpack("f", struct.pack("f", value))[0])
-    except OverflowError:
-        return math.inf if value > 0 else -math.inf
-
-
 def rounds(node: ast.Node) -> bool:
     """Whether a float may differ from the exact result of its own operation."""
     if isinstance(node, tree.Literal):
-        return isinstance(node.value, int | float) and abs(single(node.value) - node.value) > 0
+        return isinstance(node.value, int | float) and abs(nearest_f32(node.value) - node.value) > 0
     if isinstance(node, tree.Step):
         by = node.operand.value if isinstance(node.operand, tree.Literal) else None
         is_power_of_two = isinstance(by, int | float) and abs(math.frexp(by)[0]) == 0.5
@@ -84,7 +70,7 @@ def _shown(value: float) -> str:
 def _alone(flow: Dataflow, defaulted: Mapping[tree.Typed, object]) -> Iterator[Finding]:
     """A number that becomes a plainer one: 0, 1, infinity, or a neighbouring integer."""
     for literal in flow.all(tree.Literal):
-        if (value := _number(flow, literal)) is None or (held := single(value)) == value:
+        if (value := _number(flow, literal)) is None or (held := nearest_f32(value)) == value:
             continue
         is_plain = math.isinf(held) or (held.is_integer() and abs(held) < 1000)
         is_other_integer = literal in defaulted and value.is_integer() and value % 10 != 0
@@ -100,12 +86,13 @@ def _in_pairs(flow: Dataflow) -> Iterator[Finding]:
         left, step = chain.first, chain.steps[0]
         if (a := _number(flow, left)) is None or (b := _number(flow, step.operand)) is None:
             continue
-        x, y = single(a), single(b)
+        x, y = nearest_f32(a), nearest_f32(b)
         culprit = left if x != a else step.operand
-        if step.op in ("-", *_COMPARISONS) and x == y and abs(a - b) > _NOISE * abs(a):
+        compares = INFIX.get(step.op) in ("sub", *COMPARISONS)
+        if compares and x == y and abs(a - b) > _NOISE * abs(a):
             yield culprit, f"as `f32`s, {a!r} and {b!r} are the same number"
         elif step.op in ("+", "-") and x and y:
-            total = single(x + y if step.op == "+" else x - y)
+            total = nearest_f32(x + y if step.op == "+" else x - y)
             if abs(total) == max(abs(x), abs(y)):
                 small = left if abs(a) < abs(b) else step.operand
                 yield small, f"in `f32`, {a!r} {step.op} {b!r} is exactly {_shown(total)}"
@@ -134,4 +121,4 @@ def _too_fine(
 
 def _lost_digits(value: float) -> float:
     """By how much a number is changed, if it is written with more digits than an `f32` prints."""
-    return abs(single(value) - value) if float(f"{value:.9g}") != value else 0
+    return abs(nearest_f32(value) - value) if float(f"{value:.9g}") != value else 0

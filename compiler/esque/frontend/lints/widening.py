@@ -83,9 +83,8 @@ def _widens(node: ast.Node) -> bool:
 
 
 def _wider(type: Type) -> str:
-    return types.show(
-        types.rebuild(type, lambda leaf: F64 if leaf is F32 else leaf, lambda size: size)
-    )
+    wider = types.rebuild(type, lambda leaf: F64 if leaf is F32 else leaf, lambda size: size)
+    return types.show(wider)
 
 
 def _about_variable(flow: Dataflow, found: Diagnostic, group: tuple[tree.Typed, ...]) -> Diagnostic:

@@ -15,13 +15,11 @@ import numpy as np
 from esque.base.stack import with_big_stack
 from esque.errors import RunError
 from esque.ir.data import Value
-from esque.ir.interpret import low as low
 from esque.ir.interpret.machine import Machine, Work
 from esque.ir.interpret.nans import NanTracer
-from esque.ir.interpret.rules import Fault, rule
 from esque.ir.nodes import Function
 
-__all__ = ["Fault", "Work", "rule", "run"]
+__all__ = ["Work", "run"]
 
 
 def run(

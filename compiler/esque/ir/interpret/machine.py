@@ -14,7 +14,8 @@ from esque.base.scalars import I64, Scalar
 from esque.errors import RunError
 from esque.ir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
 from esque.ir.data import EnumValue, Value, dtype_of, nodes_in
-from esque.ir.interpret.rules import Fault, checked_shape, checked_size, count, rule_for
+from esque.ir.interpret.primitives import Fault
+from esque.ir.interpret.rules import checked_shape, checked_size, count, rule_for
 from esque.ir.interpret.versions import settled
 from esque.ir.nodes import Block, Function, Instr, Origin
 from esque.ir.ops import Conform, Unpack

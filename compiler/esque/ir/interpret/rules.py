@@ -9,13 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from esque import errors
-from esque.ir import ops
+from esque.ir import low, ops
 from esque.ir.data import EnumValue, Value
-from esque.ir.interpret.primitives import EVALUATE, convert
-from esque.ir.interpret.primitives import Fault as Fault
+from esque.ir.interpret.primitives import EVALUATE, Fault, convert
 from esque.ir.interpret.versions import Version, part_of, peek, settled, writable
 from esque.ir.nodes import MalformedIR, Op
-from esque.ir.ops import Pick
+from esque.ir.ops import Pick, require
 
 F = TypeVar("F", bound=Callable[..., Value])
 
@@ -96,10 +95,8 @@ def _convert(op: ops.Convert, x: Value) -> Value:
 def _reduce(op: ops.Reduce, x: Value) -> Value:
     is_float = x.dtype.kind == "f"
     if op.name in ("min", "max"):
-        low, high = (
-            (-np.inf, np.inf) if is_float else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-        )
-        return getattr(x, op.name)(op.axis, initial=high if op.name == "min" else low)
+        ends = (-np.inf, np.inf) if is_float else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+        return getattr(x, op.name)(op.axis, initial=max(ends) if op.name == "min" else min(ends))
     if op.name == "mul":
         return x.prod(op.axis, x.dtype)
     # NumPy sums pairwise only along a contiguous axis.
@@ -207,3 +204,58 @@ def _checked_index(index: int, size: int) -> int:
 @rule(ops.Construct)
 def _construct(op: ops.Construct, *args: Value) -> Value:
     return EnumValue(op.variant.tag, args[len(op.variant.enum.sizes) :])
+
+
+# Loop form. These rules are strict about what the optimiser promises.
+
+
+@rule(low.Allocate, cost=lambda *_: 1)
+def _allocate(op: low.Allocate, x: Value, *sizes: Value) -> Value:
+    # A value that stands out, should a cell be read before it is stored.
+    poison = np.nan if x.dtype.kind == "f" else 99
+    return np.full(checked_shape(sizes, x.dtype), poison, x.dtype)
+
+
+@rule(low.Load, takes_versions=True)
+def _load(op: low.Load, whole: Value, *indices: Value) -> Value:
+    return part_of(whole, _place(whole, indices))
+
+
+@rule(low.Store, cost=lambda result, whole, part, *indices: count(part), takes_versions=True)
+def _store(op: low.Store, whole: Value, part: Value, *indices: Value) -> Version:
+    place, part = _place(whole, indices), settled(part)
+    updated = writable(whole, place)
+    updated.peek()[place] = updated.peek()[place] + part if op.add else part
+    return updated
+
+
+@rule(low.Gemm, cost=lambda result, c, a, b, m, n, k, *_: int(m * n * max(k, 1)))
+def _gemm(op: low.Gemm, c: Value, a: Value, b: Value, *layout: Value) -> Value:
+    m, n, k, c_at, c_row, a_at, a_row, a_column, b_at, b_row, b_column = layout
+    require(min(m, n, k) >= 0, "the sizes of a product are not negative")
+    if not m or not n:
+        return c
+    left = a.ravel()[_cells(a, a_at, m, a_row, k, a_column)]
+    right = b.ravel()[_cells(b, b_at, k, b_row, n, b_column)]
+    result, cells = c.flatten(), _cells(c, c_at, m, c_row, n, 1)
+    require(len(np.unique(cells)) == cells.size, "the cells of a product are distinct")
+    result[cells] = left.astype(np.float64) @ right + (result[cells] if op.add else 0)
+    return result.reshape(c.shape)
+
+
+@rule(low.Duplicate, cost=lambda *_: 1, takes_versions=True)
+@rule(low.Release, cost=lambda *_: 1, takes_versions=True)
+def _same_value(op: low.Duplicate | low.Release, x: Value) -> Value:
+    return x
+
+
+def _place(whole: Value, indices: tuple[Value, ...]) -> tuple[int, ...]:
+    inside = all(0 <= index < size for index, size in zip(indices, peek(whole).shape))
+    require(inside, "the indices are in bounds")
+    return tuple(map(int, indices))
+
+
+def _cells(whole: Value, at: int, rows: int, row: int, columns: int, column: int) -> Value:
+    cells = at + row * np.arange(rows)[:, None] + column * np.arange(columns)
+    require(((cells >= 0) & (cells < whole.size)).all(), "the matrix is in bounds")
+    return cells

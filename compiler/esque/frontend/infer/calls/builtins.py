@@ -187,9 +187,8 @@ def _transpose(cx: Context, call: Invocation) -> tree.Expr:
             message = f"`transpose` needs each of the {rank} axes of `{cx.show(type)}` once"
             return cx.report("E0311", message, call.span)
     literals = (tree.Literal(call.span, I32, axis) for axis in order)
-    return builtin(
-        call, types.Tensor(type.element, tuple(type.dims[i] for i in order)), x, *literals
-    )
+    dims = tuple(type.dims[axis] for axis in order)
+    return builtin(call, types.Tensor(type.element, dims), x, *literals)
 
 
 @rule("reshape", 2, MANY)

@@ -113,9 +113,8 @@ def _iterate_until(cx: Context, call: Invocation) -> tree.Expr:
 def _point(cx: Context, call: Invocation, message: str, help: str = "") -> tree.Expr:
     """The second argument, which must hold floats. Its type goes in the `{}` of `message`."""
     x = cx.infer(call.args[1])
-    if isinstance(type := cx.type_of(x), types.Unknown | types.Tensor) and not types.is_aggregate(
-        type
-    ):
+    type = cx.type_of(x)
+    if isinstance(type, types.Unknown | types.Tensor) and not types.is_aggregate(type):
         narrow(element_of(type), FLOAT)
     if holds_floats(cx, type):
         return x
@@ -146,10 +145,8 @@ def require_loss(cx: Context, value: tree.Expr, type: Type, transform: str) -> N
     help, fixes = "", []
     if dims_of(type):
         help = "add the elements up with `sum`, or take all their derivatives with `jacobian`"
-        is_written = not isinstance(value.type, types.Fn | types.Tuple) and not isinstance(
-            value, tree.Return
-        )
-        fixes = [Fix.wrap("Add up the elements", value.span, "sum(", ")")] if is_written else []
+        if not (isinstance(value.type, types.Fn | types.Tuple) or isinstance(value, tree.Return)):
+            fixes = [Fix.wrap("Add up the elements", value.span, "sum(", ")")]
     elif is_pair and transform != "value_and_grad":
         help = "to return something with the loss, use `value_and_grad`"
     elif "integer" in sorts(type):

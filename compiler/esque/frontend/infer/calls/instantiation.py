@@ -16,7 +16,17 @@ from esque.frontend.infer.core.expectations import evaluate, saved
 from esque.frontend.infer.core.patterns import unknown_for
 from esque.frontend.infer.core.sizes import decide_later, pin, require_integer
 from esque.frontend.messages.mismatches import mismatch, origin
-from esque.frontend.types import ERROR, UNIT, Size, Type, dims_of, element_of, tree
+from esque.frontend.types import (
+    ERROR,
+    UNIT,
+    Size,
+    Tensor,
+    Type,
+    TypeParam,
+    dims_of,
+    element_of,
+    tree,
+)
 from esque.frontend.types.sizes import differing_sizes
 from esque.frontend.types.solver import NUMERIC, prefer, sorts
 from esque_syntax import ast
@@ -55,7 +65,7 @@ class Instance:
             if isinstance(arg, ast.Name) and arg.text == "_":
                 continue
             found: Type | Size
-            if isinstance(generic, types.TypeParam):
+            if isinstance(generic, TypeParam):
                 found = generic_argument(cx, generic, arg)
             elif (value := require_integer(cx, cx.infer(arg), "a size")).type is ERROR:
                 self.is_invalid = True
@@ -90,9 +100,7 @@ class Instance:
 
     def _out_of_bounds(self, arg: tree.Expr, found: Type, declared: Type) -> bool:
         generic = element_of(declared)
-        if not isinstance(generic, types.TypeParam) or not isinstance(
-            self.of(generic), types.Unknown
-        ):
+        if not isinstance(generic, TypeParam) or not isinstance(self.of(generic), types.Unknown):
             return False
         given = found if generic is declared else element_of(found)
         if sorts(given) <= sorts(generic) or sorts(self.of(generic)) != sorts(generic):
@@ -102,7 +110,7 @@ class Instance:
         needs = f"`{self.call.name}` needs `{generic.name}` to be {generic.bound}"
         scalar = "i32" if generic.bound == "Integer" else "f32"
         help = f"convert it with `as {scalar}`" if sorts(element_of(given)) <= NUMERIC else ""
-        if "compound" in sorts(given) and not isinstance(given, types.TypeParam):
+        if "compound" in sorts(given) and not isinstance(given, TypeParam):
             help = f"{generic.bound} is for scalars; apply it along a tensor with `map`"
         message = f"{needs}, but this is `{self.cx.show(found)}`"
         self.cx.report("E0304", message, arg.span, help=help)
@@ -118,9 +126,7 @@ class Instance:
             if source is None or generic not in self.arguments or generic in self._given:
                 continue
             value = self.arguments[generic]
-            if isinstance(generic, types.TypeParam) and cx.show(value) == cx.show(
-                element_of(found)
-            ):
+            if isinstance(generic, TypeParam) and cx.show(value) == cx.show(element_of(found)):
                 continue
             because = f"because this is `{cx.show(source.type)}`"
             notes.append(Note(f"`{generic.name} = {cx.show(value)}` {because}", source.span))
@@ -143,10 +149,8 @@ class Instance:
         args = [arg if _is_pinned(arg) else saved(cx, arg, "argument", self.lets) for arg in args]
         for position, (arg, type) in enumerate(zip(args, declared)):
             found, wanted = cx.type_of(arg), self.of(type)
-            if isinstance(found, types.Tensor) and isinstance(
-                wanted, types.Tensor
-            ):  # it may be batched
-                wanted = types.Tensor(wanted.element, found.dims[: -len(wanted.dims)] + wanted.dims)
+            if isinstance(found, Tensor) and isinstance(wanted, Tensor):  # it may be batched
+                wanted = Tensor(wanted.element, found.dims[: -len(wanted.dims)] + wanted.dims)
             if not (differing := differing_sizes(found, wanted)):
                 continue
             if _is_pinned(arg):
@@ -159,8 +163,8 @@ class Instance:
     def _assertion(self, arg: tree.Expr, found: Size, wanted: Size) -> tree.Statement:
         """The callee may use only the size, so the check must outlive an unused argument."""
         span = arg.span
-        equal = tree.Step(span, BOOL, "==", tree.SizeValue(span, I64, wanted))
-        holds = tree.Chain(span, BOOL, tree.SizeValue(span, I64, found), [equal])
+        left, right = (tree.SizeValue(span, I64, size) for size in (found, wanted))
+        holds = tree.binary(span, BOOL, left, "==", right)
         why = tree.Literal(span, STRING, f"the size `{found}` must divide for `{self.call.name}`")
         return evaluate(tree.Builtin(span, UNIT, "assert", [holds, why]))
 
@@ -170,7 +174,7 @@ class Instance:
         self.settle()
         if self.is_invalid or not self.generics:
             return tuple(self.arguments[generic] for generic in self.generics)
-        if any(isinstance(generic, types.TypeParam) for generic in self.generics):
+        if any(isinstance(generic, TypeParam) for generic in self.generics):
             self._finish_types({part for type in declared for part in types.parts(type)})
         found = {g: cx.solver.resolve_argument(self.arguments[g]) for g in self.generics}
         signed = signed or cx.values.has_folded_size
@@ -187,7 +191,7 @@ class Instance:
     def _finish_types(self, mentioned: set[Type | Size]) -> None:
         cx = self.cx
         for generic, value in self.arguments.items():
-            if not isinstance(generic, types.TypeParam) or isinstance(value, Dim):
+            if not isinstance(generic, TypeParam) or isinstance(value, Dim):
                 continue
             if generic not in mentioned:
                 prefer(value, F32)
@@ -203,7 +207,5 @@ def _is_pinned(arg: tree.Expr) -> bool:
 
 
 def _generics_in(type: Type) -> list[types.Generic]:
-    return [
-        *types.symbols_in(type),
-        *(part for part in types.parts(type) if isinstance(part, types.TypeParam)),
-    ]
+    params = (part for part in types.parts(type) if isinstance(part, TypeParam))
+    return [*types.symbols_in(type), *params]

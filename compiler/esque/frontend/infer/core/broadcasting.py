@@ -220,8 +220,7 @@ def combined(cx: Context, operation: Operation, operands: list[tree.Expr]) -> Ty
     for operand in operands[1:]:
         if type is not ERROR:
             type = broadcast(cx, operation, widest, operand)
-        if types.is_aggregate(operand.type) or len(dims_of(operand.type)) > len(
-            dims_of(widest.type)
-        ):
+        is_wider = len(dims_of(operand.type)) > len(dims_of(widest.type))
+        if is_wider or types.is_aggregate(operand.type):
             widest = operand
     return type

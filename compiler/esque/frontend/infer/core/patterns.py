@@ -128,11 +128,9 @@ class _Patterns:
         cx, name = self.cx, node.path[-1].text
         owner = self._owner(node, type)
         if owner is not None and not (isinstance(type, types.Named) and type.ref == owner):
-            wanted = types.Named(
-                owner, tuple(unknown_for(cx, g) for g in generics_of(cx.db, owner))
-            )
+            args = tuple(unknown_for(cx, generic) for generic in generics_of(cx.db, owner))
             message = f"this pattern is for `{owner.name}`, but the value is `{cx.show(type)}`"
-            if cx.solver.require(wanted, type, lambda: None):
+            if cx.solver.require(types.Named(owner, args), type, lambda: None):
                 type = cx.solver.resolve(type)
             else:
                 type = cx.report("E0315", message, node.span).type

@@ -14,7 +14,7 @@ from esque.frontend.messages.fixes import can_write
 from esque.frontend.messages.numpy_syntax import advise_attribute
 from esque.frontend.messages.unknown_names import misspelt
 from esque.frontend.resolve.targets import Member
-from esque.frontend.types import ERROR, Size, Type, dims_of, element_of, tensor, tree
+from esque.frontend.types import ERROR, Named, Size, Struct, Type, dims_of, element_of, tensor, tree
 from esque.frontend.types.sizes import combine_values
 from esque.frontend.types.solver import INTEGER, LOGICAL, narrow, sorts
 from esque_syntax import ast
@@ -133,19 +133,15 @@ def field(cx: Context, node: ast.Field, value: tree.Expr) -> tree.Expr:
     element = element_of(type)
     if type is ERROR or not name.text:
         return tree.Invalid(node.span, ERROR)
-    found = definition(cx.db, element.ref) if isinstance(element, types.Named) else None
+    found = definition(cx.db, element.ref) if isinstance(element, Named) else None
     position = positions(cx.db, found.ref).get(name.text) if found else None
-    if (
-        isinstance(found, types.Struct)
-        and isinstance(element, types.Named)
-        and position is not None
-    ):
+    if isinstance(found, Struct) and isinstance(element, Named) and position is not None:
         cx.results.references[name.span] = Member("field", found.ref, name.text)
         arguments = dict(zip(found.generics, element.args))
         held = cx.limit(tensor(types.substitute(found.fields[position], arguments), dims_of(type)))
         return tree.Field(node.span, held, value, position)
     message = f"`{cx.show(type)}` has no field `{name.text}`"
-    if isinstance(found, types.Struct):
+    if isinstance(found, Struct):
         return misspelt(cx, "E0208", message, name, found.names, f"it has {listed(found.names)}")
     if found is not None:
         return cx.report("E0208", message, name.span, help="take an enum apart with `match`")

@@ -30,9 +30,8 @@ def assign(cx: Context, node: ast.Assign) -> list[tree.Statement]:
     is_wider = len(dims_of(have)) > len(dims_of(need))
     if op is not None:
         type = broadcast(cx, Operation(node.op.text, node.op.span, NUMERIC), target, value)
-        if type is not ERROR and (
-            is_wider or (types.is_aggregate(have) and not types.is_aggregate(need))
-        ):
+        has_more_parts = types.is_aggregate(have) and not types.is_aggregate(need)
+        if type is not ERROR and (is_wider or has_more_parts):
             mismatch(cx, value, need)
         elif node.op.text[0] != "." and (dims_of(type) or types.is_aggregate(type)):
             needs_dot(cx, node.op, target, value)
@@ -60,9 +59,8 @@ def _target(cx: Context, node: ast.Expr, lets: list[tree.Statement], is_plain: b
             cx.bind("let", node, ERROR).mutable = True
         case ast.Tuple() if is_plain:
             items = [_target(cx, item, lets, is_plain) for item in node.items]
-            found = tree.MakeTuple(
-                node.span, types.Tuple(tuple(item.type for item in items)), items
-            )
+            whole = types.Tuple(tuple(item.type for item in items))
+            found = tree.MakeTuple(node.span, whole, items)
         case ast.Field():
             found = field(cx, node, _target(cx, node.base, lets, False))
         case ast.Project():
