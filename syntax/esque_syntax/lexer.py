@@ -5,21 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from esque_syntax import ast, characters, literals
+from esque_syntax import ast, characters, literals, tokens
 from esque_syntax.diagnostics import Diagnostic, Fix
 from esque_syntax.limits import MAX_DECLARATION_TOKENS
 from esque_syntax.source import LINE_END, Span
-from esque_syntax.tokens import (
-    ATOMS,
-    CHAR,
-    COMMENT_OPEN,
-    ENDS_OPERAND,
-    PROSE,
-    RESERVED,
-    STRING,
-    BlockComments,
-    Token,
-)
+from esque_syntax.tokens import ATOMS, CHAR, ENDS_OPERAND, PROSE, RESERVED, STRING, Token
 
 
 class Lexed(NamedTuple):
@@ -43,7 +33,7 @@ _TOKEN = re.compile(
         | [0-9][0-9_]*+ (?:\.[0-9][0-9_]*+ | \.(?![-+*/%<>.\w]|[=!]=) | \.(?=[eE][-+]?[0-9]))?
           (?:[eE][-+][0-9])? \w*+)
     | (?P<line_comment>\#[^\r\n]*+)
-    | (?P<block_comment>{COMMENT_OPEN})
+    | (?P<block_comment>{tokens.COMMENT_OPEN})
     | (?P<operator>[()\[\]{{}},;@] | \.?[-+*/%]= | [-+*/.]/(?!\*(?!/)) | \.\.[.=]? | [=!]==
         | \.?\*\*(?!/) | << | >> | \.?[=!<>]= | [-=|]> | \|\| | && | :[:=] | \.?[-+*%<>^]
         | [/.:=!|&])
@@ -79,7 +69,7 @@ class _Lexer:
         self.position = 0
         self.starts_line = True
         self.names: set[str] = set()
-        self.block_comments = BlockComments(text)
+        self.block_comments = tokens.BlockComments(text)
 
     def run(self) -> Lexed:
         while len(self.tokens) + len(self.diagnostics) <= MAX_DECLARATION_TOKENS:

@@ -13,24 +13,12 @@ from dataclasses import dataclass, replace
 
 from esque.base.dims import Dim, product
 from esque.base.scalars import F64, I64
+from esque.ir import values
 from esque.ir.builder import Copier, enclose, inline
 from esque.ir.control import Call, Loop, Until
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Convert, Index, Pick, Update, row_of
-from esque.ir.values import (
-    Atom,
-    Enum,
-    Extent,
-    Tensor,
-    Var,
-    dim_of,
-    element_of,
-    scalar_of,
-    shape_of,
-    size,
-    substitute_type,
-    tensor,
-)
+from esque.ir.values import Atom, Enum, Extent, Var, dim_of, element_of, scalar_of, shape_of, size
 from esque.ir.walk import count_uses, free_vars, instrs_in, reads
 from esque.simplify import prune
 
@@ -133,7 +121,7 @@ def _may_exceed(pair: _Pair, budget: int, nested: bool) -> bool:
 
 def _inputs_last(pair: _Pair, block: Block) -> bool:
     """Whether a replay can read what the loop read without forcing a copy of it on every run."""
-    captured = {var for var in free_vars(pair.saving.body) if isinstance(var.type, Tensor)}
+    captured = {var for var in free_vars(pair.saving.body) if isinstance(var.type, values.Tensor)}
     for instr in instrs_in(block.instrs[block.instrs.index(pair.saving) + 1 :]):
         taken = [instr.tensor] if isinstance(instr.op, Update) else instr.args
         if isinstance(instr.op, Update | Loop | Until | Call) and captured.intersection(taken):
@@ -184,7 +172,7 @@ class _Segments:
         return size(dim_of(self.start) + segment * dim_of(self.length), scalar_of(self.start.type))
 
     def _blank(self, outputs: Sequence[Var]) -> list[Atom]:
-        return [self.c.fill(0, substitute_type(out.type, self.c.copies)) for out in outputs]
+        return [self.c.fill(0, values.substitute_type(out.type, self.c.copies)) for out in outputs]
 
     def _store(self, wholes: Sequence[Atom], parts: Sequence[Atom], first: Atom) -> list[Atom]:
         offset = size(dim_of(first) - dim_of(self.start))
@@ -229,7 +217,7 @@ class _Segments:
             steps = dim_of(last) - dim_of(first)
 
             def latest() -> list[Atom]:
-                return [c.conform(s, tensor(row_of(s.type), [steps])) for s in self.latest]
+                return [c.conform(s, values.tensor(row_of(s.type), [steps])) for s in self.latest]
 
             def replayed() -> list[Atom]:
                 state = [c.at(checkpoint, k) for checkpoint in self.checkpoints]

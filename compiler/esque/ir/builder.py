@@ -8,27 +8,13 @@ from dataclasses import replace
 from typing import Self
 
 from esque.base.scalars import I32, Scalar
+from esque.ir import values
 from esque.ir.control import Call, If, Loop, Match
 from esque.ir.labels import DerivativeKind
 from esque.ir.layout import Variant
 from esque.ir.nodes import NOWHERE, Block, Function, Instr, Op, Origin
 from esque.ir.ops import Broadcast, Conform, Construct, Elementwise, Index, Pick, Reduce, Unpack
-from esque.ir.values import (
-    Atom,
-    Enum,
-    Extent,
-    Type,
-    Var,
-    blank,
-    const,
-    dims_in,
-    scalar_of,
-    shape_of,
-    size,
-    sizes,
-    substitute,
-    substitute_type,
-)
+from esque.ir.values import Atom, Enum, Extent, Type, Var, blank, const, dims_in, scalar_of, sizes
 
 # Gives the results of a `match` for a variant, from its contents.
 Arm = Callable[[Variant, Sequence[Var]], Iterable[Atom]]
@@ -100,10 +86,10 @@ class Builder:
         return self.one(Broadcast(axis), value, *sizes(dims)) if dims else value
 
     def fill(self, value: float, type: Type) -> Atom:
-        return self.broadcast(const(value, scalar_of(type)), shape_of(type))
+        return self.broadcast(const(value, scalar_of(type)), values.shape_of(type))
 
     def blank(self, type: Type) -> Atom:
-        return self.broadcast(blank(scalar_of(type)), shape_of(type))
+        return self.broadcast(blank(scalar_of(type)), values.shape_of(type))
 
     def sum_axes(self, value: Atom, count: int, first: int = 0) -> Atom:
         for _ in range(count):
@@ -147,7 +133,7 @@ class Builder:
     ) -> list[Var]:
         """A loop over `0..count` whose block is `step(index, *states)`."""
         params = [Var("i", I32), *(Var("", state.type) for state in initial)]
-        bounds = const(0, I32), size(count, I32)
+        bounds = const(0, I32), values.size(count, I32)
         return self.emit(op or Loop(), [*bounds, *initial], [self.block(params, step)])
 
 
@@ -179,7 +165,7 @@ class Copier(Builder):
 
     def atoms(self, atoms: Iterable[Atom]) -> list[Atom]:
         by = self.copies
-        return [by.get(a, a) if type(a) is Var else substitute(a, by) for a in atoms]
+        return [by.get(a, a) if type(a) is Var else values.substitute(a, by) for a in atoms]
 
     def fresh(self, originals: Iterable[Var]) -> tuple[Var, ...]:
         """Defines a copy of each variable. Their types may mention one another."""
@@ -190,7 +176,7 @@ class Copier(Builder):
             copies.append(copy)
         for copy in copies:
             if type(copy.type) is not Scalar:
-                copy.type = substitute_type(copy.type, self.copies)
+                copy.type = values.substitute_type(copy.type, self.copies)
         return tuple(copies)
 
     def bind(self, originals: Iterable[Var], values: Iterable[Atom]) -> None:

@@ -11,22 +11,8 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from esque.base.scalars import Scalar
-from esque.ir.values import (
-    Atom,
-    Enum,
-    Extent,
-    Shape,
-    Substitution,
-    Type,
-    Var,
-    dims_in,
-    element_of,
-    sizes,
-    substitute_dim,
-    substitute_type,
-    tensor,
-    with_dims,
-)
+from esque.ir import values
+from esque.ir.values import Atom, Enum, Extent, Shape, Type, Var, dims_in, sizes, tensor, with_dims
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +68,7 @@ class EnumDef:
         pending, seen = [self], {self}
         while pending:
             for variant in pending.pop().variants:
-                for element in map(element_of, leaves(Tuple(variant.fields))):
+                for element in map(values.element_of, leaves(Tuple(variant.fields))):
                     if not isinstance(element, Enum):
                         if element.is_float:
                             return True
@@ -104,7 +90,7 @@ class Variant:
 
     def leaf_types(self, of: Enum, own_sizes: Iterable[Atom]) -> list[Type]:
         by = dict(zip(self.enum.sizes + self.sizes, [*sizes(of.sizes), *own_sizes]))
-        return [substitute_type(leaf, by) for leaf in leaves(Tuple(self.fields))]
+        return [values.substitute_type(leaf, by) for leaf in leaves(Tuple(self.fields))]
 
     def bind(self, of: Enum) -> list[Var]:
         """New variables for the contents of a value of type `of`."""
@@ -180,5 +166,5 @@ def dims_of(layout: Layout) -> list[Extent]:
     return found
 
 
-def substitute_layout(layout: Layout, by: Substitution) -> Layout:
-    return map_dims(layout, lambda dim: substitute_dim(dim, by))
+def substitute_layout(layout: Layout, by: values.Substitution) -> Layout:
+    return map_dims(layout, lambda dim: values.substitute_dim(dim, by))

@@ -14,23 +14,10 @@ from typing import TypeAlias
 from esque.base.dims import Dim
 from esque.base.primitives import COMPARISONS, PRIMITIVES
 from esque.base.scalars import BOOL, Scalar
+from esque.ir import values
 from esque.ir.layout import Variant
 from esque.ir.nodes import Block, MalformedIR, Op, named
-from esque.ir.values import (
-    Atom,
-    Enum,
-    Extent,
-    Shape,
-    Type,
-    Var,
-    dim_of,
-    dims_in,
-    element_of,
-    scalar_of,
-    shape_of,
-    tensor,
-    with_dims,
-)
+from esque.ir.values import Atom, Enum, Extent, Shape, Type, element_of, scalar_of, shape_of, tensor
 
 Args: TypeAlias = Sequence[Atom]
 Blocks: TypeAlias = Sequence[Block]
@@ -48,7 +35,7 @@ def require_types(atoms: Args, expected: Sequence[Type], what: str) -> None:
 def extents(args: Args) -> Shape:
     integers = all(isinstance(a.type, Scalar) and a.type.is_integer for a in args)
     require(integers, "sizes and indices are integer scalars")
-    return tuple(map(dim_of, args))
+    return tuple(map(values.dim_of, args))
 
 
 def trip_count(start: Atom, stop: Atom) -> Extent:
@@ -168,8 +155,8 @@ class Conform(Op):
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
         value, *sizes = args
-        require(len(dims_in(value.type)) == len(sizes), "there is a size for each dimension")
-        return [with_dims(value.type, extents(sizes))]
+        require(len(values.dims_in(value.type)) == len(sizes), "there is a size for each dimension")
+        return [values.with_dims(value.type, extents(sizes))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -274,7 +261,7 @@ class Unpack(Op):
     operands = named("value")
     variant: Variant
 
-    def new_results(self, args: Args, blocks: Blocks) -> list[Var]:
+    def new_results(self, args: Args, blocks: Blocks) -> list[values.Var]:
         (type,) = (arg.type for arg in args)
         assert isinstance(type, Enum)
         require(type.definition is self.variant.enum, "the variant is of the operand's enum")

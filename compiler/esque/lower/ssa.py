@@ -23,19 +23,8 @@ from esque.ir.layout import EnumDef
 from esque.ir.nodes import Block, Instr, Op, Origin
 from esque.ir.ops import Unpack
 from esque.ir.values import Atom, Enum, Type, Var, blank, const, dim_of, dims_in, size, with_dims
-from esque.lower.values import (
-    Route,
-    Value,
-    fit,
-    fit_all,
-    flatten,
-    label,
-    part_at,
-    routes,
-    shaped_like,
-    single,
-    with_part,
-)
+from esque.lower import values
+from esque.lower.values import Route, Value, fit, fit_all, flatten, label, part_at, routes, single
 
 # One leaf of a mutable variable.
 Slot: TypeAlias = tuple[Symbol, Route]
@@ -83,7 +72,7 @@ class SsaBuilder(Builder):
     def assign(self, symbol: Symbol, route: Route, part: Value) -> None:
         for inner, atom in zip(routes(part, route), flatten(part)):
             label(atom, self._names[symbol, inner])
-        self.variables[symbol] = with_part(self.variables[symbol], route, part)
+        self.variables[symbol] = values.with_part(self.variables[symbol], route, part)
         self._assigned.append(symbol)
 
     def _write(self, slots: Sequence[Slot], atoms: Iterable[Atom]) -> None:
@@ -166,7 +155,7 @@ class SsaBuilder(Builder):
         if returns:
             self._leave_if(outcome)
             value = self._unboxed(value)
-        return shaped_like(like, value)
+        return values.shaped_like(like, value)
 
     # Loops
 

@@ -7,39 +7,14 @@ from collections.abc import Sequence
 
 from esque.base.dims import product
 from esque.base.scalars import Scalar
+from esque.ir import ops, values
 from esque.ir.builder import Copier
 from esque.ir.nodes import Instr, Op
-from esque.ir.ops import (
-    Broadcast,
-    Conform,
-    Convert,
-    Elementwise,
-    Index,
-    MatMul,
-    Pick,
-    Reshape,
-    Reverse,
-    Stack,
-    Transpose,
-    Update,
-)
-from esque.ir.values import (
-    Atom,
-    Const,
-    Extent,
-    Type,
-    Var,
-    const,
-    dim_of,
-    scalar_of,
-    shape_of,
-    size,
-    sizes,
-    substitute_dim,
-)
+from esque.ir.ops import Elementwise
+from esque.ir.values import Atom, Const, Extent, Type, Var, const, dim_of, scalar_of, shape_of, size
 from esque.simplify.constants import fold_conversion, fold_primitive
 
-_REPEAT, _NEGATE = Broadcast(), Elementwise("neg")
+_REPEAT, _NEGATE = ops.Broadcast(), Elementwise("neg")
 
 
 class Algebra(Copier):
@@ -80,7 +55,7 @@ class Algebra(Copier):
         start, stop = self.ranges[index]
 
         def at(place: Extent) -> Extent:
-            return substitute_dim(slack, {index: size(place)})
+            return values.substitute_dim(slack, {index: size(place)})
 
         slope = at(dim_of(index) + 1) - slack
         ends = [(slope, start), (-slope, stop - 1)] * (index not in slope.symbols())
@@ -91,20 +66,20 @@ class Algebra(Copier):
         if isinstance(op, Elementwise):
             return self._elementwise(op, args, type)
         match op, args:
-            case Convert(to), [Const() as value]:
+            case ops.Convert(to), [Const() as value]:
                 return fold_conversion(value, to)
-            case Convert() | Conform() | Reshape(), [value, *_] if value.type == type:
+            case ops.Convert() | ops.Conform() | ops.Reshape(), [value, *_] if value.type == type:
                 return value
-            case Convert(), _:
+            case ops.Convert(), _:
                 return self._unrepeat(op, args, type)
-            case Broadcast() | Transpose() | Reverse() | Reshape(), [source, *_]:
+            case ops.Broadcast() | ops.Transpose() | ops.Reverse() | ops.Reshape(), [source, *_]:
                 return self._rearrange(op, source, type)
-            case Index((Pick.AT,)), [whole, index] if not shape_of(index.type):
+            case ops.Index((ops.Pick.AT,)), [whole, index] if not shape_of(index.type):
                 return self._row(whole, index, type)
-            case MatMul(), _ if self._vanishes(args):
+            case ops.MatMul(), _ if self._vanishes(args):
                 return self._repeated(const(0, scalar_of(type)), type)
-            case Update(add=True), [whole, part, *_] if self.derivative and self._is_nothing(part):
-                return whole
+            case ops.Update(add=True), [whole, part, *_] if self.derivative:
+                return whole if self._is_nothing(part) else None
         return None
 
     def _elementwise(self, op: Elementwise, args: Sequence[Atom], type: Type) -> Atom | None:
@@ -115,7 +90,7 @@ class Algebra(Copier):
     def _repeated(self, value: Atom, type: Type) -> Atom:
         shape = shape_of(type)
         new = shape[: len(shape) - len(shape_of(value.type))]
-        return self.make(Broadcast(), value, *sizes(new)) if new else value
+        return self.make(_REPEAT, value, *values.sizes(new)) if new else value
 
     def _unrepeat(self, op: Op, args: Sequence[Atom], type: Type) -> Atom | None:
         """Element-wise operations repeat an operand by themselves."""
@@ -126,21 +101,21 @@ class Algebra(Copier):
 
     def _rearrange(self, op: Op, source: Atom, type: Type) -> Atom | None:
         inner = self.definition(source)
-        if isinstance(op, Transpose) and list(op.axes) == sorted(op.axes):
+        if isinstance(op, ops.Transpose) and list(op.axes) == sorted(op.axes):
             return source
         if inner is None:
             return None
-        if isinstance(op, Transpose) and isinstance(inner.op, Transpose):
-            return self.make(Transpose(tuple(inner.op.axes[k] for k in op.axes)), inner.source)
-        if inner.op == Broadcast() and (op == Broadcast() or not shape_of(inner.value.type)):
+        if isinstance(op, ops.Transpose) and isinstance(inner.op, ops.Transpose):
+            return self.make(ops.Transpose(tuple(inner.op.axes[k] for k in op.axes)), inner.source)
+        if inner.op == _REPEAT and (op == _REPEAT or not shape_of(inner.value.type)):
             fits = product(shape_of(type)) == product(shape_of(source.type))
-            if fits or not isinstance(op, Reshape):
+            if fits or not isinstance(op, ops.Reshape):
                 return self._repeated(inner.value, type)
         return None
 
     def _row(self, whole: Atom, index: Atom, type: Type) -> Atom | None:
         inner, at, length = self.definition(whole), dim_of(index), shape_of(whole.type)[0]
-        if inner is None or inner.op not in (_REPEAT, Stack()):
+        if inner is None or inner.op not in (_REPEAT, ops.Stack()):
             return None
         if not (self.proves(at) and self.proves(length - 1 - at)):
             return None
@@ -182,7 +157,7 @@ class Algebra(Copier):
         if self._is_nothing(b) if name == "add" else _is_exactly(b, 0):
             return a
         if self._is_nothing(a):
-            return b if name == "add" else self.make(Elementwise("neg"), b)
+            return b if name == "add" else self.make(_NEGATE, b)
         if name == "add" and a == b:
             return self.make(Elementwise("mul"), const(2, scalar_of(a.type)), a)
         # A user's difference stays one, since only a sum may be fused with a product.
@@ -200,7 +175,7 @@ class Algebra(Copier):
             if name == "mul_zero" and math.isfinite(float(factor.value)) and self.derivative:
                 return self.make(Elementwise("mul"), a, b)
             if name == "mul" and factor.value in (1, -1):
-                return other if factor.value == 1 else self.make(Elementwise("neg"), other)
+                return other if factor.value == 1 else self.make(_NEGATE, other)
         return None
 
 

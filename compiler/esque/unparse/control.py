@@ -11,25 +11,10 @@ from esque.ir.control import Assert, Call, Fail, If, Loop, Match, Print, Until
 from esque.ir.layout import Tuple
 from esque.ir.nodes import Instr
 from esque.ir.values import Atom, Const, Enum, Var, const, dim_of, scalar_of, shape_of
-from esque.unparse import calls, operations
+from esque.unparse import calls, document, operations
 from esque.unparse import expressions as ex
 from esque.unparse.calls import bind, flat
-from esque.unparse.document import (
-    NEWLINE,
-    NOWHERE,
-    SPACE,
-    TOO_WIDE,
-    Declare,
-    Doc,
-    Local,
-    Mark,
-    Source,
-    cat,
-    group,
-    indent,
-    join,
-    scope,
-)
+from esque.unparse.document import NEWLINE, NOWHERE, Doc, Local, Mark, cat, indent, join, scope
 from esque.unparse.expressions import Expr, Power
 from esque.unparse.legalize import Scan
 from esque.unparse.records import Pattern, lambda_
@@ -59,14 +44,14 @@ class Body:
 
     def braces(self) -> Doc:
         """To go in a group, which keeps a lone value on its line if it fits."""
-        gap = SPACE if self.only_value else NEWLINE
+        gap = document.SPACE if self.only_value else NEWLINE
         return cat("{", indent(gap, self.lines()), gap, "}") if self.steps else "{}"
 
     def bare(self) -> Doc:
         """For `optional_braces`."""
         if not self.steps:
             return "()"
-        return self.lines() if self.only_value else cat(self.lines(), TOO_WIDE)
+        return self.lines() if self.only_value else cat(self.lines(), document.TOO_WIDE)
 
 
 def write_body(
@@ -87,7 +72,7 @@ def write_body(
     for frame.position, instr in enumerate(block.instrs):
         # What a branch or a `for` yields is computed by the lines inside it.
         is_expression = not instr.blocks or (isinstance(instr.op, Loop) and not instr.initial)
-        v.origin = Source.of(instr, instr.results if is_expression else ())
+        v.origin = document.Source.of(instr, instr.results if is_expression else ())
         if isinstance(instr.op, Fail) and (typed or not values):
             v.effect()
             if values:
@@ -225,7 +210,7 @@ def _if(test: Expr, then: Body, other: Body) -> Expr:
             parts += [" else ", Mark(origin, starts_step=True), branches]
         case [_, *_]:
             parts += [" else ", other.braces()]
-    return Expr(group(*parts), Power.OPEN, branches=cat(*parts))
+    return Expr(document.group(*parts), Power.OPEN, branches=cat(*parts))
 
 
 # Loops
@@ -242,7 +227,7 @@ def _for(v: Variables, instr: Instr, op: Loop) -> None:
         for state, local in zip(states, locals_):
             v.settle(state, local)
         written = write_body(v, frame, list(zip(locals_, body.results)))
-    declared = Declare((counter,) if isinstance(counter, Local) else ())
+    declared = document.Declare((counter,) if isinstance(counter, Local) else ())
     v.state("for ", counter, " in ", steps.doc, " ", scope(declared, written.braces()))
     v.is_kernel = True
     v.reassociates |= op.reassociate and bool(states)

@@ -11,18 +11,8 @@ from enum import IntEnum
 from esque.base.scalars import F32, I32, Scalar
 from esque.ir.text import format_const
 from esque.ir.values import Const
-from esque.unparse.document import (
-    SPACE,
-    Break,
-    Doc,
-    Local,
-    bracketed,
-    cat,
-    group,
-    indent,
-    join,
-    spans_lines,
-)
+from esque.unparse import document
+from esque.unparse.document import SPACE, Break, Doc, Local, bracketed, cat, group, indent, join
 
 
 class Power(IntEnum):
@@ -122,7 +112,7 @@ def span(start: Expr, stop: Expr) -> Expr:
 def call(function: Doc, args: Sequence[Expr]) -> Expr:
     docs = [arg.doc for arg in args]
     lambdas = [arg for arg in args if arg.operator == "|"]
-    if len(lambdas) == 1 or any(map(spans_lines, docs)):
+    if len(lambdas) == 1 or any(map(document.spans_lines, docs)):
         # Only the lambda's body moves to other lines.
         return Expr(cat(function, "(", *join(docs, ", "), ")"))
     return Expr(cat(function, bracketed("(", docs, ")")))

@@ -8,25 +8,12 @@ from dataclasses import dataclass
 from esque import errors
 from esque.base.dims import Dim, Quotient, product
 from esque.base.scalars import STRING, Scalar
-from esque.ir import ops
+from esque.ir import ops, values
 from esque.ir.builder import Copier
 from esque.ir.control import Call, Fail, Loop, Print, Until
 from esque.ir.nodes import Block, Function, Instr, Op
 from esque.ir.ops import Args
-from esque.ir.values import (
-    Atom,
-    Shape,
-    Size,
-    Var,
-    const,
-    dim_of,
-    dims_in,
-    element_of,
-    scalar_of,
-    shape_of,
-    size,
-    substitute_type,
-)
+from esque.ir.values import Atom, Shape, Size, Var, const, dim_of, scalar_of, shape_of, size
 from esque.ir.walk import Effects, count_uses
 from esque.simplify import prune
 
@@ -66,7 +53,7 @@ def name_of(atom: Atom) -> str:
 
 
 def _has_zero(atom: Atom) -> bool:
-    element = element_of(atom.type)
+    element = values.element_of(atom.type)
     return isinstance(element, Scalar) and element != STRING
 
 
@@ -79,7 +66,7 @@ def _certain_failure(op: Op, args: Args) -> str | None:
         return None
     value, *sizes = args
     new = ops.extents(sizes)
-    wording, pairs = errors.WRONG_SIZE, list(zip(new, dims_in(value.type)))
+    wording, pairs = errors.WRONG_SIZE, list(zip(new, values.dims_in(value.type)))
     if isinstance(op, ops.Reshape):
         wording, pairs = errors.BAD_RESHAPE, [(product(shape_of(value.type)), product(new))]
     return next((errors.worded(wording, a, b) for a, b in pairs if (a - b).as_int), None)
@@ -230,7 +217,7 @@ class _Legalizer(Copier):
         stores: dict[Instr | None, list[Instr]] = {}
         empty, before, after = [], [], []
         for row, output in zip(loop.rows, loop.outputs):
-            type = substitute_type(output.type, self.copies)
+            type = values.substitute_type(output.type, self.copies)
             name = output.name or (f"all_{name_of(row)}" if name_of(row) else "rows")
             old, new = Var(name, type), Var(name, type)
             maker = computed.get(row) if isinstance(row, Var) else None

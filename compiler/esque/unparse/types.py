@@ -9,20 +9,8 @@ from esque.base.scalars import Scalar
 from esque.ir.layout import EnumDef, Layout, Records, Struct, StructDef, Tuple
 from esque.ir.nodes import Function
 from esque.ir.values import Enum, Extent, Tensor, Var
-from esque.unparse.document import (
-    NEWLINE,
-    SPACE,
-    Break,
-    Declare,
-    Doc,
-    Local,
-    bracketed,
-    cat,
-    group,
-    indent,
-    join,
-    scope,
-)
+from esque.unparse import document
+from esque.unparse.document import SPACE, Break, Doc, Local, bracketed, cat, group, indent, join
 from esque.unparse.expressions import tuple_of
 from esque.unparse.names import identifier
 from esque.unparse.outline import Definition, Outline
@@ -74,15 +62,15 @@ def declaration(outline: Outline, definition: Definition) -> Doc:
     locals_: dict[Var, Local] = {}
     types = Types(outline, locals_.__getitem__)
 
-    def declare(sizes: Sequence[Var]) -> Declare:
+    def declare(sizes: Sequence[Var]) -> document.Declare:
         locals_.update((var, Local(identifier(var.name) or "K")) for var in sizes)
-        return Declare(tuple(locals_[var] for var in sizes))
+        return document.Declare(tuple(locals_[var] for var in sizes))
 
     def variants(enum: EnumDef) -> Iterable[Doc]:
         for variant in enum.variants:
             own = cat(declare(variant.sizes), square([locals_[var] for var in variant.sizes]))
             fields = bracketed("(", map(types, variant.fields), ")") if variant.fields else ""
-            yield scope(outline.variant_name(variant, is_qualified=False), own, fields)
+            yield document.scope(outline.variant_name(variant, is_qualified=False), own, fields)
 
     shared = declare(definition.sizes)
     head = cat(outline.names[definition], shared, types.generics(definition, definition.sizes))
@@ -91,7 +79,7 @@ def declaration(outline: Outline, definition: Definition) -> Doc:
         members: list[Doc] = [cat(name, ": ", types(item)) for name, item in definition.fields]
     else:
         members = list(variants(definition))
-        keyword, gap = "enum ", NEWLINE if len(members) > 2 else SPACE
+        keyword, gap = "enum ", document.NEWLINE if len(members) > 2 else SPACE
     if not members:
         return cat(keyword, head, " {}")
     return group(keyword, head, " {", indent(gap, *join(members, ",", gap)), Break(" ", ","), "}")

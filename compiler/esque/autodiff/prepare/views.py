@@ -16,24 +16,12 @@ from esque.autodiff.context import Context
 from esque.autodiff.prepare.checks import ZERO, Check, Checks, bounds, in_range, position, validity
 from esque.base.dims import Dim, product
 from esque.base.scalars import I32
-from esque.ir import ops
+from esque.ir import ops, values
 from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, If, Loop, Match, Until
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Pick
-from esque.ir.values import (
-    Atom,
-    Extent,
-    Shape,
-    Tensor,
-    Var,
-    dim_of,
-    scalar_of,
-    shape_of,
-    size,
-    sizes,
-    substitute_type,
-)
+from esque.ir.values import Atom, Extent, Shape, Tensor, Var, dim_of, shape_of, size, sizes
 from esque.ir.walk import Effects, free_vars, instrs_in
 from esque.simplify import prune
 
@@ -231,7 +219,7 @@ class _ViewReader(Checks):
         return self.sunk.get(atom, atom)
 
     def _part(self, op: ops.Index, whole: Atom, where: Sequence[Atom], result: Var) -> Atom:
-        shape = shape_of(substitute_type(result.type, self.copies))
+        shape = shape_of(values.substitute_type(result.type, self.copies))
         if where and (gathered := shape_of(where[0].type)):
 
             def row(at: Shape) -> Atom:
@@ -286,7 +274,7 @@ class _ViewReader(Checks):
             case ops.Concat() | ops.Stack():
                 return self._joined(args, at, isinstance(op, ops.Stack))
             case Loop():
-                index = size(dim_of(made.start) + at[0], scalar_of(made.start.type))
+                index = size(dim_of(made.start) + at[0], values.scalar_of(made.start.type))
                 return self._element(self._spliced(view.formulas[0], [index]), at[1:], ())
             case ops.Reshape():
                 at = _reshaped(at, shape, shape_of(made.tensor.type))

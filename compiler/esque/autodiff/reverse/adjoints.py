@@ -10,22 +10,12 @@ from esque.autodiff.partials import PARTIALS, Site, through_reduction
 from esque.autodiff.spaces import Spaces
 from esque.base.dims import Dim, product
 from esque.base.scalars import I32
-from esque.ir import ops
+from esque.ir import ops, values
 from esque.ir.builder import Builder
 from esque.ir.layout import Variant
 from esque.ir.nodes import Instr, Op
 from esque.ir.ops import Pick
-from esque.ir.values import (
-    Atom,
-    Enum,
-    Var,
-    const,
-    label_derivative,
-    scalar_of,
-    shape_of,
-    size,
-    sizes,
-)
+from esque.ir.values import Atom, Enum, Var, const, label_derivative, shape_of, size, sizes
 
 
 class Adjoints:
@@ -111,7 +101,7 @@ def _elementwise(adj: Adjoints, op: ops.Elementwise, instr: Instr, d: Atom) -> N
 
 @_rule(ops.Convert)
 def _convert(adj: Adjoints, op: ops.Convert, instr: Instr, d: Atom) -> None:
-    adj.add(instr.source, adj.b.one(ops.Convert(scalar_of(instr.source.type)), d))
+    adj.add(instr.source, adj.b.one(ops.Convert(values.scalar_of(instr.source.type)), d))
 
 
 @_rule(ops.Reduce)

@@ -10,24 +10,12 @@ from esque.autodiff.analysis.coverage import is_expensive
 from esque.autodiff.reverse.adjoints import Adjoints, new_adjoint
 from esque.autodiff.reverse.residuals import Plan, mentions
 from esque.base.scalars import Scalar
+from esque.ir import values
 from esque.ir.builder import Builder
 from esque.ir.control import Loop, Until
 from esque.ir.nodes import Block, Instr
 from esque.ir.ops import Elementwise, Index, Pick
-from esque.ir.values import (
-    Atom,
-    Enum,
-    Extent,
-    Var,
-    const,
-    dim_of,
-    element_of,
-    label_derivative,
-    scalar_of,
-    shape_of,
-    size,
-    tensor,
-)
+from esque.ir.values import Atom, Enum, Var, dim_of, element_of, label_derivative, shape_of
 from esque.ir.walk import free_vars, reads
 
 if TYPE_CHECKING:
@@ -45,7 +33,7 @@ def reverse_loop(sweep: Sweep, instr: Instr, adj: Adjoints) -> list[Instr]:
     return forward
 
 
-def _traversed(instr: Instr, counts: Mapping[Var, Extent]) -> Iterator[Atom]:
+def _traversed(instr: Instr, counts: Mapping[Var, values.Extent]) -> Iterator[Atom]:
     """The tensors that a loop nest indexes with a loop for each axis, of about its length."""
     if isinstance(instr.op, Loop):
         for inner in instr.body.instrs:
@@ -68,9 +56,9 @@ class _LoopSweep:
             self.start, self.stop = instr.bounds
         else:
             steps, *_ = instr.results
-            steps.name, counter = steps.name or "steps", scalar_of(steps.type)
+            steps.name, counter = steps.name or "steps", values.scalar_of(steps.type)
             self.op, self.index = Loop(), Var("step", counter)
-            self.start, self.stop = const(0, counter), steps
+            self.start, self.stop = values.const(0, counter), steps
         # Pairs of a step's output and the tensor of them all.
         self.outputs = list(zip(instr.rows, instr.outputs))
 
@@ -128,7 +116,7 @@ class _LoopSweep:
         return rest
 
     def _row(self, index: Var) -> Atom:
-        return size(dim_of(index) - dim_of(self.start), scalar_of(index.type))
+        return values.size(dim_of(index) - dim_of(self.start), values.scalar_of(index.type))
 
     def _plan(self, forward: list[Instr], backward: Block) -> Plan:
         """A step is replayed from its state; once that is saved, what is expensive is saved too."""
@@ -198,7 +186,7 @@ class _LoopSweep:
             self.stop.name = "stop"
         count = dim_of(self.stop) - dim_of(self.start)
         for var in new:
-            stacks[var] = Var(f"saved_{var.name}".rstrip("_"), tensor(var.type, [count]))
+            stacks[var] = Var(f"saved_{var.name}".rstrip("_"), values.tensor(var.type, [count]))
         body = Block((self.index, *instr.carried), step.instrs, (*step.results, *new))
         args = (self.start, self.stop, *instr.initial)
         results += tuple(stacks[var] for var in new)

@@ -12,23 +12,13 @@ from typing import TypeAlias
 
 from esque.base.dims import Dim
 from esque.base.query import query
+from esque.frontend import types
 from esque.frontend.infer.core.definitions import definition, endless, field_types
 from esque.frontend.infer.declarations import checked, signature
 from esque.frontend.inputs.sources import Sources, heads, is_prelude, parsed
 from esque.frontend.interprocedural.callgraph import edges
 from esque.frontend.resolve import names
-from esque.frontend.types import (
-    Enum,
-    Fn,
-    Generic,
-    Named,
-    Ref,
-    Size,
-    Tuple,
-    Type,
-    TypeParam,
-    element_of,
-)
+from esque.frontend.types import Enum, Fn, Named, Ref, Size, Tuple, Type, TypeParam, element_of
 from esque.frontend.types.limits import MAX_SPECIALISATIONS, MAX_TYPE_PARTS
 from esque_syntax import ast
 from esque_syntax.diagnostics import Diagnostic
@@ -67,7 +57,7 @@ def _total(db: Sources, types: Iterable[Type]) -> Leaves:
     return sum((_leaves(db, type) for type in types), Counter()) or Counter([None])
 
 
-def _given(db: Sources, generics: Iterable[Generic], args: Iterable[Type | Size]) -> Given:
+def _given(db: Sources, generics: Iterable[types.Generic], args: Iterable[Type | Size]) -> Given:
     pairs = zip(generics, args)
     return {
         g: _leaves(db, a) for g, a in pairs if isinstance(g, TypeParam) and not isinstance(a, Dim)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple, TypeVar
 
 from esque.base.graphs import reachable
@@ -172,6 +172,10 @@ def can_enter(db: Sources, ref: Ref) -> bool:
     if not isinstance(source.node, ast.Function) or source.diagnostics:
         return False
     return not checked(db, ref).has_errors
+
+
+def follow(start: ast.Node, further: Callable[[ast.Node], list[ast.Node]]) -> Collection[ast.Node]:
+    return reachable([start], further)
 
 
 def symbols_read(node: ast.Node) -> list[Symbol]:

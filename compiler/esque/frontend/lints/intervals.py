@@ -9,7 +9,7 @@ from typing import Literal
 
 from esque.base.graphs import reachable
 from esque.base.scalars import F64
-from esque.frontend.lints.dataflow import REARRANGING, Dataflow, library_name, symbols_read
+from esque.frontend.lints.dataflow import REARRANGING, Dataflow, follow, library_name, symbols_read
 from esque.frontend.types import dims_of, element_of, tree
 from esque.frontend.types.solver import sorts
 from esque_syntax import ast
@@ -91,7 +91,7 @@ def may_overflow(flow: Dataflow, x: tree.Expr) -> bool:
     # What is subtracted, here or by the function that is called, may be the largest element.
     subtracted: list[ast.Node] = [
         part.operand
-        for part in reachable([x], arithmetic)
+        for part in follow(x, arithmetic)
         if isinstance(part, tree.Unary) or (isinstance(part, tree.Step) and part.op == "-")
     ]
     subtracted += x.args[1:] if isinstance(x, tree.Call) else []

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from esque.base.graphs import reachable
 from esque.base.query import query
 from esque.frontend.inputs.sources import Sources
 from esque.frontend.interprocedural.callgraph import may_lead_back
 from esque.frontend.lints import writing
-from esque.frontend.lints.dataflow import Dataflow, can_enter, dataflow, library_name
+from esque.frontend.lints.dataflow import Dataflow, can_enter, dataflow, follow, library_name
 from esque.frontend.lints.loops import Loop, influences, is_fixed, loop_at, loops_around
 from esque.frontend.types import Ref, dims_of, tree
 from esque.frontend.types.solver import INTEGER, sorts
@@ -59,7 +58,7 @@ def _deciding(flow: Dataflow, call: tree.Call) -> list[ast.Node]:
         is_whole = isinstance(node, tree.Typed) and dims_of(node.type)
         return flow.consumers(node) if is_whole or node is call else []
 
-    way = reachable([call], further)
+    way = follow(call, further)
     chosen = (node for node in way if isinstance(node, tree.Index) and node.value in way)
     return [*seeds, *(axis for index in chosen for axis in index.axes)]
 

@@ -8,10 +8,9 @@ from collections.abc import Iterable, Iterator
 from itertools import permutations
 
 from esque.base.dims import Dim, product
-from esque.base.graphs import reachable
 from esque.base.primitives import PRIMITIVES
 from esque.frontend.lints import writing
-from esque.frontend.lints.dataflow import Dataflow, symbols_read
+from esque.frontend.lints.dataflow import Dataflow, follow, symbols_read
 from esque.frontend.types import Size, Symbol, dims_of, show, tree
 from esque.frontend.types.limits import MAX_SIZE_WEIGHT, weight
 from esque_syntax import ast
@@ -88,7 +87,7 @@ def _is_shape_used(flow: Dataflow, value: tree.Expr) -> bool:
         is_tensor = isinstance(node, tree.Typed) and dims_of(node.type)
         return flow.consumers(node) if node is value or (is_tensor and hides_shape(node)) else []
 
-    return not all(hides_shape(node) for node in reachable([value], further) if node is not value)
+    return not all(hides_shape(node) for node in follow(value, further) if node is not value)
 
 
 def impossible_shapes(flow: Dataflow) -> Iterator[Diagnostic]:

@@ -5,14 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 
 from esque.frontend.context import Context
-from esque.frontend.messages.fixes import (
-    calling,
-    can_write,
-    converting,
-    swap_last,
-    transposing,
-    untransposed,
-)
+from esque.frontend.messages import fixes
+from esque.frontend.messages.fixes import calling, converting, transposing, untransposed
 from esque.frontend.resolve.builtins import BUILTINS
 from esque.frontend.types import ERROR, UNIT, Size, Symbol, Type, dims_of, element_of, parts, tree
 from esque.frontend.types.sizes import differing_sizes, known_value, sizes_in, skeleton
@@ -51,7 +45,7 @@ def mismatch(cx: Context, expr: tree.Expr, wanted: Type, why: Iterable[Note] = (
 
 def _shape_advice(cx: Context, expr: tree.Expr, found: Type, wanted: Type) -> tuple[str, list[Fix]]:
     have, need = dims_of(found), dims_of(wanted)
-    if len(have) > 1 and have != need and _could_be(cx, swap_last(have), need):
+    if len(have) > 1 and have != need and _could_be(cx, fixes.swap_last(have), need):
         remedy = "remove the" if untransposed(expr) else "use"
         return f"its axes are the other way round: {remedy} `transpose`", [transposing(cx, expr)]
     if have and not need:
@@ -73,7 +67,7 @@ def _shape_advice(cx: Context, expr: tree.Expr, found: Type, wanted: Type) -> tu
     # Shape parameters are the caller's to choose, so `as` would only put the error off.
     symbols = (s for a, b in differing_sizes(found, wanted) for s in (a - b).symbols())
     is_offered = any(s.value is None and not cx.scope.is_shape_parameter(s) for s in symbols)
-    is_offered &= not untransposed(expr) and can_write(cx, *sizes_in(wanted))
+    is_offered &= not untransposed(expr) and fixes.can_write(cx, *sizes_in(wanted))
     return help, [converting(cx, expr, cx.show(wanted))] if is_offered else []
 
 

@@ -8,22 +8,8 @@ from typing import NamedTuple
 
 from esque.base.dims import Dim, Quotient
 from esque.base.scalars import BOOL, F32, F64, I32, I64, U64, Scalar
-from esque.frontend.types import (
-    ERROR,
-    Fn,
-    Size,
-    Symbol,
-    Tensor,
-    Tuple,
-    Type,
-    TypeParam,
-    Unknown,
-    arguments_of,
-    parts,
-    rebuild,
-    substitute_size,
-    tensor,
-)
+from esque.frontend import types
+from esque.frontend.types import ERROR, Size, Symbol, Tensor, Tuple, Type, Unknown, parts, tensor
 from esque.frontend.types.limits import MAX_SIZE_WEIGHT, LimitExceeded, weight
 
 # The sorts of type that an `Unknown` may turn out to be. None of them is a function.
@@ -51,9 +37,9 @@ def sorts(type: Type) -> frozenset[str]:
         return _SORTS.get(type.kind) or frozenset({type.kind})
     if isinstance(type, Unknown):
         return type.allowed
-    if isinstance(type, TypeParam):
+    if isinstance(type, types.TypeParam):
         return BOUNDS[type.bound]
-    return frozenset({"function"}) if isinstance(type, Fn) else COMPOUND
+    return frozenset({"function"}) if isinstance(type, types.Fn) else COMPOUND
 
 
 def follow(type: Type) -> Type:
@@ -132,7 +118,7 @@ class Solver:
         type = follow(type)
         if isinstance(type, Scalar | Unknown):
             return type
-        return rebuild(type, self._resolve_leaf, self.resolve_size)
+        return types.rebuild(type, self._resolve_leaf, self.resolve_size)
 
     def resolve_argument(self, value: Type | Size) -> Type | Size:
         return self.resolve_size(value) if isinstance(value, Dim) else self.resolve(value)
@@ -145,9 +131,9 @@ class Solver:
         type = follow(type)
         if isinstance(type, Unknown):
             return default_of(type)
-        if isinstance(type, Scalar | TypeParam) or type is ERROR:
+        if isinstance(type, Scalar | types.TypeParam) or type is ERROR:
             return type
-        return rebuild(type, self.final, self.resolve_size)
+        return types.rebuild(type, self.final, self.resolve_size)
 
     def resolve_size(self, size: Size) -> Size:
         if not self._solved:
@@ -162,7 +148,7 @@ class Solver:
             return size
         if _terms_after(size, known) > 10 * MAX_SIZE_WEIGHT:
             raise LimitExceeded("a size here is too large")
-        size = substitute_size(size, dict(known.items()))
+        size = types.substitute_size(size, dict(known.items()))
         if weight(size) > MAX_SIZE_WEIGHT:
             raise LimitExceeded("a size here is too large")
         return size
@@ -272,8 +258,8 @@ class Solver:
         if len(unknowns) != 1:
             return None
         (unknown,) = unknowns
-        rest = substitute_size(zero, {unknown: Dim.constant(0)})
-        slope = substitute_size(zero, {unknown: Dim.constant(1)}) - rest
+        rest = types.substitute_size(zero, {unknown: Dim.constant(0)})
+        slope = types.substitute_size(zero, {unknown: Dim.constant(1)}) - rest
         if not slope.terms or slope * Dim.of(unknown) + rest != zero:
             return None
         return (unknown, rest, -slope) if slope.terms[0][1] < 0 else (unknown, -rest, slope)
@@ -285,7 +271,7 @@ class Solver:
 
 def _pairwise(agree: Callable[[Type | Size, Type | Size], bool], a: Type, b: Type) -> bool:
     """Whether two types have one constructor, and arguments that `agree`."""
-    left, right = arguments_of(a), arguments_of(b)
+    left, right = types.arguments_of(a), types.arguments_of(b)
     if not left or type(a) is not type(b) or getattr(a, "ref", None) != getattr(b, "ref", None):
         return a == b
     return len(left) == len(right) and all(map(agree, left, right))

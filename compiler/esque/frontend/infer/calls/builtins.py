@@ -10,13 +10,8 @@ from esque.base.scalars import BOOL, F32, I32, I64, SCALARS, STRING, U64
 from esque.frontend import types
 from esque.frontend.context import Context, Invocation, Operand
 from esque.frontend.context.results import Site
-from esque.frontend.infer.core.broadcasting import (
-    Operation,
-    admit,
-    broadcast,
-    combined,
-    common_dims,
-)
+from esque.frontend.infer.core import broadcasting
+from esque.frontend.infer.core.broadcasting import Operation, admit, combined, common_dims
 from esque.frontend.infer.core.definitions import float_leaves
 from esque.frontend.infer.core.expectations import check, expect, tensor_argument
 from esque.frontend.infer.core.sizes import after, integer, size_argument, size_of
@@ -82,7 +77,7 @@ def _select(cx: Context, call: Invocation) -> tree.Expr:
     if types.is_aggregate(cx.type_of(a)) and types.is_aggregate(cx.type_of(b)):
         return builtin(call, a.type, expect(cx, mask, BOOL), a, expect(cx, b, a.type))
     operation = Operation(call.name, call.callee, NUMERIC | LOGICAL, is_leafwise=False)
-    type = broadcast(cx, operation, a, b)
+    type = broadcasting.broadcast(cx, operation, a, b)
     expect(cx, mask, tensor(BOOL, dims_of(cx.type_of(mask))))
     widest = max(a, b, key=lambda side: len(dims_of(side.type)))
     dims = None if ERROR in (type, mask.type) else common_dims(cx, operation, mask, widest)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from esque.base.dims import Dim
 from esque.base.wording import listed
+from esque.frontend import types
 from esque.frontend.context import Context, Invocation, Operand
 from esque.frontend.infer.calls.instantiation import Instance
 from esque.frontend.infer.calls.invocation import abandon, miscounted
@@ -12,18 +13,7 @@ from esque.frontend.infer.core.sizes import after
 from esque.frontend.messages.unknown_names import misspelt
 from esque.frontend.resolve import names
 from esque.frontend.resolve.targets import Member
-from esque.frontend.types import (
-    ERROR,
-    Enum,
-    Generic,
-    Named,
-    Ref,
-    Struct,
-    Type,
-    show,
-    substitute,
-    tree,
-)
+from esque.frontend.types import ERROR, Enum, Generic, Named, Ref, Struct, Type, show, tree
 from esque_syntax import ast
 from esque_syntax.diagnostics import Note
 
@@ -116,7 +106,7 @@ def _fill(
         hints.update(zip(generics, expected.args))
     items = []
     for arg, field, note in zip(call.args, fields, notes):
-        items.append(cx.infer(arg, cx.solver.resolve(substitute(field, hints))))
+        items.append(cx.infer(arg, cx.solver.resolve(types.substitute(field, hints))))
         instance.pass_argument(items[-1], field, [Note(note)])
     arguments = instance.finish(fields, signed=isinstance(definition(cx.db, ref), Enum))
     items = instance.conformed(items, fields)

@@ -16,17 +16,7 @@ from esque.frontend.infer.core.expectations import evaluate, saved
 from esque.frontend.infer.core.patterns import unknown_for
 from esque.frontend.infer.core.sizes import decide_later, pin, require_integer
 from esque.frontend.messages.mismatches import mismatch, origin
-from esque.frontend.types import (
-    ERROR,
-    UNIT,
-    Size,
-    Tensor,
-    Type,
-    TypeParam,
-    dims_of,
-    element_of,
-    tree,
-)
+from esque.frontend.types import ERROR, Size, Tensor, Type, TypeParam, dims_of, element_of, tree
 from esque.frontend.types.sizes import differing_sizes
 from esque.frontend.types.solver import NUMERIC, prefer, sorts
 from esque_syntax import ast
@@ -166,7 +156,7 @@ class Instance:
         left, right = (tree.SizeValue(span, I64, size) for size in (found, wanted))
         holds = tree.binary(span, BOOL, left, "==", right)
         why = tree.Literal(span, STRING, f"the size `{found}` must divide for `{self.call.name}`")
-        return evaluate(tree.Builtin(span, UNIT, "assert", [holds, why]))
+        return evaluate(tree.Builtin(span, types.UNIT, "assert", [holds, why]))
 
     def finish(self, declared: Iterable[Type], *, signed: bool = False) -> tuple[Type | Size, ...]:
         """The generic arguments, given the parameters' types. `signed` sizes may be negative."""

@@ -10,26 +10,11 @@ from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.infer.core.definitions import float_leaves
 from esque.frontend.infer.core.expectations import expect
-from esque.frontend.messages.fixes import (
-    calling,
-    can_write,
-    changing_operator,
-    converting,
-    transposing,
-    untransposed,
-)
+from esque.frontend.messages import fixes
+from esque.frontend.messages.fixes import changing_operator, converting, transposing, untransposed
 from esque.frontend.messages.mismatches import clash, inputs
-from esque.frontend.types import ERROR, Size, Type, dims_of, element_of, tensor, tree
-from esque.frontend.types.solver import (
-    FLOAT,
-    INTEGER,
-    LOGICAL,
-    NUMERIC,
-    SCALAR,
-    narrow,
-    prefer,
-    sorts,
-)
+from esque.frontend.types import ERROR, Size, Type, dims_of, element_of, solver, tensor, tree
+from esque.frontend.types.solver import FLOAT, INTEGER, LOGICAL, NUMERIC, narrow, prefer, sorts
 from esque_syntax.diagnostics import Fix, Note
 from esque_syntax.source import Span
 
@@ -38,7 +23,7 @@ _WORDS = {
     INTEGER: "integers",
     NUMERIC: "numbers",
     LOGICAL: "bools",
-    SCALAR: "scalars and tensors of them",
+    solver.SCALAR: "scalars and tensors of them",
     NUMERIC | LOGICAL: "numbers and bools",
     INTEGER | LOGICAL: "integers and bools",
 }
@@ -201,8 +186,8 @@ def _keeping(cx: Context, reduction: tree.Expr) -> tuple[str, list[Fix]]:
     axis = len(reduction.batch)
     sizes = max((dims_of(cx.type_of(arg)) for arg in reduction.args), key=len)[axis:]
     rest = f", {axis}, {', '.join(map(cx.show, sizes))}"
-    fix = calling(cx, "Keep the axis", "broadcast", reduction, rest)
-    return f"{help}, use `broadcast`", [fix] if can_write(cx, *sizes) else []
+    fix = fixes.calling(cx, "Keep the axis", "broadcast", reduction, rest)
+    return f"{help}, use `broadcast`", [fix] if fixes.can_write(cx, *sizes) else []
 
 
 def _is_pointwise(expr: tree.Expr) -> bool:

@@ -7,24 +7,13 @@ from collections.abc import Iterator
 from esque.base.graphs import cycles, reachable
 from esque.base.query import query
 from esque.base.scalars import Scalar
+from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.infer.core.annotations import declare_generic, declare_generics, value_type
 from esque.frontend.inputs.sources import Sources, heads, parsed
 from esque.frontend.messages.unknown_names import repeated
 from esque.frontend.resolve.targets import Member
-from esque.frontend.types import (
-    ERROR,
-    Enum,
-    Named,
-    Ref,
-    Struct,
-    Symbol,
-    Type,
-    TypeParam,
-    Unknown,
-    Variant,
-    parts,
-)
+from esque.frontend.types import ERROR, Enum, Named, Ref, Struct, Type, TypeParam, Variant, parts
 from esque.frontend.types.solver import FLOAT, default_of, sorts
 from esque_syntax import ast
 
@@ -118,7 +107,7 @@ def _variant(cx: Context, node: ast.Variant) -> Variant:
             if isinstance(generic, TypeParam):
                 help = "declare the type parameter on the enum"
                 cx.report("E0203", "a variant can bind only sizes", param.span, help=help)
-        sizes = tuple(generic for generic in own if isinstance(generic, Symbol))
+        sizes = tuple(generic for generic in own if isinstance(generic, types.Symbol))
         return Variant(node.name.text, sizes, tuple(value_type(cx, field) for field in node.fields))
 
 
@@ -131,8 +120,8 @@ def float_leaves(db: Sources, type: Type) -> set[Type]:
         elif isinstance(part, TypeParam):
             if part.bound in ("Float", "Differentiable"):
                 found.add(part)
-        elif isinstance(part, Scalar | Unknown):
-            if sorts(default_of(part) if isinstance(part, Unknown) else part) == FLOAT:
+        elif isinstance(part, Scalar | types.Unknown):
+            if sorts(default_of(part) if isinstance(part, types.Unknown) else part) == FLOAT:
                 found.add(part)
         elif part is ERROR:
             found.add(ERROR)

@@ -9,31 +9,15 @@ from esque.base.primitives import COMPARISONS, PRIMITIVES
 from esque.base.scalars import BOOL, I32, I64, U64
 from esque.frontend import types
 from esque.frontend.context import Context
+from esque.frontend.infer.core import sizes
 from esque.frontend.infer.core.annotations import value_type
 from esque.frontend.infer.core.broadcasting import Operation, admit, broadcast
 from esque.frontend.infer.core.expectations import expect
-from esque.frontend.infer.core.sizes import (
-    after,
-    integer,
-    is_integral_arithmetic,
-    may_round_down,
-    pin,
-    size_of,
-)
 from esque.frontend.messages.fixes import changing_operator, transposing, untransposed
 from esque.frontend.messages.mismatches import clash, mismatch
-from esque.frontend.types import ERROR, Size, Type, dims_of, element_of, tensor, tree
+from esque.frontend.types import ERROR, Size, Type, dims_of, element_of, solver, tensor, tree
 from esque.frontend.types.sizes import combine_values, known_value, sizes_in, skeleton
-from esque.frontend.types.solver import (
-    FLOAT,
-    LOGICAL,
-    NUMERIC,
-    SCALAR,
-    follow,
-    narrow,
-    prefer,
-    sorts,
-)
+from esque.frontend.types.solver import FLOAT, LOGICAL, NUMERIC, follow, narrow, prefer, sorts
 from esque_syntax import ast
 from esque_syntax.diagnostics import Fix, Note
 from esque_syntax.source import Span
@@ -55,10 +39,10 @@ def unary(cx: Context, node: ast.Unary, expected: Type | None) -> tree.Expr:
 def chain(cx: Context, nodes: list[ast.Expr], ops: list[ast.Op], span: Span) -> tree.Expr:
     first = cx.infer(nodes[0])
     whole = tree.Chain(first.span, first.type, first, [])
-    left, is_whole = first, is_integral_arithmetic(cx, first)
+    left, is_whole = first, sizes.is_integral_arithmetic(cx, first)
     for op, node in zip(ops, nodes[1:]):
         right = cx.infer(node)
-        is_whole = is_whole and is_integral_arithmetic(cx, right)
+        is_whole = is_whole and sizes.is_integral_arithmetic(cx, right)
         type = binary(cx, op, left, right)
         if is_whole and op.text in ("/", "./"):
             cx.solver.deferred.append(partial(_ambiguous_division, cx, left, right))
@@ -76,7 +60,7 @@ def binary(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) -> Type:
     if op.text == "@":
         return _matrix_product(cx, op, left, right)
     name = op.text.lstrip(".")
-    takes = SCALAR if name in ("==", "!=") else NUMERIC
+    takes = solver.SCALAR if name in ("==", "!=") else NUMERIC
     operation = Operation(op.text, op.span, takes, name not in _COMPARISONS)
     type = broadcast(cx, operation, left, right)
     if name == op.text and (dims_of(type) or types.is_aggregate(type)):
@@ -183,7 +167,7 @@ def _matrix_product(cx: Context, op: ast.Op, left: tree.Expr, right: tree.Expr) 
 def bounds(cx: Context, node: ast.Range) -> tuple[tree.Expr | None, tree.Expr | None]:
     """The two ends of a range, which are of one integer type."""
     ends = node.start, node.end
-    start, end = (integer(cx, e, "the end of a range") if e else None for e in ends)
+    start, end = (sizes.integer(cx, e, "the end of a range") if e else None for e in ends)
     if start and end:
         expect(cx, end, start.type, lambda: [Note("the range starts with that type", start.span)])
     return start, end
@@ -201,14 +185,14 @@ def extent(
         text = "".join(expr.span.of(cx.source.text).split())
         return atoms.setdefault(text, Dim.of(cx.scope.symbol("_")))
 
-    low, high = (size_of(cx, each, atom, combine_values) for each in (start, end))
+    low, high = (sizes.size_of(cx, each, atom, combine_values) for each in (start, end))
     if low is not None and high is not None:
         length = high - low
         is_known = not any(Dim.of(symbol) in atoms.values() for symbol in length.symbols())
         # Otherwise the start must be rounded as the length is, or the end would be missed.
-        if is_known and not (may_round_down(cx, low) and may_round_down(cx, length)):
+        if is_known and not (sizes.may_round_down(cx, low) and sizes.may_round_down(cx, length)):
             return start, length
-    low, high = (pin(cx, each, lets, combine_values) for each in (start, end))
+    low, high = (sizes.pin(cx, each, lets, combine_values) for each in (start, end))
     return tree.SizeValue(start.span, start.type, low), high - low
 
 
@@ -219,7 +203,7 @@ def range_value(cx: Context, node: ast.Range, _: Type | None) -> tree.Expr:
     lets: list[tree.Statement] = []
     start, length = extent(cx, start, end, lets)
     type = types.Tensor(start.type, (length + (node.op.text == "..="),))
-    return after(lets, tree.Range(node.span, type, start))
+    return sizes.after(lets, tree.Range(node.span, type, start))
 
 
 def cast(cx: Context, node: ast.Cast, _: Type | None) -> tree.Expr:

@@ -6,24 +6,14 @@ from esque.base.dims import Dim
 from esque.base.numbering import Numbering
 from esque.base.scalars import F32, Scalar
 from esque.base.wording import listed
+from esque.frontend import types
 from esque.frontend.context import Context
 from esque.frontend.infer.core.definitions import is_differentiable
 from esque.frontend.infer.signatures.attributes import DERIVATIVES
 from esque.frontend.inputs.declarations import stacked_gradients
 from esque.frontend.inputs.sources import heads
 from esque.frontend.messages.typos import likeliest_first
-from esque.frontend.types import (
-    ERROR,
-    Derivation,
-    Fn,
-    Ref,
-    Signature,
-    Symbol,
-    Tuple,
-    Type,
-    parts,
-    show,
-)
+from esque.frontend.types import ERROR, Derivation, Fn, Ref, Signature, Tuple, Type, parts, show
 from esque.frontend.types.solver import FLOAT, sorts
 from esque_syntax import ast
 from esque_syntax.diagnostics import Edit, Fix, Note
@@ -231,7 +221,7 @@ def forwarding_call(signature: Signature, callee: str) -> str:
     """A call that passes on each parameter, and the generics if those do not give them away."""
     generics, params = signature.generics, signature.params
     given = set(parts(Tuple(tuple(param.type for param in params))))
-    is_inferred = all((Dim.of(g) if isinstance(g, Symbol) else g) in given for g in generics)
+    is_inferred = all((Dim.of(g) if isinstance(g, types.Symbol) else g) in given for g in generics)
     explicit = "" if is_inferred else f"[{', '.join(generic.name for generic in generics)}]"
     return f"{callee}{explicit}({', '.join(param.name for param in params)})"
 
