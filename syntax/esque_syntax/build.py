@@ -126,26 +126,16 @@ def start(children: list[Any]) -> ast.Decl | None:
 def function(children: list[Any]) -> ast.Function:
     word, name, generics, params, result, *_, body = children
     signature = word.span.to((result or params).span)
-    return ast.Function(
-        word.span.to(body.span),
-        [],
-        name,
-        word.text == "kernel",
-        generics.value if generics else [],
-        params.value,
-        result and result.value,
-        body,
-        signature,
-        # A missing body alone leaves a finished signature as good as it was.
-        problems.current.get().repaired(Span(signature.start, signature.end - 1))
-        or _is_cut_short(result.value if result else None, signature),
-    )
+    sizes, type = generics.value if generics else [], result and result.value
+    span, is_kernel = word.span.to(body.span), word.text == "kernel"
+    cut = _is_cut_short(signature, type)
+    return ast.Function(span, [], name, is_kernel, sizes, params.value, type, body, signature, cut)
 
 
-def _is_cut_short(result: ast.Type | None, signature: Span) -> bool:
-    if result is None:
-        return problems.current.get().repaired(signature)
-    return isinstance(result, ast.Error)
+def _is_cut_short(signature: Span, result: ast.Type | None) -> bool:
+    # A missing body alone leaves a finished signature as good as it was.
+    inside = signature if result is None else Span(signature.start, signature.end - 1)
+    return problems.current.get().repaired(inside) or isinstance(result, ast.Error)
 
 
 @_rule
@@ -174,13 +164,10 @@ def block(span: Span, *parts: Any) -> ast.Block:
 
 @_rule
 def let_in(span: Span, binding: ast.Let, body: ast.Expr) -> ast.Block:
-    if (
-        isinstance(body, ast.Block)
-        and body.statements
-        and body.statements[0].span[0] == body.span[0]
-    ):
-        body.statements.insert(0, binding)  # another `let ... in`, as it has no brace
-        return ast.Block(span, body.statements, body.value)
+    match body:
+        case ast.Block(statements=[first, *_]) if first.span.start == body.span.start:
+            body.statements.insert(0, binding)  # another `let ... in`, as it has no brace
+            return ast.Block(span, body.statements, body.value)
     return ast.Block(span, [binding], body)
 
 

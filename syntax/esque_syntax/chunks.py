@@ -12,7 +12,7 @@ import re
 from typing import NamedTuple
 
 from esque_syntax.limits import MAX_DECLARATIONS, MAX_FILE_CHARACTERS
-from esque_syntax.tokens import CHAR, COMMENT_OPEN, PROSE, STRING, BlockComments
+from esque_syntax.tokens import CHAR, COMMENT_OPEN, DECLARATION_WORDS, PROSE, STRING, BlockComments
 
 
 class Chunk(NamedTuple):
@@ -31,12 +31,7 @@ _GAP = r"(?:\s|/\*.*?\*/)"
 _SPACE = r"[^\S\r\n]"
 _HEADS = (
     rf"{_word('fn')}(?:(?={_GAP}++[^\W\d])|(?<![^\r\n]fn)(?!\s*\())",
-    rf"{_word('kernel')}(?={_SPACE}+{_NAME})",
-    rf"{_word('struct')}(?={_SPACE}+{_NAME})",
-    rf"{_word('enum')}(?={_SPACE}+{_NAME})",
-    rf"{_word('const')}(?={_SPACE}+{_NAME})",
-    rf"{_word('dim')}(?={_SPACE}+{_NAME})",
-    rf"{_word('import')}(?={_SPACE}+{_NAME})",
+    *(rf"{_word(word)}(?={_SPACE}+{_NAME})" for word in sorted(DECLARATION_WORDS)),
 )
 # Other languages' declarations get a chunk of their own, and so a message of their own.
 _FOREIGN = r"\n(?=(?:def|func|function|class|from|use|pub|type) +[^\W\d])"

@@ -19,10 +19,10 @@ def expectation(parser: ParseState) -> str:
     accepts = parser.accepts
     if accepts("struct"):
         return "a declaration"
+    if accepts("ERROR") and accepts("!"):
+        return "an expression"
     if accepts("ERROR"):
-        return (
-            "an expression" if accepts("!") else "a type" if accepts("fn") else "a name or pattern"
-        )
+        return "a type" if accepts("fn") else "a name or pattern"
     if accepts("NAME"):
         return "a name"
     marks = [",", ")", "]", "}", ":", "->", "=", "=>", "in", "{", "|", "mut"]
@@ -58,13 +58,10 @@ def _stray_closer(parser: ParseState, token: Token) -> Diagnostic:
         fix = Fix.replace(f"Delete `{token.text}`", token.span, "")
         return Diagnostic("E0102", f"this `{token.text}` closes nothing", token.span, fixes=(fix,))
     closer = CLOSER_OF[opener.kind]
-    return Diagnostic(
-        "E0102",
-        f"expected `{closer}`, found `{token.text}`",
-        token.span,
-        notes=(Note(f"to close this `{opener.text}`", opener.span),),
-        fixes=(Fix.replace(f"Write `{closer}`", token.span, closer),),
-    )
+    message = f"expected `{closer}`, found `{token.text}`"
+    note = Note(f"to close this `{opener.text}`", opener.span)
+    fix = Fix.replace(f"Write `{closer}`", token.span, closer)
+    return Diagnostic("E0102", message, token.span, notes=(note,), fixes=(fix,))
 
 
 def unclosed(parser: ParseState) -> Diagnostic:
@@ -77,11 +74,8 @@ def unclosed(parser: ParseState) -> Diagnostic:
     help = f"add `{closer}`"
     if closer == "}":
         help += "; the next declaration ends this one, because declarations do not nest"
-    text = (
-        "\n}"
-        if closer == "}" and parser.problems.line(opener.start) < parser.problems.line(last.start)
-        else closer
-    )
+    spans_lines = parser.problems.line(opener.start) < parser.problems.line(last.start)
+    text = "\n}" if closer == "}" and spans_lines else closer
     notes = (Note(f"expected `{closer}` after this", last.span),) if last is not opener else ()
     fix = Fix.replace(f"Insert `{closer}`", Span(last.end, last.end), text)
     return Diagnostic("E0101", message, opener.span, help=help, notes=notes, fixes=(fix,))

@@ -151,10 +151,8 @@ def _reserved_name(site: _Site) -> Mistake | None:
     is_named = site.after.kind in (":", "=") or site.before.kind == "fn"
     if site.token.text in RESERVED and is_named and site.accepts("NAME"):
         message = f"`{site.token.text}` is a reserved word"
-        mistake = site.advise(
-            "E0111", message, f"choose another name, such as `{site.token.text}_`"
-        )
-        return mistake._replace(read_as="NAME")
+        help = f"choose another name, such as `{site.token.text}_`"
+        return site.advise("E0111", message, help)._replace(read_as="NAME")
     return None
 
 

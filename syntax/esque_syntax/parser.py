@@ -143,10 +143,8 @@ def _abridged(found: list[Diagnostic]) -> tuple[Diagnostic, ...]:
     """One diagnostic for each kind of stray character, with a fix for them all; then a cap."""
     groups: dict[object, list[Diagnostic]] = {}
     for diagnostic in found:
-        is_repeatable = diagnostic.code in ("E0001", "E0009")
-        groups.setdefault(diagnostic.message if is_repeatable else id(diagnostic), []).append(
-            diagnostic
-        )
+        key = diagnostic.message if diagnostic.code in ("E0001", "E0009") else id(diagnostic)
+        groups.setdefault(key, []).append(diagnostic)
     kept = []
     for first, *rest in groups.values():
         if rest and first.fixes:

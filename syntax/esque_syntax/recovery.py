@@ -112,10 +112,8 @@ def _next_anchor(parser: ParseState, anchors: dict[str, int]) -> tuple[int, str]
     while True:
         token = tokens[index]
         if token.kind in anchors:
-            ends_group = token.kind == "$END" or (
-                token.kind in CLOSERS and token.partner is not None
-            )
-            if ends_group or not (hopeless or token.kind in CLOSERS):
+            fits = token.partner is not None if token.kind in CLOSERS else not hopeless
+            if fits or token.kind == "$END":
                 return index, token.kind
         begins = token.kind == "let" or (token.starts_line and token.kind in STARTS_STATEMENT)
         is_progress = index > parser.index or (in_block and parser.fed[-1].kind != ";")

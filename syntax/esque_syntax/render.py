@@ -103,9 +103,8 @@ class _Page:
         indent = _width(text[left : mark.start]) + (len("...") if left else 0)
         length = max(1, _width(text[mark.start : min(mark.end, left + _MAX_COLUMNS)]))
         sign, style = ("^", self.severity) if mark.is_primary else ("-", "frame")
-        self.row(
-            " " * indent + self.paint(style, f"{sign * length} {_visible(mark.label)}".rstrip())
-        )
+        labelled = f"{sign * length} {_visible(mark.label)}".rstrip()
+        self.row(" " * indent + self.paint(style, labelled))
 
     def remarks(self, remarks: list[tuple[str, str]]) -> None:
         if remarks:
@@ -136,9 +135,5 @@ def _glyph(character: str) -> str:
 
 
 def _width(text: str) -> int:
-    return sum(
-        2
-        if unicodedata.east_asian_width(c) in "WF"
-        else unicodedata.category(c) not in ("Mn", "Me")
-        for c in _visible(text)
-    )
+    kinds = ((unicodedata.east_asian_width(c), unicodedata.category(c)) for c in _visible(text))
+    return sum(2 if width in "WF" else category not in ("Mn", "Me") for width, category in kinds)

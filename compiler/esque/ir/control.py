@@ -155,10 +155,8 @@ class Assert(Op):
     message: tuple[str, ...]
 
     def infer(self, args: Args, blocks: Blocks) -> list[Type]:
-        condition, *_ = args
-        require(
-            condition.type == BOOL and len(args) == len(self.message), "a condition, then values"
-        )
+        test, *_ = args
+        require(test.type == BOOL and len(args) == len(self.message), "a condition, then values")
         return []
 
 

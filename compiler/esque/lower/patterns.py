@@ -92,10 +92,8 @@ def _test_one(f: Frame, pattern: tree.Pattern, value: Value) -> Atom | None:
 
 def _test_by_number(f: Frame, pattern: tree.VariantPattern, wanted: Variant, value: Atom) -> Atom:
     # Not inlined, or LLVM would thread each test through every variant.
-    (tag,) = f.unit.walk_enum(
-        f, "variant_of", value, (I32,), lambda v, _: [const(v.tag, I32)], False
-    )
-    is_wanted = f.apply("eq", tag, wanted.tag)
+    tag = f.unit.walk_enum(f, "variant_of", value, (I32,), lambda v, _: [const(v.tag, I32)], False)
+    is_wanted = f.apply("eq", *tag, wanted.tag)
     if all(map(_is_total, pattern.items)):
         return is_wanted
 

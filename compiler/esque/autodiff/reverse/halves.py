@@ -116,11 +116,8 @@ class ReverseMode:
 
         types = [*function.result_types, *(param.type for param in function.params)]
         needed = plan.needed.union(*map(vars_in_type, types))
-        params = [
-            k
-            for k, param in enumerate(function.params)
-            if k < function.size_count or (param in needed and param not in kept)
-        ]
+        passed = needed.difference(kept).union(function.shape_params)
+        params = [k for k, param in enumerate(function.params) if param in passed]
         outputs = [results.index(var) for var in returned]
         outputs += range(len(results), len(results) + len(residuals))
         split = self._declare(request, params, outputs, residuals)

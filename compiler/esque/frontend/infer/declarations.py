@@ -119,9 +119,8 @@ def _function(cx: Context, node: ast.Function) -> tree.Expr:
         cx.enclosing = Enclosing(written.result)
         note = Note("the result's type is set here", node.result.span)
         value = check(cx, node.body, written.result, lambda: [note])
-    cx.results.bodies = {
-        n: tree.Body(node.span, value, s.derivation, ()) for n, s in signatures.items()
-    }
+    bodies = {name: tree.Body(node.span, value, s.derivation, ()) for name, s in signatures.items()}
+    cx.results.bodies = bodies
     return value
 
 

@@ -103,10 +103,8 @@ def _largest(db: Sources, ref: Ref) -> tuple[Leaves, list[tuple[Ref, Given]]]:
     for type in {element_of(t) for t in types if isinstance(element_of(t), Tuple | Named)}:
         largest |= _leaves(db, type)
     calls = (s.call for s in results.sites if s.call and not is_prelude(s.call.function.module))
-    given = (
-        (c.function, _given(db, signature(db, c.function).generics, c.generics)) for c in calls
-    )
-    return largest, [(names.origin(db, callee), types) for callee, types in given if types]
+    given = ((c, _given(db, signature(db, c.function).generics, c.generics)) for c in calls)
+    return largest, [(names.origin(db, call.function), types) for call, types in given if types]
 
 
 def _too_many_leaves(db: Sources, path: str, refs: list[Ref]) -> Ref | None:

@@ -87,12 +87,14 @@ def _types(found: types.Signature) -> types.Tuple:
     return types.Tuple((found.result, *(param.type for param in found.params)))
 
 
+def _as_floats(found: types.Signature) -> dict[types.Generic, types.TypeParam]:
+    numeric = (g for g in found.generics if isinstance(g, types.TypeParam) and g.bound == "Numeric")
+    return {generic: types.TypeParam(generic.name, "Float") for generic in numeric}
+
+
 def _on_floats(found: types.Signature) -> types.Signature:
     """A function of any `Numeric` is differentiated only where that is a `Float`."""
-    numeric = (g for g in found.generics if isinstance(g, types.TypeParam) and g.bound == "Numeric")
-    floats: dict[types.Generic, types.TypeParam] = {
-        g: types.TypeParam(g.name, "Float") for g in numeric
-    }
+    floats = _as_floats(found)
     return found._replace(
         generics=tuple(floats.get(generic, generic) for generic in found.generics),
         params=tuple(p._replace(type=types.substitute(p.type, floats)) for p in found.params),
@@ -109,12 +111,9 @@ def why_no_rule(db: Sources, function: types.Signature, rule: types.Signature) -
         return "it has a function or `&mut` parameter"
     if "io" in function.attributes | rule.attributes:
         return "`@io` cannot be differentiated"
-    numeric = [
-        g for g in function.generics if isinstance(g, types.TypeParam) and g.bound == "Numeric"
-    ]
-    function = _on_floats(function)
+    numeric, function = _as_floats(function).values(), _on_floats(function)
     for generic in numeric:  # with integers the result must have no derivative, and need no rule
-        if float_leaves(db, function.result) != {types.TypeParam(generic.name, "Float")}:
+        if float_leaves(db, function.result) != {generic}:
             return f"`{generic.name}` may or may not be a float; bound it by `Float` or `Integer`"
     if not any(is_differentiable(db, param.type) for param in function.params):
         return "none of its parameters holds floats"

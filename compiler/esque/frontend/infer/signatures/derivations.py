@@ -38,9 +38,8 @@ def derive(cx: Context, node: ast.Function, written: Signature) -> dict[str, Sig
     names = [param.name for param in written.params]
     for name, args in stacked.items():
         own = Derivation(kind, tuple(names.index(arg.name.text) for arg in args))
-        signatures[name] = written._replace(
-            ref=Ref(cx.ref.module, name), result=_gradient_type(written, own), derivation=own
-        )
+        ref, result = Ref(cx.ref.module, name), _gradient_type(written, own)
+        signatures[name] = written._replace(ref=ref, result=result, derivation=own)
     head = cx.source.head
     is_shared = bool(stacked) and head is not None and not head.is_callable
     if is_shared and all(signatures[name].result == written.result for name in stacked):

@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from esque.base.scalars import BOOL
 from esque.frontend.context import Context
-from esque.frontend.infer.core import annotations
+from esque.frontend.infer.core.annotations import (
+    declare_generics,
+    parameter_type,
+    refuse_repeat,
+    value_type,
+)
 from esque.frontend.infer.core.kernels import require_kernel
 from esque.frontend.infer.signatures.attributes import check_attributes
 from esque.frontend.infer.signatures.derivations import derive
@@ -21,9 +26,9 @@ def header(cx: Context, node: ast.Function) -> dict[str, Signature]:
     """
     cx.is_kernel = node.is_kernel
     attributes, allows = check_attributes(cx, node)
-    generics = annotations.declare_generics(cx, node)
+    generics = declare_generics(cx, node)
     params = _params(cx, node)
-    result = annotations.value_type(cx, node.result) if node.result else UNIT
+    result = value_type(cx, node.result) if node.result else UNIT
     if node.signature_broken and not node.result:
         result = ERROR
     written = Signature(
@@ -38,14 +43,14 @@ def header(cx: Context, node: ast.Function) -> dict[str, Signature]:
 def _params(cx: Context, node: ast.Function) -> tuple[Param, ...]:
     bindings = []
     for param in node.params:
-        annotations.refuse_repeat(cx, param.name)
+        refuse_repeat(cx, param.name)
         binding = cx.bind("parameter", param.name, ERROR, node.name.span.end)
         binding.mutable = param.by_ref
         bindings.append(binding)
     # Plain names first, since an integer parameter may be a size of one that comes before it.
     pairs = sorted(zip(node.params, bindings), key=lambda p: not isinstance(p[0].type, ast.Name))
     for param, binding in pairs:
-        binding.type, binding.annotated = annotations.parameter_type(cx, param.type), True
+        binding.type, binding.annotated = parameter_type(cx, param.type), True
         if param.by_ref and not node.is_kernel:
             require_kernel(cx, "a `&mut` parameter", param.span)
         elif param.by_ref and isinstance(binding.type, Fn):
