@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from esque.base.primitives import PRIMITIVES
+from esque.errors import ASSERTION_FAILED
 from esque.frontend import types
 from esque.frontend.resolve.builtins import BUILTINS
 from esque.frontend.types import is_aggregate, tree
@@ -123,7 +124,7 @@ def _message(prefix: str, why: Atom) -> tuple[tuple[str, ...], list[Atom]]:
 @lowers("assert")
 def assert_(f: Frame, node: tree.Builtin) -> Value:
     condition, why = map(f.atom, node.args)
-    message, shown = _message("assertion failed: ", why)
+    message, shown = _message(ASSERTION_FAILED, why)
     return tuple(f.emit(Assert(message), [condition, *shown]))
 
 

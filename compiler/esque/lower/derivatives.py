@@ -39,7 +39,7 @@ class Point(NamedTuple):
         op = Vjp(self.function, self._varying(), of)
         results = b.emit(op, [*self.args, *(fit(b, seeds[k], types[k]) for k in of)])
         found = dict(zip(op.wrt, results[len(types) :]))
-        cotangents = (found.get(k) or self._zeros(b, self.args[k]) for k in self.wrt)
+        cotangents = (found.get(k) or self.unit.zeros_like(b, [self.args[k]]) for k in self.wrt)
         return tuple(results[: len(types)]), tuple(cotangents)
 
     def pushforward(self, b: Builder, seeds: Sequence[Atom]) -> tuple[Value, Value]:
@@ -49,14 +49,11 @@ class Point(NamedTuple):
         op = Jvp(self.function, self._varying(), of)
         results = b.emit(op, [*self.args, *(fit(b, given[k], self.args[k].type) for k in op.wrt)])
         values, found = results[: len(types)], dict(zip(of, results[len(types) :]))
-        tangents = (found.get(k) or self._zeros(b, value) for k, value in enumerate(values))
+        tangents = (found.get(k) or self.unit.zeros_like(b, [y]) for k, y in enumerate(values))
         return tuple(values), tuple(tangents)
 
     def _varying(self) -> tuple[int, ...]:
         return tuple(sorted(k for k in self.wrt if is_differentiable(self.args[k].type)))
-
-    def _zeros(self, b: Builder, like: Atom) -> Atom:
-        return self.unit.zeros_like(b, [like])
 
 
 def _positions(function: Function, counts: Sequence[int], chosen: Sequence[int]) -> list[int]:

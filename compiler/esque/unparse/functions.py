@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from esque.ir.layout import Layout, Records, Struct, Tuple
+from esque.ir.layout import Layout, Tuple, fields
 from esque.ir.nodes import Function
 from esque.unparse.comments import sections
 from esque.unparse.control import write_body
 from esque.unparse.def_use import DefUse
-from esque.unparse.document import NEWLINE, Doc, Local, Mark, Source, bracketed, cat, indent, scope
+from esque.unparse.document import NEWLINE, Doc, Mark, Source, bracketed, cat, indent, scope
 from esque.unparse.names import name_locals
 from esque.unparse.outline import Outline
 from esque.unparse.records import Pattern, pack
@@ -25,8 +23,9 @@ def declaration(outline: Outline, function: Function) -> Doc:
         for _ in range(count):
             pattern.size()
         names = [pattern.name(layout, name) for name, layout in signature.params]
+        wished = [local.name for local in pattern.locals if local.name]
         for local in pattern.locals:
-            local.keeps_name = function is outline.entry and _is_distinct(local, pattern.locals)
+            local.keeps_name = function is outline.entry and wished.count(local.name) == 1
         moves = [(pattern.locals[param], body.results[k]) for k, param in carried.items()]
         for local, _ in moves:
             local.is_mutable = v.is_kernel = True
@@ -62,12 +61,7 @@ def declaration(outline: Outline, function: Function) -> Doc:
     return doc
 
 
-def _is_distinct(local: Local, among: Sequence[Local]) -> bool:
-    return bool(local.name) and sum(other.name == local.name for other in among) == 1
-
-
 def _is_flat(layout: Layout) -> bool:
     if isinstance(layout, Tuple):
-        has_parts = any(isinstance(item, Tuple | Struct | Records) for item in layout.items)
-        return len(layout.items) != 1 and not has_parts
-    return not isinstance(layout, Struct | Records)
+        return len(layout.items) != 1 and all(fields(item) is None for item in layout.items)
+    return fields(layout) is None

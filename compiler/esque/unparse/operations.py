@@ -34,7 +34,7 @@ def expression(v: Variables, instr: Instr) -> Expr:
         case ops.Broadcast(axis):
             return _broadcast(v, instr.value, axis, instr.sizes)
         case ops.MatMul():
-            left, right = _agreed(v, args)
+            left, right = ex.agreed(_of_one_type(v, args))
             return ex.binary(left, "@", right)
         case ops.Transpose(axes):
             is_plain = list(axes) == [*range(len(axes) - 2), len(axes) - 1, len(axes) - 2]
@@ -121,10 +121,6 @@ def _of_one_type(v: Variables, args: Sequence[Atom], whole: bool = False) -> lis
     is_shown = any(shows_type(v, arg) for arg in args)
     adapt = [is_shown or not (let := v.foldable(a)) or bool(let.value.pinned) for a in args]
     return [v.take(arg, typed, whole) for arg, typed in zip(args, adapt)]
-
-
-def _agreed(v: Variables, args: Sequence[Atom]) -> list[Expr]:
-    return ex.agreed(_of_one_type(v, args))
 
 
 def _elementwise(v: Variables, name: str, args: Sequence[Atom], result: Var) -> Expr:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from esque.ir.layout import Layout, Records, Struct, Tuple, leaf_names, leaves
+from esque.ir.layout import Layout, Records, Struct, Tuple, fields, leaf_names, leaves
 from esque.ir.values import Atom, Var, shape_of
 from esque.unparse.document import Declare, Doc, Local, bracketed, cat, join, scope
 from esque.unparse.expressions import Expr, Power, call, index, optional_braces, tuple_of
@@ -29,11 +29,9 @@ def pack(
         case Tuple(items):
             return Expr(tuple_of([pack(v, item, values, rows, typed).doc for item in items]))
         case Struct(definition):
-            fields = [
-                cat(name, ": ", pack(v, item, values, rows, typed).doc)
-                for name, item in layout.fields()
-            ]
-            return Expr(cat(v.outline.names[definition], bracketed("(", fields, ")")))
+            parts = ((name, pack(v, item, values, rows, typed)) for name, item in layout.fields())
+            named = [cat(name, ": ", part.doc) for name, part in parts]
+            return Expr(cat(v.outline.names[definition], bracketed("(", named, ")")))
         case Records(element, shape):
             atoms = [next(values) for _ in leaves(layout)]
             # The layout's own sizes may be those of a declaration, rather than of this place.
@@ -116,8 +114,7 @@ def _records(
         yield path, layout, held
     rest = iter(held)
     if isinstance(layout, Tuple | Struct):
-        named = enumerate(layout.items) if isinstance(layout, Tuple) else layout.fields()
-        for name, item in named:
+        for name, item in fields(layout) or ():
             yield from _records(item, rest, f"{path}.{name}")
 
 

@@ -39,7 +39,8 @@ class Dependences(Analysis):
             converted = instr.source if isinstance(instr.op, ops.Convert) else None
             if isinstance(converted, Size | Const) or converted in sizes:
                 counts.add(instr.result)
-            if _compares_integers(instr):
+            compares = isinstance(instr.op, ops.Elementwise) and instr.op.name in COMPARISONS
+            if compares and scalar_of(instr.source.type).is_integer:
                 graph.integer_tests.update(instr.results)
             if _is_singular(instr, counts):
                 graph.singular.add(instr)
@@ -103,11 +104,6 @@ def _mark_unused_nans(block: Block, graph: Graph) -> None:
 
 def _shifts_by_max(op: Op) -> bool:
     return isinstance(op, Call) and op.function.shifts_by_max
-
-
-def _compares_integers(instr: Instr) -> bool:
-    compares = isinstance(instr.op, ops.Elementwise) and instr.op.name in COMPARISONS
-    return compares and scalar_of(instr.source.type).is_integer
 
 
 def _is_singular(instr: Instr, counts: set[Atom]) -> bool:

@@ -9,12 +9,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from esque.autodiff.context import Context
-from esque.base.scalars import Scalar
 from esque.ir.builder import Builder, Copier
 from esque.ir.control import Call, If, Loop
 from esque.ir.nodes import Block, Function, Instr
 from esque.ir.ops import Convert, Elementwise, MatMul, Reduce, Reverse, Transpose
-from esque.ir.values import Var, element_of, is_differentiable, vars_in_type
+from esque.ir.values import Enum, Var, element_of, is_differentiable, vars_in_type
 from esque.ir.walk import free_vars, map_blocks, reads
 
 
@@ -48,11 +47,10 @@ def expensive_invariants(
         if is_expensive or not needed.isdisjoint(instr.results):
             moved.append(instr)
             needed.update(reads(instr))
-    types = [result.type for instr in moved for result in instr.results]
-    plain = all(
-        isinstance(element_of(t), Scalar) and local.isdisjoint(vars_in_type(t)) for t in types
-    )
-    return moved[::-1] if plain else []
+    for type in (result.type for instr in moved for result in instr.results):
+        if isinstance(element_of(type), Enum) or not local.isdisjoint(vars_in_type(type)):
+            return []
+    return moved[::-1]
 
 
 def _cannot_fail(instr: Instr) -> bool:

@@ -111,16 +111,13 @@ def _transforms_of(db: Sources, ref: Ref, position: int) -> frozenset[str]:
     return frozenset(t for param in params for edge in uses(param) for t in edge.transforms)
 
 
-def _transforms(db: Sources, site: Site) -> frozenset[str]:
-    return site.transforms.union(*(_transforms_of(db, *param) for param in sorted(site.handed_to)))
-
-
 def call_problems(db: Sources, ref: Ref) -> Iterator[Diagnostic]:
     warned: set[Ref] = set()
     for site, edge in _sites(db, ref):
         if isinstance(site.callee, int):  # it is judged where the function is handed over
             continue
-        transforms = _transforms(db, site)
+        handed_on = (_transforms_of(db, *param) for param in sorted(site.handed_to))
+        transforms = site.transforms.union(*handed_on)
         if site.is_io:
             yield from _impure(db, ref, site, bool(transforms))
         if not isinstance(site.callee, Ref) or is_prelude(site.callee.module):

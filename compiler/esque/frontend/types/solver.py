@@ -216,14 +216,11 @@ class Solver:
     def _bind(self, unknown: Unknown, type: Type) -> bool:
         if not narrow(type, unknown.allowed):
             return False
-        if sorts(type) == COMPOUND and self._occurs(unknown, type):
+        if sorts(type) == COMPOUND and any(part is unknown for part in parts(self.resolve(type))):
             return False
         prefer(type, unknown.default)
         unknown.solution = type
         return True
-
-    def _occurs(self, unknown: Unknown, type: Type) -> bool:
-        return any(part is unknown for part in parts(self.resolve(type)))
 
     def _poison(self, type: Type) -> None:
         """Whatever an invalid type should have decided is invalid too."""

@@ -43,16 +43,12 @@ def block(cx: Context, node: ast.Block, expected: Type | None) -> tree.Expr:
             _statement(cx, statement, statements)
         if node.value is not None:
             value = cx.infer(node.value, expected)
-        elif any(_is_exit(statement) for statement in statements):
+        elif any(isinstance(each, tree.Let) and diverges(each.value) for each in statements):
             why = tree.Literal(node.span, STRING, "unreachable")
             value = tree.Builtin(node.span, Unknown(ANY), "fail", [why])
         else:
             value = unit(Span(node.span.end - 1, node.span.end))
     return tree.Block(node.span, value.type, statements, value)
-
-
-def _is_exit(statement: tree.Statement) -> bool:
-    return isinstance(statement, tree.Let) and diverges(statement.value)
 
 
 def _statement(cx: Context, node: ast.Statement, block: list[tree.Statement]) -> None:
