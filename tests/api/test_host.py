@@ -65,7 +65,8 @@ print(m().f(3.0))
     [
         "esque.api.module <module>",
         "esque.runtime.loader <module>",
-        "esque.pipeline optimized",
+        "esque.pipeline prepared",
+        "esque.runtime.machine _generate",
         "tempfile mkstemp",
     ],
 )
