@@ -27,7 +27,7 @@ BODIES = {
         "f32[N]",
         "tabulate(N, |i| if i == 0 { x[0] } else if i < N - 1 { x[i+1] - x[i-1] } else { 0.0 })",
     ),
-    "a dear branch": ("f32", "+/map(x, |v| if v > 1.0 { log(v) + exp(x[0]) } else { v })"),
+    "an expensive branch": ("f32", "+/map(x, |v| if v > 1.0 { log(v) + exp(x[0]) } else { v })"),
     "inner loop": ("f32[N]", "map(x, |t| fold(0.0, |s, c| 0.5 * s * sin(t) + c, x))"),
     "saved steps": (
         "f32[N]",

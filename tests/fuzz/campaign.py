@@ -17,7 +17,7 @@ from fuzz.marks import shrunk
 from fuzz.samples import sample
 from fuzz.worker import Worker, fault_in
 
-# One program in so many is held to each of the dearer promises.
+# One program in so many is held to each of the more expensive promises.
 _ONE_IN = {
     "native-gradient": 2,
     "native-second": 10,
@@ -73,7 +73,7 @@ def _options():
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int)
     parser.add_argument(
-        "--thorough", action="store_true", help="hold every program to the dearer promises too"
+        "--thorough", action="store_true", help="hold every program to the expensive promises too"
     )
     parser.add_argument(
         "--valgrind",

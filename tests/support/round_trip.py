@@ -53,4 +53,4 @@ def assert_agree(function, copy, args):
             np.testing.assert_allclose(got, wanted, tolerance, tolerance)
         else:
             np.testing.assert_array_equal(got, wanted)
-    assert expected is None or copy_work.total <= 3 * work.total + 100, "the copy is dearer"
+    assert expected is None or copy_work.total <= 3 * work.total + 100, "the copy costs more"

@@ -59,6 +59,8 @@ class _Outliner:
 
     def block(self, block: Block, loop: Instr | None = None) -> Block:
         groups = _Grouping(self, block, _pinned(loop) if loop else set()).groups
+        if len(groups) == 1 and isinstance(groups[0], _Part):
+            return block
         results = [var for atom in block.results for var in vars_in(atom)]
         needed, code = set(self.through_views(results)), list[Instr]()
         for group in reversed(groups):
