@@ -55,7 +55,7 @@ class Project:
 
     def train(self, k=0, **texts):
         m = self.load(**texts)
-        net = m.train(m.Net(*WEIGHTS), X, k)
+        net = m.train((m.Old if "Old" in dir(m) else m.Net)(*WEIGHTS), X, k)
         return np.stack([getattr(net, f"w{k}") for k in range(COUNT)])
 
 
@@ -95,8 +95,9 @@ def test_twelve_uses_of_a_layer_are_compiled_once(network):
         {"model": "# A comment.\n\n" + MODEL.replace("    +/(", "    # Another.\n        +/(")},
         {"layers": "fn other(x: f32) -> f32 = 2 * x\n" + LAYERS},
         {"layers": LAYERS.replace("row", "token").replace("squash", "activate")},
+        {"model": MODEL.replace("net", "p0").replace("Net[", "Old[")},
     ],
-    ids=["comments", "another function", "new names"],
+    ids=["comments", "another function", "new names", "a struct and a parameter"],
 )
 def test_nothing_is_compiled_after(network, texts):
     assert (network.train(**texts) == network.first).all()

@@ -24,6 +24,7 @@ PROGRAMS = {
         kernel f[N](a: f64[N + 2]) -> f64[N] {
             let mut u = a
             for _ in 0..3 { u[1..N + 1] = sin(u[0..N] .+ u[2..N + 2]) ./ 5 }
+            assert(sum(exp(a) .* a .+ 1) > -1e9, "too small")
             u[1..N + 1]
         }""",
     "an error": f"""{LAYER}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from esque.base.dims import Dim
 from esque.base.scalars import Scalar
 from esque.ir.layout import EnumDef, StructDef, Variant
-from esque.ir.nodes import NOWHERE, Function, Instr, Origin
+from esque.ir.nodes import NOWHERE, Function, Instr, Origin, Signature
 from esque.ir.values import Var
 
 # Every other field counts, so that a new one cannot be forgotten.
@@ -82,6 +82,16 @@ class Fingerprint:
     def _instr(self, i: Instr) -> None:
         self._sequence((i.op, i.args, i.blocks, i.results, i.origin, i.derivative))
 
+    def _named(self, item: Signature | StructDef) -> None:
+        """Parameters and fields are found by position."""
+        if isinstance(item, Signature):
+            self._sequence((*(layout for _, layout in item.params), item.result))
+        elif item in self._numbers:
+            self._identity(item)
+        else:
+            self._numbers[item] = len(self._numbers)
+            self._sequence((item.sizes, *(layout for _, layout in item.fields)))
+
     def _origin(self, origin: Origin) -> None:
         number = self.places.setdefault(SourcePlace.of(origin), len(self.places))
         self._words += number, origin.in_library
@@ -105,8 +115,7 @@ class _Writers(dict[type, Callable[[Fingerprint, Any], None]]):
         return self[kind]
 
 
-_WRITERS = _Writers(
-    dict.fromkeys((Var, Function, EnumDef, StructDef, Variant), Fingerprint._identity)
-)
+_WRITERS = _Writers(dict.fromkeys((Var, Function, EnumDef, Variant), Fingerprint._identity))
 _WRITERS[Instr], _WRITERS[Origin] = Fingerprint._instr, Fingerprint._origin
+_WRITERS[Signature] = _WRITERS[StructDef] = Fingerprint._named
 _WRITERS[Dim], _WRITERS[Scalar] = Fingerprint._dim, Fingerprint._plain

@@ -61,10 +61,14 @@ class _Outliner:
         groups = _Grouping(self, block, _pinned(loop) if loop else set()).groups
         if len(groups) == 1 and isinstance(groups[0], _Part):
             return block
+        # Beside matrix products, one more pass over memory costs next to nothing.
+        is_network = any(isinstance(instr.op, ops.MatMul) for instr in block.instrs)
+        least = 2 if is_network else SMALLEST_PART
         results = [var for atom in block.results for var in vars_in(atom)]
         needed, code = set(self.through_views(results)), list[Instr]()
         for group in reversed(groups):
-            for instr in [group] if isinstance(group, Instr) else self._code(group, needed)[::-1]:
+            made = [group] if isinstance(group, Instr) else self._code(group, needed, least)
+            for instr in reversed(made):
                 needed.update(self.through_views(reads(instr)))
                 code.append(instr)
         own = set(block.instrs)
@@ -84,10 +88,10 @@ class _Outliner:
                 yield from self.through_views(reads(self.views[var]))
             yield var
 
-    def _code(self, part: _Part, needed: set[Var]) -> list[Instr]:
+    def _code(self, part: _Part, needed: set[Var], least: int) -> list[Instr]:
         """What stands for a part in its block: a call, unless it is small."""
         own = [instr for instr in part.instrs if self.views.keys().isdisjoint(instr.results)]
-        if _weight(own) < SMALLEST_PART:
+        if _weight(own) < least:
             return own
         results = tuple(var for instr in own for var in instr.results if var in needed)
         code = Block((), tuple(part.instrs), results)

@@ -7,7 +7,8 @@ from functools import partial
 from esque.ir.control import Until
 from esque.ir.low import For
 from esque.ir.nodes import Instr
-from esque.ir.values import Tensor, scalar_of
+from esque.ir.values import Tensor, scalar_of, shape_of
+from esque.ir.walk import instrs_in
 from esque.targets.cpu.blocking import run_in_blocks
 from esque.targets.cpu.code import Value, i64, known, literal
 from esque.targets.cpu.emitter import Emitter, rule
@@ -45,7 +46,10 @@ def _for(e: Emitter, op: For, instr: Instr) -> None:
 def _scalar_steps(
     e: Emitter, op: For, loop: Instr, outputs: Values, start: Value, stop: Value, states: States
 ) -> list[State]:
-    e.module.has_short_loops |= (known(stop) or 0) in _SHORT
+    if (known(stop) or 0) in _SHORT:
+        made = (var for instr in instrs_in(loop.body.instrs) for var in instr.results)
+        # Steps that work on whole tensors gain nothing from being unrolled.
+        e.module.has_short_loops |= all(d.as_int for var in made for d in shape_of(var.type))
     last = e.code.binary("sub", e.index(loop.stop), 1) if op.reverse else None
 
     def one(done: Value, parts: list[Value]) -> list[Value]:
