@@ -58,7 +58,7 @@ def optimized(db: Database, options: Options, *entries: Entry) -> list[Function]
 
 
 def prepared(function: Function, options: Options) -> Function:
-    """A lowered function after the steps that need the whole program, ready to compile apart."""
+    """A lowered function after the steps that need the whole program."""
     from esque.autodiff import differentiate
     from esque.passes.manager import prepare_program
 

@@ -223,7 +223,7 @@ def test_two_states_start_from_one_tensor_and_end_in_two_buffers():
 
     def body(_):
         zeros, params = b.fill(0, row), [Var("i", I64), Var("", row), Var("", row)]
-        op = For(roles=("own", "own"))
+        op = For(roles=("disjoint", "disjoint"))
         return b.emit(op, [number(0), n, zeros, zeros], [b.block(params, step)])
 
     entry.body = b.block(entry.params, body)

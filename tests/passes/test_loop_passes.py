@@ -45,7 +45,7 @@ def only_scalars_in_loops(f):
 
 def steps_add_to_different_cells(f):
     return all(
-        role == "own" or not shape_of(state.type)
+        role == "disjoint" or not shape_of(state.type)
         for loop in inner_loops(f)
         for role, state in zip(loop.op.roles, loop.carried)
     )

@@ -52,10 +52,10 @@ def _compiled(function: Function, options: Options) -> tuple[_Summary, bytes]:
     found = Fingerprint(reachable(function, rules=True))
 
     def make() -> bytes:
-        from esque.runtime.separate import compile_apart
+        from esque.runtime.separate import compile_separately
 
         entry = pipeline.prepared(function, options)
-        return pickle.dumps(compile_apart(entry, options, found.places))
+        return pickle.dumps(compile_separately(entry, options, found.places))
 
     key = loader.key("image", f"{options} {found.digest}")
     header = replace(function, vjp_rule=None, jvp_rule=None)  # which has no body

@@ -78,9 +78,9 @@ class Gemm(Op):
 # How the steps of a `For` use one of its states.
 #   add, mul, min, max: a scalar that steps only combine values into, in any order, and never read
 #       otherwise. For `add` it may be a tensor, which only `Store(add)` and `Gemm(add)` touch.
-#   own: a tensor in which a cell that one step stores to is touched by no other step.
+#   disjoint: a tensor in which a cell that one step stores to is touched by no other step.
 #   carried: anything else.
-Role = Literal["add", "mul", "min", "max", "own", "carried"]
+Role = Literal["add", "mul", "min", "max", "disjoint", "carried"]
 
 
 @dataclass(frozen=True, slots=True)

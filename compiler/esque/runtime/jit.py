@@ -53,10 +53,10 @@ class _MethodDef(ctypes.Structure):
 
 def load(entry: Function) -> Native:
     """Machine code for an entry in loop form."""
-    from esque.runtime.separate import compile_apart
+    from esque.runtime.separate import compile_separately
 
     places = with_big_stack(Fingerprint, reachable(entry)).places
-    return Native(entry, with_big_stack(compile_apart, entry, Options(), places), list(places))
+    return Native(entry, with_big_stack(compile_separately, entry, Options(), places), list(places))
 
 
 class Native:

@@ -28,7 +28,9 @@ from esque.targets.cpu.program import define_group
 _Settled = dict[str, Any]
 
 
-def compile_apart(entry: Function, options: Options, places: Mapping[SourcePlace, int]) -> Image:
+def compile_separately(
+    entry: Function, options: Options, places: Mapping[SourcePlace, int]
+) -> Image:
     """`entry` is prepared, or in loop form. The result refers to `places` by their numbers."""
     build = _Build(options, places)
     try:

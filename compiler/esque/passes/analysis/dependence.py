@@ -54,8 +54,8 @@ def _role(loop: Instr, chain: Chain, reassociate: bool, summaries: Summaries) ->
     if chain.escapes:
         return "carried"
     type = chain.latest.type
-    if isinstance(type, Tensor) and own_axis(loop, chain, summaries) is not None:
-        return "own"
+    if isinstance(type, Tensor) and disjoint_axis(loop, chain, summaries) is not None:
+        return "disjoint"
     kinds = {_combines_by(access) for access in chain.accesses}
     if len(kinds) != 1 or "carried" in kinds:
         return "carried"
@@ -70,7 +70,7 @@ def _combines_by(access: Instr) -> Role:
     return REDUCTIONS[access.op.name] if isinstance(access.op, Elementwise) else "carried"
 
 
-def own_axis(loop: Instr, chain: Chain, summaries: Summaries) -> int | None:
+def disjoint_axis(loop: Instr, chain: Chain, summaries: Summaries) -> int | None:
     """An axis on which all accesses of a step have one index, which no other step has."""
     if any(isinstance(access.op, Gemm) for access in chain.accesses):
         return None

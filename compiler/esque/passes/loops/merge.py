@@ -14,7 +14,7 @@ from esque.ir.nodes import Instr, State
 from esque.ir.values import Atom, Tensor, Var, vars_in
 from esque.ir.walk import instrs_in
 from esque.passes.analysis.affine import with_value
-from esque.passes.analysis.dependence import chains_of, own_axis, roles_of
+from esque.passes.analysis.dependence import chains_of, disjoint_axis, roles_of
 from esque.passes.analysis.properties import cost, is_arithmetic
 from esque.passes.analysis.summaries import Summaries
 from esque.passes.loops.cse import without_redundancy
@@ -58,7 +58,10 @@ class Member:
         found: list[set[object]] = []
         for chain, role in zip(chains_of(self.loop, self.summaries), self.roles):
             found.append(set())
-            if role == "own" and (axis := own_axis(self.loop, chain, self.summaries)) is not None:
+            if (
+                role == "disjoint"
+                and (axis := disjoint_axis(self.loop, chain, self.summaries)) is not None
+            ):
                 index = chain.accesses[0].subscripts[axis]
                 found[-1].add((axis, with_value(index, self.loop.index, _STEP)))
             if role != "carried" and self.op.reassociate and chain.only_adds:

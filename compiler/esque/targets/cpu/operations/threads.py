@@ -43,7 +43,7 @@ class Chunks:
         self.totals = [k for k, param in enumerate(self.params) if isinstance(param.type, Scalar)]
         self.sums = [k for k, role in enumerate(op.roles) if role == "add" and k not in self.totals]
         # The tensors that all chunks store into, each in cells of its own.
-        self.shared = [param for param, role in zip(self.params, op.roles) if role == "own"]
+        self.shared = [param for param, role in zip(self.params, op.roles) if role == "disjoint"]
 
     def run(self, e: Emitter, states: States, outputs: Values, run: Run) -> list[State]:
         code, target = e.code, e.module.target
