@@ -103,13 +103,10 @@ class Job:
     def is_running(self) -> bool:
         return self._thread.is_alive()
 
-    def wait(self) -> None:
-        if self.is_running:
-            self._thread.join()
-
     def result(self) -> bytes:
         """Ask once."""
-        self.wait()
+        if self.is_running:
+            self._thread.join()
         if not self._buffer:
             raise RuntimeError(str(self._error))
         start = ffi.lib.LLVMPY_GetBufferStart(self._buffer)

@@ -82,19 +82,20 @@ class _Build:
         self, name: str, module: Module, text: str, exports: list[str], settled: list[_Settled]
     ) -> None:
         """LLVM goes on in another thread, while this one optimises the next group."""
-        running = [job for job in self._jobs.values() if job.is_running]
-        if len(running) >= (os.cpu_count() or 1):
-            running[0].wait()
+        self.finish(os.cpu_count() or 1)
         self._jobs[name] = machine.Job(text, machine.host(), module.effort)
         self.objects[name] = Object(
             b"", exports, bool(module.products), module.frame_bytes, module.is_recursive
         )
         self._settled[name] = settled
 
-    def finish(self) -> None:
-        for name, job in self._jobs.items():
-            made = self.objects[name] = replace(self.objects[name], code=job.result())
-            cache.write(loader.key("object", name), pickle.dumps((made, self._settled[name])))
+    def finish(self, room: int = 1) -> None:
+        """Stores the objects that are done, and waits until fewer than `room` are not."""
+        for name, job in sorted(self._jobs.items(), key=lambda item: item[1].is_running):
+            if not job.is_running or len(self._jobs) >= room:
+                code = self._jobs.pop(name).result()
+                made = self.objects[name] = replace(self.objects[name], code=code)
+                cache.write(loader.key("object", name), pickle.dumps((made, self._settled[name])))
 
 
 def _module(group: Sequence[Function], found: Fingerprint) -> tuple[Module, list[str]]:
