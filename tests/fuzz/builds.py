@@ -15,7 +15,7 @@ from esque.passes.context import Pass
 from esque.passes.loops.recompute import RecomputeViews
 from esque.passes.memory import planning
 from esque.passes.tensor import outline
-from esque.runtime import aot, jit, machine
+from esque.runtime import aot, jit, machine, targets
 from esque.targets.target import Target
 from fuzz.counting import Counted
 from fuzz.samples import files
@@ -61,7 +61,9 @@ def differentiated(text, name):
 
 @contextmanager
 def _thresholds(is_eager):
-    machine.host()  # a target that is made under the patches would lack their fields
+    # A target that is made under the patches would lack their fields.
+    machine.host()
+    targets.choose(None, None)
     stages = [
         m for n, m in sys.modules.items() if n.startswith(("esque.passes", "esque.targets.cpu"))
     ]
