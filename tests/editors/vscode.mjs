@@ -197,6 +197,10 @@ const steps = {
     await line(source, "let pred: f32 =").waitFor();
     const there = page.locator(".statusbar-item", { hasText: /Ln 5, Col [56]\b/ });
     await insist(() => clickAt(source, "softplus(residual)", "softplus"), there);
+    // The new server has a text to mark as out of date only once it has made the view itself.
+    await keyboard.press("End");
+    await keyboard.type(" * 7.5");
+    await line(gradient, "7.5").waitFor();
     await keyboard.type("q");
     await source.locator(".squiggly-error").waitFor({ state: "attached" });
     await line(gradient, "Out of date").waitFor();
