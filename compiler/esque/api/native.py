@@ -28,6 +28,9 @@ class _Summary(NamedTuple):
     image_key: str
     places: list[SourcePlace]
 
+    def load(self, image: bytes) -> Native:
+        return Native(self.header, pickle.loads(image), self.places)
+
 
 @collecting_seldom()
 def of_sources(sources: str, lower: Callable[[], Function], options: Options) -> Native:
@@ -36,16 +39,16 @@ def of_sources(sources: str, lower: Callable[[], Function], options: Options) ->
     if not options.reports and (stored := cache.read(key)):
         summary: _Summary = pickle.loads(stored)
         if image := cache.read(summary.image_key):
-            return Native(summary.header, pickle.loads(image), summary.places)
+            return summary.load(image)
     summary, image = with_big_stack(_compiled, lower(), options)
     cache.write(key, with_big_stack(pickle.dumps, summary))
-    return Native(summary.header, pickle.loads(image), summary.places)
+    return summary.load(image)
 
 
 @collecting_seldom()
 def of_function(function: Function, options: Options) -> Native:
     summary, image = with_big_stack(_compiled, function, options)
-    return Native(summary.header, pickle.loads(image), summary.places)
+    return summary.load(image)
 
 
 def _compiled(function: Function, options: Options) -> tuple[_Summary, bytes]:

@@ -17,7 +17,6 @@ def define_program(module: Module, entries: Sequence[Function]) -> list[str]:
     symbols = {function: module.symbol(function.name) for function in reachable(*entries)}
     for function in symbols:
         define_function(module, symbols, function)
-        module.is_recursive |= function.planned.recursive
     return [symbols[entry] for entry in entries]
 
 
@@ -29,4 +28,3 @@ def define_group(module: Module, group: Sequence[Function], outside: Sequence[Fu
     symbols |= {function: f"@function.{k}" for k, function in enumerate(group)}
     for function in group:
         define_function(module, symbols, function, "dso_local")
-        module.is_recursive |= function.planned.recursive

@@ -62,6 +62,7 @@ def define_function(
     module: Module, symbols: Mapping[Function, str], function: Function, linkage: str = "internal"
 ) -> None:
     """`symbols` names the function and its callees."""
+    module.is_recursive |= function.planned.recursive
     e = Emitter(module, symbols, function.name, symbols[function], function.origin)
     e.has_caller = function.planned.takes_caller
     if function.is_entry:
